@@ -1,0 +1,32 @@
+"""The intermediate representation: sizes, types, operations, and their text, checks and meaning."""
+
+from .builder import Builder, constant_of, size_of
+from .control import Check, HostCall, If, Loop
+from .core import (
+    BOOL,
+    DTYPES,
+    F32,
+    F64,
+    I64,
+    Block,
+    Function,
+    Index,
+    IRError,
+    Location,
+    Op,
+    Type,
+    UnsupportedError,
+    Value,
+)
+from .facts import Facts
+from .interpreter import interpret
+from .memory import Free, Load, Parallel, Store
+from .ops import Cast, Constant, Copy, Elementwise, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor
+from .sizes import Poly, Shape, Size
+
+__all__ = [
+    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy", "Elementwise",
+    "Empty", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index", "Iota", "Load", "Location", "Loop",
+    "Nonzero", "Op", "Parallel", "Poly", "Reduce", "Scan", "SetSubtensor", "Shape", "Size", "Sort", "Store",
+    "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of",
+]  # fmt: skip

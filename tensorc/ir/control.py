@@ -1,0 +1,123 @@
+"""Regions and effects: branches, loops, checks and calls to the host."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from .core import BOOL, I64, Block, Op, Type, Value, op, require
+from .errors import ERRORS, Failure
+from .ops import may_be_equal
+from .sizes import Size
+
+
+@op
+class If(Op):
+    """The results of one of two blocks. A size that differs between them is itself a result."""
+
+    condition: Value
+    then: Block
+    otherwise: Block
+
+    def infer(self) -> None:
+        require(self.condition.type == Type(BOOL), "the condition must be a bool scalar")
+        for block in self.blocks:
+            require(not block.params, "a branch takes no parameters")
+            _check_handover(block.results, self.results)
+
+    def evaluate(self, frame: Any) -> Any:
+        return frame.run(self.then if frame[self.condition] else self.otherwise, ())
+
+
+@op
+class Loop(Op):
+    """Run `body(i, *carried)` for `i` = 0, 1, ... below `count`; each run yields the next carried values.
+
+    A `conditional` loop also stops, or never starts, when the first carried value is false; its `count` may be
+    None. A size that changes is carried too, and the types of the parameters and results mention it.
+    """
+
+    count: Size | None
+    init: tuple[Value, ...]
+    body: Block
+    conditional: bool = False
+
+    @property
+    def index(self) -> Value:
+        return self.body.params[0]
+
+    @property
+    def carried(self) -> tuple[Value, ...]:
+        return self.body.params[1:]
+
+    def infer(self) -> None:
+        require(self.body.params and self.index.type == Type(I64), "a loop's first parameter is its i64 index")
+        for values in (self.init, self.body.results, self.results):
+            _check_handover(values, self.carried)
+        if self.conditional:
+            require(self.init and self.init[0].type == Type(BOOL), "the first carried value must be a bool scalar")
+        require(self.conditional or self.count is not None, "the loop needs a count or a condition")
+
+    def evaluate(self, frame: Any) -> Any:
+        carried = tuple(frame[v] for v in self.init)
+        for i in itertools.count() if self.count is None else range(frame.size(self.count)):
+            if self.conditional and not carried[0]:
+                break
+            carried = frame.run(self.body, (i, *carried))
+        return carried
+
+
+@op
+class Check(Op):
+    """Raise `errors.ERRORS[error]` unless every size in `holds` is at least 0.
+
+    `message` is a format string with one `{}` for each of the `details`, of which there are at most 12.
+    """
+
+    holds: tuple[Size, ...]
+    error: str
+    message: str = ""
+    details: tuple[Size, ...] = ()
+
+    has_effect = True
+
+    def infer(self) -> list[Type]:
+        require(self.error in ERRORS, f"no error is named {self.error}")
+        require(len(self.details) <= 12, "a check has at most 12 details")
+        return []
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.error, self.message, self.location)
+
+    def evaluate(self, frame: Any) -> Any:
+        if any(frame.size(size) < 0 for size in self.holds):
+            raise self.failure.exception([frame.size(size) for size in self.details])
+        return ()
+
+
+@op
+class HostCall(Op):
+    """Call the program's `callee`-th Python function, in order with checks and other host calls.
+
+    It gets NumPy scalars and read-only arrays, and returns a sequence with one item for each result. A result's
+    size may be an earlier result.
+    """
+
+    callee: int
+    label: str
+    args: tuple[Value, ...]
+
+    has_effect = True
+
+    def infer(self) -> None:
+        return None
+
+    def evaluate(self, frame: Any) -> Any:
+        return tuple(frame.hosts[self.callee](*(frame[a].copy() if a.rank else frame[a][()] for a in self.args)))
+
+
+def _check_handover(given: tuple[Value, ...], wanted: tuple[Value, ...]) -> None:
+    require(len(given) == len(wanted), f"{len(given)} values are given where {len(wanted)} are wanted")
+    for a, b in zip(given, wanted):
+        require(a.dtype == b.dtype and may_be_equal(a.shape, b.shape), "a value changes its type across a region")

@@ -1,0 +1,284 @@
+"""The shape of the IR: values, operations, blocks and functions.
+
+An operation is a dataclass. Its operands, the sizes it mentions, its regions and its text all follow from its
+fields, so a new one declares only its fields, its result type and its meaning.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+import numpy as np
+
+from . import sizes
+from .sizes import Poly, Shape, Size
+
+DTYPES: dict[str, np.dtype] = {"bool": np.dtype(bool)} | {
+    f"{kind}{8 * width}": np.dtype(f"{kind}{width}")
+    for kind, widths in {"i": (1, 2, 4, 8), "u": (1, 2, 4, 8), "f": (2, 4, 8), "c": (8, 16)}.items()
+    for width in widths
+}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+BOOL, I64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "f32", "f64"))
+
+
+class IRError(Exception):
+    """Ill-formed IR: bad text, or a bug in whatever built it."""
+
+
+class UnsupportedError(Exception):
+    """The program is valid Python, but cannot be compiled. The message gives the line, the reason and a way out."""
+
+    __module__ = "tensorc"
+
+
+class Location(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+    function: str
+
+
+class Type(NamedTuple):
+    """An array. Rank 0 is a scalar, which lives in a register."""
+
+    dtype: np.dtype
+    shape: Shape = ()
+
+
+class Value(sizes.Atom):
+    """Defined once, by an operation or as a block's parameter. An i64 value can also be an atom of a size."""
+
+    __slots__ = ("name", "op", "type")
+
+    def __init__(self, type: Type, name: str = "") -> None:
+        self.type, self.name = type, name
+        self.op: Op | None = None
+        self.order = (next(sizes.serial), 0)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    def __repr__(self) -> str:
+        return f"%{self.name or self.order[0]}"
+
+
+@dataclass(frozen=True)
+class Index:
+    """For each position `(i0, i1, ...)` within `shape`, a position in another array.
+
+    This one idea is slicing, transposing, broadcasting, reshaping, windowing and gathering:
+
+        x[1:, ::2].T    is  Index((i1 + 1, 2*i0), ...)
+        x[rows]         is  Index((%rows, i1), ...)
+
+    An i64 array in a coordinate has the index's shape and stands for its own element at that position.
+    Coordinates are always in bounds: whoever builds an index emits the checks.
+    """
+
+    coordinates: tuple[Size, ...]
+    shape: Shape = ()
+
+    @staticmethod
+    def identity(shape: Shape) -> Index:
+        return Index(sizes.axes(len(shape)), shape)
+
+    def is_identity(self, shape: Shape) -> bool:
+        return self.shape == shape and all(
+            c == sizes.axis(k) or (c == 0 and n == 1)
+            for k, (c, n) in enumerate(zip(self.coordinates, shape, strict=True))
+        )
+
+    @property
+    def arrays(self) -> list[Value]:
+        return [s for s in sizes.symbols(*self.coordinates) if isinstance(s, Value) and s.rank]
+
+    def at(self, position: Sequence[Size]) -> tuple[Size, ...]:
+        """The coordinates for one position. Index arrays are left as they are."""
+        bound = {sizes.axis_atom(k): p for k, p in enumerate(position)}
+        return tuple(sizes.substitute(c, bound) for c in self.coordinates)
+
+    def then(self, outer: Index) -> Index:
+        """The index of `x[self][outer]` into `x`. `self` must have no index arrays."""
+        return Index(self.at(outer.coordinates), outer.shape)
+
+
+@dataclass(eq=False)
+class Block:
+    """Straight-line code. It may use any value that is defined before it in an enclosing block."""
+
+    params: tuple[Value, ...] = ()
+    ops: list[Op] = field(default_factory=list)
+    results: tuple[Value, ...] = ()
+
+    def walk(self) -> Iterator[Op]:
+        """Every operation, nested ones after their parent."""
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+    def captures(self) -> dict[Value, None]:
+        """The outer values that the block uses, in order."""
+        used = dict.fromkeys(sizes.symbols(*(n for p in self.params for n in p.shape)))
+        for op in self.ops:
+            used.update(op.uses)
+        used.update(dict.fromkeys(self.results))
+        for value in (*self.params, *(r for op in self.ops for r in op.results)):
+            used.pop(value, None)
+        return used
+
+
+class Op:
+    """An operation. It does not change once it is in a block."""
+
+    name: ClassVar[str]
+    field_names: ClassVar[tuple[str, ...]]
+    results: tuple[Value, ...] = ()
+    location: Location | None = None
+
+    def infer(self) -> Sequence[Type] | None:
+        """The result types, or None if whoever builds the operation states them. Raises `IRError`."""
+        raise NotImplementedError
+
+    def evaluate(self, frame: Any) -> Any:
+        """The operation's meaning in NumPy: its result, or a tuple of them. `frame` is the interpreter's."""
+        raise NotImplementedError
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def fields(self) -> tuple[Any, ...]:
+        return tuple([getattr(self, name) for name in self.field_names])
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple([item for item in self.fields if isinstance(item, Block)])
+
+    @cached_property
+    def operands(self) -> dict[Value, None]:
+        """The values in the fields, those inside sizes included."""
+        found: dict[Value, None] = {}
+        _collect(self.fields, found)
+        return found
+
+    @cached_property
+    def uses(self) -> dict[Value, None]:
+        """Everything that must be defined first: operands, captures, and the sizes of the results."""
+        found = dict(self.operands)
+        for block in self.blocks:
+            found.update(block.captures())
+        for result in self.results:
+            _collect(result.shape, found)
+        for result in self.results:
+            found.pop(result, None)
+        return found
+
+    @cached_property
+    def has_effect(self) -> bool:
+        """Whether it must run even if nothing uses its results."""
+        return any(op.has_effect for block in self.blocks for op in block.ops)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed. It has no results until it is emitted or `defining` gives it some."""
+        new = type(self)(*[changes[n] if n in changes else getattr(self, n) for n in self.field_names])
+        new.location = self.location
+        return new
+
+    def defining(self, results: Sequence[Value]) -> Self:
+        self.results = tuple(results)
+        for result in results:
+            result.op = self
+        return self
+
+
+def _collect(item: Any, found: dict[Value, None]) -> None:
+    kind = type(item)
+    if kind is Value:
+        found[item] = None
+    elif kind is tuple:
+        for part in item:
+            _collect(part, found)
+    elif kind is Poly:
+        found.update({s: None for s in sizes.symbols(item) if type(s) is Value})
+    elif kind is Index:
+        _collect((item.coordinates, item.shape), found)
+
+
+def map_field(item: Any, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Any:
+    """Rebuild a field with its values and sizes replaced. Blocks are left alone."""
+    kind = type(item)
+    if kind is Value:
+        return value(item)
+    if kind is tuple:
+        return tuple([map_field(part, value, size) for part in item])
+    if kind is Poly:
+        return size(item)
+    if kind is Index:
+        return Index(tuple(map(size, item.coordinates)), tuple(map(size, item.shape)))
+    return item
+
+
+OPS: dict[str, type[Op]] = {}
+T = TypeVar("T", bound=Op)
+
+
+@dataclass_transform(eq_default=False)
+def op(cls: type[T]) -> type[T]:
+    """Declare an operation. Its name in text is the class's, in snake case."""
+    made: Any = dataclass(eq=False)(cls)
+    made.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+    made.field_names = tuple(f.name for f in dataclasses.fields(made))
+    OPS[made.name] = made
+    return made
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise IRError(message)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A program. Its array parameters never overlap, and their sizes are ints or polynomials of i64 parameters.
+
+    `writes` lists the parameters that the program changes. Their final values are the last results of `body`,
+    after the returned ones. `strides`, in elements, describes the parameters that are not dense and row-major.
+    Once `lowered`, arrays are memory: stores have made the writes, and only the returned results remain.
+    """
+
+    name: str
+    body: Block
+    writes: tuple[Value, ...] = ()
+    strides: Mapping[Value, Shape] = field(default_factory=dict)
+    lowered: bool = False
+
+    @property
+    def params(self) -> tuple[Value, ...]:
+        return self.body.params
+
+    @property
+    def returned(self) -> tuple[Value, ...]:
+        results = self.body.results
+        return results if self.lowered else results[: len(results) - len(self.writes)]
+
+    def with_body(self, body: Block) -> Function:
+        return dataclasses.replace(self, body=body)

@@ -1,0 +1,186 @@
+"""What is known about sizes at one point of a program, and a prover over it.
+
+Every fact has the form `size >= 0`. To prove another, the prover removes the goal's latest atom by one of that
+atom's bounds and recurses: Fourier-Motzkin elimination along one path at a time. It is sound and incomplete,
+so False means "not proven".
+
+    facts: 0 <= i, i <= n - 2        goal: n - (i + 1) - 1 >= 0  ->  0 >= 0
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import sizes
+from .sizes import Atom, Call, Size
+
+# Steps that one proof may take. Nested clamps of slices need a few dozen.
+EFFORT = 150
+
+
+def _latest(size: Size) -> Atom:
+    return max(sizes.atoms(size), key=lambda atom: atom.order)
+
+
+def _tighten(size: Size) -> Size:
+    """Divide `size >= 0` by its common factor; over the integers the constant rounds down."""
+    factor = sizes.common_factor(size)
+    return sizes.from_terms({m: c // factor for m, c in sizes.terms(size).items()}) if factor > 1 else size
+
+
+class Facts:
+    def __init__(self, parent: Facts | None = None) -> None:
+        self._parent = parent
+        self._bounds: dict[Atom, list[Size]] = {}
+        self._proven: set[Size] = set()
+        self._steps = 0
+
+    def child(self) -> Facts:
+        """Facts for a nested region. What it learns stays there."""
+        return Facts(self)
+
+    def assume(self, size: Size) -> None:
+        """Record `size >= 0`."""
+        if isinstance(size, int) or size in self._proven:
+            return
+        size = _tighten(size)
+        self._proven.add(size)
+        latest = _latest(size)
+        self._bounds.setdefault(latest, []).append(size)
+        for atom in dict.fromkeys(sizes.atoms(size)):
+            if isinstance(atom, Call) and (parts := sizes.split(size, atom)) and isinstance(parts[0], int):
+                self._assume_of_arguments(atom, parts[0], parts[1])
+
+    def _assume_of_arguments(self, call: Call, slope: int, rest: Size) -> None:
+        if call.fn in ("min", "max"):
+            a, b = (slope * arg + rest for arg in call.args)
+            if (call.fn == "min") == (slope > 0):
+                self.assume(a)
+                self.assume(b)
+            elif self.nonnegative(-a - 1):
+                self.assume(b)
+            elif self.nonnegative(-b - 1):
+                self.assume(a)
+        elif call.fn == "floordiv" and isinstance(divisor := call.args[1], int) and divisor > 0:
+            self.assume(slope * (call.args[0] - (divisor - 1) * (slope < 0)) + rest * divisor)
+
+    def assume_below(self, index: Size, count: Size) -> None:
+        """Record `0 <= index < count`."""
+        self.assume(index)
+        self.assume(count - 1)
+        atom = sizes.as_atom(count)
+        if isinstance(atom, Call) and atom.fn == "max" and 0 in atom.args:
+            count = atom.args[atom.args[0] == 0]
+        self.assume(count - index - 1)
+
+    def nonnegative(self, size: Size) -> bool:
+        if isinstance(size, int):
+            return size >= 0
+        self._steps = EFFORT
+        if proven := self._prove(size):
+            self._proven.add(size)
+        return proven
+
+    def at_most(self, a: Size, b: Size) -> bool:
+        return self.nonnegative(b - a)
+
+    def less(self, a: Size, b: Size) -> bool:
+        return self.nonnegative(b - a - 1)
+
+    def equal(self, a: Size, b: Size) -> bool:
+        return a == b or (self.at_most(a, b) and self.at_most(b, a))
+
+    def differ(self, a: Size, b: Size) -> bool:
+        return self.less(a, b) or self.less(b, a)
+
+    def decide(self, size: Size) -> bool | None:
+        """Whether `size >= 0`, or None if that is not known."""
+        return True if self.nonnegative(size) else False if self.nonnegative(-size - 1) else None
+
+    def simplify(self, size: Size) -> Size:
+        """Remove the clamps and divisions that the facts decide."""
+        if not any(isinstance(atom, Call) for atom in sizes.atoms(size)):
+            return size
+        return sizes.evaluate(size, lambda symbol: symbol.size, self.call)
+
+    def call(self, fn: str, *args: Size) -> Size:
+        """`sizes.CALLS[fn](*args)`, simplified."""
+        a, b = args[0], args[-1]
+        if isinstance(a, int) and isinstance(b, int):
+            pass
+        elif fn == "negative":
+            if (known := self.decide(a)) is not None:
+                return int(not known)
+        elif fn in ("min", "max"):
+            if self.at_most(a, b):
+                return a if fn == "min" else b
+            if self.at_most(b, a):
+                return b if fn == "min" else a
+        else:
+            for quotient, rest in dict.fromkeys([sizes.divide(a, b), (0, a)]):
+                if self.nonnegative(rest) and self.less(rest, b):
+                    return quotient if fn == "floordiv" else rest
+        return sizes.CALLS[fn](*args)
+
+    def _scopes(self) -> Iterator[Facts]:
+        scope: Facts | None = self
+        while scope:
+            yield scope
+            scope = scope._parent
+
+    def _prove(self, goal: Size) -> bool:
+        if isinstance(goal, int):
+            return goal >= 0
+        goal = _tighten(goal)
+        if any(goal in scope._proven for scope in self._scopes()):
+            return True
+        self._steps -= 1
+        if self._steps < 0:
+            return False
+        atom = _latest(goal)
+        parts = sizes.split(goal, atom)
+        if parts is None:
+            terms = sizes.terms(goal)
+            return min(terms.values()) > 0 and all(self._prove(a.size) for a in set(sizes.atoms(goal)))
+        slope, rest = parts
+        rising = self._prove(slope)
+        if not rising and not self._prove(-slope):
+            return isinstance(atom, Call) and atom.fn == "negative" and self._prove(rest) and self._prove(slope + rest)
+        for scope in self._scopes():
+            for fact in reversed(scope._bounds.get(atom, ())):
+                weight = (sizes.split(fact, atom) or (None,))[0]
+                if isinstance(weight, int) and (weight > 0) == rising:
+                    if self._prove(goal * abs(weight) - fact * (slope if rising else -slope)):
+                        return True
+        return isinstance(atom, Call) and self._prove_by_definition(atom, slope, rest, rising)
+
+    def _prove_by_definition(self, call: Call, slope: Size, rest: Size, rising: bool) -> bool:
+        """Prove `slope * call + rest >= 0` from what `call` computes. `rising` is the sign of `slope`."""
+        a, b = call.args[0], call.args[-1]
+        if call.fn in ("min", "max"):
+            needed = all if (call.fn == "min") == rising else any
+            return needed(self._prove(slope * arg + rest) for arg in call.args)
+        if call.fn == "negative":
+            return self._prove_given(a, rest) and self._prove_given(-a - 1, slope + rest)
+        if not self._prove(b):
+            return False
+        positive = self._prove(b - 1)
+        if call.fn == "mod":
+            if rising:
+                return self._prove(rest)
+            return (positive and self._prove(slope * (b - 1) + rest)) or (
+                self._prove(a) and self._prove(slope * a + rest)
+            )
+        if positive and self._prove(slope * (a - (b - 1) * rising) + rest * b):
+            return True
+        return self._prove(a) and self._prove(rest if rising else slope * a + rest)
+
+    def _prove_given(self, condition: Size, goal: Size) -> bool:
+        if self._prove(goal) or self._prove(-condition - 1):
+            return True
+        case = self.child()
+        case.assume(condition)
+        case._steps = self._steps
+        proven = case._prove(goal)
+        self._steps = case._steps
+        return proven

@@ -1,0 +1,362 @@
+"""Sizes and indices: integer polynomials in a normal form.
+
+A size is a plain `int`, or a `Poly` whose atoms are SSA values, the axes of an index (`i0`, `i1`, ...) and calls
+of `floordiv`, `mod`, `min`, `max` and `negative`. Equal polynomials compare equal, so `(n + 1) - 1 == n`.
+Whatever needs to know a sign or a bound lives in `facts.py`.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+serial = itertools.count()
+
+
+class Atom:
+    """An indivisible integer. `order` sorts an atom after everything that it is defined from."""
+
+    __slots__ = ("__weakref__", "order")
+    order: tuple[int, ...]
+
+    @property
+    def size(self) -> Poly:
+        return Poly({(self,): 1})
+
+
+class Axis(Atom):
+    """The position along axis `number` of the array that an index describes."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.order = (1 << 62, number)
+
+
+class Call(Atom):
+    """`fn(*args)`. Calls are interned, so identity is equality."""
+
+    __slots__ = ("args", "fn", "symbols")
+
+    def __init__(self, fn: str, args: tuple[Size, ...]) -> None:
+        self.fn, self.args = fn, args
+        self.symbols = symbols(*args)
+        self.order = (*max(s.order for s in self.symbols)[:2], next(serial))
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+
+
+def _by_order(atom: Atom) -> tuple[int, ...]:
+    return atom.order
+
+
+class Poly:
+    """A sum of monomials with integer coefficients. Never a constant: those are `int`s."""
+
+    __slots__ = ("_hash", "_symbols", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+        self._hash: int | None = None
+        self._symbols: tuple[Atom, ...] | None = None
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __repr__(self) -> str:
+        return format_size(self, repr)
+
+    def __add__(self, other: Size) -> Size:
+        total = dict(self.terms)
+        for monomial, coefficient in terms(other).items():
+            total[monomial] = total.get(monomial, 0) + coefficient
+        return from_terms(total)
+
+    def __mul__(self, other: Size) -> Size:
+        if isinstance(other, int):
+            return self if other == 1 else from_terms({m: c * other for m, c in self.terms.items()})
+        total: dict[Monomial, int] = {}
+        for left, a in self.terms.items():
+            for right, b in other.terms.items():
+                monomial = tuple(sorted(left + right, key=_by_order))
+                total[monomial] = total.get(monomial, 0) + a * b
+        return from_terms(total)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        return floordiv(self, other)
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return floordiv(other, self)
+
+    def __mod__(self, other: Size) -> Size:
+        return mod(self, other)
+
+    def __rmod__(self, other: Size) -> Size:
+        return mod(other, self)
+
+
+Size: TypeAlias = int | Poly
+Shape: TypeAlias = tuple[Size, ...]
+
+
+def terms(size: Size) -> Mapping[Monomial, int]:
+    return size.terms if isinstance(size, Poly) else {(): size} if size else {}
+
+
+def from_terms(all_terms: Mapping[Monomial, int]) -> Size:
+    kept = {m: c for m, c in all_terms.items() if c}
+    return Poly(kept) if len(kept) > (() in kept) else kept.get((), 0)
+
+
+@functools.cache
+def axis_atom(number: int) -> Axis:
+    return Axis(number)
+
+
+def axis(number: int) -> Poly:
+    return axis_atom(number).size
+
+
+def axes(rank: int) -> tuple[Size, ...]:
+    return tuple(axis(k) for k in range(rank))
+
+
+def as_atom(size: Size) -> Atom | None:
+    """The atom that `size` is, if it is just one."""
+    if isinstance(size, Poly) and len(size.terms) == 1:
+        ((monomial, coefficient),) = size.terms.items()
+        if coefficient == 1 and len(monomial) == 1:
+            return monomial[0]
+    return None
+
+
+def atoms(size: Size) -> Iterator[Atom]:
+    """The outermost atoms, possibly repeated."""
+    return itertools.chain.from_iterable(terms(size))
+
+
+def symbols(*sizes: Size) -> tuple[Any, ...]:
+    """The values and axes that the sizes mention, each once."""
+    found: dict[Atom, None] = {}
+    for size in sizes:
+        if isinstance(size, Poly):
+            if size._symbols is None:
+                inner = (a.symbols if isinstance(a, Call) else (a,) for a in atoms(size))
+                size._symbols = tuple(dict.fromkeys(itertools.chain.from_iterable(inner)))
+            if len(sizes) == 1:
+                return size._symbols
+            found.update(dict.fromkeys(size._symbols))
+    return tuple(found)
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    total: Size = 1
+    for size in sizes:
+        total = total * size
+    return total
+
+
+def split(size: Size, atom: Atom) -> tuple[Size, Size] | None:
+    """`(a, b)` with `size == a * atom + b`, or None if `size` is not linear in `atom`."""
+    slope: dict[Monomial, int] = {}
+    rest: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(size).items():
+        others = tuple(a for a in monomial if a is not atom)
+        if len(others) < len(monomial) - 1 or any(isinstance(a, Call) and atom in a.symbols for a in others):
+            return None
+        (rest if len(others) == len(monomial) else slope)[others] = coefficient
+    return from_terms(slope), from_terms(rest)
+
+
+def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
+    """`(q, r)` with `size == q * divisor + r`, where `q` takes every term that divides exactly."""
+    if divisor == 0:
+        return 0, size
+    if isinstance(size, int) and isinstance(divisor, int):
+        return (size // divisor, 0) if size % divisor == 0 else (0, size)
+    lead, scale = max(terms(divisor).items(), key=lambda t: (len(t[0]), [a.order for a in t[0]]))
+    quotient: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(size).items():
+        left = list(monomial)
+        for atom in lead:
+            if atom in left:
+                left.remove(atom)
+        if coefficient % scale == 0 and len(left) == len(monomial) - len(lead):
+            quotient[tuple(left)] = coefficient // scale
+    q = from_terms(quotient)
+    r = size - q * divisor
+    return (q, r) if len(terms(r)) <= len(terms(size)) else (0, size)
+
+
+_calls: weakref.WeakValueDictionary[Any, Call] = weakref.WeakValueDictionary()
+
+
+def _call(fn: str, *args: Size) -> Size:
+    key = (fn, frozenset(args) if fn in ("min", "max") else args)
+    atom = _calls.get(key)
+    if atom is None:
+        atom = _calls.setdefault(key, Call(fn, args))
+    return atom.size
+
+
+def floordiv(a: Size, b: Size) -> Size:
+    """Python's `a // b`, but 0 where `b` is 0, as in NumPy: an empty array's index must not trap."""
+    if a == 0 or b == 0:
+        return 0
+    if isinstance(b, int):
+        if isinstance(a, int):
+            return a // b
+        quotient, rest = divide(a, b)
+        if quotient != 0:
+            return quotient + floordiv(rest, b)
+        inner = as_atom(a)
+        if b > 0 and isinstance(inner, Call) and inner.fn == "floordiv":
+            numerator, divisor = inner.args
+            if isinstance(divisor, int) and 0 < divisor * b < 1 << 62:
+                return floordiv(numerator, divisor * b)
+    return _call("floordiv", a, b)
+
+
+def mod(a: Size, b: Size) -> Size:
+    """Python's `a % b`, but 0 where `b` is 0."""
+    if b == 0:
+        return 0
+    if isinstance(a, int) and isinstance(b, int):
+        return a % b
+    rest = divide(a, b)[1]
+    if isinstance(rest, int) and (rest == 0 or isinstance(b, int)):
+        return mod(rest, b) if rest else 0
+    return _call("mod", rest if isinstance(b, int) else a, b)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    gap = a - b
+    return (b if gap > 0 else a) if isinstance(gap, int) else _call("min", a, b)
+
+
+def maximum(a: Size, b: Size) -> Size:
+    gap = a - b
+    return (a if gap > 0 else b) if isinstance(gap, int) else _call("max", a, b)
+
+
+def negative(a: Size) -> Size:
+    """1 if `a < 0`, else 0. It turns `x[i]` into `x[i + n * negative(i)]`."""
+    return int(a < 0) if isinstance(a, int) else _call("negative", a)
+
+
+def ceildiv(a: Size, b: Size) -> Size:
+    return floordiv(a + b - 1, b)
+
+
+CALLS: dict[str, Callable[..., Size]] = {
+    "floordiv": floordiv,
+    "mod": mod,
+    "min": minimum,
+    "max": maximum,
+    "negative": negative,
+}
+
+
+def evaluate(size: Size, leaf: Callable[[Any], Any], call: Callable[..., Any]) -> Any:
+    """Compute `size` in any ring, from `leaf(symbol)` and `call(fn, *args)`."""
+    if isinstance(size, int):
+        return size
+    total: Any = 0
+    for monomial, coefficient in size.terms.items():
+        term: Any = coefficient
+        for a in monomial:
+            term = term * (call(a.fn, *(evaluate(x, leaf, call) for x in a.args)) if isinstance(a, Call) else leaf(a))
+        total = total + term
+    return total
+
+
+def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
+    """Replace symbols, all at once."""
+    if isinstance(size, int) or not any(s in replacements for s in symbols(size)):
+        return size
+    if (atom := as_atom(size)) in replacements:
+        return replacements[atom]
+    return evaluate(size, lambda s: replacements[s] if s in replacements else s.size, lambda fn, *a: CALLS[fn](*a))
+
+
+def cancel_remainders(size: Size) -> Size:
+    """Use `a % b == a - b * (a // b)` wherever that shortens `size`. It undoes a reshape; `b` must not be 0."""
+    for atom in sorted(set(atoms(size)), key=_by_order, reverse=True):
+        if isinstance(atom, Call) and atom.fn == "mod" and (parts := split(size, atom)):
+            a, b = atom.args
+            shorter = parts[0] * (a - b * floordiv(a, b)) + parts[1]
+            if _divisions(shorter) < _divisions(size):
+                return cancel_remainders(shorter)
+    return size
+
+
+def _divisions(size: Size) -> int:
+    calls = {a for a in atoms(size) if isinstance(a, Call)}
+    return sum((a.fn in ("floordiv", "mod")) + sum(map(_divisions, a.args)) for a in calls)
+
+
+def common_factor(size: Size) -> int:
+    """The greatest common divisor of the coefficients of all but the constant term."""
+    return math.gcd(*(c for m, c in terms(size).items() if m))
+
+
+def row_major_strides(shape: Shape) -> Shape:
+    return tuple(product(shape[k + 1 :]) for k in range(len(shape)))
+
+
+def flatten(position: Iterable[Size], strides: Iterable[Size]) -> Size:
+    total: Size = 0
+    for coordinate, stride in zip(position, strides, strict=True):
+        total = total + coordinate * stride
+    return total
+
+
+def unflatten(offset: Size, shape: Shape) -> Shape:
+    """The position of the `offset`-th element of a row-major array."""
+    position = []
+    for length in reversed(shape[1:]):
+        position.append(mod(offset, length))
+        offset = floordiv(offset, length)
+    return (offset, *reversed(position)) if shape else ()
+
+
+def format_size(size: Size, name: Callable[[Any], str]) -> str:
+    """Terms are sorted by their text, so the result does not depend on when the atoms were made."""
+
+    def format_atom(atom: Atom) -> str:
+        if isinstance(atom, Call):
+            args = [format_size(a, name) for a in atom.args]
+            return f"{atom.fn}({', '.join(sorted(args) if atom.fn in ('min', 'max') else args)})"
+        return f"i{atom.number}" if isinstance(atom, Axis) else name(atom)
+
+    if isinstance(size, int):
+        return str(size)
+    parts = [(not m, c < 0, "*".join(sorted(map(format_atom, m))), abs(c)) for m, c in size.terms.items()]
+    text = ""
+    for _, minus, factors, magnitude in sorted(parts):
+        term = factors if magnitude == 1 and factors else f"{magnitude}*{factors}".rstrip("*")
+        text += (" - " if minus else " + ") + term if text else "-" * minus + term
+    return text
