@@ -1,0 +1,1 @@
+"""Python and NumPy to IR."""

@@ -1,0 +1,155 @@
+"""An array's memory while it is traced: a name for the latest of a series of SSA values.
+
+Where paths join, a variable may be one array or another. It then gets a storage of its own, with links that say
+which older memory it really is:
+
+    x = a if c else b[1:]         x.same = {a: c}    x.inside = {b: (not c, [1:])}
+
+A write to either end of a link is mirrored to the other, under the link's flag. Mirrors are ordinary values, so
+those that nobody reads are dead code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..ir import Index, Shape, Value
+from .context import current
+from .region import clock, innermost, opened_since
+
+
+class Storage:
+    """Memory of rank 1 or more. It is dense and row-major unless it has `strides`."""
+
+    def __init__(self, value: Value, strides: Shape | None = None, order_known: bool = True) -> None:
+        self.held = value  # the latest value; `value` also tells the open regions
+        self.shape: Shape = value.shape
+        self.dtype: np.dtype = value.dtype
+        self.strides = strides
+        self.order_known = order_known  # whether NumPy would lay the array out this way too
+        self.born = next(clock)
+        self.region = innermost()
+        self.written = False
+        self.stale = False
+        # A storage that nothing else refers to will never be read again, so most links are weak.
+        self.same: WeakKeyDictionary[Storage, Value] = WeakKeyDictionary()
+        self.inside: dict[Storage, tuple[Value, Index]] = {}
+        self.parts: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
+        self.tangled: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
+
+    @property
+    def value(self) -> Value:
+        if self.stale:
+            raise unknown_contents()
+        for region in opened_since(self.born):
+            region.used.add(self)
+        return self.carry()
+
+    def carry(self) -> Value:
+        """The latest value, brought into every open region."""
+        for region in reversed([r for r in opened_since(self.born) if self not in r.storages]):
+            region.storages[self] = self.held
+            if region.is_loop:
+                self.held = region.params[self] = Value(self.held.type, self.held.name)
+        return self.held
+
+    def assign(self, value: Value) -> None:
+        """Take a new value without telling any other storage."""
+        self.carry()
+        self.held = value
+
+    def read(self, index: Index) -> Value:
+        return current().builder.subtensor(self.value, index)
+
+    def write(self, index: Index, y: Value, combine: str = "", unique: bool = False) -> None:
+        self.held = current().builder.set_subtensor(self.value, index, y, combine, unique)
+        self._mark_written()
+        if self.same or self.inside or self.parts:
+            self._mirror(index, unique)
+
+    # Links
+
+    def link_same(self, other: Storage, flag: Value) -> None:
+        """When `flag` holds, the two storages are one."""
+        self.same[other] = other.same[self] = flag
+
+    def link_inside(self, other: Storage, flag: Value, index: Index) -> None:
+        """When `flag` holds, this storage is `other[index]`."""
+        self.inside[other] = (flag, index)
+        other.parts[self] = None
+
+    def may_overlap(self, other: Storage) -> None:
+        """The two may share memory in a way that is not known: after a write to one, the other cannot be read."""
+        for mine in self.relatives():
+            for theirs in other.relatives():
+                if mine is not theirs:
+                    mine.tangled[theirs] = theirs.tangled[mine] = None
+
+    def relatives(self) -> list[Storage]:
+        """This storage and those that it may overlap in an unknown way."""
+        return [self, *in_scope(self.tangled)]
+
+    def _mark_written(self) -> None:
+        self.written = True
+        for other in in_scope(self.tangled):
+            if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
+                raise unknown_contents()  # the next iteration will read it
+            other.stale = True
+
+    def _mirror(self, index: Index, unique: bool) -> None:
+        b = current().builder
+
+        def copy_to(where: Index) -> Callable[[Value], Value]:
+            return lambda old: b.set_subtensor(old, where, b.subtensor(self.held, index), unique=unique)
+
+        wholes = {other: self.same[other] for other in in_scope(self.same)}
+        for other, flag in wholes.items():
+            other.update_if(flag, copy_to(index))
+        for other, (flag, view) in self.inside.items():
+            other.update_if(flag, copy_to(view.then(index)))
+        # Other views of the same memory meet this one who knows where, so they are read afresh.
+        for owner in dict.fromkeys([self, *wholes, *self.inside]):
+            owner._refresh_views(writer=self)
+
+    def _refresh_views(self, writer: Storage) -> None:
+        b = current().builder
+        for part in in_scope(self.parts):
+            if part is not writer:
+                flag, view = part.inside[self]
+                source = self.carry()
+                part.update_if(flag, lambda _: b.subtensor(source, Index(view.coordinates, part.shape)))
+        if self in writer.inside:
+            for other in in_scope(self.same):
+                if other is not writer:
+                    source = self.carry()
+                    other.update_if(self.same[other], lambda _: source)
+
+    def update_if(self, flag: Value, change: Callable[[Value], Value]) -> None:
+        b = current().builder
+        old = self.carry()
+
+        def changed() -> list[Value]:
+            return [with_shape(change(old), self.shape)]
+
+        (self.held,) = b.branch(flag, changed, lambda: [old])
+        self._mark_written()
+
+
+def with_shape(value: Value, shape: Shape) -> Value:
+    """`value` with its sizes spelt another way. They must be equal at run time."""
+    return current().builder.subtensor(value, Index.identity(shape))
+
+
+def in_scope(storages: Iterable[Storage]) -> list[Storage]:
+    """Those that were not made in a region that has since closed."""
+    return [s for s in storages if s.region is None or not s.region.closed]
+
+
+def unknown_contents() -> Exception:
+    return current().unsupported(
+        "this array may or may not share memory with one that has been written to",
+        "call .copy() where the array is made (after reshape or ravel, say), or write to the original",
+    )
