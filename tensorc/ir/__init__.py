@@ -1,5 +1,6 @@
 """The intermediate representation: sizes, types, operations, and their text, checks and meaning."""
 
+from . import sizes
 from .builder import Builder, constant_of, size_of
 from .control import Check, HostCall, If, Loop
 from .core import (
@@ -28,5 +29,5 @@ __all__ = [
     "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy", "Elementwise",
     "Empty", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index", "Iota", "Load", "Location", "Loop",
     "Nonzero", "Op", "Parallel", "Poly", "Reduce", "Scan", "SetSubtensor", "Shape", "Size", "Sort", "Store",
-    "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of",
+    "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of", "sizes",
 ]  # fmt: skip

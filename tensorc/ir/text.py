@@ -1,0 +1,133 @@
+"""The IR as text. An operation prints as its results, its name and its fields; `parser.py` reads it back.
+
+    tensorc-ir 1
+    func @shift(%n: i64, %x: f32[%n]) writes (%x) {
+      at 2 in "shift" of "model.py"
+      %0: f32[%n - 1] = subtensor %x, [i0] over (%n - 1)
+      %1: f32[%n] = set_subtensor %x, [i0 + 1] over (%n - 1), %0, unique=true
+      yield %1
+    }
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from . import sizes
+from .core import DTYPE_NAMES, Block, Function, Index, Location, Op, Type, Value
+from .ops import Elementwise
+
+FORMAT_VERSION = 1
+
+
+def _word(name: str) -> str:
+    return re.sub(r"\W", "_", name)
+
+
+def _number(number: Any) -> str:
+    if number.dtype.kind == "b":
+        return "true" if number else "false"
+    return "-nan" if math.isnan(number) and np.signbit(number) else str(number)
+
+
+def _data(data: np.ndarray) -> str:
+    flat = data.reshape(-1)
+    with np.printoptions(legacy=False):
+        numbers = ", ".join(map(_number, flat.view(flat.real.dtype)))
+    return f"({numbers})" if data.ndim or data.dtype.kind == "c" else numbers
+
+
+class Printer:
+    """Names values in the order it meets them, so equal programs print alike."""
+
+    def __init__(self, locations: bool = True) -> None:
+        self._names: dict[Value, str] = {}
+        self._taken: dict[str, int] = {}
+        self._locations = locations
+        self._location: Location | None = None
+
+    def name(self, value: Value) -> str:
+        if value not in self._names:
+            stem = _word(value.name).lstrip("0123456789")
+            count = self._taken[stem] = self._taken.get(stem, -1) + 1
+            self._names[value] = f"%{count}" if not stem else f"%{stem}.{count}" if count else f"%{stem}"
+        return self._names[value]
+
+    def type(self, type: Type) -> str:
+        return DTYPE_NAMES[type.dtype] + (f"[{self.items(type.shape)}]" if type.shape else "")
+
+    def items(self, items: Iterable[Any]) -> str:
+        return ", ".join(map(self.field, items))
+
+    def field(self, item: Any) -> str:
+        match item:
+            case Value():
+                return self.name(item)
+            case None | bool():
+                return str(item).lower()
+            case int() | sizes.Poly():
+                return sizes.format_size(item, self.name)
+            case str():
+                return item if re.fullmatch(r"[A-Za-z_]\w*", item) else json.dumps(item)
+            case tuple():
+                return f"({self.items(item)})"
+            case Index(coordinates, shape):
+                return f"[{self.items(coordinates)}]" + (f" over {self.field(shape)}" if shape else "")
+            case np.dtype():
+                return DTYPE_NAMES[item]
+        return _data(item)
+
+    def definitions(self, values: Iterable[Value]) -> list[str]:
+        names = {value: self.name(value) for value in values}  # first, since their types may mention each other
+        return [f"{name}: {self.type(value.type)}" for value, name in names.items()]
+
+    def head(self, op: Op) -> str:
+        """An operation without its blocks."""
+        results = ", ".join(self.definitions(op.results))
+        if isinstance(op, Elementwise):
+            return f"{results} = {op.fn} {self.items(op.args)}"
+        parts = []
+        for declared, item in zip(dataclasses.fields(op), op.fields):  # type: ignore[arg-type]
+            if declared.default is dataclasses.MISSING:
+                parts += [] if isinstance(item, Block) else [self.field(item)]
+            elif item != declared.default:
+                parts.append(f"{declared.name}={self.field(item)}")
+        return f"{results}{' = ' if results else ''}{op.name} {', '.join(parts)}".rstrip()
+
+    def _at(self, location: Location | None) -> list[str]:
+        last, self._location = self._location, location or self._location
+        if not self._locations or location is None or location == last:
+            return []
+        if last and (last.file, last.function) == (location.file, location.function):
+            return [f"at {location.line}"]
+        return [f"at {location.line} in {json.dumps(location.function)} of {json.dumps(location.file)}"]
+
+    def body(self, block: Block) -> list[str]:
+        lines = []
+        for op in block.ops:
+            lines += [*self._at(op.location), self.head(op)]
+            for inner in op.blocks:
+                lines[-1] += " {" + (f" ({', '.join(self.definitions(inner.params))})" if inner.params else "")
+                lines += [*self.body(inner), "}"]
+        if block.results:
+            lines.append(f"yield {self.items(block.results)}")
+        return ["  " + line for line in lines]
+
+
+def format_function(function: Function, locations: bool = True) -> str:
+    printer = Printer(locations)
+    params = [
+        text + (f" strides {printer.field(function.strides[p])}" if p in function.strides else "")
+        for p, text in zip(function.params, printer.definitions(function.params))
+    ]
+    head = f"func @{_word(function.name) or '_'}({', '.join(params)})"
+    head += f" writes {printer.field(function.writes)}" if function.writes else ""
+    head += " lowered" if function.lowered else ""
+    return "\n".join([f"tensorc-ir {FORMAT_VERSION}", head + " {", *printer.body(function.body), "}", ""])

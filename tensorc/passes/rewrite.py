@@ -1,0 +1,126 @@
+"""The frame of most passes: build a function anew, one operation at a time.
+
+A subclass overrides `rewrite` for the operations it changes. The builder folds and shares scalars on the way, and
+knows the facts that hold at each point.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from ..ir import I64, Block, Builder, Check, Function, If, Loop, Op, Parallel, Shape, Size, Type, Value, size_of, sizes
+from ..ir.core import map_field
+
+
+class Rewriter:
+    def __init__(self) -> None:
+        self.b = Builder()
+        self.values: dict[Value, Value] = {}  # old to new
+        self.sizes: dict[Value, Size] = {}  # the same for i64 values, as they appear in sizes
+
+    def run(self, function: Function) -> Function:
+        self.b.block.params = self.define(function.params)
+        self.b.block.results = self.body(function.body)
+        return dataclasses.replace(
+            function,
+            body=self.b.block,
+            writes=tuple(map(self.value, function.writes)),
+            strides={self.value(p): self.shape(s) for p, s in function.strides.items()},
+        )
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        """Emit what replaces `op`, and give the values that replace its results."""
+        return self.copy(op)
+
+    def value(self, old: Value) -> Value:
+        return self.values[old]
+
+    def size(self, old: Size) -> Size:
+        return sizes.substitute(old, self.sizes)
+
+    def shape(self, old: Iterable[Size]) -> Shape:
+        return tuple(map(self.size, old))
+
+    def bind(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        for before, after in zip(old, new, strict=True):
+            self.values[before] = after
+            if before.dtype == I64:
+                self.sizes[before] = size_of(after)
+
+    def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
+        """New parameters or results in place of `old`, whose types may mention each other."""
+        new = tuple(Value(v.type, v.name) for v in old)
+        self.bind(old, new)
+        for value in new:
+            value.type = Type(value.dtype, self.shape(value.shape))
+            self.b.learn_shape(value)
+        return new
+
+    def ops(self, ops: Iterable[Op]) -> None:
+        for op in ops:
+            self.b.location = op.location
+            self.bind(op.results, self.rewrite(op))
+
+    def body(self, block: Block) -> tuple[Value, ...]:
+        """Rewrite a block, whose parameters are bound, into the current one."""
+        self.ops(block.ops)
+        return tuple(map(self.value, block.results))
+
+    def inline(self, block: Block, *positions: Size) -> tuple[Value, ...]:
+        """Rewrite one run of a loop's body, or a branch, into the current block."""
+        for param, position in zip(block.params, positions):
+            self.bind([param], [self.b.scalar(position)])
+        return self.body(block)
+
+    def translate(self, op: Op) -> Op:
+        """`op` on the new values. Its blocks are still the old ones."""
+        new = type(op)(*map_field(op.fields, self.value, self.size))
+        new.location = op.location
+        return new
+
+    def copy(self, op: Op) -> Sequence[Value]:
+        return self.emit(self.translate(op), op)
+
+    def emit(self, new: Op, old: Op) -> Sequence[Value]:
+        """Emit a translated operation in place of `old`, rewriting its blocks."""
+        if isinstance(new, Check):
+            self.b.check(new.holds, new.error, new.message, new.details)
+            return ()
+        if len(old.results) == 1 and not old.blocks and not old.has_effect:
+            result = self.b.emit(new)
+            result.name = result.name or old.result.name
+            return (result,)
+        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
+        self.b.append(new.replace(**blocks).defining(results := self.define(old.results)))
+        return results
+
+    def region(self, parent: Op, old: Block) -> Block:
+        with self.b.region() as block:
+            block.params = self.define(old.params)
+            self.enter(parent, old)
+            block.results = self.body(old)
+        return block
+
+    def enter(self, parent: Op, block: Block) -> None:
+        """Learn what holds inside an old block of a translated operation."""
+        if isinstance(parent, If):
+            self.b.assume(parent.condition, block is parent.then)
+        elif isinstance(parent, Loop | Parallel):
+            index = self.sizes[block.params[0]]
+            if parent.count is None:
+                self.b.facts.assume(index)
+            else:
+                self.b.facts.assume_below(index, parent.count)
+
+
+def with_ops(block: Block, ops: Iterable[Op]) -> Block:
+    return Block(block.params, list(ops), block.results)
+
+
+def with_blocks(op: Op, blocks: Iterable[Block]) -> Op:
+    """`op` with other blocks and the same results, for passes that only move or drop operations."""
+    if not op.blocks:
+        return op
+    names = [name for name, item in zip(op.field_names, op.fields) if isinstance(item, Block)]
+    return op.replace(**dict(zip(names, blocks, strict=True))).defining(op.results)
