@@ -1,0 +1,101 @@
+"""The disk cache: one file for each entry, named by a hash of everything that decides its content.
+
+Entries are machine code, so they are read only if they belong to this user and nobody else can write them. Any
+trouble (a damaged file, a full disk, a read-only folder) is a miss.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import sys
+import threading
+from pathlib import Path
+
+import llvmlite
+import numpy as np
+
+LIMIT = 256 << 20
+SUFFIX = ".tcache"
+_DIGEST = 32
+# Listing the folder takes longer than writing to it, so the size is checked about once for this many bytes written.
+_CHECK_EVERY = LIMIT // 64
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TENSORC_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "tensorc")
+
+
+@functools.cache
+def _compiler() -> bytes:
+    """What tells this compiler from any other: its own source, and what it runs on."""
+    around = (sys.version, sys.platform, platform.machine(), llvmlite.__version__, np.__version__)
+    digest = hashlib.sha256(repr(around).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(_compiler() + repr(parts).encode()).hexdigest()
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def read(name: str) -> bytes | None:
+    path = folder() / (name + SUFFIX)
+    try:
+        with path.open("rb") as file:
+            info = os.fstat(file.fileno())
+            if info.st_uid != os.geteuid() or info.st_mode & 0o022:
+                return None
+            checksum, content = file.read(_DIGEST), file.read()
+    except OSError:
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()  # eviction goes by the time of last use
+    return content if checksum == _checksum(name, content) else None
+
+
+def write(name: str, content: bytes) -> None:
+    """Readers see all of an entry or none of it, since it gets its name only once it is complete."""
+    partial = folder() / f"{name}.{os.getpid()}.{threading.get_ident()}{SUFFIX}"
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_checksum(name, content) + content)
+        partial.replace(folder() / (name + SUFFIX))
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+    if int(name, 16) % _CHECK_EVERY < len(content):
+        shrink(LIMIT)
+
+
+def entries() -> dict[Path, os.stat_result]:
+    found = {}
+    with contextlib.suppress(OSError):
+        for path in folder().glob("*" + SUFFIX):
+            with contextlib.suppress(OSError):  # another process may be evicting too
+                found[path] = path.stat()
+    return found
+
+
+def shrink(limit: int) -> int:
+    """Remove the entries unused for longest until the rest fit in `limit` bytes. Gives how many went."""
+    total = removed = 0
+    for path, info in sorted(entries().items(), key=lambda entry: -entry[1].st_mtime_ns):
+        total += info.st_size
+        if total > limit or not limit:
+            with contextlib.suppress(OSError):
+                path.unlink()
+                removed += 1
+    return removed

@@ -1,0 +1,121 @@
+"""A program's machine code, and the Python that it calls: for host calls, and to raise its errors."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import marshal
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from ..codegen_llvm import abi
+from ..codegen_llvm.target import Target
+from ..ir.core import Location
+from ..ir.errors import Failure
+from . import jit
+from .library import FOR_PROGRAMS, library
+
+
+def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
+    machine = jit.machine(target.cpu, target.features)
+    return jit.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
+
+
+def assembly(compiled: abi.Compiled, target: Target) -> str:
+    return _translate(compiled, target, assembly=True)
+
+
+class ObjectCode(NamedTuple):
+    """`abi.Compiled` after LLVM. It holds no address of this process, so it can be cached."""
+
+    code: bytes
+    params: int
+    returned: int
+    failures: tuple[Failure, ...]
+    host_sites: tuple[abi.HostSite, ...]
+
+    @classmethod
+    def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
+        code = _translate(compiled, target, assembly=False)
+        return cls(code, compiled.params, returned, compiled.failures, compiled.host_sites)
+
+    def to_bytes(self) -> bytes:
+        failures = [(error, message, location and tuple(location)) for error, message, location in self.failures]
+        sites = [
+            (callee, *[[(dtype.str, rank) for dtype, rank in side] for side in sides])
+            for callee, *sides in self.host_sites
+        ]
+        return marshal.dumps((self.code, self.params, self.returned, failures, sites))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        code, params, returned, failures, sites = marshal.loads(content)
+        failures = [Failure(error, message, location and Location(*location)) for error, message, location in failures]
+        sites = [
+            abi.HostSite(callee, *[tuple((np.dtype(dtype), rank) for dtype, rank in side) for side in sides])
+            for callee, *sides in sites
+        ]
+        return cls(code, params, returned, tuple(failures), tuple(sites))
+
+
+def memory_at(address: int, dtype: Any, shape: Sequence[int] = ()) -> np.ndarray:
+    """A dense array over memory that it does not own."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, (ctypes.c_char * size).from_address(address) if size else None)
+
+
+def _no_memory(size: int) -> MemoryError:
+    if size < 0:
+        return MemoryError("unable to allocate an array whose size does not fit 64 bits")
+    return MemoryError(f"unable to allocate {size / 2**30:.3g} GiB for an array")
+
+
+class Executable:
+    """Object code, loaded. It is unloaded with the last version that uses it."""
+
+    def __init__(self, code: ObjectCode) -> None:
+        self.params, self.returned = code.params, code.returned
+        self.failures, self.host_sites = code.failures, code.host_sites
+        imports = {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
+        self._code = jit.link(code.code, imports, [abi.MAIN])
+        self.main: int = self._code[abi.MAIN]
+
+    def fail(self, status: int, details_address: int) -> NoReturn:
+        details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
+        raise _no_memory(details[0]) if status == abi.NO_MEMORY else self.failures[status - 1].exception(details)
+
+    def call_host(self, hosts: Sequence[Callable[..., Any]], call: int, site: int, slots: int) -> None:
+        """`tc_host`. Arrays are copied both ways, since the function may keep what it gets or gives."""
+        callee, operands, results = self.host_sites[site]
+        addresses = itertools.count(slots, abi.SLOT)
+
+        def words(count: int) -> list[ctypes.c_int64]:
+            return [ctypes.c_int64.from_address(next(addresses)) for _ in range(count)]
+
+        def receive(dtype: np.dtype, rank: int) -> Any:
+            if not rank:
+                return memory_at(next(addresses), dtype)[()]
+            data, *shape = (word.value for word in words(1 + rank))
+            array = memory_at(data, dtype, shape).copy()
+            array.flags.writeable = False
+            return array
+
+        def send(item: np.ndarray) -> None:
+            if item.ndim:
+                data = library().alloc(call, item.nbytes)
+                if not data:
+                    raise _no_memory(item.nbytes)
+                for word, number in zip(words(1 + item.ndim), (data, *item.shape)):
+                    word.value = number
+            else:
+                data = next(addresses)
+            memory_at(data, item.dtype, item.shape)[...] = item
+
+        given = hosts[callee](*[receive(dtype, rank) for dtype, rank in operands])
+        for (dtype, rank), item in zip(results, given, strict=True):
+            if np.ndim(item) != rank:
+                raise ValueError(f"a host call returned {np.ndim(item)} dimensions where {rank} were expected")
+            send(np.asarray(item, dtype))

@@ -1,0 +1,114 @@
+"""The state of a call in progress, and its dealings with the interpreter: the GIL, signals and host calls.
+
+A call starts with the GIL and keeps it unless it turns out to be long, since getting it back from a busy thread can
+take milliseconds.
+"""
+
+from __future__ import annotations
+
+import platform
+import time
+
+from ...codegen_llvm import abi
+from .objects import call_python
+from .words import BYTES, Area, Atomic, Code, Field, Shared, Word, routine
+
+SMALL_CLASSES = 53  # of blocks up to 1 MiB, which each thread keeps for itself
+HOLD_GIL_NS = 500_000
+SIGNALS_NS = 50_000_000
+SPINS_PER_YIELD = 256
+
+
+class Call(Word):
+    """One thread's part in a call: the `call` of `abi.py`."""
+
+    details = Area(abi.DETAILS)
+    root = Field()
+    spare = Area(SMALL_CLASSES)  # lists of the blocks that this thread has freed
+
+
+class Root(Call):
+    """The calling thread's part, and what all the threads share."""
+
+    owned = Area()  # the list of blocks to release at the end
+    thread_state = Field()  # set once the GIL is released
+    polled = Field()
+    raised = Shared()
+    exception = Area(3)
+    host = Field()
+
+
+class Process(Word):
+    main_thread = Field()
+
+
+@routine
+def now(f: Code) -> Word:
+    """Nanoseconds."""
+    timespec = f.stack(2 * BYTES)
+    f.call("clock_gettime", time.CLOCK_MONOTONIC, timespec)
+    return timespec[0] * 10**9 + timespec[1]
+
+
+@routine
+def relax(f: Code, spins: Word) -> Word:
+    """One round of a busy wait. Now and then it gives the core to whoever we may be waiting for, and says so."""
+    if platform.machine() in ("x86_64", "AMD64"):
+        f.writer.call("void", "llvm.x86.sse2.pause")
+    f.ret_if((spins + 1) & (SPINS_PER_YIELD - 1), 0)
+    f.call("sched_yield")
+    return f.word(1)
+
+
+@routine
+def acquire(f: Code, lock: Atomic) -> None:
+    with f.repeat(lambda: lock.swap(1)) as spins:
+        relax(f, spins)
+
+
+@routine
+def release_gil(f: Code, call: Call) -> None:
+    root = Root.at(call.root)
+    with f.when((root == call) & (root.thread_state == 0)):
+        root.thread_state = f.call("PyEval_SaveThread")
+
+
+@routine
+def hold_exception(f: Code, root: Root) -> None:
+    """Move this thread's exception to the call, unless it has one."""
+    with f.when(root.raised.swap(1) == 0):
+        f.call("PyErr_Fetch", *[root.exception + k * BYTES for k in range(3)])
+    f.call("PyErr_Clear")
+
+
+def status_of(f: Code, root: Root, otherwise: Word | int = abi.OK) -> Word:
+    return f.select(root.raised.get(), abi.RAISED, otherwise)
+
+
+@routine
+def poll(f: Code, call: Call) -> Word:
+    root = Root.at(call.root)
+    with f.when((root == call) & (root.raised.get() == 0)):
+        moment = now(f)
+        with f.when(root.polled == 0):
+            root.polled = moment
+        with f.when(moment - root.polled > HOLD_GIL_NS):
+            release_gil(f, root)
+        with f.when(moment - root.polled > SIGNALS_NS):
+            root.polled = moment
+            with f.when(f.call("pthread_self") == Process.at(f.static(Process)).main_thread):
+                gil = f.call("PyGILState_Ensure")
+                with f.when(f.call("PyErr_CheckSignals").int32):
+                    hold_exception(f, root)
+                f.call("PyGILState_Release", gil)
+    return status_of(f, root)
+
+
+@routine
+def host(f: Code, call: Call, site: Word, slots: Word) -> Word:
+    root = Root.at(call.root)
+    gil = f.call("PyGILState_Ensure")
+    with f.when(call_python(f, root.host, call, site, slots)):
+        hold_exception(f, root)
+    f.call("PyGILState_Release", gil)
+    return status_of(f, root)

@@ -1,0 +1,194 @@
+"""Turns a `Signature` into the table of steps that the native entry follows (see `native/entry.py`)."""
+
+from __future__ import annotations
+
+import array
+import functools
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..codegen_llvm import abi
+from ..ir import signature as sig
+from .executable import Executable
+from .library import library
+from .native import entry
+from .native.objects import c_address
+from .native.words import Routine
+
+Version: TypeAlias = tuple[Any, ...]  # the table, and then the objects that it mentions
+_INEXACT = (float, complex, np.float16, np.float32, np.float64, np.complex64, np.complex128)
+
+
+class _Table:
+    def __init__(self, signature: sig.Signature, executable: Executable) -> None:
+        self.executable = executable
+        self.rows: list[int] = []
+        self.constants: dict[int, tuple[int, Any]] = {}  # by id: the register and the object
+        self.registers: dict[Any, int] = {}  # by node
+        self.register_count = signature.positional + len(signature.keywords)
+        self.numbers: dict[int, int] = {}  # the slot that holds each constant
+        self.bound: set[int] = set()
+        self.adopted: set[sig.Returned] = set()
+        self.arrays: list[sig.ArrayInput] = []
+
+    def add(self, step: Routine, *operands: int) -> None:
+        self.rows += [library().address(step), 2 + len(operands), *operands]
+
+    def make(self, step: Routine, *operands: int) -> int:
+        """Add a step that makes an object, and give its register."""
+        self.add(step, self.register_count, *operands)
+        self.register_count += 1
+        return self.register_count - 1
+
+    # Slots
+
+    def slot(self, number: int | sig.Returned) -> int:
+        if isinstance(number, sig.Returned):
+            return self.executable.params + number.number
+        return self.numbers.setdefault(number, self.executable.params + self.executable.returned + len(self.numbers))
+
+    def mention(self, number: int | sig.Param) -> tuple[bool, int]:
+        if not isinstance(number, sig.Param):
+            return False, self.slot(number)
+        assert number.number < self.executable.params, "the signature mentions a parameter that the program lacks"
+        first = number.number not in self.bound
+        self.bound.add(number.number)
+        return first, number.number
+
+    # Objects
+
+    def constant(self, item: Any) -> int:
+        return self.constants.setdefault(id(item), (-1 - len(self.constants), item))[0]
+
+    def apply(self, function: str, a: int, b: int | None = None) -> int:
+        return self.make(entry.apply, c_address(function), a, a if b is None else b)
+
+    def pack(self, kind: type, items: list[int]) -> int:
+        prefix = "PyList" if kind is list else "PyTuple"
+        return self.make(entry.pack, c_address(f"{prefix}_New"), c_address(f"{prefix}_SetItem"), len(items), *items)
+
+    def call(self, fn: Any, *args: int) -> int:
+        return self.apply("PyObject_CallObject", self.constant(fn), self.pack(tuple, list(args)))
+
+    def register(self, node: Any) -> int:
+        """Where a source or a result is, once the steps so far have run. Anything else stands for itself."""
+        if not isinstance(node, sig.Result):
+            return self.constant(node)
+        if node not in self.registers:
+            self.registers[node] = self._evaluate(node)
+        return self.registers[node]
+
+    def _evaluate(self, node: sig.Result) -> int:
+        match node:
+            case sig.Argument(position):
+                return position
+            case sig.Fixed(value):
+                return self.constant(value)
+            case sig.Item(owner, key):
+                return self.apply("PyObject_GetItem", self.register(owner), self.constant(key))
+            case sig.Attribute(owner, name):
+                return self.apply("PyObject_GetAttr", self.register(owner), self.constant(name))
+            case sig.Computed(fn, args):
+                return self.call(fn, *map(self.register, args))
+            case sig.Container(kind, items):
+                return self.pack(kind, [self.register(item) for item in items])
+            case sig.ScalarResult(value, kind):
+                scalar = self.make(entry.make_scalar, self.constant(np.dtype(kind)), self.slot(value))
+                return scalar if issubclass(kind, np.generic) else self.call(kind, scalar)
+            case sig.ArrayResult(value, dtype, shape, order):
+                assert value not in self.adopted, "two arrays cannot own one returned value"
+                self.adopted.add(value)
+                objects = map(self.constant, (np.ndarray, library().memory_handler, dtype))
+                axes = [word for axis in reversed(order) for word in (axis, self.slot(shape[axis]))]
+                return self.make(entry.make_array, *objects, dtype.itemsize, self.slot(value), len(shape), *axes)
+
+    # Guards and inputs
+
+    def has_type(self, item: int, kind: type) -> None:
+        self.add(entry.has_type, item, self.constant(kind))
+
+    def is_equal(self, item: int, expected: Any) -> None:
+        """Stricter than `==`, for which `(1, 0.0)` is `(True, -0.0)`."""
+        kind = type(expected)
+        self.has_type(item, kind)
+        if kind in _INEXACT:
+            self.add(entry.has_bits, item, self.constant(expected), np.dtype(kind).itemsize)
+        elif isinstance(expected, tuple | list) and not all(type(part) is str for part in expected):
+            self.add(entry.has_length, item, len(expected))
+            for k, part in enumerate(expected):
+                self.is_equal(self.apply("PyObject_GetItem", item, self.constant(k)), part)
+        else:
+            self.add(entry.is_equal, item, self.constant(expected))
+
+    def guard(self, item: int, test: str, expected: Any) -> None:
+        match test:
+            case "is":
+                self.add(entry.is_same, item, self.constant(expected))
+            case "same":
+                self.add(entry.is_same, item, self.register(expected))
+            case "equal":
+                self.is_equal(item, expected)
+            case "type":
+                self.has_type(item, expected)
+            case "length":
+                self.add(entry.has_length, item, expected)
+            case "keys":
+                self.add(entry.answers, c_address("PyObject_IsInstance"), item, self.constant(dict), True)
+                self.is_equal(self.apply("PySequence_Tuple", item), tuple(expected))
+            case "absent":
+                self.add(entry.answers, c_address("PySequence_Contains"), item, self.constant(expected), False)
+            case _:
+                raise ValueError(f"no guard is named {test}")
+
+    def read_scalar(self, item: int, scalar: sig.ScalarInput) -> None:
+        self.has_type(item, scalar.type)
+        if scalar.type in (bool, int):
+            self.add(entry.read_int, item, *self.mention(scalar.param))
+        else:
+            self.add(entry.read_scalar, item, np.dtype(scalar.type).itemsize, *self.mention(scalar.param))
+
+    def read_array(self, item: int, spec: sig.ArrayInput) -> None:
+        self.arrays.append(spec)
+        group = -len(self.arrays) if spec.group is None else spec.group
+        axes: list[int] = []
+        for axis in reversed(spec.order):
+            axes += [axis, *self.mention(spec.shape[axis])]
+            axes += (False, entry.DENSE) if spec.strides is None else self.mention(spec.strides[axis])
+        self.has_type(item, np.ndarray)
+        kind = (self.constant(spec.dtype), spec.dtype.itemsize, spec.written, group)
+        self.add(entry.read_array, item, *kind, *self.mention(spec.param), len(spec.shape), *axes)
+
+    def run(self, hosts: list[tuple[Any, tuple[sig.Source, ...]]]) -> None:
+        assert len(self.bound) == self.executable.params, "the signature leaves a parameter unbound"
+        if len(self.arrays) > 1 and any(spec.written for spec in self.arrays):
+            self.add(entry.are_apart)
+        host = self.constant(None)
+        if hosts:
+            functions = [self.call(functools.partial, self.constant(fn), *map(self.register, by)) for fn, by in hosts]
+            host = self.call(functools.partial, self.constant(self.executable.call_host), self.pack(tuple, functions))
+        self.add(entry.run, self.executable.main, self.constant(self.executable.fail), host)
+
+    def finish(self, signature: sig.Signature) -> Version:
+        result, keywords = self.register(signature.result), self.constant(tuple(signature.keywords))
+        first_contents = [0] * (self.executable.params + self.executable.returned) + list(self.numbers)
+        slots = [word for number in first_contents for word in (number, 0)]
+        sizes = (self.register_count, result, len(self.arrays), len(first_contents) * abi.SLOT)
+        words = array.array("q", [signature.positional, keywords, *sizes, *slots, *self.rows, 0])
+        return (words.tobytes(), *[item for _, item in reversed(self.constants.values())])
+
+
+def version(signature: sig.Signature, executable: Executable) -> Version:
+    table = _Table(signature, executable)
+    for step in signature.steps:
+        item = table.register(step.source)
+        if isinstance(step, sig.Guard):
+            table.guard(item, step.test, step.expected)
+        elif isinstance(step, sig.ScalarInput):
+            table.read_scalar(item, step)
+        else:
+            table.read_array(item, step)
+    table.run(signature.hosts)
+    for effect in signature.effects:
+        table.register(effect)
+    return table.finish(signature)
