@@ -1,0 +1,40 @@
+# Every target sets up what it needs. The peers are large, so they get an environment of their own.
+PYTHON ?= python3
+VENV := .venv
+PEERS := .venv-bench
+
+.PHONY: test demo lint bench kernels clean
+
+test: $(VENV)/has-examples $(VENV)/has-test
+	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+demo: $(VENV)/has-examples
+	$(VENV)/bin/python examples/digits.py $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: $(PEERS)/has-bench
+	$(PEERS)/bin/python -m benchmarks.run $(ARGS)
+
+kernels: $(VENV)/has-examples
+	$(VENV)/bin/python -m benchmarks.kernels $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(PEERS) build dist *.egg-info
+
+$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg:
+	$(PYTHON) -m venv $(@D)
+
+# has-EXTRA records that an extra of pyproject.toml is installed.
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(PEERS)/has-bench: pyproject.toml | $(PEERS)/pyvenv.cfg
+	$(PEERS)/bin/python -m pip install --quiet --editable '.[bench,examples]'
+	touch $@
+
+.NOTPARALLEL:
