@@ -1,0 +1,1 @@
+"""tensorc against its peers (`benchmarks.run`) and against plain NumPy (`benchmarks.kernels`). See README.md."""
