@@ -98,7 +98,7 @@ POLYNOMIALS: dict[str, tuple[str, dict[int, Fit]]] = {
     "LOG1P_TO_ONE": ("The same, for f in [0, 1]", log1p(8, 10, 0, 1)),
     "PRECISE_LOG": (
         "2*atanh(s) = 2*s + 2/3*s**3 + s**5*P(s*s)",
-        {64: Fit(8, (0, 0.04), odd(lambda s: 2 * mp.atanh(s)), lambda z: 2 + 2 * z / 3, square)},
+        both(3, 8, (0, 0.04), odd(lambda s: 2 * mp.atanh(s)), lambda z: 2 + 2 * z / 3, square),
     ),
     "SIN": ("sin(r) = r + r**3*P(r*r)", both(3, 6, OCTANT, odd(mp.sin), one, same)),
     "COS": ("cos(r) = 1 + r*r*P(r*r)", both(4, 7, OCTANT, lambda z: mp.cos(mp.sqrt(z)), one, same)),
@@ -174,6 +174,7 @@ def sections() -> Iterator[str]:
         ("LN2", "log(2), as a short part and the rest", mp.log(2), short_then_full),
         ("LOG10_2", "log10(2), likewise", mp.log10(2), short_then_full),
         ("QUARTER_PI", "pi/4, likewise", mp.pi / 4, {32: [22, 0], 64: [50, 0]}),
+        ("TWO_THIRDS", "2/3, as two floats", mp.mpf(2) / 3, {32: [0, 0], 64: [0, 0]}),
         ("HALF_PI", "pi/2, as three floats", mp.pi / 2, three_full),
         ("HALF_PI_IN_SHORT_PARTS", "pi/2, for targets without FMA", mp.pi / 2, {64: [33, 33, 33, 0]}),
     ]:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
+import re
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -14,6 +15,8 @@ from tensorc.codegen_llvm.text import Module, vector
 from tensorc.ir.elementwise import FUNCTIONS
 
 _names = itertools.count()
+# The symbols that LLVM falls back on when the CPU lacks an instruction.
+_LIBRARY = re.compile(rb"\0(__[a-z]{3,}[a-z0-9_]*|(fma|fmod|floor|ceil|trunc|rint|sqrt|fmax|fmin|ldexp)f?)\0")
 
 
 @functools.cache
@@ -56,7 +59,7 @@ def loop_module(target, lanes, write, operands, result, fastmath=False):
 def run(cpu, lanes, write, operands, result, fastmath=False):
     target = cpu_target(cpu)
     code = machine_for(target).emit_object(loop_module(target, lanes, write, operands, result, fastmath))
-    # Linked without the process's symbols, so a call to the C library fails.
+    assert not _LIBRARY.search(code), "the code calls a library"
     builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol("kernel")
     library = builder.link(_engine(), f"test{next(_names)}")
     count = max(x.size for x in operands)

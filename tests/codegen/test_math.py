@@ -13,7 +13,7 @@ from .native import apply, assert_same, loop_module, machine_for, runnable
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 FLOATS = [np.float32, np.float64]
-MACHINES = runnable(("", 16), ("x86-64-v2", 4))
+MACHINES = runnable(("", 16), ("x86-64-v3", 8), ("x86-64-v2", 4))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -102,3 +102,11 @@ def test_everything_compiles_to_ptx_without_a_library(name):
     assert ".func kernel" in ptx
     assert ".extern" not in ptx
     assert ".approx" not in ptx
+
+
+@pytest.mark.parametrize("fn", ["sin", "cos", "tan"])
+def test_every_float32_near_a_right_angle_on_the_fast_path(fn):
+    x = (np.arange(2**17) * (np.pi / 2)).astype(np.float32)
+    for cpu, lanes in MACHINES:
+        error, at = worst(fn, apply(cpu, lanes, fn, x), reference(fn, x), [x])
+        assert error <= BOUND, f"{error} ULP at {at}"

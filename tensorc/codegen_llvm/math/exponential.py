@@ -9,7 +9,7 @@ import math
 
 from . import coefficients
 from .floats import at_least, at_most, copysign, exact_sum, fma, nearest, polynomial, power_of_two, scale
-from .lanes import Lanes, outlined, where
+from .lanes import Lanes, where
 
 LN2 = math.log(2)
 
@@ -86,7 +86,6 @@ def tanh(x: Lanes) -> Lanes:
     return copysign(grown / (grown + 2), x)
 
 
-@outlined
 def sinh(x: Lanes) -> Lanes:
     n, r = _reduce(at_most(abs(x), exponent_limit(x) * LN2))
     grown = _rebuild_expm1(n, r)
@@ -94,7 +93,6 @@ def sinh(x: Lanes) -> Lanes:
     return copysign(where(abs(x) > _saturation(x), scale(_small_expm1(r) + 1, n - 1), near), x)
 
 
-@outlined
 def cosh(x: Lanes) -> Lanes:
     n, r = _reduce(at_most(abs(x), exponent_limit(x) * LN2))
     half = scale(_small_expm1(r) + 1, n - 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..text import const, vector
 from .floats import isnan, step_bits
 from .lanes import Lanes, where
 
@@ -19,7 +20,8 @@ def _converts(x: Lanes) -> bool:
 def widen(bits: Lanes) -> Lanes:
     """The float32 of the same value."""
     if bits.known is not None:
-        return bits.to_float(32).like(float(np.uint16(int(bits.known) & 0xFFFF).view(np.float16)))
+        number = np.uint16(int(bits.known) & 0xFFFF).view(np.float16)
+        return bits.holding(const(vector("float", bits.val.lanes), float(number)))
     if _converts(bits):
         return bits.as_float().to_float(32)
     wide = bits.as_unsigned().to_integer(32)

@@ -24,6 +24,7 @@ class Format(NamedTuple):
     bias: int
 
 
+_REGISTERS_PER_CALL = 4  # the most that x86 returns without going through memory
 _FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
 _FLOAT_OF_WIDTH = {16: "half", 32: "float", 64: "double"}
 _WIDTH_OF_FLOAT = {name: width for width, name in _FLOAT_OF_WIDTH.items()}
@@ -189,10 +190,10 @@ def by_lane(scalar: Callable[..., Lanes], *args: Lanes) -> Lanes:
     return first.holding(f.load(first.val.type, slots[0], align=16))
 
 
-def by_register(fn: Callable[..., Lanes], *args: Lanes) -> Lanes:
-    """Apply `fn` to pieces of the arguments that each fit in one register."""
+def by_register(fn: Callable[..., Lanes], *args: Lanes, registers: int = 1) -> Lanes:
+    """Apply `fn` to pieces of the arguments that each fit in so many registers."""
     first = args[0]
-    return _in_pieces(fn, args, 1 if first.target.gpu else first.target.vector_bytes * 8 // first.width)
+    return _in_pieces(fn, args, 1 if first.target.gpu else registers * first.target.vector_bytes * 8 // first.width)
 
 
 def _in_pieces(fn: Callable[..., Lanes], args: Sequence[Lanes], size: int) -> Lanes:
@@ -223,8 +224,10 @@ def outlined(body: Callable[..., Lanes]) -> Callable[..., Lanes]:
         module, type = first.f.module, first.val.type
         name = f"math_{body.__name__.lstrip('_')}_{mangle(type)}"
         if name not in module.definitions:
-            with module.function(name, type, [type] * len(args), "internal", "noinline nounwind") as (f, params):
+            # Without "stackrealign", spilled vectors straddle cache lines.
+            attributes = "noinline nounwind" + ("" if first.target.gpu else ' "stackrealign"')
+            with module.function(name, type, [type] * len(args), "internal", attributes) as (f, params):
                 f.ret(body(*(Lanes(f, first.target, param) for param in params)).val)
         return first.holding(first.f.pure(type, f"call {type} @{name}({', '.join(str(x.val) for x in args)})"))
 
-    return functools.wraps(body)(lambda *args: by_register(call, *args))
+    return functools.wraps(body)(lambda *args: by_register(call, *args, registers=_REGISTERS_PER_CALL))

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from . import coefficients
 from .exponential import LN2, bounded_exp, bounded_exp2, exponent_limit
 from .floats import copysign, exact_product, exact_sum, fma, isnan, larger, maximum, polynomial, split, sqrt
-from .lanes import Lanes, outlined, where
+from .lanes import Lanes, where
 
 _HUGE = 2.0**60  # 1 is nothing beside it, and its square is a float32
 
@@ -47,7 +47,7 @@ def log1p(x: Lanes) -> Lanes:
 
 
 def precise_log(x: Lanes) -> tuple[Lanes, Lanes]:
-    """Two float64s whose sum is `log(x)` to about 63 bits, for a positive and finite `x`."""
+    """Two floats whose sum is `log(x)` with about ten more bits than one has, for a positive and finite `x`."""
     m, k = split(x)
     f = m - 1
     # log(m) = 2*s + 2/3 * s**3 + ..., where s = f / (2 + f). The first two terms need twice the precision.
@@ -58,13 +58,13 @@ def precise_log(x: Lanes) -> tuple[Lanes, Lanes]:
     s_error = (((f - product) - product_error) - s * divisor_error) * inverse
     square, square_error = exact_product(s, s)
     cube, cube_error = exact_product(square, s)
-    factor, factor_error = exact_sum(x.like(2 / 3), square * polynomial(square, coefficients.PRECISE_LOG))
-    factor_error += 2.0**-53 / 3  # what the float 2/3 lacks
+    two_thirds, two_thirds_error = coefficients.TWO_THIRDS[x.width]
+    factor, factor_error = exact_sum(x.like(two_thirds), square * polynomial(square, coefficients.PRECISE_LOG))
     term, term_error = exact_product(cube, factor)
-    term_error = fma(cube, factor_error, fma(fma(square_error, s, cube_error), factor, term_error))
+    term_error = fma(cube, factor_error + two_thirds_error, fma(fma(square_error, s, cube_error), factor, term_error))
     slope = fma(fma(square, square, square), 2, 2)
     head, head_error = exact_sum(s + s, term)
-    high, low = coefficients.LN2[64]
+    high, low = coefficients.LN2[x.width]
     total, total_error = exact_sum(k * high, head)
     return exact_sum(total, fma(k, low, total_error + (head_error + fma(s_error, slope, term_error))))
 
@@ -85,19 +85,16 @@ def _log1p_or_log_of_twice(x: Lanes, usual: Lanes) -> Lanes:
     return log1p(where(x > _HUGE, x, usual)) + where(x > _HUGE, x.like(LN2), 0)
 
 
-@outlined
 def arcsinh(x: Lanes) -> Lanes:
     size = abs(x)
     return copysign(_log1p_or_log_of_twice(size, size + x * x / (1 + sqrt(fma(x, x, 1)))), x)
 
 
-@outlined
 def arccosh(x: Lanes) -> Lanes:
     excess = where(x < 1, math.nan, x - 1)
     return _log1p_or_log_of_twice(x, excess + sqrt(fma(excess, excess, excess + excess)))
 
 
-@outlined
 def arctanh(x: Lanes) -> Lanes:
     size = abs(x)
     return copysign(log1p((size + size) / (1 - size)) * 0.5, x)

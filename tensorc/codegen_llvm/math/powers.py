@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from .exponential import exp, exp2, exp_of_sum, exponent_limit
-from .floats import copysign, exact_product, fma, isfinite, isinf, larger, rounded, signbit, split, sqrt, trunc
+from .exponential import bounded_exp2, exp2, exp_of_sum, exponent_limit
+from .floats import copysign, exact_product, fma, isfinite, isinf, isnan, larger, rounded, signbit, split, sqrt, trunc
 from .integers import by_squaring
-from .lanes import Lanes, outlined, where
-from .logarithm import log, precise_log
+from .lanes import Lanes, outlined, rarely, where
+from .logarithm import log2, precise_log
 
 _MOST_ROUNDINGS = 4  # each costs under one unit in the last place
 _LARGEST_WIDENED = 64  # float32 may multiply in float64, whose roundings do not count
@@ -52,30 +52,25 @@ def _by_multiplying(x: Lanes, exponent: float) -> Lanes:
 
 @outlined
 def _power(x: Lanes, y: Lanes) -> Lanes:
-    size = abs(x)
-    result = (_single_power if x.width == 32 else _double_power)(size, y)
-    result = where((size == 1) | (y == 0), 1, result)
+    head, tail = precise_log(abs(x))
+    _, k = split(abs(x))
+    product, error = exact_product(y, where(isfinite(k), head, k))
+    size = exp_of_sum(product, where(abs(product) < exponent_limit(x), fma(y, tail, error), 0))
+    return rarely(signbit(x) | isnan(size), lambda: _special_power(x, y, size), size)
+
+
+def _special_power(x: Lanes, y: Lanes, size: Lanes) -> Lanes:
+    size = where((abs(x) == 1) | (y == 0), 1, size)
     whole = trunc(y) == y
     odd = whole & (trunc(y * 0.5) != y * 0.5)
-    return where((x < 0) & isfinite(x) & ~whole, math.nan, where(signbit(x) & odd, -result, result))
-
-
-def _single_power(x: Lanes, y: Lanes) -> Lanes:
-    return exp(y.to_float(64) * log(x.to_float(64))).to_float(32)
-
-
-def _double_power(x: Lanes, y: Lanes) -> Lanes:
-    head, tail = precise_log(x)
-    _, k = split(x)
-    product, error = exact_product(y, where(isfinite(k), head, k))
-    return exp_of_sum(product, where(abs(product) < exponent_limit(x), fma(y, tail, error), 0))
+    return where((x < 0) & isfinite(x) & ~whole, math.nan, where(signbit(x) & odd, -size, size))
 
 
 @outlined
 def cbrt(x: Lanes) -> Lanes:
     size = abs(x)
     # A short estimate has an exact square, and is the root itself of any perfect cube. Halley's step does the rest.
-    root = rounded(exp(log(size) * (1 / 3)), x.format.mantissa // 3 + 3)
+    root = rounded(bounded_exp2(log2(size) * (1 / 3)), x.format.mantissa // 3 + 3)
     ratio = size / (root * root)
     root = fma(root, (ratio - root) / (root + root + ratio), root)
     return where(isfinite(x) & (x != 0), copysign(root, x), x)

@@ -94,7 +94,6 @@ def _quarters_plus(quarters: Lanes, angle: Lanes) -> Lanes:
     return fma(quarters, high, fma(quarters, low, angle))
 
 
-@outlined
 def arctan2(y: Lanes, x: Lanes) -> Lanes:
     steep = abs(y) > abs(x)
     low, high = where(steep, abs(x), abs(y)), where(steep, abs(y), abs(x))
@@ -123,13 +122,11 @@ def _small_arcsin(x: Lanes) -> tuple[Lanes, Lanes]:
     return steep, fma(s * square, polynomial(square, coefficients.ARCSIN), s)
 
 
-@outlined
 def arcsin(x: Lanes) -> Lanes:
     steep, angle = _small_arcsin(x)
     return copysign(where(steep, _quarters_plus(x.like(2), angle * -2), angle), x)
 
 
-@outlined
 def arccos(x: Lanes) -> Lanes:
     steep, angle = _small_arcsin(x)
     angle = copysign(angle, x)
