@@ -92,7 +92,7 @@ REDUCED = (-0.3467, 0.3467)  # log(2)/2, and a little for rounding
 OCTANT = (0, 0.795**2)  # pi/4 likewise
 POLYNOMIALS: dict[str, tuple[str, dict[int, Fit]]] = {
     "EXP": ("exp(r) = 1 + r*P(r)", both(5, 11, REDUCED, mp.exp, one, same)),
-    "EXP2": ("2**r = 1 + r*P(r)", both(5, 11, (-0.5, 0.5), lambda r: 2**r, one, same)),
+    "EXP2": ("2**r = 1 + r*P(r)", both(6, 11, (-0.5, 0.5), lambda r: 2**r, one, same)),
     "EXPM1": ("expm1(r) = r + r*r*P(r)", both(5, 10, REDUCED, mp.expm1, same, square)),
     "LOG1P": ("log1p(f) = f + f*f*P(f) in float32; 2*atanh(s) = 2*s + s**3*P(s*s) in float64", log1p(8, 7, -0.25, 0.5)),
     "LOG1P_TO_ONE": ("The same, for f in [0, 1]", log1p(8, 10, 0, 1)),

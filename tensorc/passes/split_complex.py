@@ -27,6 +27,7 @@ from ..ir import (
     Elementwise,
     Empty,
     Function,
+    HostCall,
     If,
     Load,
     Loop,
@@ -108,6 +109,9 @@ class _Splitter(Rewriter):
                 return [self.view(x, dtype) if bits else self.cast(x, dtype)]
             case Parallel(combine=combine) if ("multiply", True) in zip(combine, map(_is_pair, op.results)):
                 return self.serial_fold(new)
+            case HostCall():
+                pairs = tuple(k for k, v in enumerate((*op.args, *op.results)) if _is_complex(v) and v.rank)
+                return self.emit(new.replace(pairs=pairs), op)
             case Parallel() | Loop() | If():
                 return self.control(new, op)
         return self.emit(new, op)

@@ -13,11 +13,14 @@ ERFC_LIMIT = {32: 10.25, 64: 27.5}
 ERFC_CENTRE = {32: 2.0, 64: 4.0}
 
 
+def _small_erf(x: Lanes) -> Lanes:
+    return fma(x, polynomial(x * x, coefficients.ERF), x)
+
+
 def erf(x: Lanes) -> Lanes:
     size = at_most(abs(x), ERF_LIMIT[x.width])
-    near = fma(size, polynomial(size * size, coefficients.ERF), size)
     far = 1 - bounded_exp2(polynomial(size - 1, coefficients.LOG2_ERFC))
-    return copysign(where(size < 1, near, far), x)
+    return copysign(where(size < 1, _small_erf(size), far), x)
 
 
 @outlined
@@ -33,4 +36,4 @@ def erfc(x: Lanes) -> Lanes:
     ratio = fma(((rest - product) + excess) + (rest_error - product_error), inverse, ratio)
     square, square_error = exact_product(size, size)
     tail = exp_of_sum(-square, -square_error) * ratio
-    return where(x < 0, 2 - tail, where(x == 0, 1, tail))
+    return where(size < 0.5, 1 - _small_erf(x), where(x < 0, 2 - tail, tail))

@@ -76,7 +76,7 @@ def logaddexp(a: Lanes, b: Lanes) -> Lanes:
 
 def logaddexp2(a: Lanes, b: Lanes) -> Lanes:
     gap = larger(-abs(a - b), -exponent_limit(a))
-    share = _small_log1p(bounded_exp2(gap), coefficients.LOG1P_TO_ONE) * (1 / LN2)
+    share = log1p(bounded_exp2(gap)) * (1 / LN2)  # the quicker polynomial leaves no room for this rounding
     return maximum(a, b) + where(gap == 0, 1, share)
 
 
