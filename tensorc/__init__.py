@@ -1,0 +1,56 @@
+"""An array compiler: unchanged NumPy functions become fused, vectorised, threaded native code.
+
+    @tensorc.compile
+    def softmax(x):
+        e = np.exp(x - x.max(axis=-1, keepdims=True))
+        return e / e.sum(axis=-1, keepdims=True)
+
+Nothing but the decorator is loaded until it is needed.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+from ._function import CompiledFunction, compile
+
+if _typing.TYPE_CHECKING:
+    from ._program import Program
+    from ._saved import load
+    from .frontend import host, inc_subtensor, set_subtensor, spec
+    from .ir.core import UnsupportedError
+
+__version__ = "0.1.0"
+__all__ = [
+    "CompiledFunction",
+    "Program",
+    "UnsupportedError",
+    "compile",
+    "host",
+    "inc_subtensor",
+    "load",
+    "set_subtensor",
+    "spec",
+]
+
+# The module that defines each lazy name. A public submodule, such as `nn`, is its own home.
+_HOMES = {
+    "Program": "_program",
+    "UnsupportedError": "ir.core",
+    "host": "frontend",
+    "inc_subtensor": "frontend",
+    "load": "_saved",
+    "set_subtensor": "frontend",
+    "spec": "frontend",
+}
+
+if not _typing.TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
+        home = _importlib.import_module(f".{_HOMES[name]}", __name__)
+        globals()[name] = home if _HOMES[name] == name else getattr(home, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *_HOMES, "__version__"})

@@ -13,6 +13,7 @@ import os
 import platform
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import llvmlite
@@ -78,6 +79,14 @@ def write(name: str, content: bytes) -> None:
             partial.unlink()
     if int(name, 16) % _CHECK_EVERY < len(content):
         shrink(LIMIT)
+
+
+def fetch(name: str, build: Callable[[], bytes]) -> bytes:
+    content = read(name)
+    if content is None:
+        content = build()
+        write(name, content)
+    return content
 
 
 def entries() -> dict[Path, os.stat_result]:

@@ -17,11 +17,13 @@ from ..ir.core import Location
 from ..ir.errors import Failure
 from . import jit
 from .library import FOR_PROGRAMS, library
+from .locks import COMPILING
 
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
-    machine = jit.machine(target.cpu, target.features)
-    return jit.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
+    with COMPILING:
+        machine = jit.machine(target.cpu, target.features)
+        return jit.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
 
 
 def assembly(compiled: abi.Compiled, target: Target) -> str:

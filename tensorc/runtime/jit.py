@@ -47,9 +47,9 @@ PIPELINES = {"none": lambda module, target: None, "variables": _promote_variable
 
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
-    """Object code, or assembly text, for a module of LLVM IR."""
+    """Object code, or assembly text, for a module of LLVM IR. Only one thread may use `target` at a time."""
     # Types and constants live as long as their context, so each module gets its own.
-    with COMPILING, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         PIPELINES[pipeline](module, target)

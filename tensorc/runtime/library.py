@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ..codegen_llvm.text import Module
@@ -41,11 +42,16 @@ def source() -> Module:
     return module
 
 
-def _build() -> bytes:
+@functools.cache
+def _built(use_cache: bool) -> bytes:
     """A line that names the imports, and then object code for any CPU of this kind."""
-    module = source()
-    imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
-    return " ".join(imports).encode() + b"\n" + jit.translate(str(module), jit.machine(effort=1), "variables")
+
+    def build() -> bytes:
+        module = source()
+        imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
+        return " ".join(imports).encode() + b"\n" + jit.translate(str(module), jit.machine(effort=1), "variables")
+
+    return cache.fetch(cache.key("runtime library"), build) if use_cache else build()
 
 
 def _immortal(item: T) -> T:
@@ -62,13 +68,7 @@ class Library:
     def __init__(self, use_cache: bool) -> None:
         objects.verify_layouts()
         self.threads = thread_count()
-        key = cache.key("runtime library")
-        built = cache.read(key) if use_cache else None
-        if built is None:
-            built = _build()
-            if use_cache:
-                cache.write(key, built)
-        names, _, code = built.partition(b"\n")
+        names, _, code = _built(use_cache).partition(b"\n")
         imports = {name: c_address(name) for name in names.decode().split()}
         self._code = _immortal(jit.link(code, imports, [routine.name for routine in _EXPORTS]))
         _immortal(jit._linker())
@@ -102,3 +102,19 @@ def library(use_cache: bool = True) -> Library:
             if not _loaded:
                 _loaded.append(Library(use_cache))
     return _loaded[0]
+
+
+@contextlib.contextmanager
+def building_meanwhile(use_cache: bool) -> Iterator[None]:
+    """Have the library loaded by the end of the block. LLVM needs no GIL, so the block hides its time."""
+    helper = threading.Thread(target=_built, args=(use_cache,), name="tensorc")
+    with COMPILING:
+        if not _loaded:
+            with contextlib.suppress(RuntimeError):  # no thread to be had
+                helper.start()
+        try:
+            yield
+        finally:
+            if helper.ident:
+                helper.join()
+        library(use_cache)

@@ -1,0 +1,102 @@
+"""Joins the front end, the passes, a back end and the runtime.
+
+    call -> native entry -> a version applies: done
+                         -> none does: trace -> disk cache, or passes and LLVM -> a new version -> call it
+
+The cache is keyed on the traced IR, so it cannot be stale, and a hit does not even import the passes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from . import _targets
+from ._function import CompiledFunction, Options
+from .ir import Function, UnsupportedError
+from .ir.signature import Signature
+from .ir.text import format_function
+from .runtime import cache
+from .runtime.library import building_meanwhile, library
+from .runtime.locks import COMPILING
+from .runtime.versions import Version, version
+
+MAX_VERSIONS = 256  # of one function; then the oldest is dropped
+_ATTEMPTS = 5
+_MISSED = object()
+
+
+def build_version(trace: Callable[[], tuple[Function, Signature]], options: Options) -> Version:
+    backend = _targets.backend(options.target, options.fastmath)
+
+    def build(function: Function) -> bytes:
+        from . import passes
+
+        return backend.build(passes.run(function)["loops"])
+
+    with building_meanwhile(options.cache):
+        function, signature = trace()
+        if options.cache:
+            built = cache.fetch(cache.key(backend.identity, format_function(function)), lambda: build(function))
+        else:
+            built = build(function)
+    return version(signature, backend.load(built))
+
+
+class Versions:
+    """The compiled versions of one function, oldest and so most specialised first."""
+
+    def __init__(self, owner: CompiledFunction) -> None:
+        self.owner = owner
+        self.count = 0
+        self._all: list[Version] = []
+        self._history: Any = None
+
+    def on_miss(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
+        """Called when none of the first `count` versions applies."""
+        if _is_tracing():
+            return self.owner.__wrapped__(*args, **kwargs)
+        for _ in range(_ATTEMPTS):
+            with COMPILING:
+                if count != self.count:
+                    break
+                self._add(args, kwargs)
+                count, newest = self.count, library().entry(lambda *args, **kwargs: _MISSED, self._all[-1])
+            if (result := newest(*args, **kwargs)) is not _MISSED:
+                return result
+        else:
+            raise UnsupportedError(
+                f"{self.owner.__qualname__} reads something that changes each time it is read, so no compiled "
+                "version stays valid; pass that value as an argument"
+            )
+        # Another thread added a version while we waited, and it may be the one we need.
+        return self.owner(*args, **kwargs)
+
+    def _add(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        owner = self.owner
+
+        def trace() -> tuple[Function, Signature]:
+            from . import frontend
+
+            if self._history is None:
+                self._history = frontend.History()
+            traced = frontend.trace(owner.__wrapped__, args, kwargs, owner._options.static, self._history)
+            return traced.function, traced.signature
+
+        self._all = [*self._all[1 - MAX_VERSIONS :], build_version(trace, owner._options)]
+        self.count += 1
+        owner.__call__ = library().entry(functools.partial(self.on_miss, self.count), *self._all)
+
+
+def _is_tracing() -> bool:
+    from .frontend.context import running
+
+    return running() is not None
+
+
+def versions_of(function: CompiledFunction) -> Versions:
+    with COMPILING:
+        if function._versions is None:
+            function._versions = Versions(function)
+        return function._versions

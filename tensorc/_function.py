@@ -1,0 +1,180 @@
+"""The decorator and what it returns. Importing tensorc loads only this; `_driver.py` does the work."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar, overload
+
+if TYPE_CHECKING:
+    from ._driver import Versions
+    from ._program import Program
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+TARGETS = ("cpu", "cuda")
+
+
+class Options(NamedTuple):
+    target: str | None = None
+    static: tuple[str, ...] = ()
+    fastmath: bool = False
+    cache: bool = True
+
+
+def disabled() -> bool:
+    return os.environ.get("TENSORC_DISABLE", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+class CompiledFunction(Generic[P, R]):
+    """A function that is compiled on its first call with each kind of arguments."""
+
+    # With `__call__` as a slot, each instance has its own, and a warm call reaches native code with no Python frame.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_options", "_versions")
+    __call__: Callable[P, R]
+    __wrapped__: Callable[P, R]
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, fn: Callable[P, R], options: Options) -> None:
+        self.__name__ = self.__qualname__ = type(fn).__name__  # for a callable that has no name
+        functools.update_wrapper(self, fn)
+        self._options = options
+        self._versions: Versions | None = None
+        self.__call__ = self._first_call
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> R:
+        if disabled():
+            return self.__wrapped__(*args, **kwargs)
+        from ._driver import versions_of
+
+        return versions_of(self).on_miss(0, *args, **kwargs)
+
+    @property
+    def compilations(self) -> int:
+        """How many versions have been built or loaded so far."""
+        return self._versions.count if self._versions else 0
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The program for these arguments, without running it. An argument may be a `tensorc.spec`."""
+        from ._program import Call, Program
+
+        return Program(Call(self.__wrapped__, args, kwargs, self._options))
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: CompiledFunction[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> CompiledFunction[Q, R]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None or type(self.__wrapped__) is not FunctionType:
+            return self
+        return CompiledMethod(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._pickling import reduce
+
+        return reduce(self)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.__qualname__}>"
+
+
+class CompiledMethod(functools.partial):
+    """A compiled function bound to an object. Unlike Python's own methods, it binds `lower` too."""
+
+    __slots__ = ()
+    func: CompiledFunction
+
+    __func__ = property(lambda self: self.func)
+    __self__ = property(lambda self: self.args[0])
+    __doc__ = property(lambda self: self.func.__doc__)
+    __wrapped__ = property(lambda self: MethodType(self.func.__wrapped__, self.args[0]))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Program:
+        from ._program import Call, Program
+
+        return Program(Call(self.func.__wrapped__, (*self.args, *args), kwargs, self.func._options, bound=1))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CompiledMethod) and self.func is other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledMethod, (self.func, self.__self__)
+
+    def __repr__(self) -> str:
+        return f"<compiled method {self.func.__qualname__} of {self.__self__!r}>"
+
+
+def _check_static(fn: Callable[..., Any], static: tuple[str, ...]) -> None:
+    parameters = inspect.signature(fn).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    for name in static:
+        if not isinstance(name, str):
+            raise TypeError(f"static takes the names of arguments, not {name!r}")
+        if name not in parameters and not takes_any:
+            raise ValueError(f"static names {name!r}, but the function's arguments are: {', '.join(parameters)}")
+
+
+@overload
+def compile(
+    fn: Callable[P, R],
+    /,
+    *,
+    target: Literal["cpu", "cuda"] | None = None,
+    static: Iterable[str] = (),
+    fastmath: bool = False,
+    cache: bool = True,
+) -> CompiledFunction[P, R]: ...
+@overload
+def compile(
+    fn: None = None,
+    /,
+    *,
+    target: Literal["cpu", "cuda"] | None = None,
+    static: Iterable[str] = (),
+    fastmath: bool = False,
+    cache: bool = True,
+) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+def compile(
+    fn: Any = None, /, *, target: Any = None, static: Iterable[str] = (), fastmath: bool = False, cache: bool = True
+) -> Any:
+    """Compile a NumPy function, lambda or method. Use it as a decorator, bare or with options.
+
+    target    "cpu" or "cuda". By default `TENSORC_TARGET`, or else "cpu".
+    static    The names of arguments whose values are compiled in.
+    fastmath  Allow `a * b + c` to round once, and division to become multiplication by a reciprocal.
+    cache     Keep machine code in the disk cache.
+    """
+    if target is not None and target not in TARGETS:
+        raise ValueError(f"target must be 'cpu' or 'cuda', not {target!r}")
+    names = (static,) if isinstance(static, str) or not isinstance(static, Iterable) else tuple(static)
+    options = Options(target, names, bool(fastmath), bool(cache))
+
+    def decorate(fn: Any) -> Any:
+        if isinstance(fn, staticmethod | classmethod):
+            return type(fn)(decorate(fn.__func__))
+        if not callable(fn):
+            raise TypeError(f"tensorc.compile takes a function, not {type(fn).__name__}; options go by keyword")
+        if names:
+            _check_static(fn, names)
+        return CompiledFunction(fn.__wrapped__ if isinstance(fn, CompiledFunction | CompiledMethod) else fn, options)
+
+    return decorate if fn is None else decorate(fn)

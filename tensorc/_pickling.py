@@ -1,0 +1,211 @@
+"""Pickling of compiled functions. No machine code travels, so the copy specialises again wherever it lands.
+
+A function that can be imported goes by name. Any other (from `__main__`, a notebook, a closure or a lambda) carries
+its source and the values it captured, and so do such functions that it calls. Source outlasts Python versions, and
+the tracer needs it; a function that has none carries bytecode. Pickles name the functions here, so keep their names.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import hashlib
+import importlib
+import io
+import linecache
+import marshal
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._function import CompiledFunction, Options
+
+FORMAT_VERSION = 1
+_IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, np.number, np.bool, np.ufunc)
+
+
+def _is_importable(item: Any) -> bool:
+    name = getattr(item, "__module__", None)
+    found = sys.modules.get(name) if name not in (None, "__main__", "__mp_main__") else None
+    for part in getattr(item, "__qualname__", "<unnamed>").split("."):
+        found = getattr(found, part, None)
+    return found is item
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _names(code: CodeType, *opcodes: str) -> dict[str, None]:
+    return {step.argval: None for c in _nested(code) for step in dis.get_instructions(c) if step.opname in opcodes}
+
+
+def _source(fn: FunctionType) -> str | None:
+    """A module that holds just the definition, on its original lines, or as near as they leave room for."""
+    from .frontend.source import definition
+
+    node = definition(fn)
+    if node is None or node.end_lineno is None:
+        return None
+    lines = linecache.getlines(fn.__code__.co_filename)
+    if len(lines) < node.end_lineno:  # `python -c`
+        lines = sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    if isinstance(node, ast.Lambda):
+        return "\n" * (node.lineno - 1) + f"({ast.get_source_segment(''.join(lines), node)})\n"
+    opening = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)
+    return opening + "".join(lines[node.lineno - 1 : node.end_lineno]).removeprefix("\ufeff")
+
+
+def code_from_source(text: str, file: str, qualname: str, free: tuple[str, ...]) -> CodeType:
+    """Compile the definition in a scope like its own: the same free variables, and the same class for `__names`."""
+    file = f"<{os.path.basename(file).strip('<>')} pickled {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    linecache.cache[file] = (len(text), None, io.StringIO(text).readlines(), file)
+    statement: Any = ast.parse(text).body[0]
+    statement = statement.body[0] if isinstance(statement, ast.If) else statement
+    parts = qualname.split(".")
+    owner = next((a for a, b in zip(parts[-2::-1], parts[::-1]) if "<locals>" not in (a, b)), "_")
+    # A recursive function that was global must still find itself among the globals.
+    own = f"global {statement.name}; " if isinstance(statement, ast.FunctionDef) and statement.name not in free else ""
+    scope: Any = ast.parse(f"class {owner}:\n def _():\n  {own}{''.join(f'{name} = ' for name in free)}0")
+    scope.body[0].body[0].body.append(statement)
+    code = compile(scope, file, "exec", annotations.compiler_flag, dont_inherit=True)
+    for _ in ("class", "scope", "definition"):
+        code = [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+    return code.replace(co_qualname=qualname)
+
+
+def code_from_bytes(content: bytes, python: str, qualname: str) -> CodeType:
+    if python != sys.implementation.cache_tag:
+        raise pickle.UnpicklingError(
+            f"{qualname} had no source when it was pickled, so it loads only on the same Python version ({python})"
+        )
+    return marshal.loads(content)
+
+
+def new_function(code: CodeType, namespace: dict[str, Any], cells: dict[str, CellType]) -> FunctionType:
+    return FunctionType(code, namespace, closure=tuple(cells[name] for name in code.co_freevars))
+
+
+def fill_function(fn: FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    used, attributes = state
+    fn.__globals__.update(used)
+    for name, value in attributes.items():
+        setattr(fn, name, value)
+
+
+def new_cell() -> CellType:
+    return CellType()
+
+
+def fill_cell(cell: CellType, state: tuple[Any]) -> None:
+    (cell.cell_contents,) = state
+
+
+def new_compiled(fn: Any, options: dict[str, Any]) -> CompiledFunction:
+    return CompiledFunction(fn, Options(**options))
+
+
+def imported(module: str, qualname: str = "") -> Any:
+    return functools.reduce(getattr, filter(None, qualname.split(".")), importlib.import_module(module))
+
+
+class _Code:
+    """Pickles as the code of `fn`."""
+
+    def __init__(self, fn: FunctionType) -> None:
+        self.fn = fn
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        code, text = self.fn.__code__, _source(self.fn)
+        if text is None:
+            return code_from_bytes, (marshal.dumps(code), sys.implementation.cache_tag, code.co_qualname)
+        return code_from_source, (text, code.co_filename, code.co_qualname, code.co_freevars)
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=5)
+        # Classes that cannot be imported are left to the pickler that called us, which may know how to send them.
+        self.classes: dict[type, int] = {}
+        self.has_state = False
+        self._namespaces: dict[int, dict[str, Any]] = {}
+
+    def persistent_id(self, item: Any) -> int | None:
+        if isinstance(item, type) and item.__module__ != "builtins" and not _is_importable(item):
+            return self.classes.setdefault(item, len(self.classes))
+        return None
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, ModuleType):
+            return imported, (item.__name__,)
+        if isinstance(item, CellType):
+            try:
+                return new_cell, (), self._captured(item.cell_contents), None, None, fill_cell
+            except ValueError:  # not assigned yet
+                return new_cell, ()
+        if isinstance(item, CompiledFunction):
+            if _is_importable(item):
+                return imported, (item.__module__, item.__qualname__)
+            return new_compiled, (*self._captured(item.__wrapped__), item._options._asdict())
+        if isinstance(item, FunctionType) and not _is_importable(item):
+            return self._by_value(item)
+        return NotImplemented
+
+    def _captured(self, *values: Any) -> tuple[Any, ...]:
+        for value in values:
+            if type(value) is tuple:
+                self._captured(*value)
+            elif not isinstance(value, (*_IMMUTABLE, ModuleType, FunctionType, CompiledFunction)):
+                self.has_state |= not _is_importable(value)
+        return values
+
+    def _by_value(self, fn: FunctionType) -> tuple[Any, ...]:
+        code = fn.__code__
+        used = {name: fn.__globals__[name] for name in _names(code, "LOAD_GLOBAL") if name in fn.__globals__}
+        self._captured(*used.values(), fn.__defaults__, *(fn.__kwdefaults__ or {}).values(), *vars(fn).values())
+        self.has_state |= bool(_names(code, "STORE_GLOBAL") or _names(code, "STORE_DEREF").keys() & code.co_freevars)
+        kept = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
+        attributes = {name: getattr(fn, name) for name in kept} | vars(fn)
+        # Functions that shared their globals still do. The values come later, since they may include `fn`.
+        shared = {name: fn.__globals__.get(name) for name in ("__name__", "__package__")}
+        namespace = self._namespaces.setdefault(id(fn.__globals__), shared)
+        cells = dict(zip(code.co_freevars, fn.__closure__ or ()))
+        return new_function, (_Code(fn), namespace, cells), (used, attributes), None, None, fill_function
+
+
+def reduce(function: CompiledFunction) -> tuple[Any, ...]:
+    pickler = _Pickler(file := io.BytesIO())
+    pickler.dump(function)
+    return restore, (FORMAT_VERSION, file.getvalue(), tuple(pickler.classes), pickler.has_state)
+
+
+def _load(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> type:
+            return classes[number]
+
+    return Unpickler(io.BytesIO(content)).load()
+
+
+# A cluster's worker unpickles its function again for each task. Copies that hold no state cannot be told apart, so
+# they are one object, which compiles once.
+_load_shared = functools.lru_cache(maxsize=64)(_load)
+
+
+def restore(version: int, *parts: Any) -> CompiledFunction:
+    if version > FORMAT_VERSION:
+        raise pickle.UnpicklingError(
+            f"this compiled function was pickled in format version {version}, but this tensorc reads only up to "
+            f"version {FORMAT_VERSION}; upgrade tensorc"
+        )
+    content, classes, has_state = parts
+    return (_load if has_state else _load_shared)(content, classes)

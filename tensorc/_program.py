@@ -1,0 +1,115 @@
+"""A traced function, to look at or to save. Each stage is worked out when it is first asked for."""
+
+from __future__ import annotations
+
+import functools
+import html
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _targets, frontend, passes
+from ._function import Options
+from .ir import Function
+from .ir.text import format_function
+from .runtime.locks import COMPILING
+
+if TYPE_CHECKING:
+    from .passes.report import Report
+
+
+class Call(NamedTuple):
+    """What was lowered. The first `bound` arguments belong to the function: a method's object."""
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    options: Options
+    bound: int = 0
+
+    def trace(self) -> frontend.Traced:
+        # A history of its own, so that the answer does not depend on earlier calls, nor later calls on this.
+        with COMPILING:
+            return frontend.trace(self.fn, self.args, self.kwargs, self.options.static, frontend.History())
+
+
+def render(dot: str, format: str) -> bytes | None:
+    """A picture of a graph, or None if Graphviz is not installed."""
+    program = shutil.which("dot")
+    if program is None:
+        return None
+    return subprocess.run([program, f"-T{format}"], input=dot.encode(), capture_output=True, check=True).stdout
+
+
+class Program:
+    """What `f.lower(...)` gives: one version of a compiled function, at every stage from IR to machine code."""
+
+    __module__ = "tensorc"
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._options, self._traced = call, call.options, call.trace()
+
+    @functools.cached_property
+    def _stages(self) -> dict[str, Function]:
+        with COMPILING:
+            return passes.run(self._traced.function)
+
+    def _stage(self, name: str) -> Function:
+        if name not in self.stages:
+            raise ValueError(f"no stage is named {name!r}; the stages are: {', '.join(self.stages)}")
+        return self._traced.function if name == "traced" else self._stages[name]
+
+    @property
+    def stages(self) -> list[str]:
+        """The names of the stages, in order."""
+        return ["traced", *passes.PIPELINE]
+
+    def ir(self, stage: str = "fuse") -> str:
+        """The IR after `stage`, as text that `tensorc opt` reads."""
+        return format_function(self._stage(stage))
+
+    def llvm(self) -> str:
+        """The generated LLVM IR."""
+        return _targets.backend(self._options.target, self._options.fastmath).llvm(self._stage("loops"))
+
+    def asm(self) -> str:
+        """The generated assembly."""
+        return _targets.backend(self._options.target, self._options.fastmath).assembly(self._stage("loops"))
+
+    def ptx(self, arch: str = "sm_80") -> str:
+        """The generated PTX. It needs no GPU."""
+        return _targets.ptx(self._stage("loops"), arch, self._options.fastmath)
+
+    def dot(self, stage: str = "fuse") -> str:
+        """The dependence graph after `stage`, in Graphviz's language."""
+        from .passes.drawing import dot
+
+        return dot(self._stage(stage))
+
+    def explain(self) -> Report:
+        """What fused, what was copied and why, and what this version is specialised on."""
+        from .passes.report import explain
+
+        return explain(self._stages, self._traced.specialised_on, self._traced.promotions)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the traced IR and the present values of what it captured, for `tensorc.load`."""
+        from ._saved import save
+
+        save(path, self._call)
+
+    def __repr__(self) -> str:
+        return f"<tensorc.Program {self._traced.function.name}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(f"{self!r}\n{self.explain()}")
+
+    def _repr_html_(self) -> str:
+        picture = render(self.dot(), "svg")
+        if picture is None:
+            graph = f"<p>Install Graphviz to see this as a graph.</p><pre>{html.escape(self.ir())}</pre>"
+        else:
+            graph = picture[picture.index(b"<svg") :].decode()
+        return f"<div><pre>{html.escape(str(self.explain()))}</pre>{graph}</div>"

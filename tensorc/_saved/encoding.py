@@ -1,0 +1,156 @@
+"""A signature as JSON. Strings, ints, bools and None stand for themselves; anything else is an index into a list of
+objects, so that what was one object is still one.
+
+    (2.5, "a")   ->   [1]   with the objects   [["scalar", "float", "0000000000000440"], ["tuple", [0], "a"]]
+
+Functions and classes go by name, and only those of tensorc, NumPy and Python's own that a signature can need.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ir import UnsupportedError
+from ..ir import signature as sig
+
+_PYTHON_SCALARS: dict[str, type] = {"float": float, "complex": complex}
+_CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list}
+_NODES = {name: cls for name, cls in vars(sig).items() if isinstance(cls, type) and dataclasses.is_dataclass(cls)}
+_PACKAGES = ("tensorc.frontend", "numpy.linalg", "numpy.fft", "numpy.random")
+_NAMES = {
+    "builtins": "bool int float complex str tuple list dict set slice range type zip len print",
+    "_operator": "getitem setitem delitem",
+    "collections": "OrderedDict",
+    "numpy": "ndarray copyto asarray array",
+}
+
+
+def cannot_save(what: str, way_out: str) -> UnsupportedError:
+    return UnsupportedError(f"cannot save a program that {what}; {way_out}, or pickle the compiled function")
+
+
+def _named(module: str, name: str) -> Any:
+    """The function or class, or None if a saved program may not mention it."""
+    if (module, name) == ("builtins", "NoneType"):
+        return type(None)
+    if module == "numpy" and name in np.sctypeDict:
+        return np.sctypeDict[name]
+    in_package = any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES)
+    if not in_package and name not in _NAMES.get(module, "").split():
+        return None
+    found: Any = importlib.import_module(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found if _name_of(found) == (module, name) else None
+
+
+def _name_of(item: Any) -> tuple[str, str]:
+    owner = getattr(item, "__objclass__", item)
+    if getattr(item, "__self__", None) is np.random.mtrand._rand:
+        return "numpy.random", item.__name__
+    return getattr(owner, "__module__", None) or "", getattr(item, "__qualname__", "")
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.objects: list[list[Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self._seen: dict[int, tuple[int, Any]] = {}  # it keeps each object alive, so that no id is used again
+
+    def encode(self, item: Any) -> Any:
+        if item is None or type(item) in (bool, int, str):
+            return item
+        if id(item) not in self._seen:
+            self.objects.append(self._describe(item))
+            self._seen[id(item)] = len(self.objects) - 1, item
+        return [self._seen[id(item)][0]]
+
+    def _describe(self, item: Any) -> list[Any]:
+        kind = type(item)
+        if kind in _CONTAINERS.values():
+            return [kind.__name__, *map(self.encode, item)]
+        if kind is dict:
+            return ["dict", *map(self.encode, item.items())]
+        if kind in _NODES.values():
+            return [kind.__name__, *(self.encode(getattr(item, field.name)) for field in dataclasses.fields(item))]
+        if kind in _PYTHON_SCALARS.values() or isinstance(item, np.number | np.bool):
+            return ["scalar", kind.__name__, np.array(item).tobytes().hex()]
+        if isinstance(item, np.dtype) and item.kind in "biufc":
+            return ["dtype", item.str]
+        if kind is np.ndarray and item.dtype.kind in "biufc":
+            self.arrays.append(item)
+            return ["array", len(self.arrays) - 1, self.encode(item.strides), item.flags.writeable]
+        if kind in (slice, range):
+            return [kind.__name__, *map(self.encode, (item.start, item.stop, item.step))]
+        if item is ...:
+            return ["ellipsis"]
+        if kind is functools.partial:
+            return ["partial", *map(self.encode, (item.func, item.args, item.keywords))]
+        if kind is np.random.Generator:
+            return ["generator", self.encode(item.bit_generator.state)]
+        if _named(*_name_of(item)) is item:
+            return ["name", *_name_of(item)]
+        if _named(*_name_of(kind)) is kind and dataclasses.is_dataclass(item):
+            return ["record", *map(self.encode, (kind, *(getattr(item, f.name) for f in dataclasses.fields(item))))]
+        what = getattr(item, "__qualname__", None) or f"a {kind.__name__} object"
+        raise cannot_save(f"needs {what} when it runs", "use arrays, scalars, and tuples, lists and dicts of them")
+
+
+def _with_strides(array: np.ndarray, strides: tuple[int, ...], writeable: bool) -> np.ndarray:
+    """The program was traced for the layout that the array had."""
+    if array.size and array.strides != strides:
+        reaches = [stride * (length - 1) for stride, length in zip(strides, array.shape, strict=True)]
+        memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
+        values, array = array, np.ndarray(array.shape, array.dtype, memory, -sum(min(r, 0) for r in reaches), strides)
+        array[...] = values
+    array.flags.writeable = writeable
+    return array
+
+
+def _scalar(name: str, content: str) -> Any:
+    kind = _PYTHON_SCALARS.get(name) or np.sctypeDict[name]
+    return kind(np.frombuffer(bytes.fromhex(content), kind)[0])
+
+
+def _generator(state: dict[str, Any]) -> np.random.Generator:
+    known = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
+    bits: Any = {kind.__name__: kind for kind in known}[state["bit_generator"]]()
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def _known_name(module: str, name: str) -> Any:
+    if (found := _named(module, name)) is None:
+        raise ValueError(f"it mentions {module}.{name}, which a saved program cannot use")
+    return found
+
+
+class Decoder:
+    def __init__(self, objects: list[list[Any]], read_array: Callable[[int], np.ndarray]) -> None:
+        makers: dict[str, Callable[..., Any]] = _NODES | {
+            "tuple": lambda *items: items,
+            "list": lambda *items: list(items),
+            "dict": lambda *items: dict(items),
+            "scalar": _scalar,
+            "dtype": np.dtype,
+            "array": lambda number, strides, writeable: _with_strides(read_array(number), strides, writeable),
+            "slice": slice,
+            "range": range,
+            "ellipsis": lambda: ...,
+            "partial": lambda fn, args, keywords: functools.partial(fn, *args, **keywords),
+            "generator": _generator,
+            "name": _known_name,
+            "record": lambda kind, *fields: kind(*fields),
+        }
+        self._objects: list[Any] = []
+        for kind, *parts in objects:
+            self._objects.append(makers[kind](*map(self.decode, parts)))
+
+    def decode(self, item: Any) -> Any:
+        return self._objects[item[0]] if isinstance(item, list) else item

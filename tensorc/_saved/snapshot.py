@@ -1,0 +1,81 @@
+"""Cuts a signature loose from this process: what it reads from outside the arguments is replaced by its value now.
+
+Item(Fixed(globals), "weights")   ->   Fixed(weights)
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from ..ir import signature as sig
+from .encoding import cannot_save
+
+
+class _Snapshot:
+    def __init__(self, bound: tuple[Any, ...]) -> None:
+        self.bound = bound
+        self.nodes: dict[Any, Any] = {}
+
+    def of(self, node: Any, reading: bool = False) -> Any:
+        """`reading` is for guards and inputs. Elsewhere a `Computed` has an effect, or makes a new object."""
+        if not isinstance(node, sig.Result):
+            return node
+        if node not in self.nodes:
+            self.nodes[node] = self._rewrite(node, reading)
+        return self.nodes[node]
+
+    def _rewrite(self, node: sig.Result, reading: bool) -> sig.Result:
+        match node:
+            case sig.Argument(position) if position < len(self.bound):
+                return sig.Fixed(self.bound[position])
+            case sig.Argument(position):
+                return sig.Argument(position - len(self.bound))
+            case sig.Item(owner, key):
+                owner = self.of(owner, reading)
+                return sig.Fixed(owner.value[key]) if isinstance(owner, sig.Fixed) else sig.Item(owner, key)
+            case sig.Attribute(owner, name):
+                owner = self.of(owner, reading)
+                return (
+                    sig.Fixed(getattr(owner.value, name))
+                    if isinstance(owner, sig.Fixed)
+                    else sig.Attribute(owner, name)
+                )
+            case sig.Computed(fn, args):
+                args = tuple(self.of(arg, reading) for arg in args)
+                values = [arg.value if isinstance(arg, sig.Fixed) else arg for arg in args]
+                # A captured array may be written by the program, so what is made from one is made on every call.
+                if reading and not any(isinstance(value, sig.Result | np.ndarray) for value in values):
+                    return sig.Fixed(fn(*values))
+                return sig.Computed(fn, args)
+            case sig.Container(kind, items):
+                return sig.Container(kind, tuple(self.of(item, reading) for item in items))
+        return node
+
+
+def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
+    """`bound` holds the leading arguments that become part of the program."""
+    taken = _Snapshot(bound)
+    steps = []
+    for step in signature.steps:
+        step = dataclasses.replace(step, source=taken.of(step.source, reading=True))
+        if isinstance(step, sig.Guard) and step.test == "same":
+            step = dataclasses.replace(step, expected=taken.of(step.expected, reading=True))
+        is_captured = isinstance(step.source, sig.Fixed)
+        if not is_captured or not isinstance(step, sig.Guard):
+            steps.append(step)
+        if is_captured and isinstance(step, sig.ArrayInput) and step.group is not None:
+            raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
+
+    effects = [taken.of(effect) for effect in signature.effects]
+    for effect in effects:
+        target = effect.args[0] if effect.args else None
+        if not isinstance(target, sig.Argument | sig.Item | sig.Attribute | sig.Computed) and not isinstance(
+            getattr(target, "value", target), np.ndarray
+        ):
+            raise cannot_save("changes a Python object outside its arguments", "keep that state in an array")
+    hosts = [(fn, tuple(taken.of(source, reading=True) for source in sources)) for fn, sources in signature.hosts]
+    positional = signature.positional - len(bound)
+    return sig.Signature(positional, signature.keywords, steps, effects, taken.of(signature.result), hosts)
