@@ -7,8 +7,7 @@ An array gains a last axis of length 2, which leaves its memory as it is. A scal
                                           %r: f32 = hypot %x, %y
 
 Scalars that cross the boundary (parameters, returned values, and a host call's operands and results) stay complex.
-Only `real`, `imag` and `complex` touch them. Host calls keep their order, so the function before this pass says
-which of their arrays are complex.
+Only `real`, `imag` and `complex` touch them. A host call's `pairs` say which of its arrays were complex.
 """
 
 from __future__ import annotations
@@ -109,7 +108,7 @@ class _Splitter(Rewriter):
                 return [self.view(x, dtype) if bits else self.cast(x, dtype)]
             case Parallel(combine=combine) if ("multiply", True) in zip(combine, map(_is_pair, op.results)):
                 return self.serial_fold(new)
-            case HostCall():
+            case HostCall() if isinstance(op, HostCall):
                 pairs = tuple(k for k, v in enumerate((*op.args, *op.results)) if _is_complex(v) and v.rank)
                 return self.emit(new.replace(pairs=pairs), op)
             case Parallel() | Loop() | If():

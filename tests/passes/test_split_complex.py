@@ -142,4 +142,5 @@ def test_a_host_call_takes_arrays_of_parts_and_whole_scalars():
     def split_host(parts, scalar):
         return map(as_parts, host(parts.view(C128)[:, 0], scalar))
 
-    check(lowered(b, returned), 5, Z, hosts=[host], split_hosts=[split_host])
+    split = check(lowered(b, returned), 5, Z, hosts=[host], split_hosts=[split_host])
+    assert [op.pairs for op in split.body.ops if isinstance(op, HostCall)] == [(0, 3)]

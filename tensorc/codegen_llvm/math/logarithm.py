@@ -76,7 +76,10 @@ def logaddexp(a: Lanes, b: Lanes) -> Lanes:
 
 def logaddexp2(a: Lanes, b: Lanes) -> Lanes:
     gap = larger(-abs(a - b), -exponent_limit(a))
-    share = log1p(bounded_exp2(gap)) * (1 / LN2)  # the quicker polynomial leaves no room for this rounding
+    # The quick polynomial of `logaddexp` leaves no room for the roundings of a change of base.
+    total, lost = exact_sum(a.like(1), bounded_exp2(gap))
+    head, tail = precise_log(total)
+    share = fma(head, 1 / LN2, (tail + lost / total) * (1 / LN2))
     return maximum(a, b) + where(gap == 0, 1, share)
 
 
