@@ -12,6 +12,7 @@ Where two operands must have one type, one of them may be a Python number.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -101,6 +102,10 @@ class Module:
             kind = "constant" if constant else "global"
             self.definitions[name] = f"@{name} = {linkage} {kind} [{len(content)} x i8] {text}, align 64"
         return Val("ptr", f"@{name}")
+
+    def shared_data(self, content: bytes) -> Val:
+        """A constant that is named by its bytes, so that equal ones are stored once."""
+        return self.data(f"data_{hashlib.sha256(content).hexdigest()[:24]}", content)
 
     @contextlib.contextmanager
     def function(
@@ -320,7 +325,9 @@ class Writer:
         with self.scope():
             yield loop
             if self.open:
-                for edges, value in zip(incoming, [self.binary("add nsw", loop.index, step), *loop.updated], strict=True):
+                for edges, value in zip(
+                    incoming, [self.binary("add nsw", loop.index, step), *loop.updated], strict=True
+                ):
                     edges.append((value, self.block))
         self.terminate(f"br label %{head}")
         self._lines[slot] = "\n".join(f"  {phi.name} = {_phi(edges)}" for phi, edges in zip(phis, incoming))

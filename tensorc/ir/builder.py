@@ -20,9 +20,10 @@ import numpy as np
 from . import sizes
 from .control import Check, If, Loop
 from .core import BOOL, I64, Block, Function, Index, Location, Op, Type, Value
+from .elementwise import identity
 from .facts import Facts
 from .interpreter import Frame
-from .memory import Load, Parallel, Store
+from .memory import Free, Load, Parallel, Store
 from .ops import Cast, Constant, Elementwise, Empty, Iota, Reduce, SetSubtensor, Subtensor
 from .sizes import Shape, Size
 
@@ -260,6 +261,9 @@ class Builder:
     def constant(self, data: Any, dtype: Any = I64) -> Value:
         return self.emit(Constant(np.array(data, dtype, order="C")))
 
+    def identity(self, fn: str, dtype: np.dtype) -> Value:
+        return self.constant(identity(fn, dtype), dtype)
+
     def scalar(self, size: Size) -> Value:
         """A size as an i64 scalar."""
         return self.emit(Iota(size))
@@ -296,6 +300,9 @@ class Builder:
 
     def store(self, array: Value, position: Sequence[Size], value: Value) -> None:
         self.add(Store(array, tuple(position), value))
+
+    def free(self, array: Value) -> None:
+        self.add(Free(array))
 
     def check(self, holds: Sequence[Size], error: str, message: str = "", details: Sequence[Size] = ()) -> None:
         """Raise at run time unless every size in `holds` is at least 0. From here on, that is a fact."""

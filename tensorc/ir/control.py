@@ -101,12 +101,14 @@ class HostCall(Op):
     """Call the program's `callee`-th Python function, in order with checks and other host calls.
 
     It gets NumPy scalars and read-only arrays, and returns a sequence with one item for each result. A result's
-    size may be an earlier result.
+    size may be an earlier result. `pairs` numbers the operands and results that are complex arrays to the callee,
+    but here have a last axis of two reals.
     """
 
     callee: int
     label: str
     args: tuple[Value, ...]
+    pairs: tuple[int, ...] = ()
 
     has_effect = True
 

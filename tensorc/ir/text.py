@@ -1,12 +1,12 @@
 """The IR as text. An operation prints as its results, its name and its fields; `parser.py` reads it back.
 
-    tensorc-ir 1
-    func @shift(%n: i64, %x: f32[%n]) writes (%x) {
-      at 2 in "shift" of "model.py"
-      %0: f32[%n - 1] = subtensor %x, [i0] over (%n - 1)
-      %1: f32[%n] = set_subtensor %x, [i0 + 1] over (%n - 1), %0, unique=true
-      yield %1
-    }
+tensorc-ir 1
+func @shift(%n: i64, %x: f32[%n]) writes (%x) {
+  at 2 in "shift" of "model.py"
+  %0: f32[%n - 1] = subtensor %x, [i0] over (%n - 1)
+  %1: f32[%n] = set_subtensor %x, [i0 + 1] over (%n - 1), %0, unique=true
+  yield %1
+}
 """
 
 from __future__ import annotations

@@ -1,0 +1,41 @@
+"""The passes, each a function from IR to IR, and their order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..ir import Function
+from .buffers import plan_buffers
+from .fuse import fuse
+from .infer_shapes import infer_shapes
+from .inplace import make_inplace
+from .lower import lower
+from .parallelise import parallelise
+from .simplify import simplify
+from .split_complex import split_complex
+
+
+def finish_loops(function: Function) -> Function:
+    return plan_buffers(parallelise(split_complex(function)))
+
+
+PIPELINE: dict[str, Callable[[Function], Function]] = {
+    # Sizes first: equal sizes make equal operations, and a loop without checks can run in parallel.
+    "infer-shapes": infer_shapes,
+    # Before `inplace`, since a dead read would force a copy.
+    "simplify": simplify,
+    "inplace": make_inplace,
+    # From here on arrays are memory and arithmetic is on scalars.
+    "lower": lower,
+    "fuse": fuse,
+    # What both back ends compile: real numbers only, every independent loop parallel, every array freed.
+    "loops": finish_loops,
+}
+
+
+def run(traced: Function) -> dict[str, Function]:
+    """The function after each stage."""
+    stages = {"traced": (function := traced)}
+    for name, step in PIPELINE.items():
+        stages[name] = function = step(function)
+    return stages

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..ir import Block, Function, If, Loop, Op, Parallel, Store, Value, sizes
+from ..ir import Block, Free, Function, If, Loop, Op, Parallel, Store, Value, sizes
 
 
 def remove_dead_code(function: Function) -> Function:
@@ -46,7 +46,7 @@ def _collect(block: Block, parent: Op | None, needs: dict[Value | Op | None, lis
                     needs[result] += yields
             case _:
                 needs[op] += [*op.operands, *op.results, *(r for inner in op.blocks for r in inner.results)]
-                if isinstance(op, Store):
+                if isinstance(op, Store | Free):
                     needs[op.array].append(op)
                 elif op.has_effect:
                     needs[None].append(op)

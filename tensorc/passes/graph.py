@@ -87,7 +87,7 @@ class Reachability:
         edges = [(a, kept, data) for a, data in graph.pred[absorbed].items() if a != kept]
         edges += [(kept, b, data) for b, data in graph.succ[absorbed].items() if b != kept]
         graph.remove_node(absorbed)
-        graph.add_edges_from((a, b, data) for a, b, data in edges if data["kind"] == "value" or not graph.has_edge(a, b))
+        graph.add_edges_from(edges)
         self.ancestors[kept] |= self.ancestors.pop(absorbed) & ~(1 << kept)
         for after in list(graph.succ[kept]):
             self._spread(after, self.ancestors[kept] | 1 << kept)

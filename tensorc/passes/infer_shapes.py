@@ -64,7 +64,9 @@ class _Shapes(Rewriter):
         movable = {
             op: moved
             for op in loop.body.ops
-            if isinstance(op, Check) and local.isdisjoint(op.operands) and (moved := _for_all(op, loop.index, loop.count))
+            if isinstance(op, Check)
+            and local.isdisjoint(op.operands)
+            and (moved := _for_all(op, loop.index, loop.count))
         }
         effects = [op for op in loop.body.walk() if isinstance(op, Check | HostCall)]
         kinds = {op.error if isinstance(op, Check) else op.name for op in effects} - {"OverflowError"}

@@ -44,7 +44,9 @@ def _with_write_backs(function: Function) -> Function:
     ops, finals = list(body.ops), []
     for param, final in zip(function.writes, body.results[len(function.returned) :]):
         if origins(final) is not param:
-            ops.append(SetSubtensor(param, Index.identity(param.shape), final, unique=True).defining([Value(param.type)]))
+            ops.append(
+                SetSubtensor(param, Index.identity(param.shape), final, unique=True).defining([Value(param.type)])
+            )
             final = ops[-1].result
         finals.append(final)
     return function.with_body(Block(body.params, ops, (*function.returned, *finals)))
@@ -96,7 +98,7 @@ class _InPlace(Rewriter):
         params = self.function.writes if block is self.function.body else block.params
         self.owned = {*self.granted, *params, *(r for op in ops if not isinstance(op, Constant) for r in op.results)}
         self.last_use = {v: k for k, op in enumerate(ops) for v in op.uses} | dict.fromkeys(block.results, len(ops))
-        for self.position, op in enumerate(ops):  # noqa: B020
+        for self.position, op in enumerate(ops):
             self.ops([op])
         self.position = len(ops)
         results = self.consume(block.results, block, ())

@@ -14,27 +14,25 @@ from ..ir.core import map_field
 
 
 class Rewriter:
-    def __init__(self) -> None:
-        self.b = Builder()
+    def __init__(self, builder: Builder | None = None) -> None:
+        self.b = builder or Builder()
         self.values: dict[Value, Value] = {}  # old to new
         self.sizes: dict[Value, Size] = {}  # the same for i64 values, as they appear in sizes
 
     def run(self, function: Function) -> Function:
         self.b.block.params = self.define(function.params)
+        writes = tuple(map(self.value, function.writes))
+        strides = {self.value(p): self.shape(s) for p, s in function.strides.items()}
         self.b.block.results = self.body(function.body)
-        return dataclasses.replace(
-            function,
-            body=self.b.block,
-            writes=tuple(map(self.value, function.writes)),
-            strides={self.value(p): self.shape(s) for p, s in function.strides.items()},
-        )
+        return dataclasses.replace(function, body=self.b.block, writes=writes, strides=strides)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         """Emit what replaces `op`, and give the values that replace its results."""
         return self.copy(op)
 
     def value(self, old: Value) -> Value:
-        return self.values[old]
+        """Values from outside the rewritten code stand for themselves."""
+        return self.values.get(old, old)
 
     def size(self, old: Size) -> Size:
         return sizes.substitute(old, self.sizes)

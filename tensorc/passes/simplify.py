@@ -161,7 +161,11 @@ class _Simplifier(Rewriter):
         shareable = Constant | Iota | Elementwise | Cast | Subtensor | Reduce | Scan | Nonzero | Sort | SetSubtensor
         if not old.result.rank or old.result in self.overwritten or not isinstance(new, shareable):
             return self.emit(new, old)[0]
-        key = (new.data.dtype, new.data.shape, new.data.tobytes()) if isinstance(new, Constant) else (new.name, new.fields)
+        key = (
+            (new.data.dtype, new.data.shape, new.data.tobytes())
+            if isinstance(new, Constant)
+            else (new.name, new.fields)
+        )
         value = self.arrays.get(key)
         if value is None or (value in self.taken and old.result in self.returned):
             value = self.arrays[key] = self.emit(new, old)[0]
@@ -192,7 +196,9 @@ class _Simplifier(Rewriter):
         moving = [k for k in range(len(init)) if k not in fixed]
         for values in (op.carried, op.results):
             self.bind([values[k] for k in fixed], [init[k] for k in fixed])
-        body = Block((op.index, *(op.carried[k] for k in moving)), op.body.ops, tuple(op.body.results[k] for k in moving))
+        body = Block(
+            (op.index, *(op.carried[k] for k in moving)), op.body.ops, tuple(op.body.results[k] for k in moving)
+        )
         smaller = op.replace(init=tuple(op.init[k] for k in moving), body=body)
         smaller.results = tuple(op.results[k] for k in moving)
         self.copy(smaller)

@@ -1,0 +1,207 @@
+"""Writes lowered IR as scalar LLVM IR. Both targets build on this, and add threads, errors and memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from ..ir import (
+    I64,
+    Block,
+    Cast,
+    Check,
+    Constant,
+    Elementwise,
+    If,
+    Iota,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Size,
+    Store,
+    Value,
+    sizes,
+)
+from ..ir.elementwise import identity
+from .arithmetic import Arithmetic, memory_type, register_type
+from .layout import Layout
+from .target import Target
+from .text import Val, Writer, const
+
+_SIZE_CALLS = {"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum"}
+
+Step = Callable[[Val, Sequence[Val]], Sequence[Val]]
+
+
+def llvm_type(value: Value) -> str:
+    return "ptr" if value.rank else register_type(value.dtype)
+
+
+class Emitter:
+    """Writes one LLVM function. `values` must hold its inputs, and the sizes of the arrays among them."""
+
+    def __init__(self, f: Writer, target: Target, layout: Layout, fastmath: bool) -> None:
+        self.f, self.target, self.layout = f, target, layout
+        self.arithmetic = Arithmetic(f, target, fastmath)
+        self.values: dict[Value, Val] = {}
+
+    # Values
+
+    def value(self, value: Value) -> Val:
+        if value not in self.values and isinstance(value.op, Constant):
+            return self.constant(value.op.data)
+        return self.values[value]
+
+    def bind(self, values: Iterable[Value], registers: Iterable[Val]) -> None:
+        self.values.update(zip(values, registers, strict=True))
+
+    def constant(self, data: np.ndarray) -> Val:
+        if not data.ndim:
+            return self.arithmetic.constant(data[()], 1)
+        return self.f.module.shared_data(data.tobytes())
+
+    def apply(self, fn: str, dtype: np.dtype, *args: Val) -> Val:
+        return self.arithmetic.apply(fn, dtype, self.align(args))
+
+    def align(self, args: Sequence[Val]) -> list[Val]:
+        lanes = max(a.lanes for a in args)
+        return [self.f.splat(a, lanes) for a in args]
+
+    def size(self, size: Size) -> Val:
+        """Outer terms are added first and the constant last, so that neighbouring addresses share their sums."""
+        if isinstance(size, int):
+            return const("i64", size)
+        total = None
+        for monomial, coefficient in sorted(size.terms.items(), key=lambda t: t[0][-1].order if t[0] else (1 << 63,)):
+            factors = [const("i64", coefficient)] * (coefficient != 1 or not monomial) + list(map(self.atom, monomial))
+            term = functools.reduce(lambda a, b: self.f.binary("mul", *self.align([b, a])), factors)
+            total = self.f.binary("add", *self.align([total, term])) if total else term
+        assert total
+        return total
+
+    def atom(self, atom: sizes.Atom) -> Val:
+        if isinstance(atom, Value):
+            return self.value(atom)
+        assert isinstance(atom, sizes.Call)
+        args = [self.size(arg) for arg in atom.args]
+        return (
+            self.f.binary("lshr", args[0], 63)
+            if atom.fn == "negative"
+            else self.apply(_SIZE_CALLS[atom.fn], I64, *args)
+        )
+
+    # Operations
+
+    def block(self, block: Block, *params: Val) -> list[Val]:
+        self.bind(block.params, params)
+        for op in block.ops:
+            self.bind(op.results, self.op(op))
+        return [self.value(result) for result in block.results]
+
+    def op(self, op: Op) -> Sequence[Val]:
+        match op:
+            case Constant(data):
+                return [self.constant(data)]
+            case Iota(element):
+                return [self.size(element)]
+            case Elementwise(fn, args):
+                return [self.apply(fn, args[-1].dtype, *map(self.value, args))]
+            case Cast(x, dtype, bits):
+                return [self.arithmetic.cast(self.value(x), x.dtype, dtype, bits)]
+            case Load():
+                return [self.from_memory(self.load(op), op.array.dtype)]
+            case Store():
+                self.store(op, self.to_memory(self.value(op.value)))
+                return []
+            case Check():
+                self.check(op)
+                return []
+            case If():
+                return self.branch(op)
+            case Loop():
+                return self.loop(op)
+            case Parallel():
+                return self.parallel(op)
+        raise NotImplementedError(f"this target has no code for {op.name}")
+
+    def from_memory(self, x: Val, dtype: np.dtype) -> Val:
+        return self.f.compare("ne", x, 0) if dtype.kind == "b" else x
+
+    def to_memory(self, x: Val) -> Val:
+        return self.f.convert("zext", x, "i8") if x.element == "i1" else x
+
+    def address(self, array: Value, offset: Size) -> Val:
+        constant = sizes.terms(offset).get((), 0)
+        element = memory_type(array.dtype)
+        return self.f.offset(self.f.offset(self.value(array), self.size(offset - constant), element), constant, element)
+
+    def load(self, op: Load) -> Val:
+        return self.f.load(memory_type(op.array.dtype), self.address(op.array, self.layout.offset(op)))
+
+    def store(self, op: Store, x: Val) -> None:
+        self.f.store(x, self.address(op.array, self.layout.offset(op)))
+
+    def failing(self, op: Check) -> Val:
+        failures = [self.f.compare("slt", self.size(size), 0) for size in op.holds]
+        return functools.reduce(lambda a, b: self.f.binary("or", *self.align([a, b])), failures, const("i1", 0))
+
+    def check(self, op: Check) -> None:
+        with self.f.when(self.failing(op), unlikely=True):
+            self.fail(op, [self.size(detail) for detail in op.details])
+
+    def fail(self, op: Check, details: Sequence[Val]) -> None:
+        """Report a failed check and leave the function."""
+        raise NotImplementedError
+
+    # Regions
+
+    def branch(self, op: If) -> Sequence[Val]:
+        return self.f.choose(self.value(op.condition), lambda: self.block(op.then), lambda: self.block(op.otherwise))
+
+    def loop(self, op: Loop) -> Sequence[Val]:
+        count = None if op.count is None else self.size(op.count)
+        init = [self.value(v) for v in op.init]
+        return self.iterate(
+            const("i64", 0), count, init, lambda i, carried: self.iteration(op, i, carried), op.conditional
+        )
+
+    def iteration(self, op: Loop, index: Val, carried: Sequence[Val]) -> Sequence[Val]:
+        return self.block(op.body, index, *carried)
+
+    def iterate(
+        self, start: Val, stop: Val | None, init: Sequence[Val], step: Step, conditional: bool = False
+    ) -> list[Val]:
+        with self.f.loop(start, stop, init, proceed=(lambda loop: loop.carried[0]) if conditional else None) as loop:
+            loop.next(*(self.f.splat(new, old.lanes) for new, old in zip(step(loop.index, loop.carried), init)))
+        return loop.results
+
+    def parallel(self, op: Parallel) -> Sequence[Val]:
+        """One order is as good as any."""
+        step: Step = lambda i, totals: self.accumulate(op, op.body.ops, i, totals)  # noqa: E731
+        return self.iterate(const("i64", 0), self.size(op.count), self.identities(op, 1), step)
+
+    def identities(self, op: Parallel, lanes: int) -> list[Val]:
+        return [self.arithmetic.constant(identity(fn, r.dtype), lanes) for fn, r in zip(op.combine, op.results)]
+
+    def accumulate(self, op: Parallel, ops: Sequence[Op], index: Val, totals: Sequence[Val]) -> list[Val]:
+        """Run `ops` of the body once. Each yield joins its total as soon as it exists, which spares registers."""
+        self.values[op.index] = index
+        totals, waiting = list(totals), dict(enumerate(op.body.results))
+        for inner in ops:
+            self.bind(inner.results, self.op(inner))
+            for k in [k for k, part in waiting.items() if part.op is inner]:
+                totals[k] = self.combine(op.combine[k], totals[k], waiting.pop(k))
+        for k, part in waiting.items():
+            totals[k] = self.combine(op.combine[k], totals[k], part)
+        return totals
+
+    def combine(self, fn: str, total: Val, part: Value) -> Val:
+        """A reduction may fuse its last multiplication."""
+        match part.op:
+            case Elementwise("multiply", args) if fn == "add" and total.element in ("float", "double"):
+                if all(arg in self.values or isinstance(arg.op, Constant) for arg in args):
+                    return self.arithmetic.multiply_add(*self.align([*map(self.value, args), total]))
+        return self.apply(fn, part.dtype, total, self.value(part))

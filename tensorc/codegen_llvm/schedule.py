@@ -1,0 +1,65 @@
+"""The CPU's schedule: how the loops of a lowered function are cut up, and which get vectors and threads."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from ..ir import Block, Function, Loop, Op, Parallel, Size, Value, sizes
+from ..passes.rewrite import with_blocks, with_ops
+from .layout import Layout
+from .reshape_loops import join_contiguous_loops, unroll_short_loops, widen_outer_loop
+from .target import Target
+from .tiles import tile
+from .vector_plan import Planner, VectorPlan, likely, op_cycles, widest
+
+# Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
+WORK_PER_NS = 12
+
+
+@dataclass
+class Schedule:
+    function: Function
+    target: Target
+    layout: Layout
+    plans: dict[Parallel, VectorPlan]
+
+    def work(self, op: Op, known: Container[Value]) -> Size:
+        """An estimate for one run of `op`, from the sizes that are `known` before it."""
+        if not op.blocks:
+            return round(4 * op_cycles(op))
+        inside = self.block_work([inner for block in op.blocks for inner in block.ops], known)
+        if not isinstance(op, Loop | Parallel):
+            return inside
+        count = (
+            op.count if op.count is not None and all(s in known for s in sizes.symbols(op.count)) else likely(op.count)
+        )
+        if isinstance(op, Parallel) and op in self.plans:
+            return count * inside * 2 // (self.target.vector_bytes // widest(op.body))
+        return count * (inside + 2)
+
+    def block_work(self, ops: list[Op], known: Container[Value]) -> Size:
+        total: Size = 0
+        for op in ops:
+            total = total + self.work(op, known)
+        return total
+
+
+def schedule(function: Function, target: Target) -> Schedule:
+    function = unroll_short_loops(function)
+    layout = Layout(function.strides)
+    fixed: dict[Parallel, VectorPlan] = {}
+
+    def arrange(block: Block, outermost: bool) -> Block:
+        ops: list[Op] = []
+        for op in block.ops:
+            if isinstance(op, Parallel):
+                if tiled := tile(op, target, layout, fixed):
+                    ops += tiled
+                    continue
+                op = widen_outer_loop(op) if outermost else op
+            ops.append(with_blocks(op, [arrange(b, outermost and not isinstance(op, Parallel)) for b in op.blocks]))
+        return with_ops(block, ops)
+
+    body = arrange(join_contiguous_loops(function.body, layout), True)
+    return Schedule(function.with_body(body), target, layout, Planner(target, layout, fixed).plan(body)[1])

@@ -1,0 +1,182 @@
+"""Chooses which loop of each nest runs in vector lanes, and how many.
+
+Any parallel loop may: the loops and branches inside it then run in step, under a mask where lanes disagree. So a sum
+down columns takes its lanes from the kept axis, and a sum along rows from the summed one. The choice is by
+estimated cycles, and a wrong estimate costs time only.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..ir import (
+    Block,
+    Cast,
+    Elementwise,
+    Empty,
+    Free,
+    HostCall,
+    If,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Size,
+    Store,
+    Value,
+    sizes,
+)
+from ..ir.elementwise import FUNCTIONS
+from .layout import Layout
+from .target import Target
+
+UNKNOWN_COUNT = 100
+# Up to this stride, whole vectors are loaded and shuffled.
+SHUFFLED_STRIDE = 4
+# Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
+LOOP_OVERHEAD, HORIZONTAL = 3, 8
+
+
+class VectorPlan(NamedTuple):
+    lanes: int  # of the main loop: several registers' worth, which is how it is unrolled
+    tail: int  # lanes for the remainder, under a mask; 1 where masks are slow
+    masked: bool = False  # one loop, always masked: half the code
+    once: bool = False  # the count is known to fit `lanes`
+
+
+def likely(count: Size | None) -> int:
+    """A guess at a trip count."""
+    atom = None if count is None else sizes.as_atom(count)
+    if isinstance(atom, sizes.Call) and atom.fn == "min":
+        return min((a for a in atom.args if isinstance(a, int)), default=UNKNOWN_COUNT)
+    return max(count, 0) if isinstance(count, int) else UNKNOWN_COUNT
+
+
+def varying_values(loop: Parallel) -> set[Value]:
+    """The values in the loop that may differ between lanes."""
+    varying = {loop.index}
+
+    def visit(block: Block) -> None:
+        for op in block.ops:
+            for inner in op.blocks:
+                visit(inner)
+            if not op.blocks:
+                varying.update(op.results if not varying.isdisjoint(op.operands) else ())
+                continue
+            lanes_part = diverges(op, varying)
+            for k, result in enumerate(op.results):
+                sources = [inner.results[k] for inner in op.blocks] + ([op.init[k]] if isinstance(op, Loop) else [])
+                if lanes_part or not varying.isdisjoint(sources):
+                    varying.update([result, op.carried[k]] if isinstance(op, Loop) else [result])
+
+    count = 0
+    while count < len(varying):
+        count = len(varying)
+        visit(loop.body)
+    return varying
+
+
+def diverges(op: Op, varying: set[Value]) -> bool:
+    """Whether lanes may take different paths through a region."""
+    if isinstance(op, If):
+        return op.condition in varying
+    assert isinstance(op, Loop | Parallel)
+    conditions = op.carried[: op.conditional] if isinstance(op, Loop) else ()
+    return not varying.isdisjoint([*sizes.symbols(op.count or 0), *conditions])
+
+
+def op_cycles(op: Op) -> float:
+    if isinstance(op, Elementwise):
+        return FUNCTIONS[op.fn].cost / 2
+    return 0.5 if isinstance(op, Load | Store | Cast) else 0.25
+
+
+def widest(block: Block) -> int:
+    """Bytes per element of the widest data in `block`. Positions do not count."""
+    moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store)]
+    floats = [r.dtype for op in block.walk() for r in op.results if r.dtype.kind == "f" or op.blocks]
+    return max(
+        (max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *(r.dtype for r in block.results))), default=8
+    )
+
+
+class Planner:
+    def __init__(self, target: Target, layout: Layout, fixed: dict[Parallel, VectorPlan]) -> None:
+        self.target, self.layout, self.fixed = target, layout, fixed
+
+    def plan(self, block: Block) -> tuple[float, dict[Parallel, VectorPlan]]:
+        """The cycles that one run of `block` takes with the best plans, and those plans."""
+        total, plans = 0.0, {}
+        for op in block.ops:
+            cycles, chosen = self.plan_op(op) if op.blocks else (op_cycles(op), {})
+            total += cycles
+            plans.update(chosen)
+        return total, plans
+
+    def plan_op(self, op: Op) -> tuple[float, dict[Parallel, VectorPlan]]:
+        if isinstance(op, Parallel) and op in self.fixed:
+            return 0, {op: self.fixed[op]}
+        inside = [self.plan(block) for block in op.blocks]
+        plans = {loop: plan for _, chosen in inside for loop, plan in chosen.items()}
+        cycles = (1 + sum(c for c, _ in inside)) * (likely(op.count) if isinstance(op, Loop | Parallel) else 1)
+        if isinstance(op, Parallel) and self.can_vectorise(op):
+            lanes = self.target.vector_bytes // widest(op.body)
+            body = self.vector_cycles(op.body, op.index, varying_values(op), lanes)
+            vector = -(-likely(op.count) // lanes) * body + LOOP_OVERHEAD + HORIZONTAL * len(op.combine)
+            if vector < cycles:
+                return vector, {op: self.shape(op, lanes)}
+        return cycles, plans
+
+    def can_vectorise(self, loop: Parallel) -> bool:
+        return not any(
+            isinstance(op, Empty | Free | HostCall)
+            or op in self.fixed
+            or (op.blocks and any(r.rank for r in op.results))
+            for op in loop.body.walk()
+        )
+
+    def vector_cycles(self, block: Block, index: Value, varying: set[Value], lanes: int) -> float:
+        total = 0.0
+        for op in block.ops:
+            if op.blocks:
+                inside = 1 + sum(self.vector_cycles(inner, index, varying, lanes) for inner in op.blocks)
+                parting = (2 if self.target.vector_bytes > 16 else lanes) if diverges(op, varying) else 1
+                total += inside * parting * (likely(op.count) if isinstance(op, Loop | Parallel) else 1)
+            elif varying.isdisjoint(op.operands):
+                total += op_cycles(op)
+            else:
+                total += self.lane_cycles(op, index, varying, lanes)
+        return total
+
+    def lane_cycles(self, op: Op, index: Value, varying: set[Value], lanes: int) -> float:
+        if isinstance(op, Load | Store):
+            step = self.layout.step(op, index)
+            if step is None or any(s in varying and s is not index for s in sizes.symbols(*op.position)):
+                return lanes * (2 if isinstance(op, Load) else 4)
+            if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:
+                return max(1, 1.5 * abs(step) - 0.5)
+            return lanes * (1 if isinstance(op, Load) else 2)
+        if (
+            isinstance(op, Elementwise)
+            and op.fn in ("floor_divide", "remainder", "fmod")
+            and op.result.dtype.kind != "f"
+        ):
+            return op_cycles(op) * (lanes if op.args[1] in varying or op.args[1].op is None else 1)
+        return 2 * op_cycles(op)
+
+    def shape(self, loop: Parallel, lanes: int) -> VectorPlan:
+        """Unroll by four where registers allow: it hides the latency of sums and polynomials."""
+        ops = list(loop.body.walk())
+        work, nested = sum(map(op_cycles, ops)), any(op.blocks for op in ops)
+        totals = len(loop.combine) + sum(len(op.results) for op in ops if op.blocks)
+        roomy = self.target.registers >= 32
+        unroll = 1 if work > 150 or totals > 8 else 4 if work < (50 if roomy else 8) and totals <= 4 else 2
+        narrow = any(op.array.dtype.itemsize < 4 for op in ops if isinstance(op, Load | Store))
+        cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and not narrow)
+        width = min(lanes * unroll, 128)
+        count = likely(loop.count)
+        if cheap_masks and count <= width and (isinstance(loop.count, int) or count != UNKNOWN_COUNT):
+            return VectorPlan(max(2, 1 << (count - 1).bit_length()), 0, once=True)
+        if self.target.has("avx512bw") and (nested or work > 20):
+            return VectorPlan(width, 0, masked=True)
+        return VectorPlan(width if cheap_masks or count >= 2 * width else lanes, lanes if cheap_masks else 1)

@@ -1,0 +1,112 @@
+"""Takes out of memory what fusion has made local: values go to registers, and arrays shrink to rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..ir import Block, Empty, Function, If, Load, Op, Parallel, Shape, Store, Value
+from .graph import written_by
+from .rewrite import Rewriter, with_blocks, with_ops
+
+
+def forward_stores(function: Function) -> Function:
+    """Reuse what was just loaded or stored, and drop a store that is overwritten before anything can see it."""
+    return _Forwarder().run(function)
+
+
+class _Forwarder(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.known: dict[Value, dict[Shape, Value]] = {}
+        self.unseen: dict[Value, dict[Shape, Op]] = {}  # stores of this block that nothing has read
+
+    def keep_apart(self, table: dict[Value, dict], array: Value, position: Shape) -> None:
+        """Forget the entries that may be at `position`."""
+
+        def apart(other: Shape) -> bool:
+            return any(isinstance(gap := p - q, int) and gap for p, q in zip(position, other))
+
+        table[array] = {other: item for other, item in table.get(array, {}).items() if apart(other)}
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        match new := self.translate(op):
+            case Load(array, position):
+                if position not in self.known.get(array, ()):
+                    self.keep_apart(self.unseen, array, position)
+                    self.known[array] = {**self.known.get(array, {}), position: self.emit(new, op)[0]}
+                return [self.known[array][position]]
+            case Store(array, position, value):
+                if earlier := self.unseen.get(array, {}).get(position):
+                    self.b.block.ops.remove(earlier)
+                self.keep_apart(self.known, array, position)
+                self.b.add(new)
+                self.known[array][position] = value
+                self.unseen.setdefault(array, {})[position] = new
+                return ()
+        if not op.blocks and not op.has_effect:
+            return self.emit(new, op)
+        self.unseen = {}
+        changed = set(map(self.value, written_by(op)))
+        after = {array: known for array, known in self.known.items() if array not in changed}
+        self.known = self.known if isinstance(op, If) else after
+        results = self.emit(new, op)
+        self.known = after
+        return results
+
+    def body(self, block: Block) -> tuple[Value, ...]:
+        outer, self.known = self.known, dict(self.known)
+        results = super().body(block)
+        self.known, self.unseen = outer, {}
+        return results
+
+
+def shrink_arrays(function: Function) -> Function:
+    """An array of which each iteration of one loop uses just its own row becomes that row, inside the loop."""
+    return function.with_body(_shrink_block(function.body))
+
+
+def _shrink_block(block: Block) -> Block:
+    users: dict[Value, list[Op | None]] = defaultdict(list)
+    for user, values in [*((op, op.uses) for op in block.ops), (None, block.results)]:
+        for value in values:
+            users[value].append(user)
+    moved: dict[Op | None, dict[Value, int]] = defaultdict(dict)
+    ops = []
+    for op in block.ops:
+        if isinstance(op, Empty) and op.result.rank > 1 and len(users[op.result]) == 1:
+            (loop,) = users[op.result]
+            if isinstance(loop, Parallel) and (axis := _private_axis(op.result, loop)) is not None:
+                moved[loop][op.result] = axis
+                continue
+        blocks = [_Shrinker(moved[op]).loop_body(op.blocks[0])] if op in moved else op.blocks
+        ops.append(with_blocks(op, map(_shrink_block, blocks)))
+    return with_ops(block, ops)
+
+
+def _private_axis(array: Value, loop: Parallel) -> int | None:
+    axes = set(range(array.rank))
+    for op in loop.body.walk():
+        if array in op.operands:
+            position = op.position if isinstance(op, Load | Store) else ()
+            axes &= {k for k, coordinate in enumerate(position) if coordinate == loop.index.size}
+    return min(axes, default=None)
+
+
+class _Shrinker(Rewriter):
+    def __init__(self, axes: dict[Value, int]) -> None:
+        super().__init__()
+        self.axes = axes
+
+    def loop_body(self, block: Block) -> Block:
+        for array, axis in self.axes.items():
+            self.b.location = array.op and array.op.location
+            self.values[array] = self.b.empty(array.dtype, array.shape[:axis] + array.shape[axis + 1 :])
+            self.values[array].name = array.name
+        results = self.body(block)
+        return Block(block.params, self.b.block.ops, results)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if isinstance(op, Load | Store) and (axis := self.axes.get(op.array)) is not None:
+            return self.emit(self.translate(op.replace(position=op.position[:axis] + op.position[axis + 1 :])), op)
+        return self.copy(op)

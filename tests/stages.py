@@ -1,0 +1,52 @@
+"""Holds every stage of the compiler, and the machine code, to what the interpreter makes of the traced IR."""
+
+import numpy as np
+
+from tensorc import passes, runtime
+from tensorc.codegen_llvm.cpu import generate
+from tensorc.codegen_llvm.target import cpu_target
+from tensorc.ir import interpret
+from tensorc.ir.parser import parse
+from tensorc.ir.text import format_function
+
+
+def _outcome(run, args):
+    args = [np.array(a) if np.ndim(a) else a for a in args]
+    try:
+        return [*run(args), *args]
+    except (IndexError, ValueError) as error:
+        return error
+
+
+def _assert_same(got, want, stage):
+    if isinstance(want, Exception) or isinstance(got, Exception):
+        assert repr(got) == repr(want), stage
+        return
+    for a, b in zip(got, want, strict=True):
+        assert np.asarray(a).dtype == np.asarray(b).dtype, stage
+        np.testing.assert_allclose(a, b, rtol=2e-5, atol=2e-5, err_msg=stage, strict=True)
+
+
+def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None):
+    """`expected(*args)` stands in for the interpreter where that would be slow."""
+    lowered = passes.run(function)["loops"]
+    for target in map(cpu_target, cpus):
+        compiled = generate(lowered, target)
+        for args in argument_sets:
+            want = _outcome((lambda a: expected(*a)) if expected else (lambda a: interpret(function, a)), args)
+            got = _outcome(lambda a: runtime.execute(compiled, lowered, a, target=target), args)
+            _assert_same(got, want, target.cpu)
+
+
+def check_stages(function, *argument_sets):
+    """Each stage must verify, print and parse back, and mean the same. Gives the stages."""
+    stages = passes.run(function)
+    for name, stage in stages.items():
+        text = format_function(stage)
+        parsed = parse(text)
+        assert format_function(parsed) == text, name
+        for args in argument_sets:
+            want = _outcome(lambda a: interpret(function, a), args)
+            _assert_same(_outcome(lambda a: interpret(parsed, a), args), want, name)
+    check_native(function, *argument_sets, cpus=[""])
+    return stages
