@@ -82,8 +82,10 @@ class Executable:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
         imports = {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
-        self._code = jit.link(code.code, imports, [abi.MAIN])
-        self.main: int = self._code[abi.MAIN]
+        linked = jit.Linked(code.code, imports, [abi.MAIN])
+        self.main = linked.addresses[abi.MAIN]
+        # The cycle collector cannot see into an array, so the code stays until no finalizer can call it any more.
+        self._linked = np.array(linked, object)
 
     def fail(self, status: int, details_address: int) -> NoReturn:
         details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()

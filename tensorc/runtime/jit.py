@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from .locks import COMPILING
 
-_names = itertools.count()  # LLJIT never takes a library's name twice
+# A linker takes 150 kB, and keeps 9 kB for each library that it has ever loaded.
+LIBRARIES_PER_LINKER = 32
+_numbers = itertools.count()
 
 
 @functools.cache
@@ -22,10 +25,10 @@ def machine(cpu: str = "", features: str = "", effort: int = 3) -> llvm.TargetMa
     return target.create_target_machine(cpu, features, opt=effort, reloc="pic", codemodel="small")
 
 
-@functools.cache
-def _linker() -> llvm.LLJIT:
-    # JITLink keeps a library's sections together, which the small code model needs.
-    return llvm.create_lljit_compiler(machine(), use_jit_link=True, suppress_errors=True)
+def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    passes.run(module, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's `close` never gets to it, which leaks 50 kB
+    passes.detach()
 
 
 def _optimise(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
@@ -34,13 +37,13 @@ def _optimise(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(target, options)
-    builder.getModulePassManager().run(module, builder)
+    _run(builder.getModulePassManager(), module, builder)
 
 
 def _promote_variables(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
-    passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+    _run(passes, module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
 
 
 PIPELINES = {"none": lambda module, target: None, "variables": _promote_variables, "scalar": _optimise}
@@ -56,12 +59,29 @@ def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", ass
         return target.emit_assembly(module) if assembly else target.emit_object(module)
 
 
-def link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> llvm.ResourceTracker:
-    """Load object code. The result maps each export to its address, and unloads the code when it is dropped."""
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
-    for name in exports:
-        builder.export_symbol(name)
-    with COMPILING:
-        return builder.link(_linker(), f"tensorc{next(_names)}")
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> llvm.LLJIT:
+    # JITLink keeps a library's sections together, which the small code model needs.
+    return llvm.create_lljit_compiler(machine(), use_jit_link=True, suppress_errors=True)
+
+
+def _unload(tracker: llvm.ResourceTracker, linker: llvm.LLJIT) -> None:
+    """`linker` is here so that it outlives its libraries."""
+    tracker.close()
+
+
+class Linked:
+    """Object code in this process, until this object is dropped. `addresses` has each export's."""
+
+    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        with COMPILING:
+            number = next(_numbers)
+            linker = _linker(number // LIBRARIES_PER_LINKER)
+            tracker = builder.link(linker, f"tensorc{number}")
+        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+        weakref.finalize(self, _unload, tracker, linker).atexit = False

@@ -70,8 +70,7 @@ class Library:
         self.threads = thread_count()
         names, _, code = _built(use_cache).partition(b"\n")
         imports = {name: c_address(name) for name in names.decode().split()}
-        self._code = _immortal(jit.link(code, imports, [routine.name for routine in _EXPORTS]))
-        _immortal(jit._linker())
+        self._code = _immortal(jit.Linked(code, imports, [routine.name for routine in _EXPORTS]))
         self.function(threads.start)(self.threads, threading.main_thread().ident)
 
         self.alloc = self.function(heap.alloc)
@@ -83,7 +82,7 @@ class Library:
         self._new_entry = functools.partial(new_builtin, _pinned(method))
 
     def address(self, routine: Routine) -> int:
-        return self._code[routine.name]
+        return self._code.addresses[routine.name]
 
     def function(self, routine: Routine) -> Callable[..., int]:
         return ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(routine.params))(self.address(routine))
