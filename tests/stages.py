@@ -27,6 +27,11 @@ def _assert_same(got, want, stage):
         np.testing.assert_allclose(a, b, rtol=2e-5, atol=2e-5, err_msg=stage, strict=True)
 
 
+def assert_same_meaning(before, after, args, stage=""):
+    want, got = (_outcome(lambda a: interpret(function, a), args) for function in (before, after))
+    _assert_same(got, want, stage)
+
+
 def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None):
     """`expected(*args)` stands in for the interpreter where that would be slow."""
     lowered = passes.run(function)["loops"]
@@ -46,7 +51,6 @@ def check_stages(function, *argument_sets):
         parsed = parse(text)
         assert format_function(parsed) == text, name
         for args in argument_sets:
-            want = _outcome(lambda a: interpret(function, a), args)
-            _assert_same(_outcome(lambda a: interpret(parsed, a), args), want, name)
+            assert_same_meaning(function, parsed, args, name)
     check_native(function, *argument_sets, cpus=[""])
     return stages

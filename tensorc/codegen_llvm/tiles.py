@@ -122,7 +122,7 @@ class _Product:
                 continue
             width = vectors * self.lanes
             # Beyond eight rows, their pointers no longer fit the integer registers.
-            loads = sum(height + 2 * max(height - 8, 0) if kind == {u} else 0 for kind in kinds.values())
+            loads: float = sum(height + 2 * max(height - 8, 0) if kind == {u} else 0 for kind in kinds.values())
             packed = tuple(load for load in packable if reuse > height or self.layout.step(load, v) != 1)
             packing = 0.0
             for load, kind in kinds.items():

@@ -45,7 +45,9 @@ _PURE = (Constant, Iota, Elementwise, Cast)
 
 def _split_invariants(loop: Parallel) -> tuple[list[Op], list[Op]]:
     """The operations that give the same in every iteration, and the others."""
-    changing, fixed, rest, guarded = {loop.index, *written_by(loop)}, [], [], False
+    changing, guarded = {loop.index, *written_by(loop)}, False
+    fixed: list[Op] = []
+    rest: list[Op] = []
     for op in loop.body.ops:
         guarded = guarded or isinstance(op, Check) or (bool(op.blocks) and op.has_effect)
         if (isinstance(op, _PURE) or (isinstance(op, Load) and not guarded)) and changing.isdisjoint(op.operands):

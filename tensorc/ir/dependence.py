@@ -74,6 +74,11 @@ def independent(first: Sequence[Access], second: Sequence[Access], facts: Facts)
     )
 
 
+def is_independent(loop: Loop | Parallel, facts: Facts) -> bool:
+    found = accesses(loop)
+    return found is not None and independent(found, found, facts)
+
+
 def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     """Whether `a` may touch an element that `b` touches in a later iteration."""
     pairs = list(zip(a.position, b.position))

@@ -149,9 +149,10 @@ class Facts:
         for scope in self._scopes():
             for fact in reversed(scope._bounds.get(atom, ())):
                 weight = (sizes.split(fact, atom) or (None,))[0]
-                if isinstance(weight, int) and (weight > 0) == rising:
-                    if self._prove(goal * abs(weight) - fact * (slope if rising else -slope)):
-                        return True
+                if not isinstance(weight, int) or (weight > 0) != rising:
+                    continue
+                if self._prove(goal * abs(weight) - fact * (slope if rising else -slope)):
+                    return True
         return isinstance(atom, Call) and self._prove_by_definition(atom, slope, rest, rising)
 
     def _prove_by_definition(self, call: Call, slope: Size, rest: Size, rising: bool) -> bool:

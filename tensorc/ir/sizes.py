@@ -299,7 +299,7 @@ def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
         return size
     if (atom := as_atom(size)) in replacements:
         return replacements[atom]
-    return evaluate(size, lambda s: replacements[s] if s in replacements else s.size, lambda fn, *a: CALLS[fn](*a))
+    return evaluate(size, lambda s: replacements.get(s, s.size), lambda fn, *a: CALLS[fn](*a))
 
 
 def cancel_remainders(size: Size) -> Size:

@@ -127,7 +127,7 @@ class _InPlace(Rewriter):
         granted = {v for v in wanted if v in saved or self.last_use[v] == self.position}
         before = {v: self.value(v) for v in wanted}
         blocks = []
-        new = self.translate(op)
+        new = op.replace(condition=self.value(op.condition))
         for block in op.blocks:
             self.granted = granted
             blocks.append(self.region(new, block))
@@ -146,7 +146,7 @@ class _InPlace(Rewriter):
                 if value.rank and needed:
                     saved[value] = self.duplicate(value, READ_LATER)
                 handed.append(self.value(value))
-            elif value in self.heirs or value in self.function.params or isinstance(value.op, Constant):
+            elif self.is_reserved(value):
                 handed.append(self.duplicate(value, NOT_OURS))
             elif value not in self.owned:
                 handed.append(self.duplicate(value, OUTSIDE))
@@ -156,6 +156,11 @@ class _InPlace(Rewriter):
                 handed.append(self.value(value))
         self.bind(saved, saved.values())
         return tuple(handed)
+
+    def is_reserved(self, old: Value) -> bool:
+        """Whether the value is still in the memory of an argument or a constant, rather than a saved copy."""
+        reserved = old in self.heirs or old in self.function.params or isinstance(old.op, Constant)
+        return reserved and not isinstance(self.value(old).op, Copy)
 
     def duplicate(self, old: Value, reason: str) -> Value:
         """A fill is made again, and a literal is the source's own copy: neither counts as one of ours."""

@@ -100,7 +100,7 @@ class _Shrinker(Rewriter):
 
     def loop_body(self, block: Block) -> Block:
         for array, axis in self.axes.items():
-            self.b.location = array.op and array.op.location
+            self.b.location = array.op.location if array.op else None
             self.values[array] = self.b.empty(array.dtype, array.shape[:axis] + array.shape[axis + 1 :])
             self.values[array].name = array.name
         results = self.body(block)

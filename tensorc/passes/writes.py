@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, Shape, Size, Value, size_of, sizes
-from ..ir.dependence import accesses, conflicts, facts_inside, independent, meets_later
+from ..ir.dependence import facts_inside, is_independent
 from .elements import Inlined, draft, fill, nest, stored
+from .overlap import write_overlapping
 
 Coordinates = Callable[[Shape], Shape]
 
@@ -25,7 +26,11 @@ def write(
     if target in index_reads:
         at = _buffered(b, shape, at, target.rank)
     if target in y.reads and any(n != 1 for n in shape):
-        if unique and _write_directly(b, target, shape, at, y, combine):
+        if (
+            unique
+            and y.shape
+            and write_overlapping(b, y._replace(shape=shape), lambda i, v: _store(b, target, at(i), v, combine))
+        ):
             return
         y = stored(b, fill(b, y))
     _scatter(b, shape, lambda i: _store(b, target, at(i), y.element(i), combine), unique)
@@ -87,41 +92,6 @@ def _ordered(op: Op, facts: Facts) -> Op:
     if not isinstance(op, Parallel):
         return op
     op.body.ops = [_ordered(inner, facts_inside(facts, op, op.body)) for inner in op.body.ops]
-    new = op.replace() if _is_independent(op, facts) else Loop(op.count, (), op.body)
+    new = op.replace() if is_independent(op, facts) else Loop(op.count, (), op.body)
     new.location = op.location
     return new
-
-
-def _is_independent(loop: Parallel, facts: Facts) -> bool:
-    found = accesses(loop)
-    return found is not None and independent(found, found, facts)
-
-
-def _all_independent(ops: list[Op], facts: Facts) -> bool:
-    loops = [op for op in ops if isinstance(op, Parallel)]
-    return all(
-        _is_independent(op, facts) and _all_independent(op.body.ops, facts_inside(facts, op, op.body)) for op in loops
-    )
-
-
-def _write_directly(b: Builder, target: Value, shape: Shape, at: Coordinates, y: Inlined, combine: str) -> bool:
-    """Try without a buffer: in parallel, or for a shift of rows, in the direction that reads each before writing it."""
-
-    def body(i: Shape) -> None:
-        _store(b, target, at(i), y.element(i), combine)
-
-    ops = draft(b, lambda: nest(b, shape, body))
-    if _all_independent(ops, b.facts):
-        b.block.ops += ops
-        return True
-    (outer,) = ops
-    assert isinstance(outer, Parallel)
-    if 1 in shape or len(shape) < 2 or not _all_independent(outer.body.ops, facts_inside(b.facts, outer, outer.body)):
-        return False
-    found = accesses(outer) or []
-    pairs = [(w, r) for w, r in conflicts(found, found) if w.writes and not r.writes]
-    forwards = not any(meets_later(w, r, b.facts) for w, r in pairs)
-    if not forwards and any(meets_later(r, w, b.facts) for w, r in pairs):
-        return False
-    b.loop(shape[0], (), lambda i: nest(b, shape[1:], lambda j: body((i if forwards else shape[0] - 1 - i, *j))))
-    return True
