@@ -1,0 +1,155 @@
+"""Traced arrays. An array is a storage and an index into it, so a view is just another index.
+
+    t = x + 1         Array(Storage(%t), (i0, i1))
+    t[1:, 0]          Array(the same storage, (i0 + 1, 0))
+
+Reading takes the storage's present value, and writing gives it a new one. That is how views see each other's writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import Index, Shape, Size, Value, sizes
+from .context import builder, current, unsupported
+from .operand import Operand, _ufuncs
+from .scalars import Scalar
+from .storage import Storage
+
+
+class Array(Operand):
+    __slots__ = ("__weakref__", "block", "index", "part", "storage", "writeable")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, storage: Storage, index: Index | None = None, writeable: bool = True, part: str = "") -> None:
+        self.storage = storage
+        self.index = index or Index.identity(storage.shape)
+        self.writeable = writeable
+        self.part = part  # "real" or "imag", in a view of half of each complex element
+        self.origin = None
+        self.block = builder().block
+
+    @staticmethod
+    def of(value: Value) -> Array:
+        """A new array with these contents."""
+        if value.rank:
+            return Array(Storage(value))
+        return Array(Storage(builder().full((1,), value)), Index((0,)))
+
+    @property
+    def dtype(self) -> np.dtype:
+        dtype = self.storage.dtype
+        return np.finfo(dtype).dtype if self.part else dtype
+
+    @property
+    def sizes(self) -> Shape:
+        return self.index.shape
+
+    @property
+    def python_type(self) -> type:
+        return np.ndarray
+
+    # Views
+
+    def view_at(self, index: Index, writeable: bool = True) -> Array:
+        """The view whose element at `i` is this array's at `index(i)`."""
+        return Array(self.storage, self._locate(index), self.writeable and writeable, self.part)
+
+    def transposed(self, axes: Sequence[int]) -> Array:
+        if list(axes) == list(range(self.ndim)):
+            return self
+        coordinates = tuple(sizes.axis(axes.index(k)) for k in range(self.ndim))
+        return self.view_at(Index(coordinates, tuple(self.sizes[k] for k in axes)))
+
+    def _locate(self, index: Index | None) -> Index:
+        """Where an index into this array points in its storage."""
+        if index is None:
+            return self.index
+        if self.index.coordinates == sizes.axes(self.ndim):
+            return index
+        found = self.index.then(index)
+        if not any(map(_divides_an_axis, self.index.coordinates)):
+            return found
+        facts = builder().facts.child()
+        for k, length in enumerate(found.shape):
+            facts.assume_below(sizes.axis(k), length)
+        return Index(tuple(facts.simplify(sizes.cancel_remainders(c)) for c in found.coordinates), found.shape)
+
+    # Contents
+
+    def read(self, index: Index | None = None) -> Value:
+        value = self.storage.read(self._locate(index))
+        return builder().elementwise(self.part, value) if self.part else value
+
+    def write(self, value: Value, index: Index | None = None, combine: str = "", unique: bool = True) -> None:
+        """Write a scalar, or an array of the index's shape, of this array's dtype."""
+        self.check_writeable()
+        index = self._locate(index)
+        if self.part:
+            if combine:
+                raise unsupported(f"{combine}.at on .{self.part} cannot be compiled", "apply it to the complex array")
+            b = builder()
+            other = b.elementwise("imag" if self.part == "real" else "real", self.storage.read(index))
+            value = b.elementwise("complex", *((value, other) if self.part == "real" else (other, value)))
+        self.storage.write(index, value, combine, unique)
+
+    def check_writeable(self) -> None:
+        if not self.writeable:
+            raise ValueError("assignment destination is read-only")
+
+    def is_view_of_same(self, other: object) -> bool:
+        """Whether both name the same elements of the same memory."""
+        return (
+            isinstance(other, Array)
+            and self.storage is other.storage
+            and (self.index, self.part) == (other.index, other.part)
+        )
+
+    # Python's protocols
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from .indexing import put
+
+        put(self, key, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIELDS:
+            object.__setattr__(self, name, value)
+        else:
+            from .library import assign_attribute
+
+            assign_attribute(self, name, value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return current().pin(self.sizes[0], "the length of an array that Python iterates over")
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[k] for k in range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    def _update(self, ufunc: np.ufunc, other: Any) -> Any:
+        return _ufuncs().operate(ufunc, (self, other), out=self)
+
+
+_FIELDS = {*Array.__slots__, *Operand.__slots__}
+
+
+def _divides_an_axis(coordinate: Size) -> bool:
+    return any(
+        isinstance(atom, sizes.Call) and any(isinstance(symbol, sizes.Axis) for symbol in atom.symbols)
+        for atom in sizes.atoms(coordinate)
+    )
+
+
+def wrap(value: Value) -> Any:
+    """A result as NumPy gives it: a scalar if it has no axes, and otherwise a new array."""
+    return Array.of(value) if value.rank else Scalar(value)

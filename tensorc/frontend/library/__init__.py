@@ -1,0 +1,129 @@
+"""NumPy, `math` and the numeric builtins, for traced values.
+
+Each module registers plain functions under the originals that they stand for. What is the same for all of them
+(keywords, `out=`, calls on constants) is done here.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import layout, ufuncs
+from ..array import Array
+from ..broadcasting import require_same_shape
+from ..context import unsupported
+from ..conversion import is_traced, lift
+from . import joining, numerics, padding, products, sorting, statistics  # noqa: F401 (they fill the table)
+from .members import assign_attribute, attribute
+from .registry import CREATORS, EXACT_LAYOUT, TABLE
+
+__all__ = ["assign_attribute", "attribute", "implementation"]
+
+# Keywords that change nothing for plain arrays in main memory.
+_IGNORED = {"subok", "like", "device"}
+
+
+def implementation(fn: Any) -> Callable[..., Any] | None:
+    """Our version of `fn`, or None."""
+    try:
+        return _wrapped(fn) if fn in TABLE else None
+    except TypeError:  # it cannot be hashed
+        return None
+
+
+@functools.cache
+def _wrapped(original: Any) -> Callable[..., Any]:
+    ours = TABLE[original]
+    parameters = inspect.signature(ours).parameters.values()
+    kinds = [p.kind for p in parameters]
+    positional = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+    names = {p.name for p in parameters}
+    exact = original in EXACT_LAYOUT
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if original not in CREATORS and not is_traced(args) and not is_traced(list(kwargs.values())):
+            return _lift_arrays(original(*args, **kwargs))
+        if len(args) > positional and inspect.Parameter.VAR_POSITIONAL not in kinds:
+            args, kwargs = args[:positional], _name_surplus(original, args, positional) | kwargs
+        out = None if "out" in names else kwargs.pop("out", None)
+        if kwargs and inspect.Parameter.VAR_KEYWORD not in kinds:
+            kwargs = _known_keywords(original, names, kwargs)
+        result = ours(*args, **kwargs)
+        if not exact:
+            _doubt_layout(result, args)
+        return result if out is None else _deliver(result, out)
+
+    return call
+
+
+def _name(original: Any) -> str:
+    return getattr(original, "__name__", type(original).__name__)
+
+
+def _lift_arrays(result: Any) -> Any:
+    if type(result) in (tuple, list):
+        return type(result)(map(_lift_arrays, result))
+    return lift(result) if isinstance(result, np.ndarray) else result
+
+
+def _parameters(original: Any) -> dict[str, inspect.Parameter] | None:
+    try:
+        return dict(inspect.signature(original).parameters)
+    except ValueError:  # older NumPy does not describe its builtins
+        return None
+
+
+def _name_surplus(original: Any, args: tuple[Any, ...], taken: int) -> dict[str, Any]:
+    parameters = _parameters(original)
+    if parameters is None:
+        raise unsupported(f"{_name(original)} cannot be compiled with {len(args)} positional arguments", "name them")
+    names = [name for name, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if len(args) > len(names):
+        raise TypeError(f"{_name(original)}() takes at most {len(names)} positional arguments ({len(args)} given)")
+    return dict(zip(names[taken:], args[taken:]))
+
+
+def _known_keywords(original: Any, names: set[str], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that ours takes. Any other must have NumPy's default."""
+    for name in sorted(kwargs.keys() - names - _IGNORED):
+        parameters = _parameters(original)
+        if parameters is not None and name in parameters:
+            if parameters[name].default is kwargs[name]:
+                continue
+        elif parameters is not None and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            raise TypeError(f"{_name(original)}() got an unexpected keyword argument '{name}'")
+        raise unsupported(f"{_name(original)} cannot be compiled with `{name}=`", "leave it out, or use tensorc.host")
+    return {name: value for name, value in kwargs.items() if name in names and value is not np._NoValue}  # type: ignore[attr-defined]
+
+
+def _arrays_in(items: Any) -> list[Array]:
+    if isinstance(items, list | tuple):
+        return [array for item in items for array in _arrays_in(item)]
+    return [items] if isinstance(items, Array) else []
+
+
+def _doubt_layout(result: Any, args: Any) -> None:
+    """Our results are row-major. NumPy's are too, but only surely if its arguments were."""
+    made = [array for array in _arrays_in(result) if len(array.storage.shape) > 1]
+    given = _arrays_in(args) if made else []
+    made = [array for array in made if all(array.storage is not other.storage for other in given)]
+    if made and not all(map(layout.is_row_major, given)):
+        for array in made:
+            array.storage.order_known = False
+
+
+def _deliver(result: Any, out: Any) -> Any:
+    out = out[0] if isinstance(out, tuple) else out
+    if not isinstance(out, Array):
+        raise TypeError("output must be an array")
+    result = lift(result)
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise unsupported(f"`out=` of {out.dtype} for a result of {result.dtype} cannot be compiled", "assign it")
+    require_same_shape(out.sizes, result.sizes, "the output array and the result have different shapes")
+    ufuncs.store(out, result)
+    return out

@@ -1,0 +1,99 @@
+"""Small steps that many of the library's functions take."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir import Copy, Index, Shape, Size, sizes
+from .. import layout
+from ..array import Array, wrap
+from ..context import builder
+from ..conversion import as_array, as_axis, as_dtype
+
+
+def iota(element: Size, shape: Shape) -> Array:
+    """The int64 array whose element at `(i0, i1, ...)` is `element`."""
+    return Array.of(builder().iota(element, shape))
+
+
+def counting(n: Size) -> Array:
+    return iota(sizes.axis(0), (n,))
+
+
+def along(array: Array, axis: int, coordinate: Size, length: Size) -> Array:
+    """The view with one axis remapped. `coordinate` is in terms of `sizes.axis(axis)`, and must be in bounds."""
+    return array.view_at(Index(replaced(sizes.axes(array.ndim), axis, coordinate), replaced(array.sizes, axis, length)))
+
+
+def section(array: Array, axis: int, start: Size, length: Size) -> Array:
+    """`length` elements from `start` along an axis, which must be in bounds."""
+    return along(array, axis, sizes.axis(axis) + start, length)
+
+
+def on_axis(axis: int, key: Any) -> tuple[Any, ...]:
+    """The subscript that applies `key` to one axis."""
+    return (*[slice(None)] * axis, key)
+
+
+def replaced(items: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:
+    return (*items[:position], *new, *items[position + 1 :])
+
+
+def with_axes(array: Array, positions: Sequence[int]) -> Array:
+    """The view with new axes of length 1 at `positions` of the result."""
+    rank = array.ndim + len(positions)
+    old = [k for k in range(rank) if k not in positions]
+    shape = tuple(array.sizes[old.index(k)] if k in old else 1 for k in range(rank))
+    return array.view_at(Index(tuple(map(sizes.axis, old)), shape))
+
+
+def to_last(array: Array, axes: Sequence[int]) -> Array:
+    """The view in which `axes` are merged into one last axis."""
+    kept = [k for k in range(array.ndim) if k not in axes]
+    moved = array.transposed([*kept, *axes])
+    if len(axes) == 1:
+        return moved
+    return layout.reshaped(moved, (*moved.sizes[: len(kept)], sizes.product(moved.sizes[len(kept) :])))
+
+
+def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+    """An array and one of its axes. With no axis, the array is flattened."""
+    array = as_array(a)
+    if axis is None or not array.ndim:
+        array, axis = layout.flat(array), 0 if axis is None else axis
+    return array, as_axis(axis, array.ndim)
+
+
+def detached(view: Array) -> Array:
+    """A new array with the contents of a view."""
+    value = view.read()
+    return Array.of(builder().emit(Copy(value)) if value is view.storage.value else value)
+
+
+def unwrapped(x: Any) -> Any:
+    """A 0-d array as a scalar."""
+    return wrap(x.read()) if isinstance(x, Array) and not x.ndim else x
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` as `dtype`. Not to be written to, since it may be `x` itself."""
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def inexact(x: Any) -> Any:
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+@functools.cache
+def dtype_from(fn: Callable[..., Any], dtype: np.dtype, **options: Any) -> np.dtype:
+    """The dtype that NumPy's `fn` gives for an array of `dtype`."""
+    return as_dtype(fn(np.ones(1, dtype), **options).dtype)
+
+
+def accumulator(dtype: np.dtype) -> np.dtype:
+    """The dtype in which sums and products of `dtype` are computed."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype

@@ -1,0 +1,270 @@
+"""Elementwise functions that are not ufuncs, differences, interpolation and polynomials."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ...ir import F64, Index, Size, Value, size_of
+from .. import layout
+from ..array import Array, wrap
+from ..broadcasting import common_shape, require_equal, require_same_shape, spread
+from ..context import builder, require
+from ..conversion import as_array, as_axes, as_axis, convert, lift, operand, result_type, strong, truth
+from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
+from .common import cast, counting, inexact, on_axis, replaced, section, unwrapped
+from .creation import asarray, empty
+from .reductions import ensure
+from .registry import implements
+from .shapes import broadcast_to, moveaxis
+from .universal import make_complex
+
+
+@implements(np.clip, exact_layout=True)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    x = strong(a)
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if x.dtype.kind in "iu":
+        # A Python int beyond the dtype on its own side clips nothing.
+        info = np.iinfo(x.dtype)
+        if is_weak(low) and is_integer(low):
+            low = integer(at_least(as_size(low), info.min))
+        if is_weak(high) and is_integer(high) and x.dtype != np.uint64:
+            high = integer(at_most(as_size(high), info.max))
+    if low is None and high is None:
+        return np.positive(x, out=out)
+    if low is None or high is None:
+        return np.minimum(x, high, out=out) if low is None else np.maximum(x, low, out=out)
+    return np.minimum(np.maximum(cast(x, result_type(x, operand(low), operand(high))), low), high, out=out)
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: Any = 0) -> Any:
+    x, digits = strong(a), as_int(decimals, "the number of decimals")
+    if x.dtype.kind == "c":
+        return make_complex(round_(x.real, digits), round_(x.imag, digits))
+    if x.dtype.kind in "iu" and digits >= 0:
+        return +x
+    scale = 10.0 ** abs(digits)
+    rounded = np.rint(x) if not digits else np.rint(x * scale) / scale if digits > 0 else np.rint(x / scale) * scale
+    return rounded if x.dtype == bool else cast(rounded, x.dtype)
+
+
+implements(np.fix)(lambda x: np.trunc(lift(x)))
+implements(np.isposinf)(lambda x: np.isinf(lift(x)) & ~np.signbit(lift(x)))
+implements(np.isneginf)(lambda x: np.isinf(lift(x)) & np.signbit(lift(x)))
+implements(np.isreal)(lambda x: lift(x).imag == 0)
+implements(np.iscomplex)(lambda x: strong(x).imag != 0)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    x = strong(z)
+    radians = np.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    y = math.pi * strong(x)
+    return unwrapped(np.where(y == 0, 1, np.sin(y) / y))
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    array = as_array(x).copy("K") if copy else as_array(x)
+    if array.dtype.kind in "fc":
+        largest = np.finfo(array.dtype).max
+        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+            part[...] = np.where(np.isnan(part), nan, np.where(np.isinf(part), np.where(part > 0, high, low), part))
+    return unwrapped(array)
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    x, y = operand(a), operand(b)
+    y = cast(y, result_type(y, 1.0)) if not is_weak(y) else y * 1.0
+    close = (np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)) | np.equal(x, y)
+    return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return weak(truth(np.all(isclose(a, b, rtol, atol, equal_nan))))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    a, b = as_array(a1), as_array(a2)
+    if a.ndim != b.ndim:
+        return False
+    fits: Any = True
+    for axis, (n, m) in enumerate(zip(a.sizes, b.sizes)):
+        fits &= integer(n) == integer(m)
+        a, b = (section(x, axis, 0, at_most(n, m)) for x in (a, b))
+    same = (a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b
+    return weak(truth(np.all(same) & fits))
+
+
+# Differences and sums
+
+
+def _neighbours(array: Array, axis: int) -> tuple[Array, Array]:
+    """Each element but the first, and each but the last."""
+    return array[on_axis(axis, slice(1, None))], array[on_axis(axis, slice(-1))]
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+    array, order = as_array(a), as_int(n, "the order of a difference")
+    if order == 0:
+        return array
+    if order < 0 or not array.ndim:
+        raise ValueError(f"diff needs an order of at least 0 (not {order}), and an array of at least one dimension")
+    axis = as_axis(axis, array.ndim)
+    parts = [as_array(x) for x in (prepend, array, append) if x is not None]
+    if len(parts) > 1:
+        array = np.concatenate([x if x.ndim else broadcast_to(x, replaced(array.sizes, axis, 1)) for x in parts], axis)
+    for _ in range(order):
+        array = (np.not_equal if array.dtype == bool else np.subtract)(*_neighbours(array, axis))
+    return array
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+    steps = np.subtract(*_neighbours(layout.flat(as_array(ary)), 0))
+    parts = [x for x in (to_begin, steps, to_end) if x is not None]
+    return np.concatenate(parts, None, dtype=steps.dtype) if len(parts) > 1 else steps
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    array, order = inexact(as_array(f)), as_int(edge_order, "edge_order")
+    axes = as_axes(axis, array.ndim)
+    if len(varargs) < 2 and not any(lift(x).ndim for x in varargs):
+        varargs = (varargs or (1.0,)) * len(axes)
+    if len(varargs) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    results = []
+    for k, spacing in zip(axes, varargs):
+        message = "Shape of array too small to calculate a numerical gradient: {} elements, for edge_order {}"
+        require([array.sizes[k] - order - 1], ValueError, message, array.sizes[k], order)
+        result = empty(array.sizes, array.dtype)
+        slopes = _uneven_slopes if lift(spacing).ndim else _even_slopes
+        target = moveaxis(result, k, -1)
+        target[..., 0], target[..., 1:-1], target[..., -1] = slopes(moveaxis(array, k, -1), spacing, order)
+        results.append(result)
+    return results[0] if len(axes) == 1 else tuple(results)
+
+
+def _even_slopes(f: Array, dx: Any, order: int) -> tuple[Any, Any, Any]:
+    """The slopes along the last axis: at its start, inside, and at its end."""
+    inside = (f[..., 2:] - f[..., :-2]) / (2.0 * dx)
+    if order == 1:
+        return (f[..., 1] - f[..., 0]) / dx, inside, (f[..., -1] - f[..., -2]) / dx
+    first = (-1.5 * f[..., 0] + 2 * f[..., 1] - 0.5 * f[..., 2]) / dx
+    return first, inside, (0.5 * f[..., -3] - 2 * f[..., -2] + 1.5 * f[..., -1]) / dx
+
+
+def _uneven_slopes(f: Array, x: Any, order: int) -> tuple[Any, Any, Any]:
+    """The slopes of the parabola through each three points."""
+    require_same_shape(lift(x).sizes, f.sizes[-1:], "the distances must match the length of their axis")
+    dx = diff(inexact(as_array(x)))
+    chords = diff(f) / dx
+    bends = diff(chords) / (dx[:-1] + dx[1:])
+    inside = chords[..., :-1] + bends * dx[:-1]
+    if order == 1:
+        return chords[..., 0], inside, chords[..., -1]
+    return chords[..., 0] - bends[..., 0] * dx[0], inside, chords[..., -1] + bends[..., -1] * dx[-1]
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    array = moveaxis(y, axis, -1)
+    widths = dx if x is None else diff(x if lift(x).ndim == 1 else moveaxis(x, axis, -1))
+    return (widths * (array[..., 1:] + array[..., :-1]) / 2.0).sum(-1)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Array:
+    array = as_array(p)
+    axis = as_axis(axis, array.ndim)
+    steps, dtype = diff(array, axis=axis), result_type(array, period)
+    half = period // 2 if dtype.kind in "iu" else period / 2
+    wrapped = (steps + half) % period - half
+    wrapped = np.where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    jumps = np.where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    result = array.astype(dtype)
+    result[on_axis(axis, slice(1, None))] += jumps.cumsum(axis)
+    return result
+
+
+# Curves
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    points, xs, ys = cast(strong(x), F64), asarray(xp, F64), asarray(fp, result_type(lift(fp).dtype, F64))
+    if xs.ndim != 1 or ys.ndim != 1:
+        raise ValueError("Data points must be 1-D sequences")
+    require_equal(xs.sizes[0], ys.sizes[0], "fp and xp are not of the same length: {} and {}")
+    require([xs.sizes[0] - 1], ValueError, "array of sample points is empty")
+    if period is not None:
+        ensure(lift(period) != 0, ValueError, "period must be a non-zero value")
+        period, left, right = abs(period), None, None
+        order = np.argsort(xs % period)
+        points, xs, ys = points % period, (xs % period)[order], ys[order]
+        xs, ys = np.concatenate([xs[-1:] - period, xs, xs[:1] + period]), np.concatenate([ys[-1:], ys, ys[:1]])
+    last = xs.shape[0] - 1
+    k = np.clip(np.searchsorted(xs, points, "right") - 1, 0, last)
+    x0, y0, x1, y1 = (_gather(table, place) for place in (k, np.minimum(k + 1, last)) for table in (xs, ys))
+    slope = (y1 - y0) / (x1 - x0)
+    # Beside an infinite sample, the line is tried from both its ends.
+    result = slope * (points - x0) + y0
+    result = np.where(np.isnan(result), slope * (points - x1) + y1, result)
+    result = np.where((points == x0) | (np.isnan(result) & (y0 == y1)), y0, result)
+    result = np.where(points < xs[0], ys[0] if left is None else left, result)
+    result = np.where(points > xs[-1], ys[-1] if right is None else right, result)
+    return unwrapped(np.where(np.isnan(points) & (last > 0), np.nan, result))
+
+
+def _gather(table: Array, places: Any) -> Any:
+    """`table[places]`, for places that are known to be in bounds."""
+    return wrap(table.read(Index((size_of(places.read()),), places.sizes)))
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    b, coefficients, points = builder(), as_array(p), strong(x)
+    (n, *rest) = coefficients.sizes
+    dtype = result_type(coefficients, points)
+    total = wrap(spread(b.constant(0, dtype), common_shape([tuple(rest), points.sizes])))
+    if isinstance(n, int) or rest:
+        return functools.reduce(lambda y, c: y * points + c, coefficients, total)
+    table, at = convert(coefficients, dtype), convert(points, dtype)
+
+    def step(k: Size, y: Value) -> list[Value]:
+        return [(wrap(y) * wrap(at) + wrap(b.subtensor(table, Index((k,))))).read()]
+
+    return wrap(b.loop(n, [total.read()], step)[0])
+
+
+def _window(shape: Any, M: Any) -> Array:
+    """A window, as a function of the position from -1 to 1."""
+    n = at_least(as_size(M))
+    return np.where(strong(integer(n)) == 1, 1.0, shape((2 * counting(n) - (n - 1)) / (n - 1)))
+
+
+for _original, _shape in {
+    np.hanning: lambda t: 0.5 + 0.5 * np.cos(math.pi * t),
+    np.hamming: lambda t: 0.54 + 0.46 * np.cos(math.pi * t),
+    np.blackman: lambda t: 0.42 + 0.5 * np.cos(math.pi * t) + 0.08 * np.cos(2 * math.pi * t),
+    np.bartlett: lambda t: 1 - abs(t),
+}.items():
+    implements(_original)(functools.partial(_window, _shape))

@@ -1,0 +1,257 @@
+"""Reductions and running totals, with and without NaNs."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ir import BOOL, I64, Scan, Size, sizes
+from ...ir.elementwise import COMBINERS, FUNCTIONS, identity
+from .. import layout
+from ..array import Array, wrap
+from ..broadcasting import require_fit
+from ..context import builder, current, require, unsupported
+from ..conversion import as_array, as_axes, as_axis, as_dtype, convert, lift
+from ..scalars import Scalar, as_int, as_size, is_weak
+from .common import accumulator, cast, dtype_from, replaced, to_last, with_axes, with_axis
+from .creation import full
+from .registry import implements
+
+ON_BOOL = {
+    **dict.fromkeys(["add", "maximum", "fmax", "logical_or", "bitwise_or"], "bitwise_or"),
+    **dict.fromkeys(["multiply", "minimum", "fmin", "logical_and", "bitwise_and"], "bitwise_and"),
+    **dict.fromkeys(["logical_xor", "not_equal", "bitwise_xor"], "bitwise_xor"),
+}
+
+
+def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
+    """The axes of a reduction, in order. A 0-d array may name an axis that it does not have."""
+    return () if not array.ndim and axis in (0, -1) else tuple(sorted(as_axes(axis, array.ndim)))
+
+
+def count(array: Array, axes: tuple[int, ...]) -> Size:
+    return sizes.product(array.sizes[k] for k in axes)
+
+
+def keeping(result: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
+    return with_axes(as_array(result), axes) if keepdims and axes else result
+
+
+def _row(ufunc: np.ufunc, dtype: np.dtype) -> str:
+    name = ON_BOOL.get(ufunc.__name__, ufunc.__name__) if dtype == BOOL else ufunc.__name__
+    if name not in FUNCTIONS or dtype.kind not in FUNCTIONS[name].kinds:
+        raise unsupported(f"a reduction of {dtype} with np.{ufunc.__name__} cannot be compiled", "write it as a loop")
+    return name
+
+
+def combine(name: str, array: Array, axes: tuple[int, ...], dtype: np.dtype) -> Any:
+    """One of the IR's reductions, in the order of the array's memory."""
+    b = builder()
+    order = layout.memory_order([array], array.ndim)
+    value = b.cast(b.cast(array.transposed(order).read(), dtype), accumulator(dtype))
+    value = b.cast(b.reduce(name, value, [order.index(k) for k in axes]), dtype)
+    kept = [k for k in order if k not in axes]
+    return layout.arranged(value, layout.inverse(layout.inverse(kept))) if kept else Scalar(value)
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    *,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    array = as_array(array)
+    axes = reduced_axes(array, axis)
+    dtype = dtype_from(ufunc.reduce, array.dtype, dtype=None if dtype is None else as_dtype(dtype))
+    name = _row(ufunc, dtype)
+    if initial is None and ufunc.identity is None:
+        if where is not True:
+            raise ValueError(f"reduction operation '{ufunc.__name__}' has no identity, so `where` needs `initial`")
+        message = (
+            f"zero-size array to reduction operation {ufunc.__name__} which has no identity (an axis has length {{}})"
+        )
+        for k in axes:
+            require([array.sizes[k] - 1], ValueError, message, array.sizes[k])
+    start = None if initial is None else wrap(convert(initial, dtype))
+    if name not in COMBINERS:
+        return keeping(_fold(ufunc, cast(array, dtype), axes, start, where), axes, keepdims)
+    if where is not True:
+        require_fit(lift(where).sizes, array.sizes, "`where` has shape %s, which does not broadcast to %s")
+        array = np.where(where, cast(array, dtype), identity(name, dtype))
+    result = combine(name, array, axes, dtype)
+    return keeping(result if start is None else ufunc(start, result), axes, keepdims)
+
+
+def _fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...], start: Any, where: Any) -> Any:
+    """A reduction whose order matters, as the last of its running results."""
+    if where is not True:
+        raise unsupported(f"np.{ufunc.__name__}.reduce cannot be compiled with `where=`", "select the elements first")
+    if len(axes) > 1 and ufunc.identity is None:
+        raise ValueError(f"reduction operation '{ufunc.__name__}' is not reorderable, so at most one axis may be given")
+    rows = to_last(array, axes)
+    start = ufunc.identity if start is None else start
+    if start is not None:
+        rows = np.concatenate([full((*rows.sizes[:-1], 1), start, rows.dtype), rows], axis=-1)
+    return wrap(accumulate(ufunc, rows, -1, rows.dtype)[..., -1].read())
+
+
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Array:
+    array = as_array(array)
+    if not array.ndim:
+        raise TypeError("cannot accumulate on a scalar")
+    dtype = dtype_from(ufunc.accumulate, array.dtype, dtype=None if dtype is None else as_dtype(dtype))
+    return Array.of(builder().emit(Scan(_row(ufunc, dtype), convert(array, dtype), as_axis(axis, array.ndim))))
+
+
+def _holds_only_ints(a: Any) -> bool:
+    return isinstance(a, list | tuple) and all(is_weak(x) and lift(x).dtype == I64 for x in a)
+
+
+@implements(np.sum)
+def sum_(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
+    return reduce(np.add, a, axis, dtype, **options)
+
+
+@implements(np.prod)
+def prod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
+    if axis is dtype is None and not options and _holds_only_ints(a):
+        # The product of a shape stays a size, so that a reshape to it is proven.
+        return Scalar(builder().scalar(sizes.product(map(as_size, a))))
+    return reduce(np.multiply, a, axis, dtype, **options)
+
+
+@implements(np.max, np.amax)
+def max_(a: Any, axis: Any = None, **options: Any) -> Any:
+    return reduce(np.maximum, a, axis, **options)
+
+
+@implements(np.min, np.amin)
+def min_(a: Any, axis: Any = None, **options: Any) -> Any:
+    return reduce(np.minimum, a, axis, **options)
+
+
+@implements(np.all)
+def all_(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    return reduce(np.logical_and, a, axis, BOOL, keepdims=keepdims, where=where)
+
+
+@implements(np.any)
+def any_(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    return reduce(np.logical_or, a, axis, BOOL, keepdims=keepdims, where=where)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return sum_(cast(as_array(a), BOOL), axis, keepdims=keepdims)
+
+
+def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    """The extreme, and then the least position that has it. A NaN is the extreme."""
+    array = as_array(a)
+    axes = reduced_axes(array, axis if axis is None else as_int(axis, "an axis"))
+    lengths = tuple(array.sizes[k] for k in axes)
+    for n in lengths:
+        require([n - 1], ValueError, f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")
+    if not axes:
+        return np.int64(0)
+    extreme = keeping(reduce(ufunc, array, axes), axes, len(axes) < array.ndim)
+    hits = array == extreme
+    if array.dtype.kind == "f":
+        hits = hits | np.isnan(array)
+    order = layout.memory_order([array], array.ndim)
+    offset = sizes.flatten([sizes.axis(order.index(k)) for k in axes], sizes.row_major_strides(lengths))
+    positions = layout.arranged(builder().iota(offset, array.transposed(order).sizes), order)
+    return keeping(combine("minimum", np.where(hits, positions, count(array, axes)), axes, I64), axes, keepdims)
+
+
+argmax = implements(np.argmax)(functools.partial(_first_extreme, np.maximum))
+argmin = implements(np.argmin)(functools.partial(_first_extreme, np.minimum))
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return accumulate(np.add, *with_axis(a, axis), dtype)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return accumulate(np.multiply, *with_axis(a, axis), dtype)
+
+
+def _cumulative(
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: Any = False
+) -> Any:
+    if axis is None and lift(x).ndim > 1:
+        raise ValueError("For arrays which have more than one dimension `axis` argument is required.")
+    array, axis = with_axis(x, axis)
+    totals = accumulate(ufunc, array, axis, dtype)
+    if not include_initial:
+        return totals
+    return np.concatenate([full(replaced(totals.sizes, axis, 1), ufunc.identity, totals.dtype), totals], axis)
+
+
+implements(getattr(np, "cumulative_sum", None))(functools.partial(_cumulative, np.add))
+implements(getattr(np, "cumulative_prod", None))(functools.partial(_cumulative, np.multiply))
+
+
+# NaNs left out
+
+
+def without_nans(a: Any, filler: float) -> Any:
+    array = as_array(a)
+    return np.where(np.isnan(array), filler, array) if array.dtype.kind in "fc" else array
+
+
+def _filling_nans(fn: Callable[..., Any], filler: int) -> Callable[..., Any]:
+    @functools.wraps(fn)
+    def ours(a: Any, *args: Any, **options: Any) -> Any:
+        return fn(without_nans(a, filler), *args, **options)
+
+    return ours
+
+
+implements(np.nansum)(_filling_nans(sum_, 0))
+implements(np.nanprod)(_filling_nans(prod, 1))
+implements(np.nancumsum)(_filling_nans(cumsum, 0))
+implements(np.nancumprod)(_filling_nans(cumprod, 1))
+
+
+@implements(np.nanmax)
+def nanmax(a: Any, axis: Any = None, **options: Any) -> Any:
+    return reduce(np.fmax, a, axis, **options)
+
+
+@implements(np.nanmin)
+def nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
+    return reduce(np.fmin, a, axis, **options)
+
+
+def _first_extreme_number(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    result = _first_extreme(
+        ufunc, without_nans(a, -math.inf if ufunc is np.maximum else math.inf), axis, keepdims=keepdims
+    )
+    ensure(~all_(np.isnan(as_array(a)), axis), ValueError, "All-NaN slice encountered")
+    return result
+
+
+implements(np.nanargmax)(functools.partial(_first_extreme_number, np.maximum))
+implements(np.nanargmin)(functools.partial(_first_extreme_number, np.minimum))
+
+
+def ensure(condition: Any, error: type[Exception], message: str) -> None:
+    """Raise at run time unless every element of `condition` is true."""
+    condition = lift(condition)
+    current().require_true((all_(condition) if condition.ndim else condition).read(), error, message)

@@ -1,0 +1,273 @@
+"""Views in another shape or order, and questions about shapes and dtypes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
+
+from ...ir import Index, Shape, sizes
+from .. import layout
+from ..array import Array
+from ..broadcasting import common_shape, require_equal, require_fit, stretching
+from ..context import current, require, same, shape_text, unsupported
+from ..conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
+from ..operand import Operand, length
+from ..scalars import as_int, as_size, at_least, simplify
+from .common import detached, with_axes
+from .registry import implements
+
+
+def complete_shape(old: Shape, given: Any) -> Shape:
+    """The shape that `reshape` is given, with its unknown length worked out, and checked."""
+    trace, new, total = current(), list(as_sizes(given)), sizes.product(old)
+    message, details = "cannot reshape array of size {} into shape " + shape_text(new), (total, *new)
+    unknown = [k for k, n in enumerate(new) if not trace.speculate(n) and trace.speculate(-n - 1)]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    for k, n in enumerate(new):
+        if k not in unknown:
+            require([n], ValueError, message, *details)
+    as_shape([n for k, n in enumerate(new) if k not in unknown])
+    for k in unknown:
+        rest = sizes.product(new[:k] + new[k + 1 :])
+        require([n - 1 for n in new[:k] + new[k + 1 :]], ValueError, message, *details)
+        quotient, remainder = sizes.divide(total, rest)
+        new[k] = quotient if remainder == 0 else simplify(total // rest)
+        trace.builder.facts.assume(new[k])
+    require_equal(total, sizes.product(new), message, *details)
+    return tuple(new)
+
+
+def _is_fortran(array: Array, order: Any) -> bool:
+    """Whether `order` reads the array with its first axis fastest."""
+    if not layout.order_named(order, array, array.ndim)[1]:
+        raise unsupported(f"order={order!r} cannot be compiled for this array", "say 'C' or 'F'")
+    return str(order).upper() == "F"
+
+
+@implements(np.reshape, exact_layout=True)
+def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+    array = as_array(a)
+    shape = complete_shape(array.sizes, newshape if shape is None else shape)
+    if str(order).upper() == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    source = layout.copy(array, order) if copy else array
+    result = layout.reshape(source.T, shape[::-1]).T if _is_fortran(array, order) else layout.reshape(source, shape)
+    if copy is False and result.storage is not array.storage:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return result
+
+
+def _in_order(array: Array, order: Any) -> Array:
+    if str(order).upper() == "K" and layout.is_order_known(array):
+        axes, known = layout.order_named(order, array, array.ndim)
+        if known:
+            return array.transposed(axes)
+    return array.T if _is_fortran(array, order) else array
+
+
+@implements(np.ravel, exact_layout=True)
+def ravel(a: Any, order: Any = "C") -> Array:
+    dense = layout.contiguous(_in_order(as_array(a), order))
+    return layout.reshaped(dense, (sizes.product(dense.sizes),))
+
+
+def flatten(a: Any, order: Any = "C") -> Array:
+    return detached(layout.flat(_in_order(as_array(a), order)))
+
+
+def _permuted(array: Array, axes: list[int]) -> Array:
+    """Unlike `transposed`, always a new object."""
+    return array.transposed(axes).view_at(Index.identity(tuple(array.sizes[k] for k in axes)))
+
+
+@implements(np.transpose, getattr(np, "permute_dims", None))
+def transpose(a: Any, axes: Any = None) -> Array:
+    array = as_array(a)
+    order = list(range(array.ndim))[::-1] if axes is None else list(as_axes(axes, array.ndim))
+    if len(order) != array.ndim:
+        raise ValueError(f"axes {tuple(order)} don't match an array of {array.ndim} dimensions")
+    return _permuted(array, order)
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    array = as_array(a)
+    order, i, j = list(range(array.ndim)), as_axis(axis1, array.ndim), as_axis(axis2, array.ndim)
+    order[i], order[j] = j, i
+    return _permuted(array, order)
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: Any) -> Array:
+    if lift(x).ndim < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {lift(x).ndim}")
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    array = as_array(a)
+    source, destination = as_axes(source, array.ndim), as_axes(destination, array.ndim)
+    if len(source) != len(destination):
+        raise ValueError("`source` and `destination` arguments must have the same number of elements")
+    moved, others = dict(zip(destination, source)), (k for k in range(array.ndim) if k not in source)
+    return _permuted(array, [moved[k] if k in moved else next(others) for k in range(array.ndim)])
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
+    rank = lift(a).ndim
+    axis, start = as_axis(axis, rank), rank if start == rank else as_axis(start, rank)
+    return moveaxis(a, axis, start - (axis < start))
+
+
+@implements(np.expand_dims)
+def expand_dims(a: Any, axis: Any) -> Array:
+    array, axes = as_array(a), axis if isinstance(axis, list | tuple) else [axis]
+    return with_axes(array, as_axes(axes, array.ndim + len(axes)))
+
+
+@implements(np.squeeze)
+def squeeze(a: Any, axis: Any = None) -> Any:
+    array = lift(a)
+    if not array.ndim:
+        return array
+    if axis is None:
+        axes = tuple(k for k, n in enumerate(array.shape) if n == 1)
+    else:
+        axes = as_axes(axis, array.ndim)
+        for n in (array.sizes[k] for k in axes):
+            require(same(n, 1), ValueError, "cannot select an axis to squeeze out which has size {}, not one", n)
+    return array[(*[0 if k in axes else slice(None) for k in range(array.ndim)], ...)]
+
+
+def _at_least(new_axes: dict[int, tuple[int, ...]], *arys: Any) -> Any:
+    arrays = [with_axes(x, new_axes[x.ndim]) if x.ndim in new_axes else x for x in map(as_array, arys)]
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+atleast_1d = implements(np.atleast_1d)(functools.partial(_at_least, {0: (0,)}))
+atleast_2d = implements(np.atleast_2d)(functools.partial(_at_least, {0: (0, 1), 1: (0,)}))
+atleast_3d = implements(np.atleast_3d)(functools.partial(_at_least, {0: (0, 1, 2), 1: (0, 2), 2: (2,)}))
+
+
+@implements(np.broadcast_to, creates=True, exact_layout=True)
+def broadcast_to(array: Any, shape: Any) -> Array:
+    array, shape = as_array(array), as_shape(shape)
+    require_fit(array.sizes, shape, "cannot broadcast an array of shape %s to the shape %s")
+    return array.view_at(stretching(array.sizes, shape), writeable=False)
+
+
+@implements(np.broadcast_arrays, exact_layout=True)
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    arrays = [as_array(x) for x in args]
+    shape = common_shape([x.sizes for x in arrays])
+    return tuple(x if x.sizes == shape else broadcast_to(x, shape) for x in arrays)
+
+
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
+    return tuple(map(length, common_shape([as_shape(shape) for shape in args])))
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    array = as_array(m)
+    axes = as_axes(axis, array.ndim)
+    return array[tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))]
+
+
+def _flip_axis(axis: int, m: Any) -> Any:
+    if lift(m).ndim <= axis:
+        raise ValueError(f"Input must be >= {axis + 1}-d.")
+    return flip(m, axis)
+
+
+implements(np.flipud)(functools.partial(_flip_axis, 0))
+implements(np.fliplr)(functools.partial(_flip_axis, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    if len(axes) != 2:
+        raise ValueError("len(axes) must be 2.")
+    first, second = as_axes(axes, lift(m).ndim)
+    turns = as_int(k % 4, "the number of turns")
+    flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+@implements(np.diagonal)
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    array, k = as_array(a), as_size(offset)
+    if array.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    array = moveaxis(array, (axis1, axis2), (-2, -1))
+    row, column, last = at_least(-k), at_least(k), sizes.axis(array.ndim - 2)
+    count = at_least(simplify(sizes.minimum(array.sizes[-2] - row, array.sizes[-1] - column)))
+    index = Index((*sizes.axes(array.ndim - 2), last + row, last + column), (*array.sizes[:-2], count))
+    return array.view_at(index, writeable=False)
+
+
+@implements(np.linalg.diagonal)
+def last_diagonal(x: Any, *, offset: Any = 0) -> Array:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(numpy_sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, writeable: Any = False) -> Array:
+    array, windows = as_array(x), as_sizes(window_shape)
+    axes = range(array.ndim) if axis is None else [as_axis(k, array.ndim) for k in as_sizes(axis)]
+    if len(axes) != len(windows):
+        raise ValueError(f"window_shape has {len(windows)} lengths, for {len(axes)} axes")
+    if writeable:
+        raise unsupported("writeable sliding windows cannot be compiled", "write to the array itself")
+    coordinates, shape = list(sizes.axes(array.ndim)), list(array.sizes)
+    for k, window in zip(axes, windows):
+        message = "window shape cannot be negative or larger than input array shape ({} for an axis of {})"
+        require([window, shape[k] - window], ValueError, message, window, shape[k])
+        coordinates[k] += sizes.axis(len(shape))
+        shape[k] += 1 - window
+        shape.append(window)
+    return array.view_at(Index(tuple(coordinates), tuple(shape)), writeable=False)
+
+
+# Questions
+
+
+@implements(np.shape)
+def shape(a: Any) -> Any:
+    return lift(a).shape
+
+
+@implements(np.ndim)
+def ndim(a: Any) -> int:
+    return lift(a).ndim
+
+
+@implements(np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    array = lift(a)
+    return length(sizes.product(array.sizes[k] for k in as_axes(axis, array.ndim)))
+
+
+def _stand_in(x: Any) -> Any:
+    """A plain object of the type and dtype of a traced one."""
+    if isinstance(x, list | tuple):
+        return type(x)(map(_stand_in, x))
+    if isinstance(x, Operand):
+        return np.zeros((0,) * x.ndim, x.dtype) if isinstance(x, Array) else x.python_type(0)
+    return x
+
+
+def _by_type(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    return original(*_stand_in(args), **options)
+
+
+for _question in (np.result_type, np.can_cast, np.common_type, np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj):
+    implements(_question)(functools.partial(_by_type, _question))

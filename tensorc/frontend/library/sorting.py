@@ -1,0 +1,191 @@
+"""Sorting, searching in sorted arrays, and sets."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...ir import I64, Index, Size, Sort, Value, sizes
+from .. import layout
+from ..array import Array, wrap
+from ..broadcasting import require_same_shape, spread
+from ..context import builder, require
+from ..conversion import as_array, as_axis, as_sizes, convert, lift, result_type, strong
+from .common import to_last, unwrapped, with_axis
+from .creation import empty, ones
+from .reductions import ensure
+from .registry import implements
+from .shapes import moveaxis
+
+
+def _sorted(order: bool, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    """Every kind of sort is the stable one."""
+    if kind is not None and str(kind)[:1].lower() not in ("q", "h", "m", "s"):
+        raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
+    if not lift(a).ndim and axis is not None and not order:
+        as_axis(axis, 0)
+    array, axis = with_axis(a, axis)
+    if array.dtype.kind == "c":
+        keys = [array.imag, array.real, np.isnan(array.imag), np.isnan(array.real)]
+        positions = lexsort(keys, axis)
+        return positions if order else np.take_along_axis(array, positions, axis)
+    rows = Array.of(builder().emit(Sort(moveaxis(array, axis, -1).read(), order)))
+    return rows if axis == array.ndim - 1 else Array.of(moveaxis(rows, -1, axis).read())
+
+
+sort = implements(np.sort)(functools.partial(_sorted, False))
+argsort = implements(np.argsort)(functools.partial(_sorted, True))
+
+
+def _partitioned(order: bool, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> Array:
+    """A sorted array is partitioned about every element."""
+    array, axis = with_axis(a, axis)
+    n = array.sizes[axis]
+    for k in as_sizes(kth):
+        inside = sizes.minimum(k + n, n - 1 - k)
+        require([sizes.maximum(inside, -sizes.product(array.sizes))], ValueError, "kth(={}) out of bounds ({})", k, n)
+    return _sorted(order, array, axis)
+
+
+implements(np.partition)(functools.partial(_partitioned, False))
+implements(np.argpartition)(functools.partial(_partitioned, True))
+
+
+@implements(np.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Array:
+    first, *others = map(as_array, keys)
+    positions = argsort(first, axis)
+    for key in others:
+        require_same_shape(first.sizes, key.sizes, "all keys need to be the same shape")
+        positions = np.take_along_axis(positions, argsort(np.take_along_axis(key, positions, axis), axis), axis)
+    return positions
+
+
+def _sorts_before(a: Any, b: Any) -> Any:
+    return (a < b) | (np.isnan(b) & ~np.isnan(a))
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    """A binary search for all the values at once. Each step halves the same number of candidates for each."""
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be one of 'left' or 'right' (got {side!r})")
+    b, array, wanted = builder(), as_array(a), strong(v)
+    if array.ndim != 1:
+        raise ValueError("the array to search must have one dimension")
+    if sorter is not None:
+        require_same_shape(lift(sorter).sizes, array.sizes, "the sorter and the array differ")
+        array = array[sorter]
+    dtype = result_type(array, wanted)
+    table, values = convert(array, dtype), convert(wanted, dtype)
+
+    def step(_: Size, going: Value, candidates: Value, first: Value) -> list[Value]:
+        half = (candidates.size + 1) // 2
+        middle = wrap(b.subtensor(table, Index((first.size + half - 1,), first.shape)))
+        beyond = _sorts_before(middle, wrap(values)) if side == "left" else ~_sorts_before(wrap(values), middle)
+        rest = candidates.size - half
+        return [b.compare("greater", rest, 0), b.scalar(rest), (wrap(first) + beyond * strong(half)).read()]
+
+    (n,) = array.sizes
+    start = [b.compare("greater", n, 0), b.scalar(n), spread(b.constant(0), values.shape)]
+    return wrap(b.loop(None, start, step, conditional=True)[2])
+
+
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    edges = as_array(bins)
+    if lift(x).dtype.kind == "c":
+        raise TypeError("x may not be complex")
+    rising, falling = ~np.any(edges[1:] < edges[:-1]), ~np.any(edges[1:] > edges[:-1])
+    ensure(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
+    found = searchsorted(np.where(rising, edges, edges[::-1]), x, "left" if right else "right")
+    return unwrapped(np.where(rising, found, edges.shape[0] - found))
+
+
+@implements(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+    sorted: Any = True,
+) -> Any:
+    array = as_array(ar)
+    source, along = with_axis(array, axis)
+    source = moveaxis(source, along, 0)
+    order = lexsort(list(to_last(source, range(1, source.ndim)).T)[::-1] if source.ndim > 1 else [source])
+    ranked = source[order] if source.ndim > 1 or return_index or return_inverse else sort(source)
+    changes = ranked[1:] != ranked[:-1]
+    if equal_nan and source.ndim == 1:
+        changes &= ~np.isnan(ranked[:-1])
+    first = ones(source.sizes[0], bool)
+    first[1:] = changes.any(tuple(range(1, source.ndim)))
+    results = [moveaxis(ranked[first], 0, along)]
+    if return_index:
+        results.append(order[first])
+    if return_inverse:
+        inverse = empty(order.sizes, I64)
+        inverse[order] = np.cumsum(first) - 1
+        results.append(layout.reshaped(inverse, array.sizes) if axis is None else inverse)
+    if return_counts:
+        results.append(np.diff(np.flatnonzero(first), append=first.shape[0]))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def _unique_fields(result: Any, x: Any) -> Any:
+    fields = result._fields
+    return result(*unique(x, "indices" in fields, "inverse_indices" in fields, "counts" in fields, equal_nan=False))
+
+
+for _original in (np.unique_all, np.unique_counts, np.unique_inverse):
+    implements(_original)(functools.partial(_unique_fields, type(_original([]))))
+implements(np.unique_values)(lambda x: unique(x, equal_nan=False))
+
+
+@implements(np.isin)
+def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None) -> Any:
+    values, table = as_array(element), layout.flat(as_array(test_elements))
+    (n,) = table.sizes
+    if isinstance(n, int) and n <= _FEW:
+        found = (values[..., None] == table).any(-1)
+    else:
+        # One more entry gives the search somewhere to land beyond the last.
+        table = np.append(sort(table), table.dtype.type(0))
+        places = searchsorted(table[:-1], values)
+        found = (places < n) & (table[places] == values)
+    return as_array(~found if invert else found)
+
+
+# Up to this many candidates, comparing with each takes fewer operations than a search.
+_FEW = 16
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Array:
+    return unique(np.append(ar1, ar2))
+
+
+def _distinct(ar: Any, assume_unique: Any) -> Array:
+    return layout.flat(as_array(ar)) if assume_unique else unique(ar)
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Array:
+    both = sort(np.append(_distinct(ar1, assume_unique), _distinct(ar2, assume_unique)))
+    return both[:-1][both[1:] == both[:-1]]
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Array:
+    values = _distinct(ar1, assume_unique)
+    return values[isin(values, ar2, invert=True)]
+
+
+@implements(np.setxor1d)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Array:
+    return sort(np.append(setdiff1d(ar1, ar2, assume_unique), setdiff1d(ar2, ar1, assume_unique)))

@@ -1,0 +1,207 @@
+"""Ufuncs: the formulas of those that the IR has no row for, and the methods `outer`, `at` and `reduceat`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ...ir import BOOL, Index, Value, sizes
+from ...ir.elementwise import FUNCTIONS
+from .. import indexing, layout, ufuncs
+from ..array import Array, wrap
+from ..broadcasting import spread
+from ..context import builder
+from ..conversion import as_array, as_axis, promotion_type, strong
+from ..ufuncs import FORMULAS
+from .common import cast, counting, with_axes
+from .reductions import ON_BOOL, accumulate, reduce
+from .registry import implements
+
+
+def make_complex(real: Any, imag: Any) -> Any:
+    dtype = np.result_type(real.dtype, np.float32)
+    return ufuncs.elementwise("complex", (real, imag), (dtype, dtype))
+
+
+def _lexically(compare: np.ufunc) -> Any:
+    """The maximum or minimum of complex numbers. One with a NaN wins."""
+    return lambda a, b: np.where(compare(a, b) | np.isnan(a), a, b)
+
+
+def _wide(x: Any) -> Any:
+    return cast(x, np.float32) if x.dtype == np.float16 else x
+
+
+def _reciprocal(x: Any) -> Any:
+    return 1 / x if x.dtype.kind in "fc" else np.where(abs(x) == 1, x, 0)
+
+
+def _lcm(a: Any, b: Any) -> Any:
+    return abs(a) // np.gcd(a, b) * abs(b)
+
+
+def _modf(x: Any) -> Any:
+    whole = np.trunc(x)
+    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+
+
+def reinterpret(x: Any, dtype: Any) -> Any:
+    return wrap(builder().cast(x.read(), np.dtype(dtype), bits=True))
+
+
+def _frexp(x: Any) -> Any:
+    x = cast(x, np.float64)
+    tiny = abs(x) < 2.0**-1022
+    bits = reinterpret(np.where(tiny, x * 2.0**54, x), np.int64)
+    exponent = (bits >> 52 & 0x7FF) - np.where(tiny, 1022 + 54, 1022)
+    mantissa = reinterpret(bits & ~(0x7FF << 52) | 1022 << 52, np.float64)
+    ordinary = np.isfinite(x) & (x != 0)
+    return np.where(ordinary, mantissa, x), np.where(ordinary, exponent, 0)
+
+
+def _ldexp(x: Any, n: Any) -> Any:
+    mantissa, exponent = _frexp(x)
+    # Two factors, each a normal number. Only the second product can round.
+    total = np.clip(np.clip(cast(n, np.int64), -4000, 4000) + exponent, -1100, 1100)
+    first, second = (reinterpret(part + 1023 << 52, np.float64) for part in (total // 2, total - total // 2))
+    return mantissa * first * second
+
+
+def _spacing(x: Any) -> Any:
+    away = np.where(x < 0, x.dtype.type(-np.inf), np.inf) if x.dtype != np.float16 else np.inf
+    return np.where(np.isinf(x), np.nan, np.nextafter(x, away) - x)
+
+
+def _expm1(z: Any) -> Any:
+    half = np.sin(z.imag / 2)
+    return make_complex(np.expm1(z.real) * np.cos(z.imag) - 2 * half * half, np.exp(z.real) * np.sin(z.imag))
+
+
+def _never(x: Any) -> Any:
+    return np.False_
+
+
+FORMULAS.update(
+    square=lambda x: x * x,
+    reciprocal=_reciprocal,
+    positive=lambda x: x,
+    fabs=abs,
+    float_power=np.power,
+    divmod=lambda a, b: (a // b, a % b),
+    lcm=_lcm,
+    modf=_modf,
+    frexp=_frexp,
+    ldexp=_ldexp,
+    spacing=_spacing,
+    heaviside=lambda x, half: np.where(x == 0, half, np.where(np.isnan(x), x, x > 0)),
+    logical_and=lambda a, b: cast(a, BOOL) & cast(b, BOOL),
+    logical_or=lambda a, b: cast(a, BOOL) | cast(b, BOOL),
+    logical_xor=lambda a, b: cast(a, BOOL) ^ cast(b, BOOL),
+    logical_not=lambda x: ~cast(x, BOOL),
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: _wide(x) * (math.pi / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: _wide(x) * (180 / math.pi)),
+    # Loops for integers
+    **dict.fromkeys(["floor", "ceil", "trunc", "conjugate"], lambda x: x),
+    **dict.fromkeys(["isnan", "isinf"], _never),
+    isfinite=lambda x: np.True_,
+    # Loops for complex numbers
+    maximum=_lexically(np.greater_equal),
+    minimum=_lexically(np.less_equal),
+    rint=lambda z: make_complex(np.rint(z.real), np.rint(z.imag)),
+    exp2=lambda z: np.exp(z * math.log(2)),
+    expm1=_expm1,
+    log2=lambda z: np.log(z) / math.log(2),
+    log10=lambda z: np.log(z) / math.log(10),
+    log1p=lambda z: np.log(1 + z),
+)
+
+
+def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    return ufuncs.call(ufunc, with_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **options)
+
+
+def at(ufunc: np.ufunc, a: Any, key: Any, /, *others: Any) -> None:
+    if not isinstance(a, Array):
+        raise TypeError("first operand must be array")
+    if len(others) != ufunc.nin - 1:
+        raise ValueError(f"{ufunc.__name__}.at needs {ufunc.nin - 1} operand(s) after the indices")
+    a.check_writeable()
+    types = [a.dtype, *[promotion_type(strong(y)) for y in others], None]
+    loop = ufuncs.loop_dtypes(ufunc, types, casting="unsafe")
+    index, _, unique = indexing.select(a.sizes, key)
+    name = ON_BOOL.get(ufunc.__name__, "") if a.dtype == BOOL else ufunc.__name__
+    if others and name in _COMBINES_NARROWED and _narrows_alike(loop[0], a.dtype):
+        a.write(indexing.fitted(strong(others[0]), a.dtype, index.shape), index, name, unique)
+    elif others and name in FUNCTIONS and set(loop) == {a.dtype} and a.dtype.kind in FUNCTIONS[name].kinds:
+        a.write(indexing.fitted(others[0], a.dtype, index.shape), index, name, unique)
+    else:
+        _at_one_by_one(ufunc, a, index, [indexing.fitted(y, loop[1], index.shape) for y in others], loop[0])
+
+
+_COMBINES_NARROWED = ("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+def _narrows_alike(loop: np.dtype, target: np.dtype) -> bool:
+    """Whether casting the operand to the target first gives the same result, but for rounding."""
+    return loop.kind == target.kind or {loop.kind, target.kind} == {"i", "u"}
+
+
+def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value], dtype: np.dtype) -> None:
+    b = builder()
+    whole = a if a.ndim else a[None]
+    coordinates = index.coordinates or (0,)
+    places = [b.iota(c, index.shape) if not Index((c,)).arrays else _positions(c, index) for c in coordinates]
+
+    def step(k: sizes.Size, contents: Value) -> list[Value]:
+        here = Index(sizes.unflatten(k, index.shape))
+        element = Index(tuple(b.subtensor(place, here).size for place in places))
+        operands = [b.subtensor(spread(y, index.shape), here) for y in others]
+        new = ufuncs.compute(ufunc.__name__, b.cast(b.subtensor(contents, element), dtype), *operands)[0]
+        return [b.set_subtensor(contents, element, b.cast(new, a.dtype), unique=True)]
+
+    whole.write(b.loop(sizes.product(index.shape), [whole.read()], step)[0])
+
+
+def _positions(coordinate: sizes.Size, index: Index) -> Value:
+    """A coordinate with index arrays in it, as an array."""
+    calls: dict[str, Any] = {"floordiv": np.floor_divide, "mod": np.remainder, "negative": lambda x: (x < 0) * 1}
+    calls |= {"min": np.minimum, "max": np.maximum}
+
+    def leaf(symbol: Any) -> Any:
+        return wrap(builder().iota(symbol.size, index.shape) if isinstance(symbol, sizes.Axis) else symbol)
+
+    return sizes.evaluate(coordinate, leaf, lambda fn, *args: calls[fn](*args)).read()
+
+
+def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    array, starts = as_array(a), as_array(indices)
+    axis = as_axis(axis, array.ndim)
+    array = np.moveaxis(array, axis, 0)
+    n = array.shape[0]
+    if starts.ndim != 1:
+        raise ValueError("the indices of reduceat must be one-dimensional")
+    # Each segment is its first element, with the others combined into it.
+    result = cast(array[np.where(starts < 0, n, starts)], reduce(ufunc, array[:0, None], 1, dtype).dtype)
+    others = np.maximum(np.diff(cast(starts, np.int64), append=n) - 1, 0)
+    segment = np.repeat(counting(starts.sizes[0]), others)
+    source = counting(segment.sizes[0]) + (cast(starts, np.int64) + 1 - (np.cumsum(others) - others))[segment]
+    at(ufunc, result, segment, cast(array[source], result.dtype))
+    return layout.copy(np.moveaxis(result, 0, axis))
+
+
+def _register(ufunc: np.ufunc) -> None:
+    implements(ufunc, exact_layout=True)(functools.partial(ufuncs.call, ufunc))
+    if ufunc.nout == 1:
+        implements(ufunc.at)(functools.partial(at, ufunc))
+    if (ufunc.nin, ufunc.nout) == (2, 1):
+        for method in (reduce, accumulate, outer, reduceat):
+            implements(getattr(ufunc, method.__name__))(functools.partial(method, ufunc))
+
+
+for _name in sorted({*FUNCTIONS, *FORMULAS}):
+    if isinstance(_ufunc := vars(np).get(_name), np.ufunc):
+        _register(_ufunc)
