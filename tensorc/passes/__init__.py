@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..ir import Function
+from .algorithms import FOR_CPU, Algorithms
 from .buffers import plan_buffers
 from .fuse import fuse
 from .infer_shapes import infer_shapes
@@ -33,9 +34,10 @@ PIPELINE: dict[str, Callable[[Function], Function]] = {
 }
 
 
-def run(traced: Function) -> dict[str, Function]:
+def run(traced: Function, algorithms: Algorithms = FOR_CPU) -> dict[str, Function]:
     """The function after each stage."""
     stages = {"traced": (function := traced)}
-    for name, step in PIPELINE.items():
+    steps = PIPELINE | {"lower": lambda function: lower(function, algorithms)}
+    for name, step in steps.items():
         stages[name] = function = step(function)
     return stages

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,17 @@ PRODUCT_BLOCK = 2048
 # Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
 SHORT_SORT = 192
 
+BlockLength = Callable[[object, Size, Sequence[Size]], int | None]
 
-def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Value:
+
+def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length: BlockLength) -> Value:
     whole = _reduced(b, fn, x, axes)
     split = next((k for k in axes if x.shape[k] != 1), None)
     if not whole.shape or split is None:
         return fill(b, whole)
     results: list[Value] = []
     ops = draft(b, lambda: results.append(fill(b, whole)))
-    block = _block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
+    block = block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
     if block is None or b.facts.at_most(x.shape[split], 2 * block):
         b.block.ops += ops
         return results[0]
@@ -209,3 +212,15 @@ def _radix_sort(b: Builder, items: Value, order: bool, put: Callable[[Size, Valu
     b.loop(length, (), start)
     (side,) = b.loop(width, [b.constant(0)], one_pass)
     b.parallel(length, lambda i: put(i, b.load(halves[-1], (size_of(side), i))))
+
+
+class Algorithms(NamedTuple):
+    """The choices that suit one kind of machine."""
+
+    block_length: BlockLength
+    scan: Callable[[Builder, str, Inlined, int], Value]
+    nonzero: Callable[[Builder, Inlined, Size], Value]
+    sort: Callable[[Builder, Inlined, bool], Value]
+
+
+FOR_CPU = Algorithms(_block_length, scan, nonzero, sort)

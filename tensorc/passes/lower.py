@@ -36,7 +36,7 @@ from ..ir import (
     size_of,
     sizes,
 )
-from . import algorithms
+from .algorithms import FOR_CPU, Algorithms, reduce
 from .dead_code import remove_dead_code
 from .elements import Inlined, fill, stored
 from .inlining import POINTWISE, inlined_values
@@ -46,17 +46,17 @@ from .rewrite import Rewriter
 from .writes import write, write_over
 
 
-def lower(function: Function) -> Function:
+def lower(function: Function, algorithms: Algorithms = FOR_CPU) -> Function:
     """`function` must have been through `make_inplace`."""
-    lowered = _Lowering(function).run(function)
+    lowered = _Lowering(function, algorithms).run(function)
     body = Block(lowered.params, lowered.body.ops, lowered.returned)
     return remove_dead_code(dataclasses.replace(lowered, body=body, lowered=True))
 
 
 class _Lowering(Rewriter):
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, algorithms: Algorithms) -> None:
         super().__init__()
-        self.function = function
+        self.function, self.algorithms = function, algorithms
         self.origins = Origins(through_writes=True)
         self.wanted_inline = inlined_values(function)
         self.inlined: dict[Value, Inlined] = {}  # by old value; the others are in `values`
@@ -154,13 +154,13 @@ class _Lowering(Rewriter):
             case SetSubtensor():
                 results = [self.set_subtensor(op)]
             case Reduce(fn, x, axes):
-                results = [algorithms.reduce(self.b, fn, self.source(x), axes)]
+                results = [reduce(self.b, fn, self.source(x), axes, self.algorithms.block_length)]
             case Scan(fn, x, axis):
-                results = [algorithms.scan(self.b, fn, self.source(x), axis)]
+                results = [self.algorithms.scan(self.b, fn, self.source(x), axis)]
             case Nonzero(mask, count):
-                results = [algorithms.nonzero(self.b, self.source(mask), self.size(count))]
+                results = [self.algorithms.nonzero(self.b, self.source(mask), self.size(count))]
             case Sort(x, order):
-                results = [algorithms.sort(self.b, self.source(x), order)]
+                results = [self.algorithms.sort(self.b, self.source(x), order)]
             case Loop():
                 results = self.loop(op)
             case If():
