@@ -324,11 +324,11 @@ def _checked_picks(array: Array, n: Size, axis: int) -> _Picks:
 
     signed = array.dtype.kind == "i"
     every = range(indices.rank)
+    # Both come before either check, so that they share a loop.
     high = size_of(b.reduce("maximum", indices, every))
+    low = size_of(b.reduce("minimum", indices, every)) if signed else 0
     require([n - 1 - sizes.maximum(high, -1)], IndexError, _OUT_OF_BOUNDS % axis, high, n)
-    if signed:
-        low = size_of(b.reduce("minimum", indices, every))
-        require([n + sizes.minimum(low, 0)], IndexError, _OUT_OF_BOUNDS % axis, low, n)
+    require([n + sizes.minimum(low, 0)], IndexError, _OUT_OF_BOUNDS % axis, low, n)
 
     def coordinates(where: Index) -> Shape:
         index = size_of(b.remember(("spread", indices, where), lambda: b.subtensor(indices, where)))

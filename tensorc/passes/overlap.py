@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from ..ir import Builder, Facts, Op, Parallel, Shape, Size, Value, sizes
 from ..ir.dependence import Access, accesses, conflicts, facts_inside, is_independent, meets_later
-from .elements import Inlined, draft, fill, nest
+from .elements import Inlined, draft, nest
 
 # A band's new values wait in a buffer of about this size, which stays in the second-level cache.
 BAND_BYTES = 64 << 10
@@ -96,7 +96,8 @@ def _in_bands(b: Builder, y: Inlined, put: Put, reach: int) -> None:
 
     def update(band: Size) -> None:
         length = sizes.minimum(rows - band * height, height)
-        new = fill(b, y._replace(shape=(length, *row_shape), element=lambda i: y.element(whole(band, i))))
+        new = b.empty(y.dtype, (sizes.minimum(rows, height), *row_shape))
+        nest(b, (length, *row_shape), lambda i: b.store(new, i, y.element(whole(band, i))))
         each_edge(band, lambda place, i: b.store(edges, place, b.load(new, i)))
 
         def inner(i: Shape) -> None:

@@ -89,7 +89,7 @@ def inexact(x: Any) -> Any:
 
 
 @functools.cache
-def dtype_from(fn: Callable[..., Any], dtype: np.dtype, **options: Any) -> np.dtype:
+def dtype_from(fn: Callable[..., Any], dtype: np.dtype, /, **options: Any) -> np.dtype:
     """The dtype that NumPy's `fn` gives for an array of `dtype`."""
     return as_dtype(fn(np.ones(1, dtype), **options).dtype)
 
