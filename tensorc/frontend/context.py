@@ -65,7 +65,7 @@ class NeedsValue(UnsupportedError):
 
 
 class TraceBuilder(Builder):
-    """A builder that also folds small constant arrays, and can remember work for as long as its results are in scope."""
+    """A builder that also folds small constant arrays, and can remember work while its results are in scope."""
 
     def emit(self, op: Op) -> Value:
         if isinstance(op, Elementwise | Cast | Subtensor | Reduce | Scan | Sort) and _is_small_and_constant(op):
@@ -80,9 +80,10 @@ class TraceBuilder(Builder):
         return next((scope[key] for scope in self._scalars if key in scope), None)
 
     def remember(self, key: Any, make: Callable[[], T]) -> T:
-        found = self.recall(key)
+        found: Any = self.recall(key)
         if found is None:
-            found = self._scalars[-1][key] = make()
+            found = make()
+            self._scalars[-1][key] = found
         return found
 
 
@@ -108,6 +109,7 @@ class Trace:
         self.pins: list[str] = []
         # A symbol is no larger in magnitude than its limit.
         self.limits: dict[Value, Size] = {}
+        self._last_error: tuple[BaseException | None, tuple[str, tuple[Size, ...]]] = None, ("", ())
         self._top, self._top_facts, self._guards = self.builder.block, self.builder.facts, 0
 
     def __enter__(self) -> Self:
@@ -216,7 +218,7 @@ class Trace:
 
     def fail(self, exception: BaseException) -> None:
         """Raise the exception whenever the program gets here."""
-        made, template = getattr(self, "_last_error", (None, None))
+        made, template = self._last_error
         if made is not exception:
             template = str(exception).replace("{", "{{").replace("}", "}}"), ()
         self.builder.add(Check((-1,), errors.register(type(exception)), *template))

@@ -41,7 +41,7 @@ _FAR = 1 << 62
 
 
 class Selection(NamedTuple):
-    index: Index
+    where: Index
     kind: str  # "element", "view" or "gather"
     unique: bool = True
 

@@ -36,15 +36,15 @@ def operate(ufunc: np.ufunc, args: Sequence[Any], out: Array | None = None) -> A
                 return np.full_like(next(filter(shape_of, args)), ufunc is np.not_equal, bool)
             if not hasattr(arg, "_as_operand"):
                 return NotImplemented
-    if ufunc is np.matmul:
-        return np.matmul(*args, out=out)
+    if ufunc.signature:
+        return ufunc(*args, out=out)
     if ufunc is np.power and isinstance(args[0], Array) and type(args[1]) is int and args[1] == 2:
         ufunc, args = np.square, args[:1]
     return call(ufunc, *args, out=out)
 
 
 @functools.cache
-def _resolve(ufunc: np.ufunc, keys: tuple[Any, ...], dtype: Any, casting: Any) -> tuple[np.dtype, ...]:
+def _resolve(ufunc: np.ufunc, keys: Any, dtype: Any, casting: Any) -> tuple[np.dtype, ...]:
     options: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
     try:
         return ufunc.resolve_dtypes(tuple(key[1] for key in keys), casting=casting, **options)
@@ -210,7 +210,7 @@ def _power(base: Value, exponent: Value) -> Value | None:
     if known == -1 and kind == "f":
         return b.elementwise("divide", b.constant(1, base.dtype), base)
     if known == 0.5 and kind == "f":
-        root = np.sqrt(wrap(base))
+        root = wrap(b.elementwise("sqrt", base))
         # NumPy's scalars use `pow`, which is never negative, and is infinite at minus infinity.
-        return (root if base.rank else np.where(wrap(base) == -np.inf, np.inf, abs(root))).read()
+        return lift(root if base.rank else np.where(wrap(base) == -np.inf, np.inf, abs(root))).read()
     return None

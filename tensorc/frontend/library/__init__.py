@@ -18,7 +18,7 @@ from ..array import Array
 from ..broadcasting import require_same_shape
 from ..context import unsupported
 from ..conversion import is_traced, lift
-from . import joining, numerics, padding, products, sorting, statistics  # noqa: F401 (they fill the table)
+from . import joining, maths, numerics, padding, products, sorting, statistics  # noqa: F401 (they fill the table)
 from .members import assign_attribute, attribute
 from .registry import CREATORS, EXACT_LAYOUT, TABLE
 
@@ -98,7 +98,7 @@ def _known_keywords(original: Any, names: set[str], kwargs: dict[str, Any]) -> d
         elif parameters is not None and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
             raise TypeError(f"{_name(original)}() got an unexpected keyword argument '{name}'")
         raise unsupported(f"{_name(original)} cannot be compiled with `{name}=`", "leave it out, or use tensorc.host")
-    return {name: value for name, value in kwargs.items() if name in names and value is not np._NoValue}  # type: ignore[attr-defined]
+    return {name: value for name, value in kwargs.items() if name in names and value is not np._NoValue}
 
 
 def _arrays_in(items: Any) -> list[Array]:

@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ...ir import DTYPES, F64, I64, Shape, Size, sizes
 from .. import layout
 from ..array import Array, wrap
@@ -28,7 +26,7 @@ from ..conversion import (
 )
 from ..scalars import as_int, as_size, at_least, integer, is_integer, is_negative, is_weak, simplify
 from .common import cast, counting, detached, iota, with_axes
-from .registry import implements
+from .registry import implements, np
 
 
 def _new(shape: Any, dtype: np.dtype, fill: Any, order: list[int] | str, known: bool = True) -> Array:
@@ -275,6 +273,14 @@ def slice_points(key: slice) -> Array:
 def _grid(sparse: bool, key: Any) -> Any:
     if isinstance(key, slice):
         return slice_points(key)
+    for item in key:
+        if all(bound is None or is_integer(bound) for bound in (item.start, item.stop, item.step)):
+            start, step = (
+                as_size(0 if item.start is None else item.start),
+                as_size(1 if item.step is None else item.step),
+            )
+            span = (as_size(item.stop) - start + step) * (1 - 2 * is_negative(step))
+            require([] if sparse else [span - 1], ValueError, "negative dimensions are not allowed")
     vectors = [slice_points(item) for item in key]
     dtype = result_type(*vectors)
     grids = meshgrid(*[cast(vector, dtype) for vector in vectors], copy=False, sparse=sparse, indexing="ij")

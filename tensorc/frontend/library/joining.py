@@ -6,13 +6,11 @@ import functools
 import itertools
 from typing import Any
 
-import numpy as np
-
 from ...ir import I64, Index, Size, sizes
 from .. import layout
 from ..array import Array
 from ..broadcasting import require_equal, require_same_shape
-from ..context import require, unsupported
+from ..context import current, differs, require, same, unsupported
 from ..conversion import as_array, as_axis, as_dtype, as_shape, as_sizes, lift, operand, result_type
 from ..indexing import position
 from ..scalars import as_int, as_size, at_least, at_most, is_integer, simplify
@@ -20,7 +18,7 @@ from ..ufuncs import store
 from .common import along, cast, counting, detached, on_axis, replaced, section, with_axes, with_axis
 from .creation import array, empty, ones, slice_points, zeros
 from .reductions import ensure
-from .registry import implements
+from .registry import implements, np
 from .shapes import atleast_1d, atleast_2d, atleast_3d, broadcast_to, moveaxis
 
 
@@ -261,7 +259,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
         places = np.flatnonzero(places)
     if places.ndim > 1:
         raise ValueError("index array argument obj to insert must be one dimensional or scalar")
-    if places.size == 1:
+    if current().speculate(*same(sizes.product(places.sizes), 1)):
         k = as_size(layout.flat(places)[0] if isinstance(obj, slice) or places.ndim else obj)
         require([k + n, n - k], IndexError, f"index {{}} is out of bounds for axis {axis} with size {{}}", k, n)
         k = simplify(k + n * sizes.negative(k))
@@ -273,6 +271,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     places = np.where(places < 0, places + n, places)
     ensure((places >= 0) & (places <= n), IndexError, f"an index to insert at is out of bounds for axis {axis}")
     (count,) = places.sizes
+    # At a single place NumPy inserts all the values, and at several, one each.
+    current().speculate(differs(count, 1))
     places[np.argsort(places)] += counting(count)
     result, old = empty(replaced(source.sizes, axis, n + count), source.dtype), ones(n + count, bool)
     old[places] = False

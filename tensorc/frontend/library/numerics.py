@@ -6,8 +6,6 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from ...ir import F64, Index, Size, Value, size_of
 from .. import layout
 from ..array import Array, wrap
@@ -18,7 +16,7 @@ from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, i
 from .common import cast, counting, inexact, on_axis, replaced, section, unwrapped
 from .creation import asarray, empty
 from .reductions import ensure
-from .registry import implements
+from .registry import implements, np
 from .shapes import broadcast_to, moveaxis
 from .universal import make_complex
 

@@ -13,19 +13,17 @@ import string
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...ir import BOOL, Index, Size, sizes
 from .. import layout
 from ..array import Array, wrap
 from ..broadcasting import common_shape, require_equal, stretched
-from ..context import builder, current, require, shape_text, unsupported
+from ..context import builder, current, require, same, shape_text, unsupported
 from ..conversion import as_array, as_axes, as_dtype, known, lift, result_type, strong
 from ..scalars import as_int, at_least, at_most, is_integer, is_negative
 from .common import accumulator, cast, detached, inexact, iota, section, unwrapped, with_axes
 from .creation import zeros
 from .reductions import keeping
-from .registry import implements
+from .registry import implements, np
 from .shapes import atleast_1d, diagonal, moveaxis
 
 Labels = Sequence[Hashable]
@@ -164,12 +162,15 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if axis is not None:
         axisa = axisb = axisc = axis
     vectors = [moveaxis(a, axisa, 0), moveaxis(b, axisb, 0)]
-    if any(len(x) not in (2, 3) for x in vectors):
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    planar = [current().speculate(*same(x.sizes[0], 2)) for x in vectors]
+    for x, flat in zip(vectors, planar):
+        require_equal(x.sizes[0], 3 - flat, "a cross product needs 2 or 3 components, not {}", x.sizes[0])
     dtype = result_type(*vectors)
-    u, v = ([*cast(x, dtype), dtype.type(0)][:3] for x in vectors)
+    u, v = (
+        [cast(x[k], dtype) if k < 3 - flat else dtype.type(0) for k in range(3)] for x, flat in zip(vectors, planar)
+    )
     parts = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
-    return as_array(parts[2]) if len(vectors[0]) == len(vectors[1]) == 2 else np.stack(parts, axisc)
+    return as_array(parts[2]) if all(planar) else np.stack(parts, axisc)
 
 
 @implements(np.trace)

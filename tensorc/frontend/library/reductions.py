@@ -7,8 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ...ir import BOOL, I64, Scan, Size, sizes
 from ...ir.elementwise import COMBINERS, FUNCTIONS, identity
 from .. import layout
@@ -19,7 +17,7 @@ from ..conversion import as_array, as_axes, as_axis, as_dtype, convert, lift
 from ..scalars import Scalar, as_int, as_size, is_weak
 from .common import accumulator, cast, dtype_from, replaced, to_last, with_axes, with_axis
 from .creation import full
-from .registry import implements
+from .registry import implements, np
 
 ON_BOOL = {
     **dict.fromkeys(["add", "maximum", "fmax", "logical_or", "bitwise_or"], "bitwise_or"),

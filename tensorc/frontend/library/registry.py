@@ -5,6 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy
+
+# Given traced values, NumPy's functions come back to this table, so they do not return what their stubs say.
+np: Any = numpy
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 TABLE: dict[Any, Callable[..., Any]] = {}
@@ -18,7 +23,7 @@ def implements(*originals: Any, creates: bool = False, exact_layout: bool = Fals
     """Register our version of some functions. None stands for one that this NumPy lacks."""
 
     def register(ours: F) -> F:
-        for original in filter(None, originals):
+        for original in (original for original in originals if original is not None):
             TABLE[original] = ours
             if creates:
                 CREATORS.add(original)

@@ -5,18 +5,17 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from ...ir import BOOL, I64, Index, sizes
 from .. import indexing, layout, ufuncs
 from ..array import Array, wrap
 from ..broadcasting import require_equal, require_fit
+from ..context import current
 from ..conversion import as_array, as_shape, lift, operand, result_type, strong
 from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak
 from .common import along, cast, counting, detached, on_axis, section, unwrapped, with_axes, with_axis
 from .creation import above_diagonal, asarray, zeros
 from .reductions import ensure
-from .registry import implements
+from .registry import implements, np
 from .shapes import diagonal
 
 
@@ -43,6 +42,21 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if lift(condition).dtype != BOOL:
             raise TypeError("invalid entry in condlist: should be boolean ndarray")
         result = where(condition, choice, result)
+    return result
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+    array = as_array(x)
+    several = isinstance(condlist, list | tuple) or lift(condlist).ndim > array.ndim
+    conditions = [cast(as_array(condition), BOOL) for condition in (condlist if several else [condlist])]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(as_array(~functools.reduce(np.logical_or, conditions)))
+    if len(funclist) != len(conditions):
+        raise ValueError(f"with {len(conditions)} condition(s), as many functions or one more are expected")
+    result = np.zeros_like(array)
+    for condition, piece in zip(conditions, funclist):
+        result[condition] = current().call(piece, array[condition], *args, **kw) if callable(piece) else piece
     return result
 
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from ...ir import I64, Index, Size, Sort, Value, sizes
 from .. import layout
 from ..array import Array, wrap
 from ..broadcasting import require_same_shape, spread
 from ..context import builder, require
 from ..conversion import as_array, as_axis, as_sizes, convert, lift, result_type, strong
-from .common import to_last, unwrapped, with_axis
+from .common import counting, to_last, unwrapped, with_axis
 from .creation import empty, ones
 from .reductions import ensure
-from .registry import implements
+from .registry import implements, np
 from .shapes import moveaxis
 
 
@@ -118,7 +116,8 @@ def unique(
     array = as_array(ar)
     source, along = with_axis(array, axis)
     source = moveaxis(source, along, 0)
-    order = lexsort(list(to_last(source, range(1, source.ndim)).T)[::-1] if source.ndim > 1 else [source])
+    keys = list(to_last(source, range(1, source.ndim)).T)[::-1] if source.ndim > 1 else [source]
+    order = lexsort(keys) if keys else counting(source.sizes[0])
     ranked = source[order] if source.ndim > 1 or return_index or return_inverse else sort(source)
     changes = ranked[1:] != ranked[:-1]
     if equal_nan and source.ndim == 1:

@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ...ir import F64, I64, Index, Size, size_of
 from .. import layout
 from ..array import Array, wrap
@@ -20,7 +18,7 @@ from .common import accumulator, cast, dtype_from, inexact, to_last, unwrapped, 
 from .creation import asarray, full, linspace, zeros
 from .products import squared_magnitude
 from .reductions import combine, count, ensure, keeping, reduced_axes, sum_
-from .registry import implements
+from .registry import implements, np
 from .shapes import atleast_2d, broadcast_to, diagonal, moveaxis
 
 
@@ -260,7 +258,7 @@ def _quantile(
         low, high = ranked.pick(np.floor(rank)), ranked.pick(np.floor(rank) + 1)
         example = lift(q).python_type(0.5) if is_weak(q) else np.zeros(lift(q).ndim * (1,), lift(q).dtype)
         original = np.quantile if scale == 1 else np.percentile
-        dtype = original(np.ones(1, ranked.dtype), example, method=method).dtype  # type: ignore[call-overload]
+        dtype = original(np.ones(1, ranked.dtype), example, method=method).dtype
         weight = cast(rank - np.floor(rank), dtype)
         values = np.where(weight >= 0.5, high - (high - low) * (1 - weight), low + (high - low) * weight)
     result = ranked.finish(values)

@@ -6,8 +6,6 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from ...ir import BOOL, Index, Value, sizes
 from ...ir.elementwise import FUNCTIONS
 from .. import indexing, layout, ufuncs
@@ -18,7 +16,7 @@ from ..conversion import as_array, as_axis, promotion_type, strong
 from ..ufuncs import FORMULAS
 from .common import cast, counting, with_axes
 from .reductions import ON_BOOL, accumulate, reduce
-from .registry import implements
+from .registry import implements, np
 
 
 def make_complex(real: Any, imag: Any) -> Any:
