@@ -11,11 +11,11 @@ from ..ir import I64, Builder, Parallel, Shape, Size, Value, size_of, sizes
 from ..ir.elementwise import COMBINERS, identity
 from ..ir.nests import is_column_fold, is_product
 from .elements import Inlined, draft, fill, nest, stored
+from .overlap import Put, write_overlapping
+from .writes import write_over
 
 # A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
 COLUMN_BLOCK = 128
-# A product with a small result and a longer inner axis than this is split along it, to give threads and cache a share.
-PRODUCT_BLOCK = 2048
 # Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
 SHORT_SORT = 192
 
@@ -54,9 +54,8 @@ def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | 
         return None
     inner = sizes.product(n for n in folded[1:] if isinstance(n, int))
     assert isinstance(inner, int)
-    if is_product(loop):
-        small = isinstance(outputs, int) and outputs <= 1 << 16 and isinstance(folded[0], int)
-        return max(PRODUCT_BLOCK // max(inner, 1), 1) if small else None
+    if is_product(loop):  # the schedule cuts it, once it knows the tiles
+        return None
     return max(COLUMN_BLOCK // max(inner, 1), 1) if is_column_fold(loop) else None
 
 
@@ -221,6 +220,8 @@ class Algorithms(NamedTuple):
     scan: Callable[[Builder, str, Inlined, int], Value]
     nonzero: Callable[[Builder, Inlined, Size], Value]
     sort: Callable[[Builder, Inlined, bool], Value]
+    write_overlapping: Callable[[Builder, Inlined, Put], bool]
+    write_over: Callable[..., Value]
 
 
-FOR_CPU = Algorithms(_block_length, scan, nonzero, sort)
+FOR_CPU = Algorithms(_block_length, scan, nonzero, sort, write_overlapping, write_over)

@@ -43,7 +43,7 @@ from .inlining import POINTWISE, inlined_values
 from .inplace import consumed_by
 from .origins import Origins
 from .rewrite import Rewriter
-from .writes import write, write_over
+from .writes import write
 
 
 def lower(function: Function, algorithms: Algorithms = FOR_CPU) -> Function:
@@ -180,9 +180,10 @@ class _Lowering(Rewriter):
         at, reads = self.coordinates(op.index)
         if op.x in self.inlined:
             outline = Index(tuple(c if Index((c,)).arrays else self.size(c) for c in index.coordinates), index.shape)
-            return write_over(self.b, self.inlined.pop(op.x), outline, at, self.source(op.y), op.combine, op.unique)
-        target = self.value(op.x)
-        write(self.b, target, index.shape, at, reads, self.source(op.y), op.combine, op.unique)
+            x, y = self.inlined.pop(op.x), self.source(op.y)
+            return self.algorithms.write_over(self.b, x, outline, at, y, op.combine, op.unique)
+        target, y = self.value(op.x), self.source(op.y)
+        write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, self.algorithms.write_overlapping)
         return target
 
     # Regions

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, Shape, Size, Value, size_of, sizes
 from ..ir.dependence import facts_inside, is_independent
 from .elements import Inlined, draft, fill, nest, stored
-from .overlap import write_overlapping
+from .overlap import Put
 
 Coordinates = Callable[[Shape], Shape]
 
@@ -21,6 +21,7 @@ def write(
     y: Inlined,
     combine: str,
     unique: bool,
+    write_overlapping: Callable[[Builder, Inlined, Put], bool],
 ) -> None:
     """`target[at(i)] = y[i]` for each `i` within `shape`. Only if writes would disturb reads is `y` buffered."""
     if target in index_reads:
