@@ -14,6 +14,8 @@ import typing as _typing
 from ._function import CompiledFunction, compile
 
 if _typing.TYPE_CHECKING:
+    from . import nn, random
+    from ._gradients import check_grad, custom_vjp, grad, stop_gradient, value_and_grad, vjp
     from ._program import Program
     from ._saved import load
     from .frontend import host, inc_subtensor, set_subtensor, spec
@@ -24,12 +26,20 @@ __all__ = [
     "CompiledFunction",
     "Program",
     "UnsupportedError",
+    "check_grad",
     "compile",
+    "custom_vjp",
+    "grad",
     "host",
     "inc_subtensor",
     "load",
+    "nn",
+    "random",
     "set_subtensor",
     "spec",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
 ]
 
 # The module that defines each lazy name. A public submodule, such as `nn`, is its own home.
@@ -39,8 +49,11 @@ _HOMES = {
     "host": "frontend",
     "inc_subtensor": "frontend",
     "load": "_saved",
+    "nn": "nn",
+    "random": "random",
     "set_subtensor": "frontend",
     "spec": "frontend",
+    **dict.fromkeys(["check_grad", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"], "_gradients"),
 }
 
 if not _typing.TYPE_CHECKING:  # or type checkers would accept any name

@@ -2,7 +2,7 @@
 
 from . import sizes
 from .builder import Builder, constant_of, size_of
-from .control import Check, HostCall, If, Loop
+from .control import Check, CustomGradient, HostCall, If, Loop
 from .core import (
     BOOL,
     DTYPES,
@@ -26,8 +26,9 @@ from .ops import Cast, Constant, Copy, Elementwise, Empty, Iota, Nonzero, Reduce
 from .sizes import Poly, Shape, Size
 
 __all__ = [
-    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy", "Elementwise",
-    "Empty", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index", "Iota", "Load", "Location", "Loop",
-    "Nonzero", "Op", "Parallel", "Poly", "Reduce", "Scan", "SetSubtensor", "Shape", "Size", "Sort", "Store",
-    "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of", "sizes",
+    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy",
+    "CustomGradient", "Elementwise", "Empty", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index", "Iota",
+    "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Reduce", "Scan", "SetSubtensor", "Shape", "Size",
+    "Sort", "Store", "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of",
+    "sizes",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Regions and effects: branches, loops, checks and calls to the host."""
+"""Regions and effects: branches, loops, checks, calls to the host, and gradients that the user gives."""
 
 from __future__ import annotations
 
@@ -117,6 +117,30 @@ class HostCall(Op):
 
     def evaluate(self, frame: Any) -> Any:
         return tuple(frame.hosts[self.callee](*(frame[a].copy() if a.rank else frame[a][()] for a in self.args)))
+
+
+@op
+class CustomGradient(Op):
+    """`outputs`, unchanged. Their cotangents go through `rule` to `inputs` instead, or with no inputs, nowhere.
+
+    `captured` is what else the outputs were computed from. A gradient with respect to that would be lost.
+    """
+
+    outputs: tuple[Value, ...]
+    inputs: tuple[Value, ...]
+    captured: tuple[Value, ...]
+    rule: Block
+
+    has_effect = False
+
+    def infer(self) -> list[Type]:
+        if self.inputs or self.rule.params:
+            _check_handover(self.outputs, self.rule.params)
+        _check_handover(self.rule.results, self.inputs)
+        return [output.type for output in self.outputs]
+
+    def evaluate(self, frame: Any) -> Any:
+        return tuple(frame[output] for output in self.outputs)
 
 
 def _check_handover(given: tuple[Value, ...], wanted: tuple[Value, ...]) -> None:

@@ -13,6 +13,7 @@ from ..ir import (
     Builder,
     Cast,
     Constant,
+    CustomGradient,
     Elementwise,
     Function,
     If,
@@ -150,6 +151,8 @@ class _Simplifier(Rewriter):
             return self.branch(op)
         if isinstance(op, Loop):
             return self.loop(op)
+        if isinstance(op, CustomGradient):
+            return [self.value(output) for output in op.outputs]
         if op.has_effect or op.blocks:
             return self.copy(op)
         new = self.translate(op)

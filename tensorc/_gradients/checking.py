@@ -1,0 +1,110 @@
+"""Compares a gradient with finite differences."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import frontend
+from .._builtin import builtin
+from ..frontend.context import unsupported
+from .recording import Recording, is_inexact
+
+# Up to this many elements, each is checked alone. A larger array is checked along random directions.
+EVERY_ELEMENT = 32
+DIRECTIONS = 4
+
+
+def check_grad(
+    fn: Callable[..., Any], *args: Any, eps: float | None = None, rtol: float | None = None, atol: float | None = None
+) -> None:
+    """Raise `AssertionError` unless the gradient of `fn` matches central differences, for every float in `args`.
+
+    The result may be any container of arrays, and is weighted at random. `args` are left as they are. The step and
+    the tolerances follow from the coarsest dtype.
+    """
+    if frontend.running():
+        raise unsupported("check_grad cannot be compiled", "call it outside the compiled function")
+    rng = np.random.default_rng(0)
+    # Compiled for this check alone, so that their versions go with it.
+    run, differentiate = builtin()(_run), builtin()(_differentiate)
+    leaves = builtin()(_floats_in)(args)
+
+    def outputs_at(floats: list[Any]) -> list[Any]:
+        return run(fn, copy.deepcopy(args), [copy.copy(x) for x in floats])
+
+    outputs = outputs_at(leaves)
+    if not leaves or not outputs:
+        raise TypeError("check_grad needs a function that takes floats and returns floats")
+    precision = max(float(np.finfo(np.asarray(x).dtype).eps) for x in (*leaves, *outputs))
+    step = precision ** (1 / 3) if eps is None else eps
+    rtol = 4 * precision**0.4 if rtol is None else rtol
+    weights = [_random_like(rng, y) for y in outputs]
+    gradients = differentiate(fn, copy.deepcopy(args), weights)
+
+    for k, (x, gradient) in enumerate(zip(map(np.asarray, leaves), gradients)):
+        for label, direction in _directions(rng, x):
+            ends = [(x + sign * step * direction).astype(x.dtype) for sign in (1, -1)]
+            moved = [outputs_at([*leaves[:k], _as(leaves[k], end), *leaves[k + 1 :]]) for end in ends]
+            changes = [w * (_wide(a) - _wide(b)) for w, a, b in zip(weights, *moved)]
+            numeric = sum(change.real.sum() for change in changes) / (2 * step)
+            terms = (_wide(gradient) * (_wide(ends[0]) - _wide(ends[1]))).real / (2 * step)
+            # Each output that moved is rounded anew, and the difference of two is divided by the step.
+            noise = np.sqrt(sum((abs(w * y)[c != 0] ** 2).sum() for w, y, c in zip(weights, outputs, changes)))
+            allowed = rtol * max(abs(numeric), np.linalg.norm(terms)) + (
+                4 * precision * (noise + 1) / step if atol is None else atol
+            )
+            if not abs(terms.sum() - numeric) <= allowed:
+                raise AssertionError(
+                    f"the gradient with respect to float argument {k}, {label}, is {terms.sum():.8g}, "
+                    f"but finite differences give {numeric:.8g} (allowed difference {allowed:.2g})"
+                )
+
+
+def _wide(x: Any) -> np.ndarray:
+    return np.asarray(x, np.result_type(x, np.float64))
+
+
+def _as(model: Any, x: np.ndarray) -> Any:
+    return np.asarray(x) if isinstance(model, np.ndarray) else type(model)(x)
+
+
+def _random_like(rng: np.random.Generator, x: Any) -> np.ndarray:
+    x = np.asarray(x)
+    real, imag = rng.uniform(0.5, 1, (2, *x.shape)) * rng.choice([-1, 1], (2, *x.shape))
+    return np.asarray(real + 1j * imag if x.dtype.kind == "c" else real, x.dtype)
+
+
+def _directions(rng: np.random.Generator, x: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    if x.size > EVERY_ELEMENT:
+        return [("along a random direction", _random_like(rng, x)) for _ in range(DIRECTIONS)]
+    units = np.eye(x.size, dtype=x.dtype).reshape(x.size, *x.shape)
+    parts = (1, 1j) if x.dtype.kind == "c" else (1,)
+    return [(f"at {at}", unit * part) for at, unit in zip(np.ndindex(x.shape), units) for part in parts]
+
+
+def _on_floats(fn: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Callable[..., list[Any]], list[Any]]:
+    """`fn` as a function from the floats in `args` to those in its result, and the former."""
+    leaves, rebuild = frontend.flatten(args)
+
+    def flat(*floats: Any) -> list[Any]:
+        items = iter(floats)
+        result = frontend.call(fn, rebuild([next(items) if is_inexact(x) else x for x in leaves]), {})
+        return list(filter(is_inexact, frontend.flatten(result)[0]))
+
+    return flat, _floats_in(args)
+
+
+def _floats_in(args: tuple[Any, ...]) -> list[Any]:
+    return list(filter(is_inexact, frontend.flatten(args)[0]))
+
+
+def _run(fn: Callable[..., Any], args: tuple[Any, ...], floats: list[Any]) -> list[Any]:
+    return _on_floats(fn, args)[0](*floats)
+
+
+def _differentiate(fn: Callable[..., Any], args: tuple[Any, ...], weights: list[np.ndarray]) -> tuple[Any, ...]:
+    return Recording(*_on_floats(fn, args)).pullback(weights)

@@ -1,0 +1,78 @@
+"""`vjp` outside a compiled function: two programs, so that the function runs once however often the pullback does.
+
+The first returns the result, the residuals, and the text of the second, which is the backward code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import frontend
+from .._builtin import builtin
+from ..frontend.array import wrap
+from ..frontend.context import builder, unsupported
+from ..frontend.conversion import lift
+from ..frontend.region import Region
+from ..ir import Block, Constant, Function, HostCall, Iota, Op, Subtensor, Value, sizes
+from ..ir.parser import parse
+from ..ir.text import format_function
+from .recording import Recording, fitted, matching_leaves
+
+
+def detached_vjp(fn: Callable[..., Any], args: Sequence[Any], has_aux: bool) -> tuple[Any, ...]:
+    result, aux, backward = _forward(fn, tuple(args), has_aux)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        return _backward(cotangent, *backward)
+
+    return (result, pullback, aux)[: 2 + has_aux]
+
+
+@builtin("has_aux")
+def _forward(fn: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> Any:
+    from ..passes.dead_code import remove_dead_code
+    from ..passes.rewrite import Rewriter
+
+    recording, b = Recording(fn, args, has_aux), builder()
+    with Region().open() as region:
+        region.block.results = tuple(recording.backward([b.param(v.type) for v in recording.outputs if v]))
+    if any(isinstance(op, HostCall) for op in region.block.walk()):
+        raise unsupported("this gradient calls the host", "call vjp inside a compiled function")
+    needed = remove_dead_code(Function("pullback", region.block)).body
+    residuals, views = _residuals(needed)
+    body = Block((*residuals, *needed.params), [*views, *needed.ops], needed.results)
+    text = format_function(Rewriter().run(Function("pullback", body)))
+    wanted = tuple(v is not None for v in recording.outputs)
+    layout = recording.arranged(range(len(needed.results)))
+    return recording.result, recording.aux, (text, wanted, layout, tuple(map(wrap, residuals)))
+
+
+def _residuals(block: Block) -> tuple[list[Value], list[Op]]:
+    """What the block needs from outside, and the views to make again from that: a broadcast is not worth storing."""
+    residuals: set[Value] = set()
+    views: set[Op] = set()
+    pending = list(block.captures())
+    while pending:
+        value = pending.pop()
+        if isinstance(value.op, Constant | Iota) or (isinstance(value.op, Subtensor) and value.rank):
+            pending += () if value.op in views else value.op.uses
+            views.add(value.op)
+        elif value not in residuals:
+            residuals.add(value)
+            pending += sizes.symbols(*value.shape)
+    return sorted(residuals, key=lambda v: (v.rank > 0, v.order)), sorted(views, key=lambda op: op.result.order)
+
+
+@builtin("text", "wanted", "layout")
+def _backward(cotangent: Any, text: str, wanted: tuple[bool, ...], layout: Any, residuals: tuple[Any, ...]) -> Any:
+    from ..passes.rewrite import Rewriter
+
+    function, inliner = parse(text), Rewriter(builder())
+    inliner.bind(function.params[: len(residuals)], [lift(x).read() for x in residuals])
+    given = [g for g, is_wanted in zip(matching_leaves(cotangent, len(wanted)), wanted) if is_wanted]
+    for param, g in zip(function.params[len(residuals) :], given):
+        inliner.bind([param], [fitted(g, Value(param.type._replace(shape=inliner.shape(param.shape))), "a cotangent")])
+    results = inliner.body(function.body)
+    positions, rebuild = frontend.flatten(layout)
+    return rebuild([None if k is None else wrap(results[k]) for k in positions])

@@ -1,0 +1,14 @@
+"""Reverse-mode differentiation, from array IR to array IR.
+
+    %y = exp %x                        %gy = subtensor %gs, [] over (%n)
+    %s = reduce add, %y, (0)    ->     %gx = multiply %gy, %y
+
+`sweep.py` walks the operations backwards and asks `rules.py` and `derivatives.py` what each passes on. The result is
+ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `recall.py` and
+`tapes.py`.
+"""
+
+from .activity import NoGradient
+from .sweep import pull_back
+
+__all__ = ["NoGradient", "pull_back"]

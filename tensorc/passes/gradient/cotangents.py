@@ -1,0 +1,97 @@
+"""The running sums of cotangents, and the adjoint of an index.
+
+A view's cotangent is added where the view came from, in place, so it costs what the view touches.
+
+    %y = subtensor %x, [i0 + 1]      ->      %gx2 = set_subtensor %gx, [i0 + 1], %gy, combine="add"
+    %y = subtensor %x, [i1]          ->      %gx = reduce add, %gy, (0)
+"""
+
+from __future__ import annotations
+
+from ...ir import Index, Shape, Value, sizes
+from .recall import Recall
+from .terms import Term, transposed, zeros_like
+
+
+class Cotangents:
+    """Keyed by the values of the forward program. A value with no entry has zeros."""
+
+    def __init__(self, recall: Recall, active: set[Value]) -> None:
+        self.recall, self.b, self.active = recall, recall.b, active
+        self.sums: dict[Value, Value] = {}
+        self.in_place: set[Value] = set()  # those whose sum a loop carries
+        self.masked: set[Value] = set()  # those whose sum has zeros that stand for "not chosen"
+
+    def primal(self, value: Value) -> Term:
+        return Term(self.b, lambda: self.recall.value(value))
+
+    def get(self, value: Value) -> Value:
+        return self.sums.get(value) or zeros_like(self.b, value.dtype, self.recall.shape(value.shape))
+
+    def add(self, value: Value, g: Value) -> None:
+        """`g` has the value's shape, or any if the value is a scalar that was broadcast."""
+        b = self.b
+        if value not in self.active:
+            return
+        if not value.rank:
+            g = b.reduce("add", g, range(g.rank))
+        if (old := self.sums.get(value)) is None:
+            self.sums[value] = g
+        elif value.rank and value in self.in_place:
+            self.sums[value] = b.set_subtensor(old, Index.identity(old.shape), g, "add", unique=True)
+        else:
+            self.sums[value] = b.elementwise("add", old, g)
+
+    def add_at(self, value: Value, index: Index, g: Value) -> None:
+        """Add the cotangent of `value[index]`. The index is in terms of the backward program."""
+        b = self.b
+        if not value.rank:
+            return self.add(value, g)
+        shape = self.recall.shape(value.shape)
+        if not index.arrays:
+            index, g = self._sum_over_repeats(index, g)
+        whole = _is_reshape(index, shape)
+        if whole and (inverse := _unmerged(index.shape, shape)):
+            self.add(value, b.subtensor(g, inverse))
+        elif whole and value not in self.sums:
+            self.sums[value] = b.set_subtensor(b.empty(value.dtype, shape), index, g, unique=True)
+        else:
+            self.sums[value] = b.set_subtensor(self.get(value), index, g, "add", unique=whole)
+
+    def _sum_over_repeats(self, index: Index, g: Value) -> tuple[Index, Value]:
+        """Sum over the axes that the index ignores, and put the others in the order of the array's own."""
+
+        def outermost_first(coordinate: sizes.Size) -> list[int]:
+            found = [s for s in sizes.symbols(coordinate) if isinstance(s, sizes.Axis)]
+            steps = {s: (sizes.split(coordinate, s) or (1,))[0] for s in found}
+            return [s.number for s in sorted(found, key=lambda s: (steps[s] == 1, s.number))]
+
+        used = list(dict.fromkeys(k for coordinate in index.coordinates for k in outermost_first(coordinate)))
+        ignored = [k for k in range(g.rank) if k not in used]
+        g = self.b.reduce("add", transposed(self.b, g, used + ignored), range(len(used), g.rank))
+        position = [sizes.axis(used.index(k)) if k in used else 0 for k in range(len(index.shape))]
+        return Index(index.at(position), tuple(index.shape[k] for k in used)), g
+
+
+def _unmerged(merged: Shape, shape: Shape) -> Index | None:
+    """The index that undoes a reshape, if that only merged axes: then it needs no division."""
+    axes = (k for k, n in enumerate(shape) if n != 1)
+    position = []
+    for length in merged:
+        coordinate: sizes.Size = 0
+        covered: sizes.Size = 1
+        while covered != length:
+            if (k := next(axes, None)) is None:
+                return None
+            coordinate, covered = coordinate * shape[k] + sizes.axis(k), covered * shape[k]
+        position.append(coordinate)
+    return Index(tuple(position), shape)
+
+
+def _is_reshape(index: Index, shape: Shape) -> bool:
+    """Whether the index visits each element once, in order."""
+    if index.arrays or sizes.product(index.shape) != sizes.product(shape):
+        return False
+    position = [0 if n == 1 else sizes.axis(k) for k, n in enumerate(index.shape)]
+    offset = sizes.cancel_remainders(sizes.flatten(index.at(position), sizes.row_major_strides(shape)))
+    return offset == sizes.flatten(position, sizes.row_major_strides(index.shape))
