@@ -14,6 +14,8 @@ a failed check leaves its details. Generated code may use these, from any thread
     i64  tc_parallel(ptr call, ptr task, ptr env, i64 count, i64 work)
         `i64 task(ptr call, ptr env, i64 k)` for each `k` below `count`. `work` estimates the whole, in
         nanoseconds on one thread. Gives the status and details of the lowest task that failed.
+    i64  tc_threads()
+        The size of the pool. No result may depend on it.
     i64  tc_poll(ptr call)
         Long loops call it every 0.1 to 10 ms. It lets other Python threads run, and notices Ctrl-C.
     i64  tc_host(ptr call, i64 site, ptr slots)

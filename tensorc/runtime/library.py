@@ -18,7 +18,7 @@ from .native import calls, entry, heap, objects, threads
 from .native.objects import c_address, c_function
 from .native.words import Routine
 
-FOR_PROGRAMS = (heap.alloc, heap.free, threads.parallel, calls.poll, calls.host)
+FOR_PROGRAMS = (heap.alloc, heap.free, threads.parallel, threads.threads, calls.poll, calls.host)
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _EXPORTS = (*FOR_PROGRAMS, *_ALLOCATOR, *entry.STEPS, entry.enter, threads.start)
 _FASTCALL_WITH_KEYWORDS = 0x82

@@ -172,6 +172,11 @@ def parallel(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word
 
 
 @routine
+def threads(f: Code) -> Word:
+    return the_pool(f).threads
+
+
+@routine
 def reset(f: Code, threads: Word, main_thread: Word) -> None:
     pool = the_pool(f)
     f.call("memset", pool, 0, Pool.SIZE)
