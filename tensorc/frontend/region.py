@@ -7,20 +7,19 @@ variable, first leaves its old value with the region, so that the other branch c
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..ir import Block, Value
+from ..ir import Block, Value, sizes
 from .context import current
 
 if TYPE_CHECKING:
     from .storage import Storage
 
-# Stamps each region and each mutable object, to tell whether the object was there when the region began.
-clock = itertools.count()
+# Stamps regions and mutable objects as it does values, to tell what was there when a region began.
+clock = sizes.serial
 
 _innermost: ContextVar[Region | None] = ContextVar("region", default=None)
 innermost = _innermost.get
@@ -43,13 +42,18 @@ class Region:
     params: dict[Storage, Value] = field(default_factory=dict)
     # The storages that the program itself touched, as opposed to those that only mirrored a write.
     used: set[Storage] = field(default_factory=set)
+    # What the region left in the `storages` and `slots`.
+    left: dict[Any, Any] = field(default_factory=dict)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Region]:
-        """Trace into the region. On the way out, everything older has its old value again."""
+        """Trace into the region, or go on from where it ended. Outside, everything older has its old value."""
         trace = current()
         token = _innermost.set(self)
         trace.depth += 1
+        self.closed = False
+        for place, value in self.left.items():
+            place.put(value)
         try:
             with trace.builder.region(self.block):
                 yield self
@@ -57,10 +61,9 @@ class Region:
             trace.depth -= 1
             _innermost.reset(token)
             self.closed = True
-            for storage, value in self.storages.items():
-                storage.held = value
-            for slot, old in self.slots.items():
-                slot.put(old)
+            for place, old in (*self.storages.items(), *self.slots.items()):
+                self.left[place] = place.get()
+                place.put(old)
 
 
 def opened_since(born: int) -> Iterator[Region]:

@@ -11,14 +11,19 @@ those that nobody reads are dead code.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..ir import Index, Shape, Value
-from .context import current
+from ..ir import Index, Shape, Size, Value
+from .context import current, unsupported
 from .region import clock, innermost, opened_since
+
+# Sizes that show two storages to be separate, if all are at least 0.
+Apart: TypeAlias = tuple[Size, ...]
+NEVER: Apart = (-1,)
 
 
 class Storage:
@@ -33,17 +38,19 @@ class Storage:
         self.born = next(clock)
         self.region = innermost()
         self.written = False
-        self.stale = False
+        self.read_only = False
+        # Set once memory that may be this has been written. It is not, if all the sizes are at least 0.
+        self.stale: Apart | None = None
         # A storage that nothing else refers to will never be read again, so most links are weak.
         self.same: WeakKeyDictionary[Storage, Value] = WeakKeyDictionary()
         self.inside: dict[Storage, tuple[Value, Index]] = {}
         self.parts: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
-        self.tangled: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
+        self.tangled: WeakKeyDictionary[Storage, Apart] = WeakKeyDictionary()
 
     @property
     def value(self) -> Value:
-        if self.stale:
-            raise unknown_contents()
+        if self.stale is not None:
+            _insist_apart(self.stale)
         for region in opened_since(self.born):
             region.used.add(self)
         return self.carry()
@@ -56,9 +63,11 @@ class Storage:
                 self.held = region.params[self] = Value(self.held.type, self.held.name)
         return self.held
 
-    def assign(self, value: Value) -> None:
-        """Take a new value without telling any other storage."""
-        self.carry()
+    def get(self) -> Value:
+        return self.held
+
+    def put(self, value: Value) -> None:
+        """Take a new value without telling regions or other storages."""
         self.held = value
 
     def read(self, index: Index) -> Value:
@@ -81,12 +90,15 @@ class Storage:
         self.inside[other] = (flag, index)
         other.parts[self] = None
 
-    def may_overlap(self, other: Storage) -> None:
-        """The two may share memory in a way that is not known: after a write to one, the other cannot be read."""
+    def may_overlap(self, other: Storage, apart: Sequence[Size] = ()) -> None:
+        """The two may share memory in a way that is not known: after a write to one, the other cannot be read.
+
+        They do not share any if there are sizes in `apart` and all are at least 0.
+        """
         for mine in self.relatives():
             for theirs in other.relatives():
                 if mine is not theirs:
-                    mine.tangled[theirs] = theirs.tangled[mine] = None
+                    mine.tangled[theirs] = theirs.tangled[mine] = (*mine.tangled.get(theirs, ()), *(apart or NEVER))
 
     def relatives(self) -> list[Storage]:
         """This storage and those that it may overlap in an unknown way."""
@@ -94,10 +106,10 @@ class Storage:
 
     def _mark_written(self) -> None:
         self.written = True
-        for other in in_scope(self.tangled):
+        for other in in_scope(self.tangled) if self.tangled else ():
             if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
-                raise unknown_contents()  # the next iteration will read it
-            other.stale = True
+                _insist_apart(self.tangled[other])  # the next iteration will read it
+            other.stale = tuple(dict.fromkeys((*(other.stale or ()), *self.tangled[other])))
 
     def _mirror(self, index: Index, unique: bool) -> None:
         b = current().builder
@@ -129,6 +141,9 @@ class Storage:
 
     def update_if(self, flag: Value, change: Callable[[Value], Value]) -> None:
         b = current().builder
+        if self.read_only:
+            current().require_true(b.elementwise("invert", flag), ValueError, "assignment destination is read-only")
+            return
         old = self.carry()
 
         def changed() -> list[Value]:
@@ -148,8 +163,9 @@ def in_scope(storages: Iterable[Storage]) -> list[Storage]:
     return [s for s in storages if s.region is None or not s.region.closed]
 
 
-def unknown_contents() -> Exception:
-    return current().unsupported(
-        "this array may or may not share memory with one that has been written to",
-        "call .copy() where the array is made (after reshape or ravel, say), or write to the original",
-    )
+def _insist_apart(apart: Apart) -> None:
+    if not current().speculate(*apart):
+        raise unsupported(
+            "this array may or may not share memory with one that has been written to",
+            "call .copy() where the array is made (after reshape or ravel, say), or write to the original",
+        )

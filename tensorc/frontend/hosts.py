@@ -1,0 +1,281 @@
+"""Calls that run in Python while the program does: np.linalg, np.fft, np.random, `print` and `tensorc.host`.
+
+The program hands over arrays and scalars. A template says how to put the arguments together from those, and a list
+of promises says what must come back, since the rest of the program is compiled for it.
+
+    print("x =", x[0])      the template (apply, [print], (pack, ["x ="], 0), [{}]), and the operand x[0]
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..ir import I64, Check, HostCall, Type, UnsupportedError, Value, errors
+from ..ir.signature import Computed, Source
+from . import iteration, objects, probing
+from .array import Array
+from .containers import build, take_apart
+from .context import LONGEST, builder, running, unsupported
+from .operand import Operand
+from .probing import Promise
+from .scalars import Scalar, weak
+from .specs import Spec, spec
+from .state import Fails, locate, tracer
+from .values import Callee, Either, Foreign, Text, is_constant, type_of
+
+CANNOT_CATCH = "%s (%s) was raised by data, and compiled code cannot catch it; test for the case with `if` instead"
+_MODULES = ("numpy.linalg", "numpy.fft", "numpy.random")
+
+
+class _Generators:
+    """`np.random` is imported only if the program has done so."""
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return any(base.__module__.startswith("numpy.random") for base in kind.__mro__)
+
+
+GENERATORS: Any = _Generators()
+
+
+class LocalGenerator:
+    """A random generator that the program makes. At call time it is the only item of the list at `source`."""
+
+    python_type: Any = property(lambda self: self.kind)
+
+    def __init__(self, kind: type) -> None:
+        self.kind, self.source = kind, Computed(list, ())
+        tracer().made(self)
+
+
+class HostFunction:
+    """What `tensorc.host` gives."""
+
+    def __init__(self, fn: Callable[..., Any], result: Any) -> None:
+        if not isinstance(fn, Callee):
+            functools.update_wrapper(self, fn, updated=())
+        self.fn, self.result = fn, result
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_wrapped(self, args, kwargs) if running() else self.fn(*args, **kwargs)
+
+
+def host(fn: Callable[..., Any] | None = None, result: Any = None) -> Any:
+    """Let compiled code call `fn` in Python, on every call and in order. It gets read-only copies of arrays.
+
+    `result` describes what it returns: None, a spec such as `"f64[n, 3]"`, or a tuple of specs. A named length may
+    differ from call to call. Without `fn`, this is a decorator.
+    """
+    if fn is None:
+        return functools.partial(host, result=result)
+    if not callable(fn):
+        raise TypeError(f"tensorc.host takes a function, not {type(fn).__name__}")
+    if isinstance(result, tuple | list):
+        return HostFunction(fn, tuple(map(spec, result)))
+    return HostFunction(fn, None if result is None else spec(result))
+
+
+class _Arguments:
+    """Makes templates. An int is an operand, `~int` an outside object, a list a constant, and a tuple a call."""
+
+    def __init__(self, copies: bool) -> None:
+        self.copies = copies  # whether copies of outside objects will do
+        self.operands: list[Value] = []
+        self.sources: list[Source] = []
+
+    def operand(self, value: Value) -> int:
+        self.operands.append(value)
+        return len(self.operands) - 1
+
+    def source(self, source: Source) -> int:
+        self.sources.append(source)
+        return ~(len(self.sources) - 1)
+
+    def template(self, x: Any) -> Any:
+        if isinstance(x, Operand):
+            return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
+        if isinstance(x, Text):
+            return x.fn, *map(self.template, x.args)
+        if isinstance(x, Either):
+            options = [self.template(x.options.get(tag)) for tag in range(max(x.options) + 1)]
+            return operator.getitem, (pack, *options), self.operand(x.tag)
+        if isinstance(x, iteration.Range):
+            return range, *map(self.template, (x.start, x.stop, x.step))
+        if isinstance(x, LocalGenerator):
+            return operator.getitem, self.source(x.source), [0]
+        if isinstance(x, Foreign) and not (self.copies and take_apart(x)):
+            tracer().outside.lend(x)
+            return self.source(x.source)
+        if not is_constant(x) and (parts := take_apart(x)):
+            return build, *[[item] for item in parts[0]], *map(self.template, parts[1])
+        if isinstance(x, Callee | iteration.OneShot):
+            what = "a function that is defined" if callable(x) else "an iterator that is made"
+            raise unsupported(f"{what} inside compiled code cannot be given to the host", "make it outside")
+        return [x]
+
+
+def _emit(
+    label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], promises: Sequence[Promise], copies: bool = True
+) -> list[Any]:
+    """Call `fn` at run time. The leaves of its result are as promised."""
+    trace, made = tracer(), _Arguments(copies)
+    call = (apply, made.template(fn), (pack, *map(made.template, args)), made.template(kwargs))
+    named: dict[Any, Value] = {}
+    results, wanted = [], []
+    for dtype, shape, _ in promises:
+        for name in shape:
+            if isinstance(name, str) and name not in named:
+                named[name] = Value(Type(I64))
+                trace.limits[named[name]] = LONGEST
+        results.append(Value(Type(dtype, tuple(named[n].size if isinstance(n, str) else n for n in shape))))
+        wanted.append((dtype, tuple(n if isinstance(n, str) else made.operand(builder().scalar(n)) for n in shape)))
+    where = errors.describe(trace.builder.location)
+    fn = functools.partial(perform, label, where, call, tuple(wanted), len(made.sources), ())
+    trace.signature.hosts.append((fn, tuple(made.sources)))
+    op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands))
+    trace.builder.append(op.defining([*named.values(), *results]))
+    return [_as_promised(value, promise.kind) for value, promise in zip(results, promises)]
+
+
+def _as_promised(value: Value, kind: type) -> Any:
+    if kind is np.ndarray:
+        return Array.of(value)
+    return Scalar(value) if issubclass(kind, np.generic) else weak(value)
+
+
+def forbid_catching(op: HostCall, caught: tuple[type[BaseException], ...]) -> None:
+    hosts: Any = tracer().signature.hosts
+    fn, sources = hosts[op.callee]
+    hosts[op.callee] = functools.partial(perform, *fn.args[:-1], (*fn.args[-1], *caught)), sources
+
+
+def print_(*args: Any, **kwargs: Any) -> None:
+    _emit("print", print, args, kwargs, ())
+
+
+def raise_at_run_time(error: Any) -> NoReturn:
+    _emit("raise", throw, (error,), {}, ())
+    builder().add(Check((-1,), "RuntimeError"))  # never reached, and the passes know that nothing follows a check
+    raise Fails
+
+
+def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
+    promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
+    name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
+    results = _emit(name, fn.fn, args, kwargs, promises, copies=False)
+    return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
+
+
+# NumPy's own
+
+
+def is_host_call(fn: Any) -> bool:
+    owner = getattr(fn, "__self__", None)
+    return str(getattr(fn, "__module__", "")).startswith(_MODULES) or issubclass(type(owner), GENERATORS)
+
+
+def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = fn.__name__
+    if isinstance(fn, type) and issubclass(fn, BaseException):
+        return fn(*map(objects.known, args))
+    if name == "default_rng" or isinstance(fn, type):
+        made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
+        _emit(f"np.random.{name}", keep, (Foreign(made.source, None, name, ""), fn, args, kwargs), {}, ())
+        return made
+    if str(fn.__module__).startswith(_MODULES[:2]):
+        return _predicted(f"np.{fn.__module__.split('.')[1]}.{name}", fn, fn, args, kwargs)
+    return _predicted(f"np.random.{name}", fn, getattr(np.random.RandomState(0), name, None), args, kwargs)
+
+
+def call_generator(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind = type_of(owner)
+    if owner is np.random.mtrand._rand or getattr(owner, "example", None) is np.random.mtrand._rand:
+        label = f"np.random.{name}"
+    else:
+        label = f"{kind.__name__}.{name}"
+    scratch = np.random.default_rng(0) if issubclass(kind, np.random.Generator) else np.random.RandomState(0)
+    return _predicted(label, Text(getattr, (owner, name)), getattr(scratch, name, None), args, kwargs)
+
+
+def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call `fn` at run time. `stand_in` does the same, and can be tried now without any effect."""
+    if stand_in is None:
+        raise unsupported(f"{label} cannot be compiled", "call it outside")
+    args, kwargs = objects.plain(args), dict(objects.plain(kwargs))
+    if label.endswith(".shuffle"):
+        if not args or not isinstance(args[0], Array):
+            raise unsupported("only an array can be shuffled in compiled code", "use np.random.permutation")
+        kwargs, target = kwargs | dict(zip(["axis"], args[1:])), args[0]
+        promise = Promise(target.dtype, target.sizes, np.ndarray)
+        target[...] = _emit(label, shuffled, (fn, target), kwargs, [promise])[0]
+        return None
+    if (out := kwargs.pop("out", None)) is not None:
+        sized = {"size": out.shape} if "fft" not in label and "permuted" not in label else {}
+        out[...] = _predicted(label, fn, stand_in, args, kwargs | sized)
+        return out
+    promises, rebuild = probing.predict(label, stand_in, args, kwargs)
+    return rebuild(_emit(label, fn, args, kwargs, promises))
+
+
+# These run at call time.
+
+
+def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any, *given: Any) -> list[Any]:
+    """`given` has `count` outside objects, and then the operands. The result starts with the named lengths."""
+    sources, operands = given[:count], given[count:]
+
+    def fill(template: Any) -> Any:
+        if type(template) is int:
+            return operands[template] if template >= 0 else sources[~template]
+        return template[0] if type(template) is list else template[0](*map(fill, template[1:]))
+
+    try:
+        result = fill(call)
+    except Exception as error:
+        if isinstance(error, caught):
+            raise UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where) from error
+        locate(error, where)
+        raise
+    items = [] if not wanted else list(result) if isinstance(result, tuple) else [result]
+    if len(items) != len(wanted):
+        raise ValueError(f"{label} returned {len(items)} values where {len(wanted)} were expected{where}")
+    named: dict[str, int] = {}
+    for item, (dtype, shape) in zip(map(np.asarray, items), wanted):
+        if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
+            reason = f"{label} of a real matrix is compiled for real results, but these are complex"
+            raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
+        if not np.can_cast(item.dtype, dtype, "same_kind"):
+            raise TypeError(f"{label} returned {item.dtype} where {dtype} was expected{where}")
+        lengths = [
+            named.setdefault(n, m) if isinstance(n, str) else int(operands[n]) for n, m in zip(shape, item.shape)
+        ]
+        if item.ndim != len(shape) or tuple(lengths) != item.shape:
+            expected = tuple(lengths) if item.ndim == len(shape) else f"{len(shape)} axes"
+            raise ValueError(f"{label} returned the shape {item.shape} where {expected} was expected{where}")
+    return [*named.values(), *items]
+
+
+def apply(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return fn(*args, **kwargs)
+
+
+def pack(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def throw(error: BaseException) -> NoReturn:
+    raise error
+
+
+def keep(cell: list[Any], fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    cell[:] = [fn(*args, **kwargs)]
+
+
+def shuffled(shuffle: Callable[..., None], array: np.ndarray, **kwargs: Any) -> np.ndarray:
+    shuffle(copy := array.copy(), **kwargs)
+    return copy

@@ -1,0 +1,324 @@
+"""Everything that the function reads from outside, or changes there: arguments, globals, cells and attributes.
+
+Each thing read gets a source, which finds it again at call time, and guards for whatever was assumed of it.
+Mutable objects stay behind a `Foreign`, so nothing can be read from them unguarded. Changes to them are kept aside,
+where later reads see them, and become effects that follow each run.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._function import CompiledMethod
+from ..ir import Location
+from ..ir.signature import Attribute, Computed, Fixed, Guard, Item, Source
+from .containers import MUTABLE, Layout
+from .context import unsupported
+from .inputs import CAPTURED, STATIC
+from .specs import Spec
+from .state import BEFORE_THE_CALL, UNBOUND, Slot, fields, tracer
+from .values import Foreign, Method, bound, is_constant, is_ours, is_users, package_of
+
+_BY_VALUE = (str, bytes, range, np.dtype)
+_METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethod)
+
+
+def guard(source: Source, test: Any, expected: Any) -> None:
+    if not isinstance(source, Fixed) or test not in ("is", "type"):
+        tracer().signature.steps.append(Guard(source, test, expected))
+
+
+def ask(fn: Callable[..., Any], *args: Any) -> bool:
+    """The answer to a question about outside objects, on which this version then depends."""
+    answer = bool(fn(*[x.example if isinstance(x, Foreign) else x for x in args]))
+    guard(Computed(fn, tuple(x.source if isinstance(x, Foreign) else Fixed(x) for x in args)), "is", answer)
+    return answer
+
+
+class Change(Slot):
+    """An attribute of an outside object, or a global."""
+
+    __slots__ = ()
+
+    @property
+    def born(self) -> int:
+        return BEFORE_THE_CALL
+
+    def get(self) -> Any:
+        return tracer().outside.member(self.owner, self.key)
+
+    def put(self, value: Any) -> None:
+        self.owner.changed[self.key] = value
+
+
+class Outside:
+    def __init__(self) -> None:
+        self._objects: dict[int, Foreign] = {}
+        self._arrays: dict[int, tuple[Any, Source, Any]] = {}
+        self._namespaces: set[Foreign] = set()
+        self._lent: dict[Foreign, Location | None] = {}
+
+    def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
+        """What the program sees of `value`, which is found at `source`."""
+        kind, inputs = type(value), tracer().inputs
+        if isinstance(value, np.ndarray):
+            return self._array(source, value, name, mode)
+        if isinstance(value, Spec) and mode != CAPTURED:
+            return inputs.described(source, value, name)
+        if kind in (bool, int, float, complex) or isinstance(value, np.number | np.bool_):
+            return inputs.number(source, value, name, mode)
+        if isinstance(value, _BY_VALUE) and not is_users(kind):
+            guard(source, "equal", value)
+            inputs.specialised_on.append(f"{name} = {value!r}")
+            return value
+        if isinstance(value, tuple | slice):
+            return self._immutable(source, value, name, mode)
+        if isinstance(value, _METHODS) and not is_constant(value.__self__):
+            return self._method(source, value, name, mode)
+        if isinstance(value, _METHODS):  # these are made anew at each lookup
+            guard(source, "equal", value)
+            return value
+        if kind is types.FunctionType and is_users(value):
+            return self._function(source, value, name)
+        if is_constant(value) or is_ours(value) or _is_library_object(value):
+            guard(source, "is", value)
+            return value
+        guard(source, "type", kind)
+        return self.foreign(source, value, name, mode)
+
+    def _array(self, source: Source, value: np.ndarray, name: str, mode: str) -> Any:
+        if id(value) in self._arrays:
+            guard(source, "same", self._arrays[id(value)][1])
+        else:
+            self._arrays[id(value)] = value, source, tracer().inputs.array(source, value, name, mode)
+        return self._arrays[id(value)][2]
+
+    def _immutable(self, source: Source, value: Any, name: str, mode: str) -> Any:
+        guard(source, "type", type(value))
+        if isinstance(value, slice):
+            parts = ("start", "stop", "step")
+            return slice(*[self.load(Attribute(source, p), getattr(value, p), f"{name}.{p}", mode) for p in parts])
+        guard(source, "length", len(value))
+        items = [self.load(Item(source, k), item, f"{name}[{k}]", mode) for k, item in enumerate(value)]
+        return Layout(type(value), len(value)).build(*items)
+
+    def _method(self, source: Source, value: Any, name: str, mode: str) -> Any:
+        owner = self.load(Attribute(source, "__self__"), value.__self__, name.rpartition(".")[0] or name, mode)
+        function = getattr(value, "__func__", None)
+        if function is not None and (is_users(function) or is_ours(function)):
+            return types.MethodType(self.load(Attribute(source, "__func__"), function, name), owner)
+        guard(Attribute(source, "__name__"), "equal", value.__name__)
+        return Method(owner, value.__name__)
+
+    def _function(self, source: Source, fn: Any, name: str) -> Foreign:
+        # Inner functions and lambdas are often made anew for each call, so for them the code is what counts.
+        if fn.__code__.co_qualname.endswith("<lambda>") or "<locals>" in fn.__code__.co_qualname:
+            if not isinstance(source, Fixed):
+                guard(Attribute(source, "__code__"), "is", fn.__code__)
+                guard(Attribute(source, "__globals__"), "is", fn.__globals__)
+            return self.foreign(source, fn, name)
+        guard(source, "is", fn)
+        if id(fn) not in self._objects and not isinstance(source, Fixed):
+            guard(Attribute(Fixed(fn), "__code__"), "is", fn.__code__)  # a notebook's autoreload replaces it
+        return self.fixed(fn, name)
+
+    def foreign(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Foreign:
+        found = self._objects.setdefault(id(value), Foreign(source, value, name, mode))
+        if found.source is not source and not (isinstance(source, Fixed) and isinstance(found.source, Fixed)):
+            guard(source, "same", found.source)
+        return found
+
+    def fixed(self, value: Any, name: str) -> Foreign:
+        """An object that is the same in every call."""
+        if isinstance(value, types.ModuleType):
+            return self.namespace(vars(value), name)
+        return self.foreign(Fixed(value), value, name)
+
+    def namespace(self, variables: dict[str, Any], name: str = "") -> Foreign:
+        """A module's globals. They are members, like the attributes of other objects."""
+        made = self.foreign(Fixed(variables), variables, name)
+        self._namespaces.add(made)
+        return made
+
+    def cell(self, fn: Foreign, name: str) -> Foreign:
+        position = fn.example.__code__.co_freevars.index(name)
+        if ("cell", position) not in fn.read:
+            cell = fn.example.__closure__[position]
+            found = Fixed(cell) if isinstance(fn.source, Fixed) else Item(Attribute(fn.source, "__closure__"), position)
+            fn.read["cell", position] = self.foreign(found, cell, name)
+        return fn.read["cell", position]
+
+    # Members
+
+    def member(self, owner: Foreign, name: str) -> Any:
+        """An attribute or a global, or UNBOUND."""
+        if name in owner.changed:
+            return owner.changed[name]
+        if name not in owner.read:
+            owner.read[name] = self._load_member(owner, name)
+        return owner.read[name]
+
+    def _load_member(self, owner: Foreign, name: str) -> Any:
+        label = owner.name if type(owner.example) is types.CellType else f"{owner.name}.{name}".removeprefix(".")
+        if owner in self._namespaces:
+            if name not in owner.example:
+                guard(owner.source, "absent", name)
+                return UNBOUND
+            return self.load(Item(owner.source, name), owner.example[name], label)
+        try:
+            value = getattr(owner.example, name)
+        except (AttributeError, ValueError):  # an empty cell raises the second
+            guard(Computed(has_attribute, (owner.source, name)), "is", False)
+            return UNBOUND
+        return self.load(Attribute(owner.source, name), value, label, STATIC if owner.mode == STATIC else CAPTURED)
+
+    def global_value(self, namespace: Foreign, name: str) -> Any:
+        ours = namespace.example.get("__package__") == __package__  # our own globals need no guards
+        value = namespace.example.get(name, UNBOUND) if ours else self.member(namespace, name)
+        if value is UNBOUND and not hasattr(builtins, name):
+            raise NameError(f"name '{name}' is not defined")
+        return getattr(builtins, name) if value is UNBOUND else bound(value, name, NameError)
+
+    def changed_class(self, kind: type, name: str) -> Foreign | None:
+        """The base of `kind`, if any, whose attribute the program has assigned."""
+        bases = (self._objects.get(id(base)) for base in kind.__mro__)
+        return next((base for base in bases if base and name in base.changed), None)
+
+    def fields(self, owner: Foreign) -> dict[str, Any]:
+        if field_names not in owner.read:
+            owner.read[field_names] = None
+            guard(Computed(field_names, (owner.source,)), "equal", field_names(owner.example))
+        names = dict.fromkeys([*field_names(owner.example), *owner.changed])
+        return {name: value for name in names if (value := self.member(owner, name)) is not UNBOUND}
+
+    # Lists, dicts and sets
+
+    def item(self, owner: Foreign, key: Any) -> Any:
+        """An item that the example has."""
+        if (key,) not in owner.read:
+            owner.read[key,] = self.load(
+                Item(owner.source, key), owner.example[key], f"{owner.name}[{key!r}]", owner.mode
+            )
+        return owner.read[key,]
+
+    def length(self, owner: Foreign) -> int:
+        if () not in owner.read:
+            owner.read[()] = len(owner.example)
+            guard(owner.source, "length", len(owner.example))
+        return owner.read[()]
+
+    def contents(self, owner: Foreign) -> Any:
+        """A container with everything that `owner` holds. From now on, changes are made to it."""
+        if owner.contents is None:
+            example = owner.example
+            if isinstance(example, set):
+                guard(Computed(frozenset, (owner.source,)), "equal", frozenset(example))
+                layout, items = Layout(set, 0), list(example)
+                if not all(map(is_constant, items)):
+                    raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
+            elif isinstance(example, dict):
+                guard(
+                    owner.source if type(example) is dict else Computed(dict, (owner.source,)), "keys", tuple(example)
+                )
+                layout = Layout(_builtin_base(example), tuple(example), getattr(example, "default_factory", None))
+                items = [self.item(owner, key) for key in example]
+            else:
+                layout = Layout(_builtin_base(example), 0, getattr(example, "maxlen", None))
+                items = [self.item(owner, k) for k in range(self.length(owner))]
+            owner.contents = layout.build(*items)
+            owner.original = copy.copy(owner.contents)
+            if owner.appended:
+                owner.contents.extend(owner.appended)
+        return owner.contents
+
+    def lend(self, owner: Foreign) -> None:
+        """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
+        self._lent[owner] = tracer().builder.location
+
+    def guard_distinct(self, a: Source, b: Source) -> None:
+        guard(Computed(operator.is_, (a, b)), "is", False)
+
+    # After tracing
+
+    def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
+        found = []
+        # Exporting a value may read more, but changes nothing.
+        for owner in list(self._objects.values()):
+            before = len(found)
+            assign = operator.setitem if owner in self._namespaces else set_attribute
+            for name, value in owner.changed.items():
+                if value is not owner.read.get(name, UNBOUND):
+                    found.append(Computed(assign, (owner.source, name, export(bound(value, name, AttributeError)))))
+            if owner.contents is None and owner.appended:
+                found.append(Computed(operator.iadd, (owner.source, export(owner.appended))))
+            elif owner.contents is not None and not _identical(owner.contents, owner.original):
+                found.append(Computed(refill, (owner.source, export(copy.copy(owner.contents)))))
+            if len(found) > before and owner in self._lent:
+                tracer().builder.location = self._lent[owner]
+                reason = f"`{owner.name}` is changed by compiled code and also given to a host call"
+                raise unsupported(reason, "pass the host call the values that it needs")
+            if len(found) > before:
+                self._guard_distinct(owner)
+        return found
+
+    def _guard_distinct(self, owner: Foreign) -> None:
+        """A later call might pass the changed object twice, and then reads through the other name would be stale."""
+        for other in self._objects.values():
+            alike = other is not owner and type(other.example) is type(owner.example)
+            if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
+                ask(operator.is_, owner, other)
+
+
+def _is_library_object(value: Any) -> bool:
+    """Functions, and NumPy's objects that act like them, have no state to guard."""
+    if isinstance(value, types.FunctionType | types.MethodDescriptorType | types.WrapperDescriptorType):
+        return True
+    if isinstance(value, functools._lru_cache_wrapper | operator.itemgetter | operator.attrgetter):
+        return True
+    module = str(getattr(type(value), "__module__", ""))
+    return (callable(value) and package_of(value) == "numpy") or module.endswith("_index_tricks_impl")
+
+
+def _builtin_base(container: Any) -> type:
+    return next(kind for kind in type(container).__mro__ if issubclass(kind, MUTABLE) and not is_users(kind))
+
+
+def _identical(a: Any, b: Any) -> bool:
+    if isinstance(a, dict):
+        return list(a) == list(b) and _identical(a.values(), b.values())
+    return a == b if isinstance(a, set) else all(x is y for x, y in itertools.zip_longest(a, b, fillvalue=UNBOUND))
+
+
+# These run at call time.
+
+
+def has_attribute(owner: Any, name: str) -> bool:
+    try:
+        return hasattr(owner, name)
+    except ValueError:
+        return False
+
+
+def field_names(instance: Any) -> tuple[str, ...]:
+    return tuple(fields(instance))
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    """The owner's own `__setattr__`, if it has one, was traced."""
+    base = next(kind for kind in type(owner).__mro__ if not is_users(kind))
+    base.__setattr__(owner, name, value)  # type: ignore[call-arg, arg-type]
+
+
+def refill(container: Any, contents: Any) -> None:
+    base: Any = _builtin_base(container)
+    base.clear(container)
+    (base.extend if hasattr(base, "extend") else base.update)(container, contents)

@@ -1,0 +1,145 @@
+"""How what the function returns is put together after a run.
+
+Each storage is returned once. Views of it, and of arguments, are then made in Python, so they share memory as
+NumPy's would.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from ..ir import Index, Size, Value, sizes
+from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
+from . import memory
+from .array import Array
+from .containers import build, take_apart
+from .context import builder, unsupported
+from .hosts import LocalGenerator
+from .iteration import Range
+from .scalars import Scalar, integer
+from .state import tracer
+from .storage import Storage, in_scope
+from .values import Either, Foreign, Text, bound, is_constant, is_ours, type_of
+
+
+class Results:
+    def __init__(self) -> None:
+        self.returned: dict[Value, int] = {}
+        self.values: list[Value] = []
+        self._exported: dict[int, tuple[Any, Result]] = {}
+        # The array that holds each storage's memory, and which of its axes each of the storage's is.
+        self._owners: dict[Storage, tuple[Result, tuple[int, ...]]] = {}
+        self._rank: dict[Storage, int] = {}
+
+    def export(self, x: Any) -> Result:
+        if id(x) not in self._exported:
+            self._exported[id(x)] = x, self._export(x)
+        return self._exported[id(x)][1]
+
+    def _export(self, x: Any) -> Result:
+        if isinstance(x, Array):
+            return self._array(x)
+        if isinstance(x, Scalar):
+            return ScalarResult(self._return(x.read()), x.python_type)
+        if isinstance(x, Foreign):
+            return x.source
+        if isinstance(x, Either):
+            return self._either(x)
+        if isinstance(x, Text):
+            return Computed(x.fn, tuple(map(self.export, x.args)))
+        if isinstance(x, Range):
+            return Computed(range, tuple(map(self.export, (x.start, x.stop, x.step))))
+        if isinstance(x, LocalGenerator):
+            return Computed(operator.getitem, (x.source, 0))
+        if hasattr(type(x), "_as_operand"):
+            raise unsupported("`.flat` cannot be returned", "return `.ravel()`")
+        if is_constant(x):
+            return Fixed(x)
+        if (parts := take_apart(x)) is not None:
+            layout, items = parts
+            if layout.type in (tuple, list):
+                return Container(layout.type, tuple(map(self.export, items)))
+            return Computed(build, (*map(Fixed, layout), *map(self.export, items)))
+        if tracer().born(x) < 0 and not is_ours(x) and callable(x):
+            return Fixed(x)
+        raise unsupported(
+            f"a {type_of(x).__name__} cannot leave a compiled function",
+            "return arrays, numbers, strings, and containers or plain objects of them",
+        )
+
+    def _return(self, value: Value) -> Returned:
+        if value.rank or value not in self.returned:  # two storages with one value still need memory each
+            self.returned[value] = len(self.values)
+            self.values.append(value)
+        return Returned(self.returned[value])
+
+    def _size(self, size: Size) -> int | Returned:
+        return size if isinstance(size, int) else self._return(builder().scalar(size))
+
+    def _either(self, x: Either) -> Result:
+        x = bound(x, "the result")
+        if not isinstance(x, Either):
+            return self.export(x)
+        # An option that was not taken has a dummy in it, which is harmless to build.
+        options = [self.export(x.options.get(tag)) for tag in range(max(x.options) + 1)]
+        return Computed(pick, (ScalarResult(self._return(x.tag), int), *options))
+
+    def _array(self, x: Array) -> Result:
+        if found := tracer().inputs.sources.get(id(x)):
+            return found[1]
+        x.storage.value  # noqa: B018  (it raises if the contents are unknown)
+        return self._view(x.storage, x.index, x.part, x.writeable, exact=False)
+
+    def _view(self, storage: Storage, index: Index, part: str, writeable: bool, exact: bool) -> Result:
+        """`storage[index]`. Where a link holds, that is the other memory, if the caller can see it."""
+        self._rank.setdefault(storage, len(self._rank))
+        result = self._own_view(storage, index, part, writeable)
+        inputs = tracer().inputs.arrays
+        links = [(other, storage.same[other], index) for other in in_scope(storage.same)]
+        links += [(other, flag, view.then(index)) for other, (flag, view) in storage.inside.items()]
+        for other, flag, there in (
+            [] if exact or storage in inputs else sorted(links, key=lambda link: link[0] in inputs)
+        ):
+            earlier = self._rank.get(other, len(self._rank)) < self._rank[storage]
+            if other in inputs or earlier or other in storage.inside:
+                alternative = self._view(other, there, part, writeable, exact=other in inputs or not earlier)
+                result = Computed(pick, (ScalarResult(self._return(flag), bool), result, alternative))
+        return result
+
+    def _own_view(self, storage: Storage, index: Index, part: str, writeable: bool) -> Result:
+        order = None if part else _permutation(storage, index)
+        if storage not in self._owners:
+            self._owners[storage] = self._owner(storage, index, order if writeable else None)
+        owner, axes = self._owners[storage]
+        if order == axes and (writeable or storage.read_only):
+            return owner
+        rank = len(index.shape)
+        corners = [index.at([int(j == k) for j in range(rank)]) for k in range(-1, rank)]
+        rows = [index.shape, *(tuple(corner[axes.index(k)] for k in range(len(axes))) for corner in corners)]
+        return Computed(memory.view, (owner, part, writeable, *(self.export(tuple(map(integer, row))) for row in rows)))
+
+    def _owner(self, storage: Storage, index: Index, order: tuple[int, ...] | None) -> tuple[Result, tuple[int, ...]]:
+        if made := tracer().inputs.arrays.get(storage):
+            return made.origin, made.order
+        shape = storage.shape if order is None else index.shape
+        order = tuple(range(len(shape))) if order is None else order
+        return ArrayResult(self._return(storage.value), storage.dtype, tuple(map(self._size, shape)), order), order
+
+
+def _permutation(storage: Storage, index: Index) -> tuple[int, ...] | None:
+    """For each axis of the storage, the axis of the index that runs along it, if the index only transposes."""
+    if not index.shape:
+        return () if storage.shape == (1,) else None
+    if index.is_identity(storage.shape):
+        return tuple(range(len(index.shape)))
+    order = tuple(getattr(sizes.as_atom(c), "number", -1) for c in index.coordinates)
+    whole = sorted(order) == list(range(len(index.shape))) and tuple(index.shape[k] for k in order) == storage.shape
+    return order if whole else None
+
+
+# These run at call time.
+
+
+def pick(position: int, *options: Any) -> Any:
+    return options[position]

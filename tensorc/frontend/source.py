@@ -1,0 +1,148 @@
+"""The syntax tree of a function object.
+
+The text may have been edited since it was imported, so it counts only if it compiles to the instructions that the
+function really has. Only the function's own lines are parsed, unless it is a lambda.
+"""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import dis
+import functools
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any, TypeAlias
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+# How a method is called depends on whether its owner was imported in the same file.
+_CALLING = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_JUMPS = {*dis.hasjrel, *dis.hasjabs}
+
+
+def definition(fn: FunctionType) -> Definition | None:
+    """The tree of `fn`, or None if its source is missing or has changed."""
+    code = fn.__code__
+    linecache.lazycache(code.co_filename, fn.__globals__)
+    # Code objects compare equal across files and classes.
+    return _definition(code, code.co_filename, code.co_qualname)
+
+
+@functools.lru_cache(maxsize=1024)
+def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
+    wanted = _instructions(code)
+    # pytest rewrites asserts as it imports a module, and then the instructions say nothing.
+    rewritten = any(name == "LOAD_GLOBAL" and arg == "@pytest_ar" for name, arg, _ in _flatten(wanted))
+    owner = _class_of(qualname)
+    for lines in _texts(file):
+        for node in _candidates(code, lines):
+            if rewritten or _compiles_to(node, code, owner, wanted):
+                return _mangled(node, owner)
+    return None
+
+
+def _texts(file: str) -> Iterator[list[str]]:
+    yield linecache.getlines(file)
+    linecache.checkcache(file)
+    yield linecache.getlines(file)
+    if file == "<string>" and "-c" in sys.orig_argv[:-1]:
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+
+
+def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
+    if not 0 < code.co_firstlineno <= len(lines):
+        return
+    if code.co_name != "<lambda>":
+        yield from _find(_parse(_own_lines(code, lines)), code)
+    yield from _find(_parse_file("".join(lines)), code)
+
+
+def _own_lines(code: CodeType, lines: list[str]) -> str:
+    """The text of a `def`, on its own line numbers and with its own indentation."""
+    first = code.co_firstlineno - 1
+    indent = len(lines[first]) - len(lines[first].lstrip())
+    last = max(first + 1, *(end or 0 for _, end, _, _ in code.co_positions()))
+    while last < len(lines) and not lines[last][: indent + 1].strip():
+        last += 1
+    return ("\n" * (first - 1) + "if 1:\n" if indent else "\n" * first) + "".join(lines[first:last])
+
+
+def _parse(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text.removeprefix("\ufeff"))
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+_parse_file = functools.lru_cache(maxsize=4)(_parse)
+
+
+def _find(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
+    line = code.co_firstlineno
+    for node in ast.iter_child_nodes(tree):
+        first = min(getattr(n, "lineno", 0) for n in (node, *getattr(node, "decorator_list", ())))
+        if first == line and isinstance(node, Definition) and getattr(node, "name", "<lambda>") == code.co_name:
+            yield node
+        if first <= line <= getattr(node, "end_lineno", line):
+            yield from _find(node, code)
+
+
+def _class_of(qualname: str) -> str:
+    """The innermost class around a function, if any."""
+    parts = qualname.split(".")
+    return next((a for a, b in zip(parts[-2::-1], parts[::-1]) if "<locals>" not in (a, b)), "")
+
+
+def _compiles_to(node: Definition, code: CodeType, owner: str, wanted: list[Any]) -> bool:
+    """Compile `node` in a scope that has the same free variables and class."""
+    free = "".join(f"{name} = " for name in code.co_freevars)
+    module: Any = ast.parse(f"class {owner or '_'}:\n def _():\n  {free}0")
+    module.body[0].body[0].body.append(ast.copy_location(ast.Expr(node), node) if type(node) is ast.Lambda else node)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return False
+    for _ in range(3):  # the class, the function around, and the node, which follows any lambdas in its defaults
+        compiled = [constant for constant in compiled.co_consts if isinstance(constant, CodeType)][-1]
+    if compiled.co_name.startswith("<generic parameters"):
+        compiled = [constant for constant in compiled.co_consts if isinstance(constant, CodeType)][-1]
+    return _instructions(compiled) == wanted
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """What `code` does. Columns stand in for the targets of jumps, and tell two lambdas on a line apart."""
+    found: list[Any] = [("PARAMETERS", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], None)]
+    for step in dis.get_instructions(code):
+        if step.opname in _CALLING:
+            continue
+        arg: Any = None if step.opcode in _JUMPS else step.argval
+        if isinstance(arg, CodeType):
+            arg = _instructions(arg)
+        elif step.opcode in dis.hasconst:
+            arg = (
+                ".<locals>." in arg or arg if isinstance(arg, str) else arg if isinstance(arg, frozenset) else repr(arg)
+            )
+        column = step.positions.end_col_offset if step.positions else None
+        found.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), arg, column))
+    return found
+
+
+def _flatten(instructions: list[Any]) -> Iterator[Any]:
+    for step in instructions:
+        yield from _flatten(step[1]) if isinstance(step[1], list) else (step,)
+
+
+def _mangled(node: Definition, owner: str) -> Definition:
+    """Spell `self.__x` as Python does inside a class."""
+    if prefix := owner.lstrip("_"):
+        for inner in ast.walk(node):
+            if isinstance(inner, ast.Attribute) and inner.attr.startswith("__") and not inner.attr.endswith("__"):
+                inner.attr = f"_{prefix}{inner.attr}"
+    return node

@@ -1,0 +1,128 @@
+"""From a Python function and example arguments to a program, and the rules for calling it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..ir import Check, Function, HostCall, IRError, Location, UnsupportedError, errors
+from ..ir.signature import Argument, Fixed, Signature
+from .calls import call
+from .context import NeedsValue, unsupported
+from .flow import OUR_ERRORS, blame
+from .inputs import ARGUMENT, STATIC, History, Inputs
+from .outside import Outside
+from .results import Results
+from .state import Fails, Restart, Tracer, locate, place
+
+# Each further attempt resolves more loops or branches, or joins more overlapping arguments.
+MAX_ATTEMPTS = 200
+
+
+class Traced(NamedTuple):
+    function: Function
+    signature: Signature
+    specialised_on: list[str]
+    promotions: list[tuple[Location | None, str]]
+
+
+def trace(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    static: Sequence[str] = (),
+    history: History | None = None,
+) -> Traced:
+    """Trace `fn(*args, **kwargs)`, without running it or changing anything. An argument may be a `Spec`."""
+    kwargs, history = kwargs or {}, history or History()
+    names = _argument_names(fn, len(args), list(kwargs))
+    resolved: dict[Hashable, NeedsValue] = {}
+    overlapping: list[Any] = []
+    for attempt in range(MAX_ATTEMPTS, 0, -1):
+        with Tracer(resolved) as tracer, np.errstate(all="ignore"):
+            tracer.inputs, tracer.outside = Inputs(history, overlapping), Outside()
+            tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
+            tracer.builder.location = _first_line(fn)
+            try:
+                return _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
+            except Restart:
+                continue
+            except Exception as error:
+                place(error)
+                sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
+                if not sites:
+                    raise _for_the_user(error) from None
+                resolved.update(dict.fromkeys(sites, error))  # type: ignore[arg-type]
+    raise unsupported("tracing does not settle", "compile the function in parts")
+
+
+def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, str]], static: Sequence[str]) -> Traced:
+    signature, results = tracer.signature, Results()
+    loaded = [
+        tracer.outside.load(Argument(k), value, label, STATIC if parameter in static else ARGUMENT)
+        for k, (value, (parameter, label)) in enumerate(zip(passed, names))
+    ]
+    args, kwargs = loaded[: signature.positional], dict(zip(signature.keywords, loaded[signature.positional :]))
+    try:
+        result = call(tracer.outside.load(Fixed(fn), fn, ""), args, kwargs)
+    except Fails:
+        pass
+    except OUR_ERRORS:
+        raise
+    except Exception as error:
+        if not _must_wait_for_the_run(tracer, error):
+            raise
+        tracer.builder.location = place(error)
+        tracer.fail(error)
+    else:
+        signature.result = results.export(result)
+        signature.effects = tracer.outside.effects(results.export)
+    writes = tracer.inputs.finish()
+    strides = {made.param: made.storage.strides for made in tracer.inputs.arrays.values() if made.storage.strides}
+    function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)
+    tracer.inputs.remember()
+    return Traced(function, signature, tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items()))
+
+
+def _must_wait_for_the_run(tracer: Tracer, error: Exception) -> bool:
+    """Whether something would be lost by raising a certain error now: output, or an earlier error of another kind."""
+    explicit = "_tensorc_raised" in vars(error)
+    ops = tracer.builder.block.walk()
+    return any(isinstance(op, HostCall) or (explicit and isinstance(op, Check) and op.error != "Guard") for op in ops)
+
+
+def _argument_names(fn: Any, positional: int, keywords: list[str]) -> list[tuple[str, str]]:
+    """For each argument, the parameter that takes it, and a name for it."""
+    try:
+        parameters = list(inspect.signature(fn).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    plain = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = {p.kind: p.name for p in parameters}
+    extra = rest.get(inspect.Parameter.VAR_POSITIONAL, "args")
+    names = [(plain[k],) * 2 if k < len(plain) else (extra, f"{extra}[{k - len(plain)}]") for k in range(positional)]
+    named = {p.name for p in parameters}
+    return names + [(key if key in named else rest.get(inspect.Parameter.VAR_KEYWORD, key), key) for key in keywords]
+
+
+def _first_line(fn: Any) -> Location | None:
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def _for_the_user(error: Exception) -> Exception:
+    """The error with the user's line, and without a traceback through the evaluator unless the fault is ours."""
+    if isinstance(error, IRError):
+        return error
+    where = errors.describe(place(error))
+    if isinstance(error, RecursionError):
+        error = unsupported("calls, expressions or containers nest too deeply", "write any recursion as a loop")
+    if isinstance(error, UnsupportedError | np.exceptions.AxisError):
+        return (UnsupportedError if isinstance(error, UnsupportedError) else type(error))(f"{error}{where}")
+    locate(error, where)
+    vars(error).pop("_tensorc_location", None)
+    vars(error).pop("_tensorc_raised", None)
+    return error
