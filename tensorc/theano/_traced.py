@@ -1,0 +1,81 @@
+"""What a node may call while it is replayed. It takes and gives IR values, so nothing is ever shared or changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+import tensorc
+
+from ..frontend.array import wrap
+from ..frontend.broadcasting import require_same_shape
+from ..frontend.context import builder
+from ..frontend.conversion import lift
+from ..frontend.library import implementation
+from ..frontend.storage import with_shape
+from ..ir import Shape, Value
+
+Linearised = tuple[list[Value], Callable[[Sequence[Value]], list[Value]]]
+
+_differentiating = ContextVar("differentiating", default=False)
+
+
+def read(x: Any) -> Value:
+    return lift(x).read()
+
+
+def cast(x: Value, dtype: Any) -> Value:
+    return builder().cast(x, np.dtype(dtype))
+
+
+def call(fn: Callable[..., Any], *args: Any, **options: Any) -> Value:
+    """A function of NumPy's or of tensorc's, on values."""
+    return read((implementation(fn) or fn)(*[wrap(x) if isinstance(x, Value) else x for x in args], **options))
+
+
+def conform(x: Value, shape: Shape, what: str) -> Value:
+    """`x`, checked to have `shape` and with its sizes spelt that way."""
+    require_same_shape(x.shape, shape, what)
+    return with_shape(x, shape)
+
+
+def is_differentiating() -> bool:
+    return _differentiating.get()
+
+
+def stop_gradient(x: Value) -> Value:
+    return call(tensorc.stop_gradient, x) if x.dtype.kind in "fc" and is_differentiating() else x
+
+
+def vjp(fn: Callable[..., Sequence[Value]], args: Sequence[Value]) -> Linearised:
+    """The results of `fn`, and the function from a gradient for each of them to one for each of `args`."""
+    token = _differentiating.set(True)
+    try:
+        results, backward = tensorc.vjp(lambda *xs: [wrap(y) for y in fn(*map(read, xs))], *map(wrap, args))
+    finally:
+        _differentiating.reset(token)
+    values = [read(y) for y in results]
+
+    def pull_back(gradients: Sequence[Value]) -> list[Value]:
+        what = "a gradient and its variable differ in shape"
+        given = [wrap(conform(cast(g, y.dtype), y.shape, what)) for g, y in zip(gradients, values, strict=True)]
+        return [read(g) for g in backward(given)]
+
+    return values, pull_back
+
+
+def with_convention(fn: Callable[..., Value], backward: Callable[..., Sequence[Value]], *args: Value) -> Value:
+    """`fn(*args)`, whose gradients are `backward(gradient, result, *args)` where Theano's differ from tensorc's."""
+    if args[0].dtype.kind != "f" or not is_differentiating():
+        return fn(*args)
+
+    def forward(*xs: Any) -> Any:
+        result = marked(*xs)
+        return result, (result, *xs)
+
+    marked = tensorc.custom_vjp(lambda *xs: wrap(fn(*map(read, xs))))
+    marked.defvjp(forward, lambda saved, g: tuple(map(wrap, backward(read(g), *map(read, saved)))))
+    return call(marked, *args)

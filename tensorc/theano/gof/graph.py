@@ -1,0 +1,252 @@
+"""The symbolic graph: variables, and the nodes that apply an operation to them.
+
+An operation knows its result types and how to replay itself onto a trace. Nothing here recurses along the graph,
+which may be thousands of nodes deep.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import itertools
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from ...ir import Location, UnsupportedError, Value
+from .._names import missing
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LARGEST_LITERAL = 4096  # elements
+
+clock = itertools.count()
+
+
+class Variable:
+    """A typed value: a leaf, or output number `index` of the node `owner`."""
+
+    def __init__(self, type: Any, owner: Apply | None = None, index: int = 0, name: str | None = None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a variable's name must be a string, not {name!r}")
+        self.type, self.owner, self.index, self.name = type, owner, index, name
+        self.tag = SimpleNamespace()
+
+    def clone(self) -> Any:
+        """A leaf of the same type and name."""
+        new = self.type(self.name)
+        new.tag = copy.copy(self.tag)
+        return new
+
+    def get_parents(self) -> list[Apply]:
+        return [self.owner] if self.owner else []
+
+    def eval(self, inputs_to_values: dict[Variable, Any] | None = None) -> Any:
+        from ..compile import function
+
+        given = inputs_to_values or {}
+        functions = self.__dict__.setdefault("_evaluators", {})
+        if (key := tuple(given)) not in functions:
+            functions[key] = function(key, self)
+        return functions[key](*given.values())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name != "_evaluators"}
+
+    def __repr__(self) -> str:
+        return self.name or (f"{self.owner.op}.{self.index}" if self.owner else f"<{self.type}>")
+
+
+class Constant(Variable):
+    def __init__(self, type: Any, data: Any, name: str | None = None) -> None:
+        super().__init__(type, name=name)
+        self.data = type.filter(data)
+
+    @property
+    def value(self) -> Any:
+        return self.data
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is compiled in. A large one is passed like a shared variable."""
+        return self.data.size <= _LARGEST_LITERAL
+
+    def clone(self) -> Any:
+        return copy.copy(self)
+
+    def __repr__(self) -> str:
+        text = " ".join(str(self.data).split())
+        return self.name or f"TensorConstant{{{text if len(text) <= 24 else text[:10] + '..' + text[-10:]}}}"
+
+
+class Apply:
+    """One use of an operation. `location` is the line of the user's program that made it."""
+
+    def __init__(
+        self, op: Op, inputs: Sequence[Variable], outputs: Sequence[Variable], location: Location | None = None
+    ) -> None:
+        self.op = op
+        self.inputs: list[Any] = list(inputs)
+        self.outputs: list[Any] = list(outputs)
+        self.location = location or _users_line()
+        self.born = next(clock)
+        for index, output in enumerate(outputs):
+            output.owner, output.index = self, index
+
+    @property
+    def out(self) -> Any:
+        (output,) = self.outputs
+        return output
+
+    def clone(self) -> Apply:
+        return self.clone_with_new_inputs(self.inputs)
+
+    def clone_with_new_inputs(self, inputs: Sequence[Variable], strict: bool = True) -> Apply:
+        """The same operation on other inputs. Unless `strict`, their types may differ, and so may the outputs'."""
+        if any(old.type != new.type for old, new in zip(self.inputs, inputs, strict=True)):
+            if not strict:
+                return self.op.make_node(*inputs)
+            inputs = [old.type.filter_variable(new) for old, new in zip(self.inputs, inputs)]
+        return Apply(self.op, inputs, [output.clone() for output in self.outputs], self.location)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, born=next(clock))
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.inputs))})"
+
+
+class Op:
+    """An operation. Subclasses are frozen dataclasses, so that equal ones compare equal."""
+
+    is_loop = False
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("tensorc."):
+            raise UnsupportedError(
+                f"{cls.__name__} subclasses theano.Op, which is not part of tensorc.theano; "
+                "build it from theano.tensor's functions"
+            )
+
+    def infer(self, *inputs: Any) -> Any:
+        """The output's type, or a list of types."""
+        return inputs[0].type
+
+    def emit(self, *values: Any) -> Value:
+        """The only output, on the running trace."""
+        raise NotImplementedError
+
+    def replay(self, values: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
+        """The outputs whose numbers are `wanted`."""
+        return [self.emit(*values)]
+
+    def reads(self, position: int) -> bool:
+        """Whether the outputs depend on that input's contents, as far as `grad` is concerned."""
+        return True
+
+    def widens(self, position: int) -> bool:
+        """Whether that input's gradient is as wide as the output's, rather than of the input's own dtype."""
+        return False
+
+    def make_node(self, *inputs: Any) -> Apply:
+        from ..tensor.var import as_tensor_variable
+
+        variables = [as_tensor_variable(x) for x in inputs]
+        types = self.infer(*variables)
+        return Apply(self, variables, [kind() for kind in (types if isinstance(types, list) else [types])])
+
+    def __call__(self, *inputs: Any) -> Any:
+        outputs = self.make_node(*inputs).outputs
+        return outputs[0] if len(outputs) == 1 else list(outputs)
+
+    def __str__(self) -> str:
+        fields = [str(getattr(self, field.name)) for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+        return type(self).__name__ + (f"{{{', '.join(fields)}}}" if fields else "")
+
+
+def _users_line() -> Location | None:
+    frame: Any = sys._getframe(2)
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+
+
+def _inputs_of(variable: Variable) -> Sequence[Variable]:
+    return variable.owner.inputs if variable.owner else ()
+
+
+def postorder(outputs: Iterable[Variable], sources: Callable[[Any], Sequence[Variable]] = _inputs_of) -> list[Any]:
+    """Each variable that `outputs` are computed from, after its `sources`."""
+    order: list[Variable] = []
+    seen: set[Variable] = set()
+    stack: list[tuple[Any, Any]] = [(None, iter(outputs))]
+    while stack:
+        for variable in stack[-1][1]:
+            if variable not in seen:
+                seen.add(variable)
+                stack.append((variable, iter(sources(variable))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
+
+
+def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """The variables and all that they are computed from, sources first. The search ends at `blockers`."""
+    stop = set(blockers) if isinstance(blockers, list | tuple) else blockers or ()
+    return postorder(variable_list, lambda v: () if v in stop else _inputs_of(v))
+
+
+def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    return [v for v in ancestors(variable_list, blockers) if v.owner is None]
+
+
+def io_toposort(inputs: Collection[Variable], outputs: Iterable[Variable]) -> list[Apply]:
+    """The nodes between `inputs` and `outputs`, each after those that it uses."""
+    stop = set(inputs)
+    return list(dict.fromkeys(v.owner for v in ancestors(outputs, stop) if v.owner and v not in stop))
+
+
+def made_since(time: int, output: Variable) -> list[Apply]:
+    """The nodes behind `output` that were made after `clock` gave `time`."""
+
+    def is_new(v: Variable) -> bool:
+        return v.owner is not None and v.owner.born > time
+
+    return [v.owner for v in postorder([output], lambda v: _inputs_of(v) if is_new(v) else ()) if is_new(v)]
+
+
+def first_match(rules: Iterable[Callable[[Any], Any]], variable: Any) -> Any:
+    """What the first rule that applies gives instead of `variable`, with its type and its line; or None."""
+    from ..tensor.arrange import like
+
+    start = next(clock)
+    new = next(filter(None, (rule(variable) for rule in rules)), None)
+    if new is not None:
+        new = like(new, variable)
+        for node in made_since(start, new):
+            node.location = variable.owner.location
+    return new
+
+
+def rebuild(
+    outputs: Sequence[Variable],
+    clones: dict[Any, Any],
+    leaf: Callable[[Any], Variable] = lambda variable: variable,
+    strict: bool = True,
+) -> list[Any]:
+    """Copy the graph of `outputs`, except what is in `clones` already, and record each copy there."""
+    for variable in ancestors(outputs, clones):
+        if variable in clones:
+            continue
+        if (node := variable.owner) is None:
+            clones[variable] = leaf(variable)
+            continue
+        clones[node] = node.clone_with_new_inputs([clones[x] for x in node.inputs], strict)
+        for old, new in zip(node.outputs, clones[node].outputs):
+            clones.setdefault(old, new)
+    return [clones[output] for output in outputs]
+
+
+__getattr__ = missing(__name__)
