@@ -11,8 +11,9 @@ from typing import Any
 from .. import frontend
 from .._builtin import Builtin
 from .._function import Options
-from ..frontend.context import current, shape_text
+from ..frontend.context import builder, current, shape_text
 from ..frontend.conversion import lift
+from ..frontend.tracing import _first_line as first_line
 from ..frontend.values import describe
 from .detached import detached_vjp
 from .recording import Recording, is_inexact
@@ -66,6 +67,8 @@ class Gradient:
         return inspect.signature(self.fn)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        b = builder()
+        b.location = b.location or first_line(self.fn)
         chosen = [self._position(k, len(args)) for k in self._argnums()]
         if len(set(chosen)) != len(chosen):
             raise ValueError(f"argnums names an argument twice: {self.argnums}")

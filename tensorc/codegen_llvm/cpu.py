@@ -37,6 +37,7 @@ from .emitter import llvm_type
 from .schedule import WORK_PER_NS, Schedule, schedule
 from .target import Target
 from .text import Module, Val, Writer, const
+from .transpose import Transpose, transposer
 from .vector_emitter import VectorEmitter
 
 # Sharing less work than this costs more than it gains, even with the workers awake.
@@ -93,6 +94,8 @@ class _Program:
             call, slots, *pointers = params
             emitter = _CpuEmitter(self, f, call, in_task=False)
             emitter.bind(arrays, pointers)
+            if any(self.schedule.threads in op.uses for op in function.body.ops):
+                emitter.bind([self.schedule.threads], [f.call("i64", "tc_threads")])
             for k, param in enumerate(function.params):
                 if not param.rank:
                     emitter.read_slot(param, f.offset(slots, k * abi.SLOT))
@@ -155,6 +158,11 @@ class _CpuEmitter(VectorEmitter):
                 return []
             case HostCall():
                 return self.host_call(op)
+            case Transpose(source, start, source_pitch, target, to, target_pitch, rows, columns):
+                name = transposer(self.f.module, self.target, source.dtype.itemsize)
+                ends = self.address(source, start), self.size(source_pitch), self.address(target, to)
+                self.f.call("void", name, *ends, *map(self.size, (target_pitch, rows, columns)))
+                return []
             case Elementwise("complex", args):
                 self.complex[op.result] = list(map(self.value, args))
                 return self.complex[op.result][:1]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass
 
-from ..ir import Block, Function, Loop, Op, Parallel, Size, Value, sizes
+from ..ir import I64, Block, Function, Loop, Op, Parallel, Size, Type, Value, sizes
 from ..passes.rewrite import with_blocks, with_ops
 from .layout import Layout
+from .owners import share_scatters
 from .reshape_loops import join_contiguous_loops, unroll_short_loops, widen_outer_loop
 from .target import Target
 from .tiles import tile
@@ -23,6 +24,7 @@ class Schedule:
     target: Target
     layout: Layout
     plans: dict[Parallel, VectorPlan]
+    threads: Value  # stands for the size of the thread pool
 
     def work(self, op: Op, known: Container[Value]) -> Size:
         """An estimate for one run of `op`, from the sizes that are `known` before it."""
@@ -31,9 +33,7 @@ class Schedule:
         inside = self.block_work([inner for block in op.blocks for inner in block.ops], known)
         if not isinstance(op, Loop | Parallel):
             return inside
-        count = (
-            op.count if op.count is not None and all(s in known for s in sizes.symbols(op.count)) else likely(op.count)
-        )
+        count = _estimate(op.count, known)
         if isinstance(op, Parallel) and op in self.plans:
             return count * inside * 2 // (self.target.vector_bytes // widest(op.body))
         return count * (inside + 2)
@@ -45,14 +45,22 @@ class Schedule:
         return total
 
 
+def _estimate(count: Size | None, known: Container[Value]) -> Size:
+    atom = sizes.as_atom(count or 0)
+    bounds = atom.args if isinstance(atom, sizes.Call) and atom.fn == "min" else ()
+    options = [] if count is None else [count, *bounds]
+    return next((n for n in options if all(s in known for s in sizes.symbols(n))), likely(count))
+
+
 def schedule(function: Function, target: Target) -> Schedule:
     function = unroll_short_loops(function)
     layout = Layout(function.strides)
     fixed: dict[Parallel, VectorPlan] = {}
+    threads = Value(Type(I64))
 
     def arrange(block: Block, outermost: bool) -> Block:
         ops: list[Op] = []
-        for op in block.ops:
+        for op in share_scatters(block.ops, threads) if outermost else block.ops:
             if isinstance(op, Parallel):
                 if tiled := tile(op, target, layout, fixed):
                     ops += tiled
@@ -62,4 +70,4 @@ def schedule(function: Function, target: Target) -> Schedule:
         return with_ops(block, ops)
 
     body = arrange(join_contiguous_loops(function.body, layout), True)
-    return Schedule(function.with_body(body), target, layout, Planner(target, layout, fixed).plan(body)[1])
+    return Schedule(function.with_body(body), target, layout, Planner(target, layout, fixed).plan(body)[1], threads)

@@ -224,7 +224,8 @@ class Writer:
         count = _index(count)
         if count.name == "0":
             return pointer
-        return self.pure(vector(pointer.element, count.lanes), f"getelementptr {element}, {pointer}, {count}")
+        type = vector(pointer.element, max(pointer.lanes, count.lanes))
+        return self.pure(type, f"getelementptr {element}, {pointer}, {count}")
 
     def load(self, type: str, pointer: Val, align: int = 0) -> Val:
         return self.effect(type, f"load {type}, {pointer}" + (f", align {align}" if align else ""))

@@ -12,10 +12,9 @@ from typing import NamedTuple
 from ..ir import (
     Block,
     Cast,
+    Check,
     Elementwise,
     Empty,
-    Free,
-    HostCall,
     If,
     Load,
     Loop,
@@ -129,7 +128,8 @@ class Planner:
 
     def can_vectorise(self, loop: Parallel) -> bool:
         return not any(
-            isinstance(op, Empty | Free | HostCall)
+            isinstance(op, Empty)
+            or (op.has_effect and not op.blocks and not isinstance(op, Store | Check))
             or op in self.fixed
             or (op.blocks and any(r.rank for r in op.results))
             for op in loop.body.walk()
