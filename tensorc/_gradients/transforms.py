@@ -13,7 +13,7 @@ from .._builtin import Builtin
 from .._function import Options
 from ..frontend.context import builder, current, shape_text
 from ..frontend.conversion import lift
-from ..frontend.tracing import _first_line as first_line
+from ..frontend.tracing import first_line
 from ..frontend.values import describe
 from .detached import detached_vjp
 from .recording import Recording, is_inexact

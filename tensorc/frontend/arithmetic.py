@@ -70,13 +70,13 @@ def fits(size: Size) -> bool:
     return magnitude(size) <= LARGEST or magnitude(size, small_arguments=True) <= LARGEST
 
 
-def _count_atoms(size: Size) -> int:
-    return sum(1 + sum(map(_count_atoms, getattr(atom, "args", ()))) for atom in sizes.atoms(size))
+def count_atoms(size: Size) -> int:
+    return sum(1 + sum(map(count_atoms, getattr(atom, "args", ()))) for atom in sizes.atoms(size))
 
 
 def _result(name: str, a: Size, b: Size, size: Size) -> Any:
     """`size`, which is `name(a, b)`, as an int."""
-    if _count_atoms(size) <= LARGEST_EXPRESSION and all(abs(c) <= LARGEST for c in sizes.terms(size).values()):
+    if count_atoms(size) <= LARGEST_EXPRESSION and all(abs(c) <= LARGEST for c in sizes.terms(size).values()):
         return integer(size)
     return weak(_emit(name, a, b))
 

@@ -199,7 +199,7 @@ def call_generator(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[st
     else:
         label = f"{kind.__name__}.{name}"
     scratch = np.random.default_rng(0) if issubclass(kind, np.random.Generator) else np.random.RandomState(0)
-    return _predicted(label, Text(getattr, (owner, name)), getattr(scratch, name, None), args, kwargs)
+    return _predicted(label, Text(generator_method, (owner, name)), getattr(scratch, name, None), args, kwargs)
 
 
 def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -262,6 +262,13 @@ def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: 
 
 def apply(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return fn(*args, **kwargs)
+
+
+def generator_method(generator: Any, name: str) -> Any:
+    """Not `getattr`, which a saved program could use to reach any object."""
+    if name.startswith("_") or not issubclass(type(generator), GENERATORS):
+        raise TypeError(f"{name} is not a method of a random generator")
+    return getattr(generator, name)
 
 
 def pack(*items: Any) -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
     owner = _class_of(qualname)
     for lines in _texts(file):
         for node in _candidates(code, lines):
-            if rewritten or _compiles_to(node, code, owner, wanted):
+            if rewritten or _compiles_to(node, code, owner, wanted) or _file_compiles_to(node, code, lines):
                 return _mangled(node, owner)
     return None
 
@@ -116,6 +116,22 @@ def _compiles_to(node: Definition, code: CodeType, owner: str, wanted: list[Any]
     return _instructions(compiled) == wanted
 
 
+def _file_compiles_to(node: Definition, code: CodeType, lines: list[str]) -> bool:
+    """The slow way, for instructions that depend on what else the file holds."""
+
+    def holds(outer: CodeType) -> bool:
+        return outer == code or any(holds(inner) for inner in outer.co_consts if isinstance(inner, CodeType))
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = compile(_parse_file("".join(lines)), code.co_filename, "exec", dont_inherit=True)
+    except SyntaxError:
+        return False
+    # Two lambdas on one line are told apart by where their bodies end.
+    ends = {(line, column) for _, line, _, column in code.co_positions()}
+    return holds(module) and (type(node) is not ast.Lambda or (node.body.end_lineno, node.body.end_col_offset) in ends)
+
+
 def _instructions(code: CodeType) -> list[Any]:
     """What `code` does. Columns stand in for the targets of jumps, and tell two lambdas on a line apart."""
     found: list[Any] = [("PARAMETERS", code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], None)]
@@ -123,6 +139,9 @@ def _instructions(code: CodeType) -> list[Any]:
         if step.opname in _CALLING:
             continue
         arg: Any = None if step.opcode in _JUMPS else step.argval
+        if step.opname == "KW_NAMES":  # its column, too, depends on how the method is called
+            found.append((step.opname, code.co_consts[step.arg or 0], None))
+            continue
         if isinstance(arg, CodeType):
             arg = _instructions(arg)
         elif step.opcode in dis.hasconst:

@@ -45,7 +45,7 @@ def trace(
         with Tracer(resolved) as tracer, np.errstate(all="ignore"):
             tracer.inputs, tracer.outside = Inputs(history, overlapping), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
-            tracer.builder.location = _first_line(fn)
+            tracer.builder.location = first_line(fn)
             try:
                 return _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
             except Restart:
@@ -108,7 +108,7 @@ def _argument_names(fn: Any, positional: int, keywords: list[str]) -> list[tuple
     return names + [(key if key in named else rest.get(inspect.Parameter.VAR_KEYWORD, key), key) for key in keywords]
 
 
-def _first_line(fn: Any) -> Location | None:
+def first_line(fn: Any) -> Location | None:
     code = getattr(inspect.unwrap(fn), "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
 

@@ -176,9 +176,24 @@ def _reinterpreted(x: Any, dtype: np.dtype) -> Any:
         return make_complex(pairs[..., 0], pairs[..., 1])
     if x.dtype == bool and dtype.itemsize == 1:
         return x.astype(dtype)
-    if dtype.itemsize != x.dtype.itemsize or dtype.kind in "bc" or x.dtype.kind == "c":
+    if dtype.kind in "bc" or x.dtype.kind in "bc":
         raise unsupported(f"a view of {x.dtype} as {dtype} cannot be compiled", "use astype, or shifts and masks")
-    return reinterpret(x, dtype)
+    return reinterpret(x if dtype.itemsize == x.itemsize else _regrouped(x, dtype.itemsize), dtype)
+
+
+def _regrouped(x: Any, width: int) -> Any:
+    """The bytes along the last axis as unsigned integers of another width, lowest byte first."""
+    if not x.ndim:
+        raise ValueError("Changing the dtype of a 0d array is only supported if the itemsize is unchanged")
+    *outer, length = x.sizes
+    bits, unsigned = reinterpret(x, f"u{x.itemsize}"), np.dtype(f"u{width}")
+    if width < x.itemsize:
+        shifts = np.arange(0, 8 * x.itemsize, 8 * width, bits.dtype)
+        return layout.reshaped((bits[..., None] >> shifts).astype(unsigned), (*outer, length * len(shifts)))
+    count = width // x.itemsize
+    require([-(length % count)], ValueError, f"a last axis of {{}} cannot be viewed in groups of {count}", length)
+    groups = layout.reshaped(bits, (*outer, length // count, count)).astype(unsigned)
+    return functools.reduce(np.bitwise_or, [groups[..., k] << 8 * x.itemsize * k for k in range(count)])
 
 
 @method

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
-from ...ir import Index, Shape, sizes
+from ...ir import Index, Shape, size_of, sizes
 from .. import layout
 from ..array import Array
 from ..broadcasting import common_shape, require_equal, require_fit, stretching
@@ -25,19 +25,19 @@ def complete_shape(old: Shape, given: Any) -> Shape:
     """The shape that `reshape` is given, with its unknown length worked out, and checked."""
     trace, new, total = current(), list(as_sizes(given)), sizes.product(old)
     message, details = "cannot reshape array of size {} into shape " + shape_text(new), (total, *new)
-    unknown = [k for k, n in enumerate(new) if not trace.speculate(n) and trace.speculate(-n - 1)]
-    if len(unknown) > 1:
-        raise ValueError("can only specify one unknown dimension")
-    for k, n in enumerate(new):
-        if k not in unknown:
-            require([n], ValueError, message, *details)
-    as_shape([n for k, n in enumerate(new) if k not in unknown])
-    for k in unknown:
-        rest = sizes.product(new[:k] + new[k + 1 :])
-        require([n - 1 for n in new[:k] + new[k + 1 :]], ValueError, message, *details)
-        quotient, remainder = sizes.divide(total, rest)
-        new[k] = quotient if remainder == 0 else simplify(total // rest)
-        trace.builder.facts.assume(new[k])
+    # 1 for the unknown length. One that comes from data may be it, or not.
+    unknown = [0 if trace.speculate(n) else 1 if trace.speculate(-n - 1) else sizes.negative(n) for n in new]
+    require([1 - sum(unknown)], ValueError, "can only specify one unknown dimension")
+    factors = as_shape([n if flag == 0 else 1 if flag == 1 else sizes.maximum(n, flag) for n, flag in zip(new, unknown)])
+    require([n - sum(unknown) for n in factors], ValueError, message, *details)
+    rest = sizes.product(factors)
+    for k, flag in enumerate(unknown):
+        if flag != 0:
+            quotient, remainder = sizes.divide(total, rest)
+            length = quotient if remainder == 0 else simplify(total // rest)
+            b = trace.builder
+            new[k] = length if flag == 1 else size_of(b.elementwise("where", b.compare("less", new[k], 0), b.scalar(length), b.scalar(new[k])))
+            b.facts.assume(new[k])
     require_equal(total, sizes.product(new), message, *details)
     return tuple(new)
 

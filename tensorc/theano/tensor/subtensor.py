@@ -100,7 +100,7 @@ class Subtensor(Op):
         return position == 0
 
     def emit(self, *values: Value) -> Value:
-        return builder().subtensor(values[0], _select(values[0], self.key, values[1:]).index)
+        return builder().subtensor(values[0], _select(values[0], self.key, values[1:]).where)
 
     def __str__(self) -> str:
         return f"Subtensor{{{', '.join(map(str, self.key))}}}"

@@ -152,10 +152,10 @@ class TensorConstant(Constant, TensorVariable):
 
 def _autocast(x: Any) -> np.ndarray:
     """A Python number takes the narrowest dtype that holds it exactly."""
-    if isinstance(x, int) and not isinstance(x, bool):
+    if isinstance(x, int):
         fitting = (d for d in ("int8", "int16", "int32", "int64", "uint64") if np.iinfo(d).min <= x <= np.iinfo(d).max)
         return np.array(x, next(fitting, object))
-    if isinstance(x, float):
+    if isinstance(x, float) and not isinstance(x, np.generic):
         with np.errstate(over="ignore"):
             if config.floatX != "float64":
                 return np.array(x, config.floatX)
