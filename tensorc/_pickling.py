@@ -21,6 +21,7 @@ import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -183,6 +184,8 @@ class _Pickler(pickle.Pickler):
 
 
 def reduce(function: CompiledFunction) -> tuple[Any, ...]:
+    if function in _arrived_as:
+        return restore, (FORMAT_VERSION, *_arrived_as[function], False)
     pickler = _Pickler(file := io.BytesIO())
     pickler.dump(function)
     return restore, (FORMAT_VERSION, file.getvalue(), tuple(pickler.classes), pickler.has_state)
@@ -197,8 +200,15 @@ def _load(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
 
 
 # A cluster's worker unpickles its function again for each task. Copies that hold no state cannot be told apart, so
-# they are one object, which compiles once.
-_load_shared = functools.lru_cache(maxsize=64)(_load)
+# they are one object, which compiles once. One that a scheduler passes on must leave as it came, to be recognised.
+_arrived_as: WeakKeyDictionary[CompiledFunction, tuple[bytes, tuple[type, ...]]] = WeakKeyDictionary()
+
+
+@functools.lru_cache(maxsize=64)
+def _load_shared(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
+    function = _load(content, classes)
+    _arrived_as[function] = content, classes
+    return function
 
 
 def restore(version: int, *parts: Any) -> CompiledFunction:

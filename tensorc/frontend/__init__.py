@@ -15,5 +15,6 @@ from .specs import Spec, spec
 from .tracing import Traced, trace
 
 __all__ = [
-    "History", "Spec", "Traced", "call", "flatten", "host", "inc_subtensor", "running", "set_subtensor", "spec", "trace",
+    "History", "Spec", "Traced", "call", "flatten", "host", "inc_subtensor", "running", "set_subtensor", "spec",
+    "trace",
 ]  # fmt: skip

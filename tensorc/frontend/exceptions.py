@@ -67,10 +67,13 @@ def _uncatchable(caught: tuple[type[BaseException], ...]) -> Iterator[None]:
         for op in (op for top in new for op in (top, *(inner for b in top.blocks for inner in b.walk()))):
             if isinstance(op, HostCall):
                 hosts.forbid_catching(op, caught)
-            elif isinstance(op, Check) and op.error not in ("Guard", "UnsupportedError"):
-                if issubclass(errors.ERRORS[op.error], caught):
-                    op.message = hosts.CANNOT_CATCH % (errors.ERRORS[op.error].__name__, op.message)
-                    op.error = "UnsupportedError"
+            elif isinstance(op, Check) and _is_caught(op, caught):
+                op.message = hosts.CANNOT_CATCH % (errors.ERRORS[op.error].__name__, op.message)
+                op.error = "UnsupportedError"
+
+
+def _is_caught(check: Check, caught: tuple[type[BaseException], ...]) -> bool:
+    return check.error not in ("Guard", "UnsupportedError") and issubclass(errors.ERRORS[check.error], caught)
 
 
 def _classes(x: Any) -> tuple[type[BaseException], ...]:
@@ -113,7 +116,7 @@ def _handle(frame: Frame, handler: ast.ExceptHandler, error: Exception) -> None:
         frame.store(handler.name, UNBOUND)
 
 
-def _finally(frame: Frame, body: Callable[[], None], leave: Callable[[Exception | None], Any]) -> None:
+def _finally(frame: Frame, body: Callable[[], Any], leave: Callable[[Exception | None], Any]) -> None:
     """Run `leave` after `body`, whichever way that ends. It swallows an exception by giving True."""
     try:
         body()

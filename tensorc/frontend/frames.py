@@ -91,7 +91,7 @@ class Frame:
     def live_after(self, statement: ast.stmt, stopped: Any = None) -> Liveness:
         """`stopped` is a traced exit that, on the paths that still have it, is known not to be RUNNING."""
         live = self.outline.live(statement)
-        by_exit = (live.after, live.on_continue, live.on_break, frozenset())
+        by_exit: tuple[frozenset[str], ...] = (live.after, live.on_continue, live.on_break, frozenset())
 
         def is_live(slot: Slot) -> bool:
             exit = self.exit.get()

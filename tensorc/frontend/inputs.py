@@ -74,7 +74,7 @@ class Inputs:
         self._uses[name] += 1
         return name, self._uses[name]
 
-    def _varies(self, key: Hashable, value: Any) -> bool:
+    def _varies(self, key: Any, value: Any) -> bool:
         history = self.history
         if history.anything_varies or key in history.varied:
             return True
@@ -193,9 +193,9 @@ class Inputs:
         """An array that overlaps others. All are views of one flat storage, so they see each other's writes."""
         if id(group) not in self._spans:
             sources, examples = zip(*group.values())
-            source, flat = Computed(memory.span, sources), memory.span(*examples)
+            whole, flat = Computed(memory.span, sources), memory.span(*examples)
             length = self._size((key, "span"), f"{name}_span", len(flat))
-            made = Input(tuple(group), source, source, flat, (0,))
+            made = Input(tuple(group), whole, whole, flat, (0,))
             self._spans[id(group)] = self._declare(made, f"memory of {name}", flat.dtype, (length,), None)
         span, (source, example) = self._spans[id(group)], group[key]
         assert span.example is not None
@@ -274,9 +274,11 @@ def _check_supported(array: np.ndarray, name: str) -> None:
         what = "masked array" if hasattr(array, "mask") else type(array).__name__
         raise unsupported(f"`{name}` is a {what}, which cannot be compiled", "pass plain arrays (np.asarray)")
     if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in _SUPPORTED:
-        what = {"O": "object", "U": "string", "S": "string", "T": "string", "V": "structured"}.get(array.dtype.kind)
+        what = {"O": "object", "U": "string", "S": "string", "T": "string", "V": "structured"}.get(
+            array.dtype.kind, "such"
+        )
         raise unsupported(
-            f"`{name}` is an array of dtype {array.dtype}, and {what or 'such'} arrays cannot be compiled",
+            f"`{name}` is an array of dtype {array.dtype}, and {what} arrays cannot be compiled",
             "convert it to a bool, integer, float or complex dtype",
         )
 

@@ -28,7 +28,7 @@ class Place(NamedTuple):
     """When all `flags` hold, an array is a storage at `index`. None stands for all of it."""
 
     flags: tuple[Value, ...]
-    index: Index | None
+    at: Index | None
 
 
 def _places(x: Array) -> list[tuple[Storage, Place]]:
@@ -50,8 +50,8 @@ class Link(Form):
         self.array, self.target, self.places = array, target, places
         self.always = all(x is DEAD or (p is not DEAD and not p.flags) for x, p in zip(array.samples, places))
         self.coordinates = None
-        if live(places)[0].index is not None:
-            self.coordinates = Coordinates(join, [p if p is DEAD else p.index for p in places])
+        if live(places)[0].at is not None:
+            self.coordinates = Coordinates(join, [p if p is DEAD else p.at for p in places])
         self.key = (self.always, self.coordinates and ("inside", self.coordinates.key))
 
     def leaves(self, path: int) -> Iterator[Value]:
@@ -120,16 +120,16 @@ class Links:
                     self._add(path, array, target, place, describable=not x.part)
             for storage in in_scope(x.storage.tangled):
                 related = [other for other, y in samples.items() if y.storage is storage]
-                for target in (*related, *([storage] if storage.born < self.join.start else [])):
-                    self.tangles[array, target] = None
+                outer: list[Target] = [storage] if storage.born < self.join.start else []
+                self.tangles.update(dict.fromkeys((array, target) for target in related + outer))
         for sharers in orphans.values():
             for (a, a_place), (b, b_place) in itertools.combinations(sharers, 2):
                 # Two that are both all of it have a link of their own, unless they never are so at once.
-                if a is not b and (a_place.index or b_place.index):
+                if a is not b and (a_place.at or b_place.at):
                     self.tangles[a, b] = None
 
     def _add(self, path: int, array: Fresh, target: Target, place: Place, describable: bool) -> None:
-        whole = place.index is None
+        whole = place.at is None
         if whole and isinstance(target, Fresh) and self.arrays.index(target) > self.arrays.index(array):
             array, target = target, array
         if describable:

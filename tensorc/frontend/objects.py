@@ -305,7 +305,7 @@ def _table(items: Any) -> Array | None:
     if len(kinds) != 1 or not is_number(items[0]):
         return None
     table = conversion.from_nested(list(items))
-    return table if table.dtype.kind == np.dtype(*kinds).kind else None
+    return table if table.dtype.kind == np.dtype(kinds.pop()).kind else None
 
 
 def _position(key: Any) -> Any:
@@ -327,7 +327,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
     if isinstance(x, Operand) or hasattr(type(x), "_as_operand"):
         if isinstance(x, Scalar):
             raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
-        x[plain_key(key)] = plain(value)  # type: ignore[index]
+        x[plain_key(key)] = plain(value)
     elif protocol(x, "__setitem__", key, value) is NotImplemented:
         store_item(x, key, value)
 

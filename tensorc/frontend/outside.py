@@ -250,7 +250,7 @@ class Outside:
     # After tracing
 
     def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
-        found = []
+        found: list[Computed] = []
         # Exporting a value may read more, but changes nothing.
         for owner in list(self._objects.values()):
             before = len(found)
@@ -315,7 +315,7 @@ def field_names(instance: Any) -> tuple[str, ...]:
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     """The owner's own `__setattr__`, if it has one, was traced."""
     base = next(kind for kind in type(owner).__mro__ if not is_users(kind))
-    base.__setattr__(owner, name, value)  # type: ignore[call-arg, arg-type]
+    base.__setattr__(owner, name, value)  # type: ignore[call-arg]
 
 
 def refill(container: Any, contents: Any) -> None:

@@ -26,7 +26,9 @@ def run_match(frame: Frame, node: ast.Match) -> None:
             return
         first, site = cases[0], frame.at(cases[0].pattern)
         tests = [lambda: _matches(frame, first.pattern, subject)]
-        holds = _every(frame, tests + [lambda: weak(condition(frame, first.guard))] if first.guard else tests)
+        if guard := first.guard:
+            tests.append(lambda: weak(condition(frame, guard)))
+        holds = _every(frame, tests)
         then = functools.partial(statements.run, frame, first.body)
         branch(site, operators.truth(holds), then, lambda: attempt(cases[1:]), frame.live_after(node))
 

@@ -1,4 +1,4 @@
-"""Library functions that we have no version of. They may run while tracing, if they are pure and their arguments known."""
+"""Library functions that we have no version of. Pure ones may run while tracing, if their arguments are known."""
 
 from __future__ import annotations
 

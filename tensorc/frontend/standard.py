@@ -144,6 +144,7 @@ def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args
     return calls.call(general, (iterable, *args), kwargs)
 
 
+_original: Any
 for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_)):
     TABLE[_original] = functools.partial(_folding, _original, _general)
 
@@ -166,11 +167,20 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     if key is None and objects.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
         ordered = _in_library(np.sort, _in_library(np.array, items))[:: -1 if reverse else 1]
         return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
-    less = functools.cmp_to_key(lambda j, k: -1 if operators.binary("lt", keys[j], keys[k]) else 0)
-    return tracer().made([items[k] for k in sorted(range(len(items)), key=less, reverse=bool(reverse))])
+    less = functools.cmp_to_key(lambda p, q: -1 if operators.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]
+    return tracer().made([item for _, item in sorted(zip(keys, items), key=less, reverse=bool(reverse))])
 
 
 # Containers
+
+
+@replaces(dict)
+def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
+    if issubclass(type_of(items), dict):
+        return tracer().made({**objects.opened(items), **kwargs})
+    pairs = map(iteration.listed, iteration.listed(items))
+    return tracer().made({objects.known(key): value for key, value in pairs} | kwargs)
+
 
 TABLE |= {
     len: objects.length,
@@ -190,22 +200,13 @@ TABLE |= {
 }
 
 
-@replaces(dict)
-def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
-    if issubclass(type_of(items), dict):
-        return tracer().made({**objects.opened(items), **kwargs})
-    pairs = map(iteration.listed, iteration.listed(items))
-    return tracer().made({objects.known(key): value for key, value in pairs} | kwargs)
-
-
 def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
     """A deep copy if there is a `memo`."""
     x = definite(x)
     if isinstance(x, Operand):
         return copy.copy(x)
-    if (
-        custom := objects.protocol(x, *(("__copy__",) if memo is None else ("__deepcopy__", {})))
-    ) is not NotImplemented:
+    custom = objects.protocol(x, "__copy__") if memo is None else objects.protocol(x, "__deepcopy__", {})
+    if custom is not NotImplemented:
         return custom
     if (parts := take_apart(x)) is None:
         return x if is_constant(x) or issubclass(type_of(x), types.FunctionType | str) else objects.opened(x, "copied")
@@ -377,7 +378,7 @@ def decorate(fn: Any = None, /, **options: Any) -> Any:
 
 TABLE |= {
     np.vectorize: Vectorized,
-    functools.partial: lambda *args, **kwargs: tracer().made(functools.partial(*args, **kwargs)),
+    functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
     functools.wraps: lambda wrapped: _unchanged,
     warnings.catch_warnings: lambda **options: contextlib.nullcontext(),
     contextlib.nullcontext: contextlib.nullcontext,

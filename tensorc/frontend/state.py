@@ -113,7 +113,7 @@ class Tracer(Trace):
         return call(fn, args, kwargs)
 
     def file_of(self, fn: Any) -> str | None:
-        """The file to report for a function's lines. Inside someone else's library, the caller's line is of more use."""
+        """The file to report for a function's lines. Inside a library, the caller's line is of more use."""
         file, package = fn.__code__.co_filename, str(fn.__globals__.get("__name__")).partition(".")[0]
         self._package = self._package or package
         return None if package != self._package and "site-packages" in file else file

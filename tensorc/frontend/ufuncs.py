@@ -56,7 +56,8 @@ def _resolve(ufunc: np.ufunc, keys: Any, dtype: Any, casting: Any) -> tuple[np.d
 def loop_dtypes(ufunc: np.ufunc, types: Sequence[Any], dtype: Any = None, casting: str = "same_kind") -> Any:
     """The dtypes in which NumPy computes, for those of the operands and then of `out` (or None)."""
     # The dtype float64 equals the type float, so the cache needs more than the types.
-    return _resolve(ufunc, tuple((type(t), t) for t in types), dtype, casting)
+    keys: Any = tuple((type(t), t) for t in types)
+    return _resolve(ufunc, keys, dtype, casting)
 
 
 def call(

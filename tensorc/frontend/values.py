@@ -49,8 +49,9 @@ def is_ours(x: Any) -> bool:
 def package_of(x: Any) -> str:
     if isinstance(x, types.ModuleType):
         return x.__name__.partition(".")[0]
-    module = x.__globals__.get("__name__") if isinstance(x, types.FunctionType) else getattr(x, "__module__", None)
-    return str(module or type(x).__module__).partition(".")[0]
+    if isinstance(x, types.FunctionType):  # one made by `eval` may belong to no module
+        return str(x.__globals__.get("__name__") or "__main__").partition(".")[0]
+    return str(getattr(x, "__module__", None) or type(x).__module__).partition(".")[0]
 
 
 def is_users(x: Any) -> bool:
@@ -165,7 +166,7 @@ def bound(x: Any, name: str, error: type[Exception] = UnboundLocalError) -> Any:
     """The value of a slot, which must have one."""
     if x is UNBOUND or type(x) is Either:
         message = f"cannot access '{name}' where it is not associated with a value"
-        if x is UNBOUND:
+        if not isinstance(x, Either):
             raise error(message)
         x = x.without(UNBOUND, error, message)
         if type(x) is Either and x.conflicts:

@@ -84,7 +84,7 @@ def conv_transpose2d(
         require([limit - extra - 1], ValueError, message, extra)
         lengths.append(window.reach - 2 * window.before + extra)
         message = f"{name}: an input of length {{}} and a kernel of length {{}} give an output of length {{}}"
-        found = window.count, window.size, lengths[-1]
+        found = window.outputs, window.size, lengths[-1]
         require([n - 1 for n in found], ValueError, message, *found)
     correlation = Correlation(count, w.sizes[1], w.sizes[0] // count, tuple(lengths), along)
     biases = [] if bias is None else [shaped(name, "bias", bias, (count * w.sizes[1],))]

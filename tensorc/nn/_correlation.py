@@ -23,10 +23,10 @@ from ._windows import Window, covered, padded
 
 
 class _Phases(NamedTuple):
-    """Some of the classes into which a stride divides the offsets: `count` from `first` on, each with `taps` offsets."""
+    """Of the classes into which a stride divides the offsets, `number` from `first` on, each of `taps` offsets."""
 
     first: Size
-    count: Size
+    number: Size
     taps: Size
 
 
@@ -50,7 +50,7 @@ class _Transposed:
         self.reaches_all = current().proves(self.period - stride, size - stride, 1 - dilation if stride != 1 else 0)
         longer, taps = size % self.period, size // self.period
         options = _Phases(0, longer, taps + 1), _Phases(longer, self.period - longer, taps)
-        self.phases = [part for part in options if 0 not in (part.count, part.taps)]
+        self.phases = [part for part in options if 0 not in (part.number, part.taps)]
 
 
 def _gcd(a: Size, b: Size) -> Size:
@@ -93,7 +93,7 @@ class Correlation:
 
     @property
     def counts(self) -> Shape:
-        return tuple(window.count for window in self.along)
+        return tuple(window.outputs for window in self.along)
 
     @property
     def kernel(self) -> Shape:

@@ -156,9 +156,9 @@ def _forward_algorithm(x: Tensor, labels: Tensor, frames: Tensor, lengths: Tenso
         new_blank = _log_sum(on_blank, previous) + silent[now, :, None]
         new_label = _log_sum(on_label, on_blank, np.where(distinct, previous, IMPOSSIBLE)) + emitted[now]
         going = (now < frames)[:, None]
-        return [np.where(going, new, old).read() for new, old in ((new_blank, on_blank), (new_label, on_label))]
+        return [lift(np.where(going, new, old)).read() for new, old in ((new_blank, on_blank), (new_label, on_label))]
 
     nowhere = np.full_like(labels, IMPOSSIBLE, x.dtype)
     start = np.where(arange(labels.sizes[1]) == 0, 0, nowhere)
-    on_blank, on_label = map(wrap, builder().loop(x.sizes[0], [start.read(), nowhere.read()], step))
+    on_blank, on_label = map(wrap, builder().loop(x.sizes[0], [lift(start).read(), lift(nowhere).read()], step))
     return _log_sum(on_blank[rows, lengths], _shifted(on_label, IMPOSSIBLE)[rows, lengths])

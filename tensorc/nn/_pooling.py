@@ -108,7 +108,9 @@ def _windows(
     pads = per_axis(name, "padding", padding, rank, 0)
     require([n - 1 for n in x.sizes[-rank:]], ValueError, f"{name}: an axis to pool over is empty")
     for size, pad in zip(kernels, pads):
-        require([size - 2 * pad], ValueError, f"{name}: padding of {{}} is more than half the window of {{}}", pad, size)
+        require(
+            [size - 2 * pad], ValueError, f"{name}: padding of {{}} is more than half the window of {{}}", pad, size
+        )
     axes = zip(x.sizes[-rank:], kernels, strides, dilations, zip(pads, pads))
     return x, [sliding(name, *axis, bool(ceil)) for axis in axes]
 

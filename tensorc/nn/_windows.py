@@ -11,13 +11,13 @@ from ..ir import Index, Shape, Size, Value, sizes
 
 
 class Window(NamedTuple):
-    """Along one axis: output `p` below `count` sees, at each offset `t` below `size`, the input at `at(p, t) - before`."""
+    """Along one axis: each output `p` sees, at each offset `t` below `size`, the input at `at(p, t) - before`."""
 
     size: Size
     stride: Size
     dilation: Size
     before: Size
-    count: Size
+    outputs: Size
 
     @property
     def span(self) -> Size:
@@ -26,7 +26,7 @@ class Window(NamedTuple):
     @property
     def reach(self) -> Size:
         """How much of the padded input the windows cover."""
-        return (self.count - 1) * self.stride + self.span
+        return (self.outputs - 1) * self.stride + self.span
 
     def at(self, position: Size, offset: Size) -> Size:
         return position * self.stride + offset * self.dilation
@@ -45,7 +45,7 @@ def sliding(
     if ceil:
         count = at_most(count, sizes.ceildiv(length + padding[0], stride))
     builder().facts.assume(count)
-    return window._replace(count=count)
+    return window._replace(outputs=count)
 
 
 def padded(x: Value, before: Shape, lengths: Shape, fill: Any = 0) -> Value:
@@ -74,7 +74,7 @@ def windows(x: Value, along: Sequence[Window], fill: Any = 0) -> Value:
     """The array with axes (batch..., offsets..., positions...). In this order its gradient runs along rows."""
     lead, axes = x.rank - len(along), sizes.axes(x.rank + len(along))
     coordinates = axes[:lead] + tuple(map(Window.at, along, axes[x.rank :], axes[lead:]))
-    shape = (*x.shape[:lead], *(w.size for w in along), *(w.count for w in along))
+    shape = (*x.shape[:lead], *(w.size for w in along), *(w.outputs for w in along))
     return builder().subtensor(covered(x, along, fill), Index(coordinates, shape))
 
 

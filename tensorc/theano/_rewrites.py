@@ -142,8 +142,24 @@ def set_to_increment(v: Any) -> Any:
         return None
     for old, y in (node.inputs, node.inputs[::-1]):
         if old.owner and old.owner.op == Subtensor((HOLE,)) and old.owner.inputs == [x, index]:
-            return IncSubtensor((HOLE,), False)(x, T.cast(y, x.dtype), index)
+            increased = IncSubtensor((HOLE,), False)(x, T.cast(y, x.dtype), index)
+            increased._assigned = total
+            return increased
     return None
+
+
+def read_of_write(v: Any) -> Any:
+    """`set_subtensor(x[i], y)[i]` to `y`. Theano does this before it turns the write into an increment."""
+    if v.owner.op != Subtensor((HOLE,)):
+        return None
+    written, index = v.owner.inputs
+    node = written.owner
+    if index.ndim != 1 or not (node and isinstance(node.op, IncSubtensor) and node.op.key == (HOLE,)):
+        return None
+    y = node.inputs[1] if node.op.set_instead_of_inc else getattr(written, "_assigned", None)
+    if y is None or node.inputs[2] is not index:
+        return None
+    return T.patternbroadcast(T.second(node.inputs[0][index], T.cast(y, v.dtype)), v.broadcastable)
 
 
 def last_step_of_scan(v: Any) -> Any:
@@ -158,4 +174,4 @@ def last_step_of_scan(v: Any) -> Any:
 
 
 def rules(mode: Mode) -> list[Rule]:
-    return [*STABILISING, last_step_of_scan, *[set_to_increment] * mode.accumulates_repeats]
+    return [*STABILISING, last_step_of_scan, *[read_of_write, set_to_increment] * mode.accumulates_repeats]

@@ -42,6 +42,10 @@ def conform(x: Value, shape: Shape, what: str) -> Value:
     return with_shape(x, shape)
 
 
+def on_host(fn: Callable[[Any], None], x: Value) -> None:
+    tensorc.host(fn)(wrap(x))
+
+
 def is_differentiating() -> bool:
     return _differentiating.get()
 

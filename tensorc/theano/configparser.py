@@ -50,7 +50,7 @@ class Config(_Section):
     def __init__(self, flags: dict[str, Any]) -> None:
         for name, value in (_DEFAULTS | {section: _Section() for section in _SECTIONS} | flags).items():
             section, _, option = name.partition(".")
-            setattr(*((vars(self).setdefault(section, _Section()), option) if option else (self, name)), value)
+            setattr(vars(self).setdefault(section, _Section()) if option else self, option or name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ALLOWED and not (isinstance(value, str) and re.fullmatch(_ALLOWED[name], value)):

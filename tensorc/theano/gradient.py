@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -163,7 +162,7 @@ def grad(
     known = _seeds(cost, known_grads or {})
     backward = _Backward(list(known), variables, constants)
     backward.run(known)
-    gradients = []
+    gradients: list[Any] = []
     for x in variables:
         if x not in backward.reached and disconnected_inputs != "ignore":
             message = f"the cost does not depend on {x}; pass disconnected_inputs='ignore' to get zeros"

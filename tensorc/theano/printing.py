@@ -45,7 +45,9 @@ def _letters(number: int) -> str:
     return (_letters(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
-def _tree(outputs: Sequence[Any], depth: int, print_type: bool, stop_on_name: bool, ids: dict[Any, str]) -> Iterator[str]:
+def _tree(
+    outputs: Sequence[Any], depth: int, print_type: bool, stop_on_name: bool, ids: dict[Any, str]
+) -> Iterator[str]:
     loops = []
     stack = [(y, 0) for y in reversed(outputs)]
     while stack:
@@ -111,7 +113,7 @@ def _dot(outputs: Sequence[Any], simple: bool, limit: int) -> str:
     for node in io_toposort([], outputs):
         draw(node, str(node.op), "shape=ellipse")
         for k, x in enumerate(node.inputs):
-            connect(x, node, f"{k if len(node.inputs) > 1 else ''} {x.owner and x.name or ''}".strip())
+            connect(x, node, f"{k if len(node.inputs) > 1 else ''} {(x.owner and x.name) or ''}".strip())
     for k, y in enumerate(outputs):
         box(k, y, "lightblue")
         connect(y, k, "")

@@ -82,7 +82,9 @@ def batch_norm(rng):
 def layer_norm(rng):
     shape = ints(rng, 3, 6, ints(rng, 1, 2))
     w, b = (maybe(rng, rng.normal(size=shape)) for _ in range(2))
-    return dict(input=rng.normal(size=ints(rng, 1, 3, ints(rng, 0, 2)) + shape), normalized_shape=shape, weight=w, bias=b)
+    return dict(
+        input=rng.normal(size=ints(rng, 1, 3, ints(rng, 0, 2)) + shape), normalized_shape=shape, weight=w, bias=b
+    )
 
 
 def local_response_norm(rng):

@@ -188,7 +188,7 @@ def _regrouped(x: Any, width: int) -> Any:
     *outer, length = x.sizes
     bits, unsigned = reinterpret(x, f"u{x.itemsize}"), np.dtype(f"u{width}")
     if width < x.itemsize:
-        shifts = np.arange(0, 8 * x.itemsize, 8 * width, bits.dtype)
+        shifts = np.arange(0, 8 * x.itemsize, 8 * width, dtype=bits.dtype)
         return layout.reshaped((bits[..., None] >> shifts).astype(unsigned), (*outer, length * len(shifts)))
     count = width // x.itemsize
     require([-(length % count)], ValueError, f"a last axis of {{}} cannot be viewed in groups of {count}", length)

@@ -28,7 +28,9 @@ def complete_shape(old: Shape, given: Any) -> Shape:
     # 1 for the unknown length. One that comes from data may be it, or not.
     unknown = [0 if trace.speculate(n) else 1 if trace.speculate(-n - 1) else sizes.negative(n) for n in new]
     require([1 - sum(unknown)], ValueError, "can only specify one unknown dimension")
-    factors = as_shape([n if flag == 0 else 1 if flag == 1 else sizes.maximum(n, flag) for n, flag in zip(new, unknown)])
+    factors = as_shape(
+        [n if flag == 0 else 1 if flag == 1 else sizes.maximum(n, flag) for n, flag in zip(new, unknown)]
+    )
     require([n - sum(unknown) for n in factors], ValueError, message, *details)
     rest = sizes.product(factors)
     for k, flag in enumerate(unknown):
@@ -36,7 +38,11 @@ def complete_shape(old: Shape, given: Any) -> Shape:
             quotient, remainder = sizes.divide(total, rest)
             length = quotient if remainder == 0 else simplify(total // rest)
             b = trace.builder
-            new[k] = length if flag == 1 else size_of(b.elementwise("where", b.compare("less", new[k], 0), b.scalar(length), b.scalar(new[k])))
+            new[k] = (
+                length
+                if flag == 1
+                else size_of(b.elementwise("where", b.compare("less", new[k], 0), b.scalar(length), b.scalar(new[k])))
+            )
             b.facts.assume(new[k])
     require_equal(total, sizes.product(new), message, *details)
     return tuple(new)

@@ -144,7 +144,9 @@ class Function:
             maker = dataclasses.replace(maker, fgraph=fgraph, updated=[])
         shared = [swap.get(variable, variable) for variable in self._shared]
         containers = [*copy.deepcopy(self.input_storage[:count]), *[variable.container for variable in shared]]
-        return Function(maker, containers + self.input_storage[len(containers) :], shared, self._keys, name or self.name)
+        return Function(
+            maker, containers + self.input_storage[len(containers) :], shared, self._keys, name or self.name
+        )
 
     @property
     def compilations(self) -> int:
@@ -235,12 +237,12 @@ def function(
         rebuild_strict,
         no_default_updates=no_default_updates,
     )
-    results = [getattr(y, "variable", y) if isinstance(y, Out) else y for y in results] + list(update_of.values())
-    used = ancestors(results, variables)
+    computed = [y.variable if isinstance(y, Out) else y for y in results] + list(update_of.values())
+    used = ancestors(computed, variables)
     _report_unused(variables, {*used, *[variables[k] for k in stateful]}, on_unused_input or config.on_unused_input)
 
     constants = [x for x in used if isinstance(x, Constant) and not x.is_small]
-    fgraph = FunctionGraph([*variables, *shared, *constants], results, rules(mode))
+    fgraph = FunctionGraph([*variables, *shared, *constants], computed, rules(mode))
     containers = [*map(_default, specs), *[x.container for x in shared], *map(_holding, constants)]
     specs += [In(x, implicit=True, shared=x in shared) for x in (*shared, *constants)]
     place = {variable: k for k, variable in enumerate(shared, len(variables))}

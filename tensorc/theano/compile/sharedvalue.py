@@ -28,7 +28,7 @@ class Container:
                 return
             value = _device.to_host(value)
         array = self.type.filter(value, self.strict, self.allow_downcast)
-        self.keep(array if borrow or self.on_device and array.ndim else array.copy())
+        self.keep(array if borrow or (self.on_device and array.ndim) else array.copy())
 
     def keep(self, array: Any) -> None:
         self.data = _device.to_device(array) if self.on_device and self.type.ndim else _device.to_host(array)

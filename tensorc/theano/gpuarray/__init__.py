@@ -14,7 +14,8 @@ __all__ = ["dnn", "gpuarray_shared_constructor", "shared_constructor"]
 
 def gpuarray_shared_constructor(value: Any, name: str | None = None, **options: Any) -> Any:
     """A shared variable on the GPU. Any function that uses it runs there."""
-    return shared(value, name, **(options | {"target": "cuda"}))
+    options["target"] = "cuda"
+    return shared(value, name, **options)
 
 
 shared_constructor = gpuarray_shared_constructor

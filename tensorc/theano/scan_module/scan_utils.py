@@ -32,7 +32,8 @@ def _is_updates(item: Any) -> bool:
 
 def get_updates_and_outputs(returned: Any) -> tuple[Any, list[Any], dict[Any, Any]]:
     """The condition to stop on or None, the outputs and the updates."""
-    condition, outputs, updates = None, [], {}
+    outputs: list[Any] = []
+    condition, updates = None, {}
     for part in returned if isinstance(returned, list | tuple) and not _is_updates(returned) else [returned]:
         if isinstance(part, until):
             condition = part.condition

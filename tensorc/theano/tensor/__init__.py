@@ -1,7 +1,5 @@
 """Symbolic tensors, and the functions on them."""
 
-from typing import Any as _Any
-
 from .._names import missing as _missing
 from . import elemwise, type
 from .arrange import *
@@ -18,7 +16,7 @@ from .var import *
 globals().update(type.constructors() | elemwise.functions())
 
 # These need the names above, and two of them share their name with a module.
-from ..gradient import Lop, Rop, consider_constant, grad, hessian, jacobian, verify_grad  # noqa: I001
+from ..gradient import Lop, Rop, consider_constant, grad, hessian, jacobian, verify_grad
 from . import basic, nlinalg, nnet, opt, shared_randomstreams, sharedvar, signal, slinalg
 from .reductions import var
 
@@ -31,8 +29,4 @@ discrete_dtypes = ["bool", *integer_dtypes]
 continuous_dtypes = float_dtypes + complex_dtypes
 all_dtypes = discrete_dtypes + continuous_dtypes
 
-_absent = _missing(__name__)
-
-
-def __getattr__(name: str) -> _Any:
-    return _absent(name)
+__getattr__ = _missing(__name__)

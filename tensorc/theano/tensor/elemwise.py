@@ -286,7 +286,8 @@ def functions() -> dict[str, Any]:
     found: dict[str, Any] = {name: Elemwise(name) for name in ROWS} | {fn.__name__: fn for fn in written}
     aliases = {
         "abs": "abs_", "where": "switch", "fill": "second", "tensor_copy": "identity", "power": "pow", "square": "sqr",
-        "floor_div": "int_div", "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor", "bitwise_not": "invert",
+        "floor_div": "int_div", "bitwise_and": "and_", "bitwise_or": "or_", "bitwise_xor": "xor",
+        "bitwise_not": "invert",
     }  # fmt: skip
     return found | {alias: found[name] for alias, name in aliases.items()}
 

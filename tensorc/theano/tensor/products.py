@@ -53,7 +53,7 @@ class Dot(Op):
 
 def _contract(a: Any, b: Any, axes: Any, batched: bool) -> Any:
     a, b = as_tensor_variable(a), as_tensor_variable(b)
-    if np.isscalar(axes):
+    if isinstance(axes, int | np.integer):
         if axes + batched > min(a.ndim, b.ndim):
             raise ValueError(f"cannot sum over {axes} axes of tensors with {a.ndim} and {b.ndim} dimensions")
         axes = range(a.ndim - axes, a.ndim), range(batched, batched + axes)

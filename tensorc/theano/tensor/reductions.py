@@ -21,8 +21,8 @@ from .type import TensorType, dtype_name, is_discrete, upcast
 from .var import as_tensor_variable, constant
 
 __all__ = [
-    "all", "allclose", "any", "argmax", "argmin", "logsumexp", "max", "max_and_argmax", "mean", "min", "norm", "prod", "ptp", "std",
-    "sum", "var",
+    "all", "allclose", "any", "argmax", "argmin", "logsumexp", "max", "max_and_argmax", "mean", "min", "norm",
+    "prod", "ptp", "std", "sum", "var",
 ]  # fmt: skip
 
 _WIDEST = {"b": "int64", "i": "int64", "u": "uint64", "f": "float64", "c": "complex128"}

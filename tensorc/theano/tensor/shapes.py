@@ -83,7 +83,7 @@ def entries(vector: Any, depth: int = _DEEPEST) -> list[Any] | None:
         return None
     if isinstance(vector, Constant):
         short = len(vector.data) <= _LONGEST_SHAPE
-        return [constant(item, dtype=vector.dtype) for item in vector.data] if short else None
+        return [constant(item, dtype=vector.type.dtype) for item in vector.data] if short else None
     node = vector.owner
     if node and isinstance(node.op, MakeVector):
         return list(node.inputs)

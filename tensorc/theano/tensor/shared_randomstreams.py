@@ -150,7 +150,9 @@ class RandomStreams:
         return T.cast((waits.cumsum(0) < lam).sum(0), dtype)
 
     @_tagged
-    def random_integers(self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = "int64") -> Any:
+    def random_integers(
+        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = "int64"
+    ) -> Any:
         """From `low` to `high`, both included."""
         low, high = (T.cast(bound, "int64") for bound in (low, high))
         fractions = self._standard("uniform", _shape(size, ndim, [low, high]))

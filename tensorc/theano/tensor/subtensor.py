@@ -71,7 +71,8 @@ def _pattern(x: Any, key: Key) -> list[bool]:
     """The broadcast pattern of `x[key]`, by NumPy's rule for where the axes of index arrays go."""
     own = iter(x.broadcastable)
     pattern: list[bool] = []
-    picked, places, first = [], [], 0
+    places: list[int] = []
+    picked, first = [], 0
     for place, item in enumerate(key):
         used = [next(own) for _ in range(_axes_used(item))]
         if item is None:
@@ -152,7 +153,7 @@ def _entry(item: Any, is_bound: bool = False) -> Any:
         raise TypeError(f"an index must be an integer, an array of integers or a mask, not {index.type}")
     if is_bound and index.ndim:
         raise TypeError(f"the bound of a slice must be a scalar, not {index.type}")
-    return int(index.data) if isinstance(index, Constant) and not index.ndim else index
+    return int(index.data) if isinstance(index, Constant) and not index.type.ndim else index
 
 
 def _expand(x: Any, key: Any) -> list[Any]:
@@ -217,7 +218,7 @@ def _edit_entries(x: Any, op: IncSubtensor, y: Any) -> Any:
     (item,) = _fill(op.key, ())
     if isinstance(item, int) and (y.ndim or not -len(known) <= item < len(known)):
         return None
-    places = [item] if isinstance(item, int) else range(len(known))[item]
+    places: Any = [item] if isinstance(item, int) else range(len(known))[item]
     if len(new) not in (1, len(places)):
         return None
     for k, value in zip(places, new * len(places)):
@@ -230,7 +231,7 @@ def inc_subtensor(
 ) -> Any:
     """The tensor that `x` is a subtensor of, with `y` added to that part."""
     x, y = as_tensor_variable(x), as_tensor_variable(y)
-    read, inputs = getattr(x, "_picked_from", (x.owner.op, x.owner.inputs) if x.owner else (None, ()))
+    read, inputs = getattr(x, "_picked_from", (x.owner.op, x.owner.inputs) if x.owner else (None, []))
     if not isinstance(read, Subtensor):
         raise TypeError(f"{x} is not the result of indexing; write set_subtensor(x[index], y)")
     op, (whole, *indices) = IncSubtensor(read.key, set_instead_of_inc), inputs
@@ -264,7 +265,7 @@ def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> 
     return getitem(a, (*[slice(None)] * axis, indices))
 
 
-def _choose(a: Any, choices: Any, mode: str) -> Any:
+def _choose(a: Any, choices: Any, mode: Any) -> Any:
     return np.choose(a, choices, mode=mode)
 
 

@@ -75,7 +75,9 @@ class TensorType:
         if type(data) is not np.ndarray or data.dtype != self.numpy_dtype:
             data = self._convert(data, strict, allow_downcast)
         if data.ndim != self.ndim:
-            raise TypeError(f"Wrong number of dimensions: expected {self.ndim}, got {data.ndim} with shape {data.shape}")
+            raise TypeError(
+                f"Wrong number of dimensions: expected {self.ndim}, got {data.ndim} with shape {data.shape}"
+            )
         if True in self.broadcastable and any(b and n != 1 for b, n in zip(self.broadcastable, data.shape)):
             raise TypeError(f"the broadcastable axes of {self} must have length 1, but the shape is {data.shape}")
         return data

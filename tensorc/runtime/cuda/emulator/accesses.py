@@ -31,7 +31,7 @@ class Access(NamedTuple):
     region: Region
     positions: Any  # of its threads in the group
     offsets: np.ndarray  # in bytes
-    index: np.ndarray  # in units of the width
+    units: np.ndarray  # the offsets divided by the width
     threads: np.ndarray
     history: History | None
 
@@ -141,7 +141,7 @@ def _load(d: Decoder, strong: str | None, space: str | None, vector: str | None,
                 access.history.read(access.offsets, width, access.threads, bool(strong))
         except Race as race:
             raise _race(group, access, race) from None
-        return access.region.data.view(unit).take(access.index).view(dtype).reshape(-1, count)
+        return access.region.data.view(unit).take(access.units).view(dtype).reshape(-1, count)
 
     def step(group: Group) -> None:
         accesses = address.accesses(group, each_thread=False)
@@ -151,7 +151,7 @@ def _load(d: Decoder, strong: str | None, space: str | None, vector: str | None,
         for _, put in flags:
             put(group, _NO)
         for access in accesses:
-            unwritten = access.region.unwritten(access.index, width, count)
+            unwritten = access.region.unwritten(access.units, width, count)
             if unwritten is None:
                 continue
             if len(accesses) > 1 or unwritten[:, used].any():
@@ -189,17 +189,17 @@ def _store(d: Decoder, strong: str | None, space: str | None, vector: str | None
     def write(access: Access, values: np.ndarray) -> None:
         data = access.region.data.view(unit)
         if access.history:
-            same = lambda: _equal(data.take(access.index), values)  # noqa: E731
+            same = lambda: _equal(data.take(access.units), values)  # noqa: E731
             access.history.write(access.offsets, width, access.threads, bool(strong), same)
-        data.put(access.index, values)
+        data.put(access.units, values)
         if (
             access.history
             and not strong
             and len(values) > 1
-            and not (kept := _equal(data.take(access.index), values)).all()
+            and not (kept := _equal(data.take(access.units), values)).all()
         ):
             loser = kept.argmin()
-            raise Race(loser, access.threads[(kept & (access.index == access.index[loser])).argmax()], "wrote")
+            raise Race(loser, access.threads[(kept & (access.units == access.units[loser])).argmax()], "wrote")
 
     def step(group: Group) -> None:
         values = _rows(group, [read(group) for read in reads]).view(unit)[:, 0]
@@ -210,14 +210,14 @@ def _store(d: Decoder, strong: str | None, space: str | None, vector: str | None
                 write(access, values[access.positions])
             except Race as race:
                 raise _race(group, access, race) from None
-            access.region.mark_elements(access.index, width, None if unwritten is None else unwritten[access.positions])
+            access.region.mark_elements(access.units, width, None if unwritten is None else unwritten[access.positions])
 
     return step
 
 
 # Atomics
 
-_UPDATES: dict[str, Callable[..., np.ndarray]] = {
+_UPDATES: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
@@ -266,7 +266,7 @@ def _atomic(d: Decoder, name: str, space: str | None, fn: str, kind: str) -> Ste
         raise ValueError("it has the wrong number of operands")
 
     def apply(group: Group, access: Access, args: list[np.ndarray]) -> np.ndarray:
-        if (unwritten := access.region.unwritten(access.index, dtype.itemsize, 1)) is not None:
+        if (unwritten := access.region.unwritten(access.units, dtype.itemsize, 1)) is not None:
             raise _uninitialised(group, access, unwritten)
         try:
             if access.history:
@@ -276,12 +276,12 @@ def _atomic(d: Decoder, name: str, space: str | None, fn: str, kind: str) -> Ste
         data, update = access.region.data.view(dtype), _UPDATES[fn]
         flushes = (fn, kind, access.region.space) == ("add", "f32", "global")
         if wanted or not isinstance(update, np.ufunc):
-            return _in_turn(_add_flushing if flushes else update, data, access.index, *args)
+            return _in_turn(_add_flushing if flushes else update, data, access.units, *args)
         if flushes:
-            data[access.index], args = scalars.flush(data[access.index]), [scalars.flush(args[0])]
-        update.at(data, access.index, *args)
+            data[access.units], args = scalars.flush(data[access.units]), [scalars.flush(args[0])]
+        update.at(data, access.units, *args)
         if flushes:
-            data[access.index] = scalars.flush(data[access.index])
+            data[access.units] = scalars.flush(data[access.units])
         return args[0]
 
     def step(group: Group) -> None:

@@ -32,7 +32,8 @@ def _loops() -> tuple[jit.Linked, dict[int, Any]]:
     with COMPILING:
         code = jit.translate(str(module), jit.machine(target.cpu, target.features))
     linked = jit.Linked(code, {}, list(_ELEMENTS.values()))
-    prototype = ctypes.PYFUNCTYPE(None, ctypes.c_int64, *[ctypes.py_object, ctypes.c_int64] * 4)
+    operand: list[Any] = [ctypes.py_object, ctypes.c_int64]
+    prototype = ctypes.PYFUNCTYPE(None, ctypes.c_int64, *operand * 4)
     return linked, {size: prototype(linked.addresses[element]) for size, element in _ELEMENTS.items()}
 
 

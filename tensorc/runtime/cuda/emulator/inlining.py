@@ -27,7 +27,7 @@ def _renamed(operand: Operand, names: dict[str, str]) -> Operand:
     if isinstance(operand, Location):
         return operand._replace(base=names.get(operand.base, operand.base))
     if isinstance(operand, tuple):
-        return tuple(names.get(name, name) for name in operand)
+        return tuple(names.get(name, name) for name in map(str, operand))
     return "!" * operand.startswith("!") + names.get(name := operand.lstrip("!"), name)
 
 

@@ -44,7 +44,7 @@ def _require(condition: object, status: Status = Status.INVALID_VALUE) -> None:
 
 
 def _host(address: int, nbytes: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_char * nbytes).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), np.uint8)
 
 
 class _Module(NamedTuple):

@@ -52,7 +52,7 @@ class Region:
         if self.all_written:
             return None
         flags = self.written.view(UNITS[width]).take(index).view(bool)
-        return None if flags.all() else ~flags.reshape(len(index), count, -1).all(axis=2)
+        return None if flags.all() else np.logical_not(flags.reshape(len(index), count, -1).all(axis=2))
 
     def mark_elements(self, index: np.ndarray, width: int, unwritten: np.ndarray | None) -> None:
         """`unwritten` has a row for each access, and tells which of its elements are copies of unwritten memory."""

@@ -276,7 +276,7 @@ def _round(mode: str, kind: str) -> Meaning:
 def _to_integer(mode: str, result: str, kind: str) -> Meaning:
     """It saturates. NaN gives 0, or only the top bit if either side has 64."""
     dtype = TYPES[result]
-    limits = np.iinfo(dtype)
+    limits = np.iinfo(dtype.name)
     for_nan = _top_bit(dtype) if "64" in (result[1:], kind[1:]) else dtype.type(0)
 
     def compute(x: Array) -> Array:

@@ -156,12 +156,12 @@ def _move(d: Decoder, kind: str | None) -> Step:
     (result, source), kind = d.operands, kind or "pred"
     if isinstance(source, tuple):
         put = d.write(result, kind)
-        parts = [d.read(part, f"b{int(kind[1:]) // len(source)}") for part in source]
+        parts = [d.read(str(part), f"b{int(kind[1:]) // len(source)}") for part in source]
         return lambda group: put(group, scalars.pack(*[part(group) for part in parts]))
     read = d.read(source, kind)
     if isinstance(result, tuple):
         part_kind, count = f"b{int(kind[1:]) // len(result)}", len(result)
-        puts = [d.write(part, part_kind) for part in result]
+        puts = [d.write(str(part), part_kind) for part in result]
 
         def unpack(group: Group) -> None:
             parts = np.ascontiguousarray(read(group)).view(TYPES[part_kind])

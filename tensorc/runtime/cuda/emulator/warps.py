@@ -27,7 +27,7 @@ def _barrier(d: Decoder) -> Step:
             return True
         here = group.wave.exited.copy()
         here[group.threads] = True
-        return here.reshape(-1, group.wave.block_size).all(axis=1)[group.blocks]
+        return np.take(here.reshape(-1, group.wave.block_size).all(axis=1), group.blocks)
 
     def step(group: Group) -> None:
         group.wave.launch.clock.synchronise("block", group.in_grid)

@@ -47,7 +47,9 @@ def _steps(name: str, given: Any, rank: int) -> tuple[int, ...]:
     return steps
 
 
-def get_conv_shape_1axis(image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: Any, dilation: Any = 1) -> Any:
+def get_conv_shape_1axis(
+    image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: Any, dilation: Any = 1
+) -> Any:
     if any(n is None for n in (image_shape, kernel_shape, border_mode, subsample, dilation)):
         return None
     span = (kernel_shape - 1) * dilation + 1

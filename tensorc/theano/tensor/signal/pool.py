@@ -93,7 +93,7 @@ def _pool(rank: int, name: str) -> Any:
         st: Any = None,
         padding: Any = None,
     ) -> Any:
-        """The window `ws`, the `stride` and the `pad` may be variables. `ds`, `st` and `padding` are their old names."""
+        """`ws`, `stride` and `pad` may be variables. `ds`, `st` and `padding` are their old names."""
         ws, stride = _either(ws, ds, "ws ds"), _either(stride, st, "stride st")
         if ws is None:
             raise ValueError("pooling needs a window, ws")
@@ -146,10 +146,10 @@ class Pool:
         strides, pads = _either(stride, st, "stride st"), _either(pad, padding, "pad padding")
         options = window, window if strides is None else strides, [0] * ndim if pads is None else pads
         axes = [(n, *[option[k] for option in options]) for k, n in enumerate(shape[-ndim:])]
-        return [*shape[:-ndim], *[_windows_along(*axis, ignore_border) for axis in axes]]
+        return [*shape[:-ndim], *[_windows_along(ignore_border, *axis) for axis in axes]]
 
 
-def _windows_along(n: Any, size: Any, stride: Any, pad: Any, ignore_border: bool) -> Any:
+def _windows_along(ignore_border: bool, n: Any, size: Any, stride: Any, pad: Any) -> Any:
     is_symbolic = any(isinstance(x, Variable) for x in (n, size, stride, pad))
     larger = T.maximum if is_symbolic else max
     if ignore_border:

@@ -1,0 +1,120 @@
+"""The disk cache saves work, and nothing that happens to it changes an answer."""
+
+import os
+import stat
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import passes
+from tensorc.runtime import cache
+from tensorc.runtime.library import library
+from tests.scripts import python, script
+
+X = np.arange(5.0)
+OFFSET = 1
+
+
+def shift(x):
+    return x[np.argmax(x) + OFFSET - 2] + x
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    library()
+    monkeypatch.setenv("TENSORC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compiles(folder, monkeypatch):
+    """Calls `shift`, freshly decorated, and tells whether the passes ran."""
+    runs, run = [], passes.run
+    monkeypatch.setattr(passes, "run", lambda traced: runs.append(traced) or run(traced))
+
+    def call(**options):
+        runs.clear()
+        f = tensorc.compile(shift, **options)
+        np.testing.assert_array_equal(f(X), shift(X))
+        assert f.compilations == 1
+        return bool(runs)
+
+    return call
+
+
+def test_a_hit_skips_the_compiler_and_keeps_the_errors(compiles, monkeypatch):
+    assert [compiles(), compiles()] == [True, False]
+    monkeypatch.setitem(globals(), "OFFSET", 7)
+    for _ in range(2):
+        with pytest.raises(IndexError, match=r"index 9 (.|\n)*test_cache.py"):
+            tensorc.compile(shift)(X)
+
+
+def test_whatever_changes_the_code_is_in_the_key(compiles, monkeypatch):
+    assert compiles() and compiles(fastmath=True)
+    monkeypatch.setitem(globals(), "OFFSET", 0)
+    assert compiles()
+    monkeypatch.setenv("TENSORC_CPU", "x86-64")
+    assert compiles()
+    monkeypatch.setattr(cache, "_compiler", lambda: b"another release")
+    assert compiles() and not compiles()
+
+
+def test_it_can_be_turned_off(compiles, folder):
+    assert compiles(cache=False) and not folder.exists()
+    assert compiles() and compiles(cache=False)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:]])
+def test_a_damaged_entry_costs_one_recompile(compiles, folder, damage):
+    compiles()
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_a_folder_that_cannot_be_made_costs_recompiles(compiles, folder):
+    folder.write_text("a file")
+    assert compiles() and compiles()
+
+
+def test_entries_are_private_and_others_are_not_trusted(compiles, folder):
+    compiles()
+    (entry,) = folder.iterdir()
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, entry)] == [0o700, 0o600]
+    entry.chmod(0o666)
+    assert compiles()
+
+
+def test_the_entries_unused_for_longest_go_first_and_other_files_stay(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 3500)
+    monkeypatch.setattr(cache, "_CHECK_EVERY", 1)
+    a, b, c, d = map(cache.key, "abcd")
+    for age, name in enumerate([a, b, c]):
+        cache.write(name, bytes(1000))
+        os.utime(folder / (name + cache.SUFFIX), (age, age))
+    (folder / "notes.txt").write_bytes(bytes(9000))
+    cache.read(a)
+    cache.write(d, bytes(1000))
+    assert [cache.read(name) is not None for name in (a, b, c, d)] == [True, False, True, True]
+    assert cache.shrink(0) == 3 and os.listdir(folder) == ["notes.txt"]
+
+
+def test_processes_share_it_and_a_warm_one_loads_no_passes(tmp_path):
+    path = script(
+        tmp_path,
+        """
+        import multiprocessing, sys
+
+        def work(_):
+            result = tensorc.compile(lambda x: x @ x)(np.arange(4.0))
+            return float(result), "tensorc.codegen_llvm.cpu" in sys.modules
+
+        with multiprocessing.get_context("fork").Pool(3) as pool:
+            results, compiled = zip(*pool.map(work, range(3)))
+        print(set(results), any(compiled), work(0))
+        """,
+    )
+    assert python(path, TENSORC_CACHE_DIR=tmp_path / "cache") == "{14.0} True (14.0, False)\n"
+    assert len(os.listdir(tmp_path / "cache")) == 2  # the runtime library, and the function

@@ -1,0 +1,172 @@
+"""The decorator, its options and `Program`."""
+
+import copy
+import functools
+import inspect
+import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import _driver
+from tensorc.ir.parser import parse
+from tensorc.ir.text import format_function
+from tests.scripts import python
+
+X = np.arange(6.0)
+
+
+def scale(x, factor: float = 2.0):
+    """Multiply."""
+    return x * factor
+
+
+class Model:
+    def __init__(self, weight):
+        self.weight = weight
+
+    @tensorc.compile
+    def apply(self, x):
+        """Weigh."""
+        return self.weight * x
+
+    @tensorc.compile
+    @staticmethod
+    def double(x):
+        return 2 * x
+
+    @classmethod
+    @tensorc.compile
+    def triple(cls, x):
+        return cls.three * x
+
+    three = 3
+
+
+def test_it_looks_like_the_function():
+    f = tensorc.compile(scale)
+    assert (f.__name__, f.__doc__, f.__module__, f.__wrapped__) == ("scale", "Multiply.", __name__, scale)
+    assert inspect.signature(f) == inspect.signature(scale)
+    assert tensorc.compile(f).__wrapped__ is scale
+    assert copy.deepcopy(f) is f
+
+
+def test_a_version_is_built_once_and_a_warm_call_runs_no_python():
+    f = tensorc.compile(scale)
+    assert f.compilations == 0
+    np.testing.assert_array_equal(f(X, factor=3.0), X * 3)
+    called = []
+    sys.setprofile(lambda frame, event, arg: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        result = f(X, factor=4.0)
+    finally:
+        sys.setprofile(None)
+    np.testing.assert_array_equal(result, X * 4)
+    assert called == [] and f.compilations == 1
+
+
+def test_threads_that_make_the_first_call_together_compile_once():
+    f, gate = tensorc.compile(scale), threading.Barrier(4)
+
+    def call(k):
+        gate.wait()
+        return f(X + k).tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(call, range(4))) == [(2 * (X + k)).tolist() for k in range(4)]
+    assert f.compilations == 1
+
+
+def test_static_values_are_compiled_in_and_old_versions_dropped(monkeypatch):
+    monkeypatch.setattr(_driver, "MAX_VERSIONS", 3)
+    f = tensorc.compile(static="factor")(scale)
+    for factor, compilations in [(1.5, 1), (2.5, 2), (3.5, 3), (1.5, 3), (4.5, 4), (2.5, 4), (1.5, 5)]:
+        np.testing.assert_array_equal(f(X, factor), X * factor)
+        assert f.compilations == compilations
+
+
+def test_methods():
+    a, b = Model(X + 1), Model(X + 2)
+    np.testing.assert_array_equal([a.apply(X), b.apply(X), Model.apply(a, X)], [(X + 1) * X, (X + 2) * X, (X + 1) * X])
+    np.testing.assert_array_equal([a.double(X), Model.triple(X), a.triple(X)], [2 * X, 3 * X, 3 * X])
+    assert a.apply == a.apply != b.apply
+    assert (a.apply.__name__, a.apply.__doc__, str(inspect.signature(a.apply))) == ("apply", "Weigh.", "(x)")
+    assert a.apply.compilations == 1
+    assert a.apply.lower(X).explain().kernels == 1
+
+
+def test_other_callables():
+    np.testing.assert_array_equal(tensorc.compile(functools.partial(scale, factor=5.0))(X), 5 * X)
+    np.testing.assert_array_equal(tensorc.compile(Model(X).apply)(X), X * X)
+    np.testing.assert_array_equal(tensorc.compile(np.square)(X), X * X)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda: tensorc.compile("cpu"), TypeError, "takes a function, not str"),
+        (lambda: tensorc.compile(scale, target="tpu"), ValueError, "'cpu' or 'cuda', not 'tpu'"),
+        (lambda: tensorc.compile(scale, static=["gain"]), ValueError, "'gain', but .* x, factor"),
+        (lambda: tensorc.compile(scale, static=[1]), TypeError, "names of arguments"),
+        (lambda: tensorc.compile(scale)(), TypeError, "'x'"),
+        (lambda: tensorc.compile(scale).lower(X).ir("fusion"), ValueError, "stages are: traced"),
+        (lambda: tensorc.nothing, AttributeError, "nothing"),
+    ],
+)
+def test_mistakes_are_named(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake()
+
+
+def test_disabling_calls_the_plain_function(monkeypatch):
+    monkeypatch.setenv("TENSORC_DISABLE", "1")
+    f = tensorc.compile(lambda x: type(x))
+    assert f(object()) is object and f.compilations == 0
+
+
+def test_the_environment_gives_the_default_target(monkeypatch):
+    monkeypatch.setenv("TENSORC_TARGET", "tpu")
+    with pytest.raises(ValueError, match="TENSORC_TARGET"):
+        tensorc.compile(scale)(X)
+    np.testing.assert_array_equal(tensorc.compile(scale, target="cpu")(X), 2 * X)
+
+
+def test_a_program_shows_every_stage_without_running():
+    def bump(x):
+        x += 1
+
+    f, x = tensorc.compile(bump), X.copy()
+    program = f.lower(x)
+    assert isinstance(program, tensorc.Program) and f.compilations == 0 and x[0] == 0
+    named = ["traced", "infer-shapes", "inplace", "fuse", "loops"]
+    assert [stage for stage in program.stages if stage in named] == named
+    for stage in program.stages:
+        assert format_function(parse(program.ir(stage))) == program.ir(stage)
+    assert "fadd" in program.llvm() and "tensorc_main:" in program.asm() and program.dot().startswith("digraph")
+
+
+def test_a_program_shows_its_report_and_graph_in_a_notebook(monkeypatch):
+    formatters = pytest.importorskip("IPython.core.formatters")
+    program = tensorc.compile(lambda x: x < 1).lower(tensorc.spec("f32[n]"))
+    shown, _ = formatters.DisplayFormatter().format(program)
+    assert str(program.explain()).splitlines()[0] in shown["text/plain"]
+    assert "x &lt; 1" in shown["text/html"] and ("<svg" in shown["text/html"]) == bool(shutil.which("dot"))
+    monkeypatch.setenv("PATH", "")
+    assert "Install Graphviz" in program._repr_html_()
+
+
+def test_importing_loads_only_the_decorator():
+    loaded = python("-c", "import sys, tensorc; tensorc.compile(len); print(*sys.modules)").split()
+    assert [name for name in loaded if name.startswith(("tensorc", "llvmlite", "networkx"))] == [
+        "tensorc._function",
+        "tensorc",
+    ]
+
+
+def test_every_public_name_exists():
+    assert all(getattr(tensorc, name) for name in tensorc.__all__)
+    assert {name for name in dir(tensorc) if not name.startswith("_")} >= set(tensorc.__all__)
