@@ -14,7 +14,7 @@ import typing as _typing
 from ._function import CompiledFunction, compile
 
 if _typing.TYPE_CHECKING:
-    from . import nn, random
+    from . import cuda, nn, random
     from ._gradients import check_grad, custom_vjp, grad, stop_gradient, value_and_grad, vjp
     from ._program import Program
     from ._saved import load
@@ -28,6 +28,7 @@ __all__ = [
     "UnsupportedError",
     "check_grad",
     "compile",
+    "cuda",
     "custom_vjp",
     "grad",
     "host",
@@ -46,6 +47,7 @@ __all__ = [
 _HOMES = {
     "Program": "_program",
     "UnsupportedError": "ir.core",
+    "cuda": "cuda",
     "host": "frontend",
     "inc_subtensor": "frontend",
     "load": "_saved",

@@ -20,7 +20,7 @@ from .ir.text import format_function
 from .runtime import cache
 from .runtime.library import building_meanwhile, library
 from .runtime.locks import COMPILING
-from .runtime.versions import Version, version
+from .runtime.versions import Version
 
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
@@ -28,20 +28,14 @@ _MISSED = object()
 
 
 def build_version(trace: Callable[[], tuple[Function, Signature]], options: Options) -> Version:
-    backend = _targets.backend(options.target, options.fastmath)
-
-    def build(function: Function) -> bytes:
-        from . import passes
-
-        return backend.build(passes.run(function)["loops"])
+    def build() -> bytes:
+        return backend.build(backend.stages(function)["loops"])
 
     with building_meanwhile(options.cache):
         function, signature = trace()
-        if options.cache:
-            built = cache.fetch(cache.key(backend.identity, format_function(function)), lambda: build(function))
-        else:
-            built = build(function)
-    return version(signature, backend.load(built))
+        backend = _targets.backend(options, signature)
+        built = cache.fetch(cache.key(backend.identity, format_function(function)), build) if options.cache else build()
+    return backend.load(built, signature)
 
 
 class Versions:

@@ -50,11 +50,12 @@ class Program:
 
     def __init__(self, call: Call) -> None:
         self._call, self._options, self._traced = call, call.options, call.trace()
+        self._backend = _targets.backend(call.options, self._traced.signature)
 
     @functools.cached_property
     def _stages(self) -> dict[str, Function]:
         with COMPILING:
-            return passes.run(self._traced.function)
+            return self._backend.stages(self._traced.function)
 
     def _stage(self, name: str) -> Function:
         if name not in self.stages:
@@ -72,15 +73,17 @@ class Program:
 
     def llvm(self) -> str:
         """The generated LLVM IR."""
-        return _targets.backend(self._options.target, self._options.fastmath).llvm(self._stage("loops"))
+        return self._backend.llvm(self._stage("loops"))
 
     def asm(self) -> str:
-        """The generated assembly."""
-        return _targets.backend(self._options.target, self._options.fastmath).assembly(self._stage("loops"))
+        """The generated assembly: x86, or PTX for the `cuda` target."""
+        return self._backend.assembly(self._stage("loops"))
 
     def ptx(self, arch: str = "sm_80") -> str:
         """The generated PTX. It needs no GPU."""
-        return _targets.ptx(self._stage("loops"), arch, self._options.fastmath)
+        backend = _targets.Cuda(self._options)
+        with COMPILING:
+            return backend.assembly(backend.stages(self._traced.function)["loops"], arch)
 
     def dot(self, stage: str = "fuse") -> str:
         """The dependence graph after `stage`, in Graphviz's language."""

@@ -1,29 +1,40 @@
-"""The one place that knows which back ends there are."""
+"""The one place that knows which back ends there are. A program from the disk cache needs no pass and no emitter."""
 
 from __future__ import annotations
 
 import os
 from typing import TYPE_CHECKING
 
-from ._function import TARGETS
+from ._function import TARGETS, Options
 from .codegen_llvm.target import host_target
 from .ir import Function, UnsupportedError
+from .ir.signature import Signature
+from .runtime import versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
-    from .codegen_llvm.abi import Compiled
+    from .codegen_llvm import abi
+    from .runtime.cuda import abi as cuda_abi
 
-_NO_CUDA = "this version of tensorc has no cuda back end; use target='cpu'"
+DEFAULT_ARCH = "sm_80"
 
 
 class Cpu:
-    def __init__(self, fastmath: bool) -> None:
-        self.target, self.fastmath = host_target(), fastmath
-        # With the traced IR, this decides the code.
-        self.identity = ("cpu", self.target, fastmath)
+    def __init__(self, options: Options) -> None:
+        self.target, self.fastmath = host_target(), options.fastmath
 
-    def _generate(self, lowered: Function) -> Compiled:
-        from .codegen_llvm.cpu import generate  # not needed when the cache has the code
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """With the traced IR, this decides the code."""
+        return "cpu", self.target, self.fastmath
+
+    def stages(self, traced: Function) -> dict[str, Function]:
+        from . import passes
+
+        return passes.run(traced)
+
+    def _generate(self, lowered: Function) -> abi.Compiled:
+        from .codegen_llvm.cpu import generate
 
         return generate(lowered, self.target, self.fastmath)
 
@@ -37,22 +48,57 @@ class Cpu:
         """What the disk cache keeps."""
         return ObjectCode.build(self._generate(lowered), len(lowered.returned), self.target).to_bytes()
 
-    def load(self, built: bytes) -> Executable:
-        return Executable(ObjectCode.from_bytes(built))
+    def load(self, built: bytes, signature: Signature) -> versions.Version:
+        return versions.version(signature, Executable(ObjectCode.from_bytes(built)))
 
 
-def backend(target: str | None, fastmath: bool) -> Cpu:
-    name = target or os.environ.get("TENSORC_TARGET", "").strip() or "cpu"
+class Cuda:
+    """Only `identity`, `build` and `load` need a GPU."""
+
+    def __init__(self, options: Options) -> None:
+        self.host, self.fastmath, self.use_cache = host_target(), options.fastmath, options.cache
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        from .runtime.cuda import device
+
+        return "cuda", self.host, device().arch, self.fastmath
+
+    def stages(self, traced: Function) -> dict[str, Function]:
+        from . import codegen_ptx, passes
+
+        return passes.run(traced, codegen_ptx.FOR_GPU)
+
+    def _generate(self, lowered: Function, arch: str) -> cuda_abi.Compiled:
+        from .codegen_ptx import generate
+
+        return generate(lowered, self.host, arch, self.fastmath)
+
+    def llvm(self, lowered: Function) -> str:
+        compiled = self._generate(lowered, DEFAULT_ARCH)
+        return f"; The host's program\n\n{compiled.host.llvm}\n; The kernels\n\n{compiled.llvm}"
+
+    def assembly(self, lowered: Function, arch: str = DEFAULT_ARCH) -> str:
+        return self._generate(lowered, arch).ptx
+
+    def build(self, lowered: Function) -> bytes:
+        from .runtime.cuda import device
+        from .runtime.cuda.executable import DeviceCode
+
+        return DeviceCode.build(self._generate(lowered, device().arch), len(lowered.returned), self.host).to_bytes()
+
+    def load(self, built: bytes, signature: Signature) -> versions.Version:
+        from .runtime.cuda import device
+        from .runtime.cuda.executable import DeviceCode, DeviceExecutable, version
+
+        return version(signature, DeviceExecutable(DeviceCode.from_bytes(built), device(), self.use_cache))
+
+
+def backend(options: Options, signature: Signature) -> Cpu | Cuda:
+    """Arrays on the GPU choose it, unless the options say otherwise."""
+    if signature.on_device and options.target == "cpu":
+        raise UnsupportedError("a function with target='cpu' was given an array on the GPU; pass its `.numpy()`")
+    name = options.target or ("cuda" if signature.on_device else os.environ.get("TENSORC_TARGET", "").strip() or "cpu")
     if name not in TARGETS:
         raise ValueError(f"TENSORC_TARGET must be 'cpu' or 'cuda', not {name!r}")
-    if name == "cuda":
-        raise UnsupportedError(_NO_CUDA)
-    return Cpu(fastmath)
-
-
-def ptx(lowered: Function, arch: str, fastmath: bool) -> str:
-    raise UnsupportedError(_NO_CUDA)
-
-
-def describe_gpu() -> str:
-    return "not looked for: this version has no cuda back end"
+    return Cuda(options) if name == "cuda" else Cpu(options)

@@ -13,7 +13,7 @@ import llvmlite
 import llvmlite.binding
 import numpy as np
 
-from .. import __version__, _targets, passes
+from .. import __version__, passes
 from .._program import Program, render
 from ..codegen_llvm.target import host_target
 from ..ir import IRError
@@ -21,6 +21,7 @@ from ..ir.parser import MAX_CHARACTERS, parse
 from ..ir.text import format_function
 from ..ir.verify import verify
 from ..runtime import cache as disk_cache
+from ..runtime import cuda
 from ..runtime.library import thread_count
 from . import UsageError
 from .arguments import find_function, parse_arguments
@@ -134,7 +135,7 @@ def info(options: Namespace) -> None:
         "LLVM": f"{'.'.join(map(str, llvmlite.binding.llvm_version_info))}, llvmlite {llvmlite.__version__}",
         "CPU": f"{target.cpu}, {target.vector_bytes * 8}-bit vectors, {'' if target.fma else 'no '}FMA",
         "threads": thread_count(),
-        "GPU": _targets.describe_gpu(),
+        "GPU": cuda.describe(),
         "cache": _cache_summary(),
     }
     for name, fact in facts.items():

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..ir import DTYPES, I64, Index, Shape, Size, Type, Value, sizes
 from ..ir.signature import ArrayInput, Attribute, Computed, Guard, Item, Param, ScalarInput, Source
-from . import memory
+from . import devices, memory
 from .array import Array
 from .context import LONGEST, unsupported
 from .scalars import LARGEST, Scalar
@@ -63,6 +63,7 @@ class Inputs:
         # The source of each traced array that is the user's own object.
         self.sources: dict[int, tuple[Array, Source]] = {}
         self.specialised_on: list[str] = []
+        self.on_device: set[Hashable] = set()  # keys
         self._members: dict[Hashable, tuple[Source, np.ndarray]] = {}
         self._spans: dict[int, Input] = {}
         self._seen: dict[Hashable, Any] = {}
@@ -139,14 +140,21 @@ class Inputs:
         if type(example) is np.memmap:
             steps.append(Guard(source, "type", np.memmap))
             source, example = Computed(np.asarray, (source,)), np.asarray(example)
+        if on_device := not isinstance(example, np.ndarray):
+            steps.append(Guard(source, "type", type(example)))
+            source, example = Computed(devices.shadow_of, (source,)), devices.shadow_of(example)
         _check_supported(example, name)
         if mode == STATIC:
+            if on_device:
+                raise unsupported(f"`{name}` is on the GPU, so it cannot be static", "pass a NumPy array")
             steps.append(Guard(Computed(_fingerprint, (source,)), "equal", _fingerprint(example)))
             data = np.array(example, example.dtype.newbyteorder("="), order="C", ndmin=1)
             storage = _before_the_call(Storage(tracer().constant(data)))
             return Array(storage, None if example.ndim else Index((0,)), writeable=False)
         key = self._key(name)
         self._members[key] = source, example
+        if on_device:
+            self.on_device.add(key)
         group = next((group for group in self.overlapping if key in group), None)
         if group or not example.flags.writeable:
             steps.append(Guard(Attribute(Attribute(source, "flags"), "writeable"), "is", example.flags.writeable))
@@ -182,7 +190,8 @@ class Inputs:
         made.storage = _before_the_call(Storage(made.param, strides and tuple(strides[k] for k in order)))
         made.step = len(trace.signature.steps)
         lengths, steps = _numbers(shape), None if strides is None else _numbers(strides)
-        trace.signature.steps.append(ArrayInput(made.source, dtype, lengths, order, steps, False, _number(made.param)))
+        step = ArrayInput(made.source, dtype, lengths, order, steps, False, _number(made.param))
+        trace.signature.steps.append(dataclasses.replace(step, on_device=made.keys[0] in self.on_device))
         self.arrays[made.storage] = made
         layout = "strided" if strides else "" if list(order) == sorted(order) else f"with axes in the order {order}"
         described = Spec(dtype, tuple(n if isinstance(n, int) else "?" for n in shape))

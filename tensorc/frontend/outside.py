@@ -21,6 +21,7 @@ import numpy as np
 from .._function import CompiledMethod
 from ..ir import Location
 from ..ir.signature import Attribute, Computed, Fixed, Guard, Item, Source
+from . import devices
 from .containers import MUTABLE, Layout
 from .context import unsupported
 from .inputs import CAPTURED, STATIC
@@ -70,7 +71,7 @@ class Outside:
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
         kind, inputs = type(value), tracer().inputs
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) or devices.is_on_device(value):
             return self._array(source, value, name, mode)
         if isinstance(value, Spec) and mode != CAPTURED:
             return inputs.described(source, value, name)

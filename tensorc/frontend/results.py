@@ -7,11 +7,11 @@ NumPy's would.
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ir import Index, Size, Value, sizes
 from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
-from . import memory
+from . import devices, memory
 from .array import Array
 from .containers import build, take_apart
 from .context import builder, unsupported
@@ -23,13 +23,20 @@ from .storage import Storage, in_scope
 from .values import Either, Foreign, Text, bound, is_constant, is_ours, type_of
 
 
+class _Owner(NamedTuple):
+    """The array that holds a storage's memory."""
+
+    array: Result
+    axes: tuple[int, ...]  # which of its axes each of the storage's is
+    on_device: bool
+
+
 class Results:
     def __init__(self) -> None:
         self.returned: dict[Value, int] = {}
         self.values: list[Value] = []
         self._exported: dict[int, tuple[Any, Result]] = {}
-        # The array that holds each storage's memory, and which of its axes each of the storage's is.
-        self._owners: dict[Storage, tuple[Result, tuple[int, ...]]] = {}
+        self._owners: dict[Storage, _Owner] = {}
         self._rank: dict[Storage, int] = {}
 
     def export(self, x: Any) -> Result:
@@ -111,20 +118,25 @@ class Results:
         order = None if part else _permutation(storage, index)
         if storage not in self._owners:
             self._owners[storage] = self._owner(storage, index, order if writeable else None)
-        owner, axes = self._owners[storage]
-        if order == axes and (writeable or storage.read_only):
-            return owner
-        rank = len(index.shape)
-        corners = [index.at([int(j == k) for j in range(rank)]) for k in range(-1, rank)]
-        rows = [index.shape, *(tuple(corner[axes.index(k)] for k in range(len(axes))) for corner in corners)]
-        return Computed(memory.view, (owner, part, writeable, *(self.export(tuple(map(integer, row))) for row in rows)))
+        result, axes, on_device = self._owners[storage]
+        if order != axes or not (writeable or storage.read_only):
+            rank = len(index.shape)
+            corners = [index.at([int(j == k) for j in range(rank)]) for k in range(-1, rank)]
+            rows = [index.shape, *(tuple(corner[axes.index(k)] for k in range(len(axes))) for corner in corners)]
+            numbers = [self.export(tuple(map(integer, row))) for row in rows]
+            result = Computed(memory.view, (result, part, writeable, *numbers))
+        return Computed(devices.array_over, (result,)) if on_device else result
 
-    def _owner(self, storage: Storage, index: Index, order: tuple[int, ...] | None) -> tuple[Result, tuple[int, ...]]:
-        if made := tracer().inputs.arrays.get(storage):
-            return made.origin, made.order
+    def _owner(self, storage: Storage, index: Index, order: tuple[int, ...] | None) -> _Owner:
+        inputs = tracer().inputs
+        if made := inputs.arrays.get(storage):
+            return _Owner(made.origin, made.order, made.keys[0] in inputs.on_device)
         shape = storage.shape if order is None else index.shape
         order = tuple(range(len(shape))) if order is None else order
-        return ArrayResult(self._return(storage.value), storage.dtype, tuple(map(self._size, shape)), order), order
+        value, on_device = self._return(storage.value), bool(inputs.on_device)
+        return _Owner(
+            ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device), order, on_device
+        )
 
 
 def _permutation(storage: Storage, index: Index) -> tuple[int, ...] | None:

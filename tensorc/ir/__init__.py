@@ -2,7 +2,7 @@
 
 from . import sizes
 from .builder import Builder, constant_of, size_of
-from .control import Check, CustomGradient, HostCall, If, Loop
+from .control import Check, CustomGradient, HostCall, If, Loop, Prefix
 from .core import (
     BOOL,
     DTYPES,
@@ -28,7 +28,7 @@ from .sizes import Poly, Shape, Size
 __all__ = [
     "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy",
     "CustomGradient", "Elementwise", "Empty", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index", "Iota",
-    "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Reduce", "Scan", "SetSubtensor", "Shape", "Size",
-    "Sort", "Store", "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret", "size_of",
-    "sizes",
+    "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Prefix", "Reduce", "Scan", "SetSubtensor",
+    "Shape", "Size", "Sort", "Store", "Subtensor", "Type", "UnsupportedError", "Value", "constant_of", "interpret",
+    "size_of", "sizes",
 ]  # fmt: skip

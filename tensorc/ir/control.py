@@ -68,6 +68,14 @@ class Loop(Op):
 
 
 @op
+class Prefix(Loop):
+    """A loop that yields `fn(total, item)` for each total that it carries, and may combine the items in any grouping.
+
+    No item depends on a total, and no iteration touches what another writes. To the passes it is just a loop.
+    """
+
+
+@op
 class Check(Op):
     """Raise `errors.ERRORS[error]` unless every size in `holds` is at least 0.
 

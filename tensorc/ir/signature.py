@@ -93,6 +93,7 @@ class ArrayInput:
     of length 1 or of an empty array. If `strides` is None the array must be dense, with its axes in `order` from
     outermost to innermost. A `written` array must be writeable, must not overlap itself, and its span of memory
     must not meet that of another array input, unless both name the same `group` (the front end knows how they meet).
+    If it is `on_device`, its data pointer is an address on the GPU.
     """
 
     source: Source
@@ -103,6 +104,7 @@ class ArrayInput:
     written: bool
     param: Param
     group: int | None = None
+    on_device: bool = False
 
 
 # Results: what to build after the run. A source is a result too, and the same node gives the same object.
@@ -131,6 +133,7 @@ class ArrayResult:
     dtype: np.dtype
     shape: tuple[int | Returned, ...]
     order: tuple[int, ...]
+    on_device: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,3 +156,8 @@ class Signature:
     result: Result = Fixed(None)
     # The function for each `HostCall.callee`, and the objects that it is given before its operands.
     hosts: list[tuple[Callable[..., Any], tuple[Source, ...]]] = field(default_factory=list)
+
+    @property
+    def on_device(self) -> bool:
+        """Whether any array comes from the GPU."""
+        return any(isinstance(step, ArrayInput) and step.on_device for step in self.steps)

@@ -22,13 +22,19 @@ MAX_REACH = 16
 Put = Callable[[Shape, Value], None]
 
 
+def write_independent(b: Builder, y: Inlined, put: Put) -> bool:
+    """Emit `put(i, y[i])` for each `i`, unless one reads what another writes."""
+    ops = draft(b, lambda: nest(b, y.shape, lambda i: put(i, y.element(i))))
+    if independent := _all_independent(ops, b.facts):
+        b.block.ops += ops
+    return independent
+
+
 def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
     """Emit `put(i, y[i])` for each `i`, as if all of `y` were read first. False if that needs a whole buffer."""
-    ops = draft(b, lambda: nest(b, y.shape, lambda i: put(i, y.element(i))))
-    if _all_independent(ops, b.facts):
-        b.block.ops += ops
+    if write_independent(b, y, put):
         return True
-    (outer,) = ops
+    (outer,) = draft(b, lambda: nest(b, y.shape, lambda i: put(i, y.element(i))))
     assert isinstance(outer, Parallel)
     if y.shape[0] == 1 or (found := accesses(outer)) is None:
         return False

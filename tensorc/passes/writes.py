@@ -37,8 +37,21 @@ def write(
     _scatter(b, shape, lambda i: _store(b, target, at(i), y.element(i), combine), unique)
 
 
+def fill_and_write(
+    b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined, combine: str, unique: bool
+) -> Value:
+    """Store `x`, and then a write on top."""
+    if index.is_identity(x.shape) and not combine:
+        return fill(b, x._replace(element=y.element))
+    target = fill(b, x)
+    _scatter(b, index.shape, lambda i: _store(b, target, at(i), y.element(i), combine), unique)
+    return target
+
+
 def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined, combine: str, unique: bool) -> Value:
     """Store `x` with a write on top, row by row while each is in cache: padding, unpooling and one-hot codes."""
+    if index.is_identity(x.shape):
+        return fill_and_write(b, x, index, at, y, combine, unique)
     target = b.empty(x.dtype, x.shape)
 
     def rest_of_x(outer: Shape) -> None:
@@ -65,10 +78,7 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
 
         nest(b, x.shape[k : k + 1], lambda i: row(*i))
 
-    if index.is_identity(x.shape) and not combine:
-        nest(b, x.shape, lambda i: b.store(target, i, y.element(i)))
-    else:
-        level((), ())
+    level((), ())
     return target
 
 

@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import marshal
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -78,10 +78,10 @@ def _no_memory(size: int) -> MemoryError:
 class Executable:
     """Object code, loaded. It is unloaded with the last version that uses it."""
 
-    def __init__(self, code: ObjectCode) -> None:
+    def __init__(self, code: ObjectCode, imports: Mapping[str, int] | None = None) -> None:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
-        imports = {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
+        imports = imports or {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
         linked = jit.Linked(code.code, imports, [abi.MAIN])
         self.main = linked.addresses[abi.MAIN]
         # The cycle collector cannot see into an array, so the code stays until no finalizer can call it any more.
@@ -91,7 +91,18 @@ class Executable:
         details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
         raise _no_memory(details[0]) if status == abi.NO_MEMORY else self.failures[status - 1].exception(details)
 
-    def call_host(self, hosts: Sequence[Callable[..., Any]], call: int, site: int, slots: int) -> None:
+    def fetch(self, address: int, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray:
+        """A copy of one of the program's arrays."""
+        return memory_at(address, dtype, shape).copy()
+
+    def store(self, call: Any, item: np.ndarray) -> int:
+        """The address of a copy that the program owns."""
+        if not (address := library().alloc(call, item.nbytes)):
+            raise _no_memory(item.nbytes)
+        memory_at(address, item.dtype, item.shape)[...] = item
+        return address
+
+    def call_host(self, hosts: Sequence[Callable[..., Any]], call: Any, site: int, slots: int) -> None:
         """`tc_host`. Arrays are copied both ways, since the function may keep what it gets or gives."""
         callee, operands, results = self.host_sites[site]
         addresses = itertools.count(slots, abi.SLOT)
@@ -103,20 +114,16 @@ class Executable:
             if not rank:
                 return memory_at(next(addresses), dtype)[()]
             data, *shape = (word.value for word in words(1 + rank))
-            array = memory_at(data, dtype, shape).copy()
+            array = self.fetch(data, dtype, shape)
             array.flags.writeable = False
             return array
 
         def send(item: np.ndarray) -> None:
             if item.ndim:
-                data = library().alloc(call, item.nbytes)
-                if not data:
-                    raise _no_memory(item.nbytes)
-                for word, number in zip(words(1 + item.ndim), (data, *item.shape)):
+                for word, number in zip(words(1 + item.ndim), (self.store(call, item), *item.shape)):
                     word.value = number
             else:
-                data = next(addresses)
-            memory_at(data, item.dtype, item.shape)[...] = item
+                memory_at(next(addresses), item.dtype)[...] = item
 
         given = hosts[callee](*[receive(dtype, rank) for dtype, rank in operands])
         for (dtype, rank), item in zip(results, given, strict=True):

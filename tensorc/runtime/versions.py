@@ -20,7 +20,7 @@ Version: TypeAlias = tuple[Any, ...]  # the table, and then the objects that it 
 _INEXACT = (float, complex, np.float16, np.float32, np.float64, np.complex64, np.complex128)
 
 
-class _Table:
+class Table:
     def __init__(self, signature: sig.Signature, executable: Executable) -> None:
         self.executable = executable
         self.rows: list[int] = []
@@ -33,7 +33,10 @@ class _Table:
         self.arrays: list[sig.ArrayInput] = []
 
     def add(self, step: Routine, *operands: int) -> None:
-        self.rows += [library().address(step), 2 + len(operands), *operands]
+        self.add_row(library().address(step), *operands)
+
+    def add_row(self, address: int, *operands: int) -> None:
+        self.rows += [address, 2 + len(operands), *operands]
 
     def make(self, step: Routine, *operands: int) -> int:
         """Add a step that makes an object, and give its register."""
@@ -96,12 +99,16 @@ class _Table:
             case sig.ScalarResult(value, kind):
                 scalar = self.make(entry.make_scalar, self.constant(np.dtype(kind)), self.slot(value))
                 return scalar if issubclass(kind, np.generic) else self.call(kind, scalar)
-            case sig.ArrayResult(value, dtype, shape, order):
+            case sig.ArrayResult(value):
                 assert value not in self.adopted, "two arrays cannot own one returned value"
                 self.adopted.add(value)
-                objects = map(self.constant, (np.ndarray, library().memory_handler, dtype))
-                axes = [word for axis in reversed(order) for word in (axis, self.slot(shape[axis]))]
-                return self.make(entry.make_array, *objects, dtype.itemsize, self.slot(value), len(shape), *axes)
+                return self.make_array(node)
+
+    def make_array(self, wanted: sig.ArrayResult) -> int:
+        objects = map(self.constant, (np.ndarray, library().memory_handler, wanted.dtype))
+        axes = [word for axis in reversed(wanted.order) for word in (axis, self.slot(wanted.shape[axis]))]
+        numbers = wanted.dtype.itemsize, self.slot(wanted.value), len(wanted.shape)
+        return self.make(entry.make_array, *objects, *numbers, *axes)
 
     # Guards and inputs
 
@@ -163,11 +170,15 @@ class _Table:
         assert len(self.bound) == self.executable.params, "the signature leaves a parameter unbound"
         if len(self.arrays) > 1 and any(spec.written for spec in self.arrays):
             self.add(entry.are_apart)
-        host = self.constant(None)
-        if hosts:
-            functions = [self.call(functools.partial, self.constant(fn), *map(self.register, by)) for fn, by in hosts]
-            host = self.call(functools.partial, self.constant(self.executable.call_host), self.pack(tuple, functions))
+        functions = [self.call(functools.partial, self.constant(fn), *map(self.register, by)) for fn, by in hosts]
+        host = self.host_function(functions)
         self.add(entry.run, self.executable.main, self.constant(self.executable.fail), host)
+
+    def host_function(self, functions: list[int]) -> int:
+        """What `tc_host` calls, given the program's Python functions."""
+        if not functions:
+            return self.constant(None)
+        return self.call(functools.partial, self.constant(self.executable.call_host), self.pack(tuple, functions))
 
     def finish(self, signature: sig.Signature) -> Version:
         result, keywords = self.register(signature.result), self.constant(tuple(signature.keywords))
@@ -177,18 +188,20 @@ class _Table:
         words = array.array("q", [signature.positional, keywords, *sizes, *slots, *self.rows, 0])
         return (words.tobytes(), *[item for _, item in reversed(self.constants.values())])
 
+    def follow(self, signature: sig.Signature) -> Version:
+        for step in signature.steps:
+            item = self.register(step.source)
+            if isinstance(step, sig.Guard):
+                self.guard(item, step.test, step.expected)
+            elif isinstance(step, sig.ScalarInput):
+                self.read_scalar(item, step)
+            else:
+                self.read_array(item, step)
+        self.run(signature.hosts)
+        for effect in signature.effects:
+            self.register(effect)
+        return self.finish(signature)
+
 
 def version(signature: sig.Signature, executable: Executable) -> Version:
-    table = _Table(signature, executable)
-    for step in signature.steps:
-        item = table.register(step.source)
-        if isinstance(step, sig.Guard):
-            table.guard(item, step.test, step.expected)
-        elif isinstance(step, sig.ScalarInput):
-            table.read_scalar(item, step)
-        else:
-            table.read_array(item, step)
-    table.run(signature.hosts)
-    for effect in signature.effects:
-        table.register(effect)
-    return table.finish(signature)
+    return Table(signature, executable).follow(signature)

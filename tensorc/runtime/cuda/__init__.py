@@ -1,4 +1,12 @@
-"""Running on an NVIDIA GPU, through its driver alone: contexts, modules, memory and arrays."""
+"""Running on an NVIDIA GPU, through its driver alone.
+
+driver.py      the driver's C functions
+context.py     the GPU: its context, stream, modules and copies
+pool.py        its memory
+abi.py         what generated code may ask for; `native.py` and `executable.py` provide it
+arrays.py      `DeviceArray`, over `shadows.py`; `exchange.py` shares memory with other libraries
+emulator/      a stand-in for the driver
+"""
 
 from .context import Device, Kernel, describe, device
 from .driver import CudaError, KernelFault

@@ -16,8 +16,6 @@ on one thread, and all that it queues happens in order. It may return before tha
         for each of the kernel's `count` parameters; a narrower one is in the low bytes. It also does `tc_poll`.
     i64  tc_read(ptr call, ptr host, ptr device, i64 bytes)
         Waits for the queued work, and copies.
-    i64  tc_write(ptr call, ptr device, ptr host, i64 bytes)
-    i64  tc_copy(ptr call, ptr to, ptr from, i64 bytes)
     i64  tc_fill(ptr call, ptr device, i64 byte, i64 bytes)
     i64  tc_poll(ptr call)
     i64  tc_host(ptr call, i64 site, ptr slots)
@@ -36,4 +34,5 @@ class Compiled(NamedTuple):
     host: abi.Compiled
     ptx: str
     kernels: tuple[str, ...]  # the names of entries in `ptx`
-    constants: tuple[bytes, ...] = ()
+    constants: tuple[bytes, ...]
+    llvm: str  # what `ptx` was made from

@@ -65,11 +65,14 @@ class Device:
     def _attribute(self, attribute: Constant) -> int:
         return self.driver.get("cuDeviceGetAttribute", attribute, self._number)
 
+    def refuse_forks(self) -> None:
+        if os.getpid() != self._process and not self.emulated:
+            raise CudaError("the GPU cannot be used after a fork; start processes with the 'spawn' method instead")
+
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
         """Make our context this thread's for a while, and then leave the thread as it was."""
-        if os.getpid() != self._process and not self.emulated:
-            raise CudaError("the GPU cannot be used after a fork; start processes with the 'spawn' method instead")
+        self.refuse_forks()
         self.driver.call("cuCtxPushCurrent_v2", self.context)
         try:
             yield
@@ -93,6 +96,11 @@ class Device:
     def allocate(self, nbytes: int) -> Memory:
         return Memory(self.pool, self.pool.take(nbytes), nbytes)
 
+    def copy_of(self, array: np.ndarray) -> Memory:
+        memory = self.allocate(array.nbytes)
+        self.upload(memory.address, array)
+        return memory
+
     def upload(self, address: int, array: np.ndarray) -> None:
         """Store the elements in row-major order. The array may be changed as soon as this returns."""
         if array.size:
@@ -108,14 +116,6 @@ class Device:
             self.call("cuMemcpyDtoH_v2", dense.ctypes.data, address, dense.nbytes)
             if dense is not array:
                 array[...] = dense
-
-    def copy(self, destination: int, source: int, nbytes: int) -> None:
-        if nbytes:
-            self.call("cuMemcpyDtoDAsync_v2", destination, source, nbytes, self.stream)
-
-    def fill(self, address: int, byte: int, nbytes: int) -> None:
-        if nbytes:
-            self.call("cuMemsetD8Async", address, byte, nbytes, self.stream)
 
     def holds(self, address: int) -> bool:
         """Whether this address is in memory of this GPU."""

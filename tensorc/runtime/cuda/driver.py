@@ -32,7 +32,6 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuMemFree_v2": (Address,),
     "cuMemcpyHtoD_v2": (Address, c_void_p, c_size_t),
     "cuMemcpyDtoH_v2": (c_void_p, Address, c_size_t),
-    "cuMemcpyDtoDAsync_v2": (Address, Address, c_size_t, Handle),
     "cuMemsetD8Async": (Address, c_ubyte, c_size_t, Handle),
     "cuPointerGetAttribute": (c_void_p, c_int, Address),
     "cuStreamCreate": (POINTER(Handle), c_uint),

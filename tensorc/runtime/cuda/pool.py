@@ -104,6 +104,10 @@ class Memory:
         self.pool, self.address, self.nbytes = pool, address, nbytes
         self.exported = False  # if so, another library may have work queued on it, on a stream of its own
 
+    @property
+    def device(self) -> Device:
+        return self.pool.device
+
     def __del__(self) -> None:
         if sys.is_finalizing():
             return

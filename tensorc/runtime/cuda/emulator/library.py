@@ -231,14 +231,6 @@ class Emulator:
         _host(destination, nbytes)[:] = region.data[where]
         self.bytes_downloaded += nbytes
 
-    def cuMemcpyDtoDAsync_v2(self, destination: int, source: int, nbytes: int, stream: int) -> None:
-        self._check_stream(stream)
-        (region, where), (origin, span) = self.heap.span(destination, nbytes), self.heap.span(source, nbytes)
-        if abs(destination - source) < nbytes:
-            raise Fault("data race: the source and the destination of a copy overlap")
-        region.data[where] = origin.data[span]
-        region.mark(where, origin.all_written or origin.written[span])
-
     def cuMemsetD8Async(self, address: int, byte: int, nbytes: int, stream: int) -> None:
         self._check_stream(stream)
         region, where = self.heap.span(address, nbytes)

@@ -1,0 +1,21 @@
+"""Arrays on an NVIDIA GPU. Compiled functions take them, and then return their own arrays there too."""
+
+from .runtime import cuda as _runtime
+from .runtime.cuda import CudaError
+from .runtime.cuda.arrays import DeviceArray, to_device
+
+__all__ = ["CudaError", "DeviceArray", "is_available", "synchronize", "to_device"]
+
+
+def is_available() -> bool:
+    """Whether the `cuda` target can run: on a GPU, or on the emulator if `TENSORC_CUDA_EMULATOR=1`."""
+    try:
+        _runtime.device()
+    except CudaError:
+        return False
+    return True
+
+
+def synchronize() -> None:
+    """Wait for the work that compiled functions have queued. Copies to the host wait by themselves."""
+    _runtime.device().synchronize()
