@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-bench
+GPU := .venv-gpu
 
-.PHONY: test demo lint bench kernels clean
+.PHONY: test demo lint bench kernels gpu fuzz clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
@@ -22,10 +23,17 @@ bench: $(PEERS)/has-bench
 kernels: $(VENV)/has-examples
 	$(VENV)/bin/python -m benchmarks.kernels $(ARGS)
 
-clean:
-	rm -rf $(VENV) $(PEERS) build dist *.egg-info
+gpu: $(GPU)/has-gpu
+	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m pytest tests/cuda
+	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m benchmarks.gpu $(ARGS)
 
-$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg:
+fuzz: $(VENV)/has-test
+	$(VENV)/bin/python -m tests.fuzz $(ARGS)
+
+clean:
+	rm -rf $(VENV) $(PEERS) $(GPU) build dist *.egg-info
+
+$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg $(GPU)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
 # has-EXTRA records that an extra of pyproject.toml is installed.
@@ -35,6 +43,10 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 
 $(PEERS)/has-bench: pyproject.toml | $(PEERS)/pyvenv.cfg
 	$(PEERS)/bin/python -m pip install --quiet --editable '.[bench,examples]'
+	touch $@
+
+$(GPU)/has-gpu: pyproject.toml | $(GPU)/pyvenv.cfg
+	$(GPU)/bin/python -m pip install --quiet --editable '.[gpu-bench,test]'
 	touch $@
 
 .NOTPARALLEL:

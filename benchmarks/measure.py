@@ -85,7 +85,7 @@ def measure(impl: Impl, w: Workload, fn: Fn, cases: list[Case], options: Namespa
 
 
 def run_one(impl: Impl, w: Workload, cases: Path, options: Namespace) -> Result:
-    candidates = [] if impl.name in w.skip else impl.candidates(w)
+    candidates = [] if impl.library in w.skip else impl.candidates(w)
     if not candidates:
         return Result(w.name, impl.name, "-")
     if not cases.exists():

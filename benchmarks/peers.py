@@ -21,13 +21,18 @@ class Impl:
     functional = False  # ports return new state instead of changing their arguments
     warm_up_shifts: tuple[int, ...] = ()  # calls at other sizes that come before any that is measured
 
+    @property
+    def library(self) -> str:
+        """The name under which workloads register ports."""
+        return self.name.removesuffix("-gpu")
+
     def names(self, w: Workload) -> dict[str, Any]:
         """The globals to bind in the workload's module."""
         return {}
 
     def candidates(self, w: Workload) -> list[Fn]:
         """The functions to time; the fastest counts."""
-        return w.ports.get(self.name, [] if w.uses_nn else [w.fn])
+        return w.ports.get(self.library, [] if w.uses_nn else [w.fn])
 
     def compile(self, w: Workload, fn: Fn, args: Args) -> Fn:
         return fn
@@ -96,7 +101,7 @@ class Numba(Impl):
         return {"prange": self.numba.prange}
 
     def candidates(self, w: Workload) -> list[Fn]:
-        return w.ports.get(self.name, [])
+        return w.ports.get(self.library, [])
 
     def compile(self, w: Workload, fn: Fn, args: Args) -> Fn:
         parallel = "prange" in fn.__code__.co_names
@@ -130,7 +135,7 @@ class Jax(Impl):
         }
 
     def candidates(self, w: Workload) -> list[Fn]:
-        return w.ports.get(self.name, [w.fn])
+        return w.ports.get(self.library, [w.fn])
 
     def compile(self, w: Workload, fn: Fn, args: Args) -> Fn:
         jitted = self.jax.jit(fn, donate_argnums=w.mutates)
@@ -222,8 +227,8 @@ class Torch(Impl):
         return {"np": torch, "torch": torch, "nn": nn, "value_and_grad": value_and_grad, "pullback": pullback}
 
     def candidates(self, w: Workload) -> list[Fn]:
-        if self.name in w.ports or not w.uses_nn:
-            return w.ports.get(self.name, [w.fn])
+        if self.library in w.ports or not w.uses_nn:
+            return w.ports.get(self.library, [w.fn])
         formats = {4: self.torch.channels_last, 5: self.torch.channels_last_3d}
 
         def convert(x: Array) -> Array:
@@ -257,7 +262,7 @@ class Inductor(Torch):
         return super().names(w) | {"value_and_grad": value_and_grad, "pullback": pullback}
 
     def candidates(self, w: Workload) -> list[Fn]:
-        return w.ports.get(self.name, [w.fn])  # Inductor chooses layouts itself
+        return w.ports.get(self.library, [w.fn])  # Inductor chooses layouts itself
 
     def compile(self, w: Workload, fn: Fn, args: Args) -> Fn:
         return self.torch.compile(fn, fullgraph=True, dynamic=False)
@@ -288,5 +293,78 @@ class Pytensor(Impl):
             return pytensor.function(inputs, outputs, trust_input=True)
 
 
-IMPLS: dict[str, type[Impl]] = {c.name: c for c in (Impl, Numba, Jax, Torch, Inductor, Pytensor, Tensorc, Symbolic)}
-OURS = ("tensorc", "symbolic")
+class OnGpu(Impl):
+    """A timed call ends when the GPU has finished it."""
+
+    def wait(self) -> None:
+        raise NotImplementedError
+
+    def stepper(self, w: Workload, compiled: Fn, args: list[Any]) -> Callable[[], Any]:
+        def step() -> Any:
+            result = compiled(*args)
+            self.wait()
+            return result
+
+        return step
+
+
+class TensorcGpu(OnGpu, Tensorc):
+    name = "tensorc-gpu"
+
+    def wait(self) -> None:
+        self.tensorc.cuda.synchronize()
+
+    def to_device(self, x: Array) -> Array:
+        return self.tensorc.cuda.to_device(x)
+
+
+class Cupy(OnGpu):
+    name = package = "cupy"
+
+    def __init__(self) -> None:
+        import cupy
+
+        self.cupy = cupy
+
+    def names(self, w: Workload) -> dict[str, Any]:
+        return {"np": self.cupy}
+
+    def candidates(self, w: Workload) -> list[Fn]:
+        return [] if w.family == "loops" else w.ports.get("numpy", [] if w.uses_nn else [w.fn])
+
+    def wait(self) -> None:
+        self.cupy.cuda.runtime.deviceSynchronize()
+
+    def to_device(self, x: Array) -> Array:
+        return self.cupy.array(x)
+
+    def to_numpy(self, x: Array) -> Array:
+        return self.cupy.asnumpy(x)
+
+
+class TorchGpu(OnGpu, Torch):
+    name = "torch-gpu"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.torch.set_default_device("cuda")
+        self.torch.backends.cudnn.allow_tf32 = False  # it would fail the check against the reference
+
+    def wait(self) -> None:
+        self.torch.cuda.synchronize()
+
+    def to_device(self, x: Array) -> Array:
+        return self.torch.from_numpy(x).cuda()
+
+    def to_numpy(self, x: Array) -> Array:
+        return x.cpu().numpy()
+
+
+class InductorGpu(TorchGpu, Inductor):
+    name = "inductor-gpu"
+
+
+ON_CPU = {c.name: c for c in (Impl, Numba, Jax, Torch, Inductor, Pytensor, Tensorc)}
+ON_GPU = {c.name: c for c in (Cupy, TorchGpu, InductorGpu, TensorcGpu)}
+IMPLS: dict[str, type[Impl]] = {**ON_CPU, "symbolic": Symbolic, **ON_GPU}
+OURS = ("tensorc", "symbolic", "tensorc-gpu")

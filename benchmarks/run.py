@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import measure
-from benchmarks.peers import IMPLS
+from benchmarks.peers import IMPLS, ON_CPU
 from benchmarks.results import FAILURES, Result, Run
 from benchmarks.spec import Workload, load
 from benchmarks.tables import tables
@@ -136,9 +136,7 @@ def make_parser() -> argparse.ArgumentParser:
     public = [WORKLOADS / f"{name}.py" for name in FAMILIES]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     add = parser.add_argument
-    add(
-        "--impl", nargs="*", choices=IMPLS, default=[i for i in IMPLS if i != "symbolic"], help="implementations to run"
-    )
+    add("--impl", nargs="*", choices=IMPLS, default=list(ON_CPU), help="implementations to run")
     add("--only", nargs="+", default=[], metavar="NAME", help="workloads or families to run")
     add("--workloads", nargs="+", type=Path, default=public, metavar="FILE", help="workload files")
     add("--json", type=Path, metavar="FILE", help="save the results")

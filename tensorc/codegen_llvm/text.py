@@ -113,7 +113,7 @@ class Module:
     ) -> Iterator[tuple[Writer, list[Val]]]:
         """Define a function. A parameter may have attributes after its type, as in `"ptr noalias"`."""
         writer = Writer(self)
-        yield writer, [Val(p.removesuffix(" noalias"), f"%a{k}") for k, p in enumerate(params)]
+        yield writer, [Val("ptr" if p.startswith("ptr ") else p, f"%a{k}") for k, p in enumerate(params)]
         head = f"{prefix} {result} @{name}({', '.join(f'{p} %a{k}' for k, p in enumerate(params))})".lstrip()
         self.definitions[name] = f"define {head} {attributes} {{\n{writer.text()}\n}}"
 

@@ -46,8 +46,11 @@ class Kernels:
     def add(self, launch: ops.Launch, params: Sequence[Value]) -> int:
         # LLVM takes a barrier to leave `noalias` memory alone, so only what nobody writes may be that.
         written = Touched.by([launch]).writes | {op.array for op in launch.body.walk() if isinstance(op, ops.Part)}
-        types = [("ptr" if p in written else "ptr noalias") if p.rank else memory_type(p.dtype) for p in params]
-        attributes = f'nounwind convergent "nvvm.maxntid"="{ops.BLOCK}"'
+        types = [
+            ("ptr" if p in written else "ptr noalias readonly") if p.rank else memory_type(p.dtype) for p in params
+        ]
+        # Unless told that one block at a time will do, the assembler spills registers to fit more.
+        attributes = f'nounwind convergent "nvvm.maxntid"="{ops.BLOCK}" "nvvm.minctasm"="1"'
         with self.module.function("new", "void", types, "ptx_kernel", attributes) as (f, registers):
             emitter = _KernelEmitter(f, self.target, self.layout, self.fastmath)
             emitter.bind(params, [x if p.rank else emitter.from_memory(x, p.dtype) for p, x in zip(params, registers)])

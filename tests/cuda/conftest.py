@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tensorc.runtime import cuda
+from tests.cuda.assembler import assembling_all
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +19,11 @@ def emulator(device, monkeypatch):
     """For tests of the emulator itself, and those that count what crosses the driver's interface."""
     monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
     return cuda.device().driver.library
+
+
+@pytest.fixture
+def on_gpu(monkeypatch):
+    """Makes `cuda` the default target, and assembles what the test loads."""
+    monkeypatch.setenv("TENSORC_TARGET", "cuda")
+    with assembling_all():
+        yield

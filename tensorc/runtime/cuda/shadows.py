@@ -31,7 +31,7 @@ def shadow_at(
     interface = {
         "data": (address or 256, not writeable),  # an empty array may have no address, which NumPy does not allow
         "shape": tuple(shape),
-        "strides": strides and tuple(strides),
+        "strides": tuple(strides) if strides else None,
         "typestr": dtype.str,
         "version": 3,
     }

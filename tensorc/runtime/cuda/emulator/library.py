@@ -27,8 +27,8 @@ _DEFAULT_STREAMS = (None, 1, 2)
 _LARGEST_GRID, _LARGEST_BLOCK = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
 _ATTRIBUTES: dict[int, int] = {
     Constant.DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: 4,
-    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: 8,
-    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: 0,
+    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: 7,
+    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: 5,
 }
 _NAMES = {int(status): f"CUDA_ERROR_{status.name}".encode() for status in Status}
 _NEED_NO_CONTEXT = ("cuInit", "cuDriver", "cuGetError", "cuDevice", "cuCtxPush", "cuPointer")

@@ -1,0 +1,143 @@
+"""Each GPU schedule, at sizes that reach it, gives NumPy's result and has the shape that it should."""
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import nn
+from tests.conformance import assert_matches_numpy
+
+pytestmark = pytest.mark.usefixtures("on_gpu")
+rng = np.random.default_rng(0)
+
+
+def normal(*shape, dtype="f4"):
+    return rng.normal(size=shape).astype(dtype)
+
+
+def ptx_of(fn, *args):
+    return tensorc.compile(fn).lower(*args).ptx()
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def layer_norm(x):
+    return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
+
+
+def test_elementwise_kernels_move_16_bytes_and_cope_with_any_alignment():
+    def axpy(x, y):
+        return 2 * x + y
+
+    x, y = normal(2, 10_003)
+    ptx = ptx_of(axpy, x, y)
+    assert ptx.count(".entry") == 1 and "ld.global.nc.v4" in ptx and "st.global.v4" in ptx
+    compiled, on_device = tensorc.compile(axpy), tensorc.cuda.to_device(x)
+    np.testing.assert_array_equal(compiled(on_device[1:], on_device[:-1]).numpy(), axpy(x[1:], x[:-1]))
+
+
+@pytest.mark.parametrize("fn", [softmax, layer_norm])
+def test_rows_are_normalised_in_one_kernel_for_any_length(fn):
+    ptx = ptx_of(fn, normal(300, 700))
+    assert ptx.count(".entry") == 1 and "shfl.sync" in ptx
+    compiled = tensorc.compile(fn)
+    for shape in ((300, 70), (5, 3000), (900, 5), (150, 100), (0, 4)):
+        assert_matches_numpy(compiled, normal(*shape))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, (0, 2), 2])
+@pytest.mark.parametrize("name", ["sum", "max", "any"])
+def test_reductions(name, axis):
+    assert_matches_numpy(lambda x: getattr(x, name)(axis=axis), rng.integers(-9, 9, (300, 7, 33)).astype("f4"))
+
+
+@pytest.mark.parametrize("shape", [(20_000,), (3, 9000), (200, 40), (0,)])
+def test_scans_nonzero_and_sorts(shape):
+    x = rng.integers(-50, 50, shape)
+    assert_matches_numpy(lambda x: (x.cumsum(-1), x.cumsum(0), np.maximum.accumulate(x / 3, -1), np.nonzero(x > 0)), x)
+    assert_matches_numpy(lambda x: (np.sort(x / 3), np.argsort(x, kind="stable")), x[..., :3000])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "c8", "u1"])
+@pytest.mark.parametrize("name", ["add", "subtract", "maximum"])
+def test_scatters_count_repeats(name, dtype):
+    def scatter(table, rows, y):
+        getattr(np, name).at(table, rows, y)
+
+    table, y = (rng.integers(0, 5, shape).astype(dtype) for shape in ((30, 8), (200, 8)))
+    assert_matches_numpy(scatter, table, rng.integers(-30, 30, 200), y, tol="exact")
+
+
+def test_scatter_add_is_atomic_and_keeps_subnormals():
+    def scatter(table, rows, y):
+        np.add.at(table, rows, y)
+
+    args = np.float32([-0.0, -0.0, 1e-44, 1]), np.arange(400) % 3 + 1, np.full(400, 1e-44, "f4")
+    assert "atom." in ptx_of(scatter, *args) or "red." in ptx_of(scatter, *args)
+    assert_matches_numpy(scatter, *args, tol="exact")
+
+
+def test_the_last_write_wins():
+    def assign(table, rows, columns, y):
+        table[rows] = y
+        np.put_along_axis(y, columns, y * 2, axis=1)
+
+    assert_matches_numpy(
+        assign, normal(20, 40), rng.integers(0, 20, 300), rng.integers(0, 40, (300, 40)), normal(300, 40)
+    )
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "dtype"),
+    [
+        ((100, 70), (70, 90), "f4"),
+        ((3, 40, 33), (3, 33, 50), "f8"),
+        ((1030, 16), (16, 20), "f4"),
+        ((70, 2500), (2500, 60), "f4"),
+        ((80, 30), (30, 80), "i4"),
+    ],
+)
+def test_products_are_tiled_in_shared_memory(left, right, dtype):
+    def product(a, b):
+        return np.maximum(a @ b, 0), b.mT @ a.mT
+
+    a, b = (rng.integers(-4, 5, shape).astype(dtype) for shape in (left, right))
+    assert "ld.shared" in ptx_of(product, a, b)
+    assert_matches_numpy(product, a, b, tol="exact")
+
+
+def test_products_of_any_size_share_one_version():
+    compiled = tensorc.compile(lambda a, b: a @ b)
+    for m, k, n in ((3, 4, 5), (9, 8, 7), (70, 33, 90), (5, 0, 4), (0, 3, 2), (1, 100, 130)):
+        assert_matches_numpy(compiled, normal(m, k, dtype="f8"), normal(k, n, dtype="f8"))
+
+
+def test_a_convolution_and_its_gradients_match_the_cpu():
+    def loss(x, w):
+        return (nn.max_pool2d(nn.conv2d(x, w, padding=1), 3, 2) ** 2).sum()
+
+    args, step = (
+        (normal(4, 8, 14, 14, dtype="f8"), normal(16, 8, 3, 3, dtype="f8")),
+        tensorc.value_and_grad(loss, (0, 1)),
+    )
+    assert "ld.shared" in ptx_of(step, *args)
+    (value, grads), (expected, expected_grads) = (tensorc.compile(step, target=t)(*args) for t in ("cuda", "cpu"))
+    for got, want in zip((value, *grads), (expected, *expected_grads)):
+        np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-9)
+
+
+def test_random_bits_are_the_same_as_on_the_cpu():
+    def draw(key):
+        return tensorc.random.uniform(key, (5000,)), tensorc.random.normal(key, (50, 7))
+
+    np.testing.assert_equal(*(tensorc.compile(draw, target=t)(tensorc.random.key(3)) for t in ("cuda", "cpu")))
+
+
+def test_a_bad_index_is_reported():
+    rows = np.zeros(20_000, int)
+    rows[7000] = 77
+    with pytest.raises(IndexError, match=r"index 77 is out of bounds for axis 0 with size 50"):
+        tensorc.compile(lambda x, rows: x[rows])(normal(50), rows)
