@@ -3,6 +3,7 @@
 A program that is wrong here has a fault in the front end; one that is wrong only when compiled, further down.
 """
 
+import copy
 import functools
 import itertools
 import struct
@@ -13,6 +14,13 @@ from tensorc import frontend
 from tensorc.ir import interpret
 from tensorc.ir import signature as sig
 from tensorc.ir.errors import GuardError
+
+
+def as_declared(x, param):
+    """In the last stage, a complex array has a last axis of two reals."""
+    if not param.rank or x.dtype == param.dtype:
+        return x
+    return np.lib.stride_tricks.as_strided(x.real, (*x.shape, 2), (*x.strides, param.dtype.itemsize))
 
 
 class Call:
@@ -111,11 +119,13 @@ class Call:
             for a, b in itertools.combinations(arrays, 2)
         )
 
-    def run(self):
+    def run(self, transform):
         signature = self.traced.signature
         hosts = [functools.partial(fn, *map(self.get, sources)) for fn, sources in signature.hosts]
-        params = [self.params[k] for k in range(len(self.traced.function.params))]
-        self.returned = interpret(self.traced.function, params, hosts)
+        function = transform(self.traced.function)
+        params = [as_declared(self.params[k], param) for k, param in enumerate(function.params)]
+        returned = zip(interpret(function, params, hosts), self.traced.function.returned)
+        self.returned = [x if x.dtype == was.dtype else x.view(was.dtype)[..., 0] for x, was in returned]
         for effect in signature.effects:
             self.get(effect)
         return self.get(signature.result)
@@ -125,6 +135,13 @@ class Interpreted:
     def __init__(self, fn, static=()):
         functools.update_wrapper(self, fn)
         self.static, self.history, self.versions = static, frontend.History(), []
+        self.transform = lambda function: function
+
+    def through(self, transform):
+        """The same versions, with their IR transformed before it is interpreted."""
+        twin = copy.copy(self)
+        twin.transform = transform
+        return twin
 
     @property
     def compilations(self):
@@ -142,7 +159,7 @@ class Interpreted:
                 tuple(kwargs),
             ) and call.applies():
                 try:
-                    return call.run()
+                    return call.run(self.transform)
                 except GuardError:
                     pass
         raise AssertionError("a version does not apply to the call that it was traced for")

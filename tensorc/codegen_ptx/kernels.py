@@ -103,7 +103,7 @@ class _KernelEmitter(Emitter):
                     f.ret()
             case ops.Shuffle(item, mode, lanes):
                 return [self.from_memory(self.shuffle(self.to_memory(self.value(item)), mode, lanes), item.dtype)]
-            case ops.Divide(a, b, narrow):
+            case ops.DivMod(a, b, narrow):
                 x, y = (f.convert("trunc", self.size(n), "i32" if narrow else "i64") for n in (a, b))
                 quotient = f.binary("udiv", x, y)
                 return [

@@ -131,7 +131,7 @@ class Exit(Op):
 
 
 @op
-class Divide(Op):
+class DivMod(Op):
     """The quotient and remainder of `0 <= a` by `0 < b`, which need no fixing of signs. `narrow` ones fit 32 bits."""
 
     a: Size

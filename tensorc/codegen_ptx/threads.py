@@ -12,7 +12,7 @@ import numpy as np
 from ..ir import BOOL, F32, F64, Builder, Elementwise, Shape, Size, Value, sizes
 from ..passes.rewrite import Rewriter
 from .analysis import at_most
-from .ops import BLOCK, WARP, Barrier, Divide, MultiplyAdd, Register, Scratch, Shuffle
+from .ops import BLOCK, WARP, Barrier, DivMod, MultiplyAdd, Register, Scratch, Shuffle
 
 # A thread restarts a float32 sum after this many terms, and adds up the pieces in float64.
 SUM_RUN = 256
@@ -31,7 +31,7 @@ def divide(b: Builder, x: Size, divisor: Size, limit: Size) -> tuple[Size, Size]
         return x, 0
     if divisor == limit:
         return 0, x
-    quotient, remainder = b.add(Divide(x, divisor, at_most(limit, 1 << 32) and at_most(divisor, 1 << 31)))
+    quotient, remainder = b.add(DivMod(x, divisor, at_most(limit, 1 << 32) and at_most(divisor, 1 << 31)))
     return quotient.size, remainder.size
 
 

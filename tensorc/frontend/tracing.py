@@ -90,8 +90,11 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
 def _must_wait_for_the_run(tracer: Tracer, error: Exception) -> bool:
     """Whether something would be lost by raising a certain error now: output, or an earlier error of another kind."""
     explicit = "_tensorc_raised" in vars(error)
-    ops = tracer.builder.block.walk()
-    return any(isinstance(op, HostCall) or (explicit and isinstance(op, Check) and op.error != "Guard") for op in ops)
+    ops = list(tracer.builder.block.walk())
+    earlier = {errors.ERRORS[op.error] for op in ops if isinstance(op, Check) and op.error != "Guard"}
+    from_data = explicit or isinstance(error, IndexError | ValueError | ArithmeticError)
+    other_kind = any(explicit or not issubclass(kind, type(error)) for kind in earlier)
+    return any(isinstance(op, HostCall) for op in ops) or (from_data and other_kind)
 
 
 def _argument_names(fn: Any, positional: int, keywords: list[str]) -> list[tuple[str, str]]:

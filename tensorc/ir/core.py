@@ -247,7 +247,8 @@ def op(cls: type[T]) -> type[T]:
     made: Any = dataclass(eq=False)(cls)
     made.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
-    OPS[made.name] = made
+    if cls.__module__.startswith(f"{__package__}."):  # a back end's own operations are never parsed
+        OPS[made.name] = made
     return made
 
 

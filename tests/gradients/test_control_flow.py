@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorc
+from tensorc.frontend import trace
 from tests.stages import check_stages
 
 rng = np.random.default_rng(0)
@@ -103,7 +104,7 @@ def test_second_order(fn):
 
 @pytest.mark.parametrize("fn", [branches, cholesky, changing_size])
 def test_every_stage_of_a_gradient_means_the_same(fn):
-    traced = tensorc.frontend.trace(tensorc.grad(fn).__wrapped__, [X]).function
+    traced = trace(tensorc.grad(fn).__wrapped__, [X]).function
     check_stages(traced, [X])
 
 

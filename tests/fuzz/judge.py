@@ -1,0 +1,151 @@
+"""Holds a program's every stage to plain NumPy, and shrinks the programs that differ."""
+
+import dataclasses
+import functools
+import warnings
+
+import numpy as np
+
+import tensorc
+from tensorc import passes
+from tensorc.ir.parser import parse
+from tensorc.ir.text import format_function
+from tests.conformance.calls import Call, assert_same_call
+from tests.conformance.compare import Mismatch
+from tests.fuzz.programs import Inexact, variables_after
+from tests.interpreted import Interpreted
+
+INTERPRETED_ELEMENTS = 70  # beyond this, interpreting loops takes too long
+STEP = 1e-6
+
+
+class Disagreement(Exception):
+    def __init__(self, who, cause):
+        super().__init__(f"{who}: {type(cause).__name__}: {cause}")
+        self.kind = who, type(cause)
+
+
+def implementations(fn, thorough):
+    """The machine code, or if `thorough` all that leads to it and the emulator. Stages go through text, to verify."""
+    if not thorough:
+        yield "cpu", tensorc.compile(fn, target="cpu", cache=False)
+        return
+    stages = functools.cache(passes.run)
+    front = Interpreted(fn)
+    yield "traced", front
+    for name in passes.PIPELINE:
+        yield name, front.through(functools.cache(lambda f, name=name: parse(format_function(stages(f)[name]))))
+    for target in ("cpu", "cuda"):
+        yield target, tensorc.compile(fn, target=target, cache=False)
+
+
+def with_gradient(program):
+    """A weighted sum of the results, and the function that also gives its gradient."""
+    fn = program.function()
+
+    def loss(k, idx, *arrays):
+        return sum((np.cos(np.arange(np.size(y))) * np.ravel(y)).sum() for y in fn(k, idx, *arrays))
+
+    return loss, tensorc.value_and_grad(loss, tuple(range(2, len(program.arguments)))).__wrapped__
+
+
+def assert_same_slope(got, loss, program, call):
+    """Along one random direction, against central differences of the plain function."""
+    rng = np.random.default_rng(0)
+    directions = [rng.normal(size=x.shape) for x in program.inputs(call)[2:]]
+
+    def moved(step):
+        args = program.inputs(call)
+        for x, direction in zip(args[2:], directions):
+            x += step * direction
+        return loss(*args)
+
+    here, ahead, behind = moved(0), moved(STEP), moved(-STEP)
+    slope, scale = (ahead - behind) / (2 * STEP), 1 + abs(here) + abs(ahead - behind) / STEP
+    ours = sum((g * direction).sum() for g, direction in zip(got[1], directions))
+    has_kink = abs(ahead + behind - 2 * here) / STEP > 1e-4 * scale
+    if abs(got[0] - here) > 1e-9 * scale or (abs(ours - slope) > 1e-4 * scale and not has_kink):
+        raise Mismatch(f"the value and slope are {got[0]} and {ours}, not {here} and {slope}")
+
+
+def is_decided(program, call):
+    """Whether the contract allows only one outcome."""
+    try:
+        variables_after(program, call)
+    except Inexact:
+        return False
+    except Exception:
+        return not program.smooth
+    return True
+
+
+def is_refusal(error):
+    """NumPy lets an empty mask pass for an axis of any length, and we do not."""
+    return isinstance(error, tensorc.UnsupportedError) or "corresponding boolean axis is 0" in str(error)
+
+
+def judge(program, thorough):
+    """Gives "agreed", or "refused" after an `UnsupportedError`. Anything else raises `Disagreement`."""
+    plain, compiled = with_gradient(program) if program.smooth else [program.function()] * 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        calls = [call for call in range(len(program.sizes)) if is_decided(program, call)]
+        for who, fn in implementations(compiled, thorough):
+            for call in calls:
+                if who in passes.PIPELINE and np.prod(program.sizes[call]) > INTERPRETED_ELEMENTS:
+                    continue
+                got = Call(program.inputs(call), {}).run(fn)
+                if is_refusal(got.error):
+                    return "refused"
+                try:
+                    if program.smooth and not got.error:
+                        assert_same_slope(got.result, plain, program, call)
+                    else:
+                        assert_same_call(got, Call(program.inputs(call), {}).run(plain), "close")
+                except Exception as error:
+                    raise Disagreement(who, error) from error
+    return "agreed"
+
+
+def smaller(program):
+    body = program.body
+    for start, line in enumerate(body):
+        depth = len(line) - len(line.lstrip())
+        end = next((k for k in range(start + 1, len(body)) if not body[k].startswith(" " * (depth + 1))), len(body))
+        yield dataclasses.replace(program, body=body[:start] + body[end:])
+        if end > start + 1:
+            yield dataclasses.replace(program, body=(*body[:start], *(s[4:] for s in body[start + 1 : end]), *body[end:]))
+    for field, least in (("results", 1), ("sizes", 1), ("arguments", 3)):
+        items = getattr(program, field)
+        for k in range(least - 1, len(items)) if len(items) > least else ():
+            yield dataclasses.replace(program, **{field: items[:k] + items[k + 1 :]})
+
+
+def shrink(program, fails):
+    """Drop lines, results, calls and arguments for as long as `fails(program)` holds."""
+    while reduced := next(filter(fails, smaller(program)), None):
+        program = reduced
+    return program
+
+
+def report(program, thorough):
+    """What `judge` gives, or else the smallest program found that disagrees in the same way, as text."""
+
+    def outcome(candidate):
+        try:
+            return judge(candidate, thorough)
+        except Disagreement as disagreement:
+            return disagreement
+
+    def fails(candidate):
+        try:
+            variables_after(candidate)
+            return getattr(outcome(candidate), "kind", None) == found.kind
+        except Exception:  # the cut left no valid program
+            return False
+
+    if isinstance(found := outcome(program), str):
+        return found
+    least = shrink(program, fails)
+    thorough = True  # to name the first stage that is wrong
+    return f"{least}{outcome(least)}"

@@ -1,0 +1,89 @@
+"""A fuzzed program: its source, its arguments, and what plain NumPy makes of them."""
+
+import linecache
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+LARGEST = 256
+
+
+@dataclass(frozen=True)
+class Program:
+    """`arguments` are lines that make each parameter from the sizes `n` and `m`. Each call has its own sizes."""
+
+    arguments: tuple[str, ...]
+    body: tuple[str, ...]
+    results: tuple[str, ...]
+    sizes: tuple[tuple[int, int], ...]
+    smooth: bool = False  # real data in float64, to differentiate
+
+    @property
+    def parameters(self):
+        return [line.partition(" = ")[0] for line in self.arguments]
+
+    def source(self, returned=None):
+        lines = [*self.body, f"return {returned or ''.join(f'{result}, ' for result in self.results)}"]
+        return f"def f({', '.join(self.parameters)}):\n" + "".join(f"    {line}\n" for line in lines)
+
+    def function(self, returned=None):
+        text, scope = self.source(returned), {"np": np, "__name__": "fuzzed"}
+        name = "<draft>" if returned else f"<fuzzed {hash(text):x}>"
+        linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
+        exec(compile(text, name, "exec"), scope)
+        return scope["f"]
+
+    def inputs(self, call):
+        rng = np.random.default_rng(call)
+
+        def data(dtype, *shape, special=False):
+            if self.smooth:
+                return rng.normal(size=shape)
+            kind = np.dtype(dtype).kind
+            x = rng.integers(0 if kind in "ub" else -4, 2 if kind == "b" else 5, shape).astype(dtype)
+            if special:
+                x[rng.random(shape) < 0.15] = rng.choice([np.nan, np.inf, -np.inf])
+            return x + 1j * rng.integers(-2, 3, shape).astype(dtype) if kind == "c" else x
+
+        scope = dict(zip("nm", self.sizes[call]), np=np, rng=rng, data=data)
+        exec("\n".join(self.arguments), scope)
+        return [scope[name] for name in self.parameters]
+
+    def __str__(self):
+        return "\n".join([f"# n, m = {self.sizes}", *self.arguments, "", self.source()])
+
+
+class Inexact(Exception):
+    """A value has so many bits that the order of a sum could show."""
+
+
+def require_exact(value):
+    if isinstance(value, np.ndarray | np.inexact | float) and np.asarray(value).dtype.kind in "fc":
+        parts = np.stack([np.real(value), np.imag(value)]).astype(float)
+        finite = parts[np.isfinite(parts)]
+        if (abs(finite) > LARGEST).any() or (finite * 4 % 1).any():
+            raise Inexact
+
+
+def variables_after(program, call=0):
+    """Run the body in NumPy. While all values stay short and exact, every correct compiler gives the same bits."""
+    fn, args = program.function("locals()"), program.inputs(call)
+
+    def watch(frame, event, arg):
+        if frame.f_code is not fn.__code__:
+            return None
+        for value in frame.f_locals.values():
+            if not program.smooth:
+                require_exact(value)
+            elif np.size(value) and not np.max(np.abs(value)) < LARGEST:
+                raise Inexact
+        return watch
+
+    before = sys.gettrace()
+    sys.settrace(watch)
+    try:
+        with np.errstate(all="ignore"):
+            return fn(*args)
+    finally:
+        sys.settrace(before)
