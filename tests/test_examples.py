@@ -1,5 +1,6 @@
 """The examples run, and get the answers they claim."""
 
+import gzip
 import re
 
 import numpy as np
@@ -50,3 +51,49 @@ def test_cavity_flow_turns_one_vortex_and_conserves_mass(cavity_flow):
     assert u[-1, 8] > 0 > u[7, 8]
     assert v[8, 2] > 0 > v[8, -3]
     assert np.abs(u.sum(axis=0)).max() < 1e-3
+
+
+def accuracy(capsys):
+    return float(re.search(r"accuracy ([\d.]+)%", capsys.readouterr().out)[1])
+
+
+def test_lenet_learns_mnist_and_plots_its_loss(tmp_path, capsys):
+    pytest.importorskip("mlxtend")
+    from examples import lenet
+
+    lenet.main(["--output", str(tmp_path / "loss.png")])
+    assert accuracy(capsys) >= 96 and (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_lenet_reads_idx_files(tmp_path):
+    from examples import lenet
+
+    images = np.random.default_rng(0).integers(0, 256, (3, 28, 28), np.uint8)
+    contents = (
+        b"\0\0\x08\x03" + np.array(images.shape, ">i4").tobytes() + images.tobytes(),
+        b"\0\0\x08\x01\0\0\0\x03741",
+    )
+    for kind, content in zip(("images-idx3", "labels-idx1"), contents):
+        (tmp_path / f"train-{kind}-ubyte").write_bytes(content)
+        (tmp_path / f"t10k-{kind}-ubyte.gz").write_bytes(gzip.compress(content))
+    loaded = lenet.load(tmp_path)
+    np.testing.assert_allclose([loaded[0][:, 0], loaded[2][:, 0]], [images / 255] * 2, rtol=1e-6)
+    assert loaded[1].tolist() == loaded[3].tolist() == list(b"741")
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(contents[0][:-5])
+    with pytest.raises(ValueError, match="header promises 2352"):
+        lenet.load(tmp_path)
+
+
+def test_lenet_in_theanos_style(capsys):
+    pytest.importorskip("mlxtend")
+    from examples import theano_lenet
+
+    theano_lenet.main(["--epochs", "4"])
+    assert accuracy(capsys) >= 92
+
+
+def test_the_conductivity_is_recovered(capsys):
+    from examples import inverse_heat
+
+    inverse_heat.main(["--conductivity", "0.15"])
+    assert float(re.search(r"Recovered ([\d.]+)", capsys.readouterr().out)[1]) == pytest.approx(0.15, rel=0.01)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import frontend
+from ..frontend import layout
 from ..frontend.array import Array, wrap
 from ..frontend.broadcasting import require_same_shape, spread
 from ..frontend.context import builder, unsupported
@@ -71,6 +72,7 @@ class Call:
         arrays = [(x, new, x.storage.held) for x, new in zip(originals, stand_ins) if isinstance(x, Array)]
         for x, new, _ in arrays:
             new.writeable = x.writeable
+            layout.imitate(new, x)
         self.result = fn(*stand_ins)
         self._last = last
         self._write_back(arrays)

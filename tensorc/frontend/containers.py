@@ -60,7 +60,12 @@ def is_instance(x: Any) -> bool:
 def _holds_attributes(kind: type) -> bool:
     if kind is types.SimpleNamespace:
         return True
-    return is_users(kind) and all(is_users(c) or c.__module__ in ("abc", "typing") for c in kind.__mro__[:-1])
+    if not (is_users(kind) and all(is_users(c) or c.__module__ in ("abc", "typing") for c in kind.__mro__[:-1])):
+        return False
+    try:
+        return hasattr(kind, "__del__") or object.__new__(kind) is not None
+    except TypeError:  # an extension type, whose state is in C
+        return False
 
 
 def take_apart(x: Any) -> tuple[Layout, Sequence[Any]] | None:

@@ -128,6 +128,15 @@ def strides(array: Array) -> list[Size] | None:
     return found if len(found) == array.ndim else None
 
 
+def imitate(new: Array, model: Array) -> None:
+    """Have reshapes of a new array be views just where those of `model` are."""
+    if model.ndim:
+        found = strides(model)
+        new.storage.order_known = found is not None and (model.storage.order_known or len(model.storage.shape) < 2)
+        if found and found != strides(new):
+            new.storage.strides = tuple(found)
+
+
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """Runs of old and of new axes that hold the same elements. Axes of length 1 belong to none."""
     facts = builder().facts

@@ -27,7 +27,10 @@ def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *co
     strides = [step - start for step in steps]
     if 0 in shape:
         start, strides = 0, [0] * len(shape)
-    if base.flags.c_contiguous and base.size:
+    # A view for a path that was not taken is never used, and may not fit.
+    reaches = [stride * (n - 1) for stride, n in zip(strides, shape)]
+    fits = -sum(r for r in reaches if r < 0) <= start < base.nbytes - sum(r for r in reaches if r > 0)
+    if base.flags.c_contiguous and fits:
         made = np.ndarray(shape, base.dtype, base, start, strides)
     else:
         made = _at_address(base.ctypes.data + start, shape, strides, base.dtype, base.flags.writeable, base)

@@ -180,7 +180,7 @@ class _Lowering(Rewriter):
         at, reads = self.coordinates(op.index)
         if op.x in self.inlined:
             outline = Index(tuple(c if Index((c,)).arrays else self.size(c) for c in index.coordinates), index.shape)
-            x, y = self.inlined.pop(op.x), self.source(op.y)
+            y, x = self.source(op.y), self.inlined.pop(op.x)
             return self.algorithms.write_over(self.b, x, outline, at, y, op.combine, op.unique)
         target, y = self.value(op.x), self.source(op.y)
         write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, self.algorithms.write_overlapping)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import traceback
 import warnings
 
 import numpy as np
@@ -84,6 +85,14 @@ def is_refusal(error):
     return isinstance(error, tensorc.UnsupportedError) or "corresponding boolean axis is 0" in str(error)
 
 
+def fail_on_one_line(got, want):
+    """A statement with both a bad index and a bad shape may raise either error."""
+    if {type(got.error), type(want.error)} != {IndexError, ValueError}:
+        return False
+    lines = [frame.lineno for frame in traceback.extract_tb(want.error.__traceback__) if frame.name == "f"]
+    return f":{lines[0]} in f" in str(got.error)
+
+
 def judge(program, thorough):
     """Gives "agreed", or "refused" after an `UnsupportedError`. Anything else raises `Disagreement`."""
     plain, compiled = with_gradient(program) if program.smooth else [program.function()] * 2
@@ -100,8 +109,8 @@ def judge(program, thorough):
                 try:
                     if program.smooth and not got.error:
                         assert_same_slope(got.result, plain, program, call)
-                    else:
-                        assert_same_call(got, Call(program.inputs(call), {}).run(plain), "close")
+                    elif not fail_on_one_line(got, want := Call(program.inputs(call), {}).run(plain)):
+                        assert_same_call(got, want, "close")
                 except Exception as error:
                     raise Disagreement(who, error) from error
     return "agreed"
@@ -114,7 +123,9 @@ def smaller(program):
         end = next((k for k in range(start + 1, len(body)) if not body[k].startswith(" " * (depth + 1))), len(body))
         yield dataclasses.replace(program, body=body[:start] + body[end:])
         if end > start + 1:
-            yield dataclasses.replace(program, body=(*body[:start], *(s[4:] for s in body[start + 1 : end]), *body[end:]))
+            yield dataclasses.replace(
+                program, body=(*body[:start], *(s[4:] for s in body[start + 1 : end]), *body[end:])
+            )
     for field, least in (("results", 1), ("sizes", 1), ("arguments", 3)):
         items = getattr(program, field)
         for k in range(least - 1, len(items)) if len(items) > least else ():

@@ -1,5 +1,6 @@
 """A fuzzed program: its source, its arguments, and what plain NumPy makes of them."""
 
+import itertools
 import linecache
 import sys
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 LARGEST = 256
+MOST_STEPS = 20_000  # shrinking can leave a loop without an end
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,13 @@ def require_exact(value):
 def variables_after(program, call=0):
     """Run the body in NumPy. While all values stay short and exact, every correct compiler gives the same bits."""
     fn, args = program.function("locals()"), program.inputs(call)
+    steps = itertools.count()
 
     def watch(frame, event, arg):
         if frame.f_code is not fn.__code__:
             return None
+        if next(steps) > MOST_STEPS:
+            raise Inexact
         for value in frame.f_locals.values():
             if not program.smooth:
                 require_exact(value)

@@ -58,7 +58,9 @@ class Writer:
         self.expressions = options(SMOOTH, VIEWS, CURVED if self.smooth else STEPPED)
         dtypes = r.sample(DTYPES, r.choice([1, 1, 2]))
         arguments = ["k = int(rng.integers(3))", "idx = rng.integers(-min(n, m), max(min(n, m), 1), n)"]
-        arguments += [self.argument(name, r.choice(dtypes), "abc"[:k]) for k, name in enumerate("abc"[: r.randint(1, 3)])]
+        arguments += [
+            self.argument(name, r.choice(dtypes), "abc"[:k]) for k, name in enumerate("abc"[: r.randint(1, 3)])
+        ]
         sizes = [r.choice(SIZES[:7] + SIZES[-2:-1]), *r.sample(SIZES, r.choice([0, 0, 0, 0, 1, 1, 2]))]
         self.program = Program(tuple(arguments), (), (), tuple(sizes), self.smooth)
         self.variables = variables_after(self.program)
@@ -70,7 +72,11 @@ class Writer:
             return f"{name} = {r.choice(earlier)}{r.choice(['', '[::-1]', '.T', '[1:]', '[..., :-1]'])}"
         special = ", special=True" * (self.special and dtype[0] == "f")
         plain = f"data('{dtype}', {shape}{special})"
-        layouts = [plain] * 4 + [f"np.asfortranarray({plain})", f"{plain}[::-1]", f"np.repeat({plain}, 2, -1)[..., ::2]"]
+        layouts = [plain] * 4 + [
+            f"np.asfortranarray({plain})",
+            f"{plain}[::-1]",
+            f"np.repeat({plain}, 2, -1)[..., ::2]",
+        ]
         return f"{name} = {r.choice(layouts)}"
 
     def fill(self, template, depth=0):

@@ -231,7 +231,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         totals[as_axis(axes[k % len(axes)], source.ndim)] += shifts[k % len(shifts)]
     coordinates = []
     for i, n, total in zip(sizes.axes(source.ndim), source.sizes, totals):
-        moved = i - total % n
+        moved = i - total % n if n != 0 else i
         coordinates.append(i if moved == i else moved + n * sizes.negative(moved))
     return detached(source.view_at(Index(tuple(coordinates), source.sizes)))
 

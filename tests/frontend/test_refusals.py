@@ -1,0 +1,82 @@
+"""What cannot be compiled is refused, at the user's line and with a way out."""
+
+import time
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc.frontend import state
+
+X = np.arange(4.0)
+
+
+def recursion_on_data(x):
+    return x if x[0] > 9 else recursion_on_data(x + 1)
+
+
+def rank_differs(x):
+    y = x if x[0] > 0 else x[None]
+    return y + 1
+
+
+def dtype_differs(x):
+    y = x if x[0] > 0 else x.astype(int)
+    return y + 1
+
+
+def reads_the_clock(x):
+    return x + time.time()
+
+
+def opens_a_file(x):
+    return x + len(open(__file__).read())
+
+
+@pytest.mark.parametrize("fn", [recursion_on_data, rank_differs, dtype_differs, reads_the_clock, opens_a_file])
+def test_a_program_is_refused_at_its_line(fn):
+    with pytest.raises(tensorc.UnsupportedError, match=rf"test_refusals.py:\d+ in {fn.__name__}\n +\S"):
+        tensorc.compile(fn)(X)
+
+
+@pytest.mark.parametrize(
+    ("x", "words"),
+    [
+        (np.array([None]), "object"),
+        (np.array(["a"]), "string"),
+        (np.ma.array([1.0]), "masked"),
+        (X.astype("g"), "float"),
+    ],
+)
+def test_an_array_is_refused_with_a_way_out(x, words):
+    with pytest.raises(tensorc.UnsupportedError, match=rf"(?s){words}.*(convert it|pass plain)"):
+        tensorc.compile(lambda x: x + x)(x)
+
+
+def test_numpys_errors_have_the_line_and_the_sizes():
+    add = tensorc.compile(lambda a, b: a + b)
+    for n in (2, 3, 4):
+        add(np.ones(n), np.ones(n))
+    with pytest.raises(ValueError, match=r"(?s)5.*7.*test_refusals.py:\d+.*a \+ b"):
+        add(np.ones(5), np.ones(7))
+
+
+def test_too_much_unrolling_is_refused():
+    def collect(x):
+        parts = []
+        for k in range(10 * state.MAX_UNROLLED):
+            parts.append({k: x})
+        return len(parts)
+
+    with pytest.raises(tensorc.UnsupportedError, match=f"more than {state.MAX_UNROLLED} iterations"):
+        tensorc.compile(collect)(X)
+
+
+def test_too_much_nesting_is_refused():
+    def descend(x, depth):
+        return descend(x + 1, depth - 1) if depth else x
+
+    compiled = tensorc.compile(descend, static="depth")
+    np.testing.assert_array_equal(compiled(X, 30), X + 30)
+    with pytest.raises(tensorc.UnsupportedError, match="deep"):
+        compiled(X, 5000)

@@ -1,0 +1,70 @@
+"""Wherever a function's text comes from, and whatever it is spelt with."""
+
+import runpy
+import signal
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc.ir.parser import parse
+from tensorc.ir.text import format_function
+from tests.scripts import python
+
+LOOP = """
+import numpy as np, tensorc
+@tensorc.compile
+def größe(données):
+\tzähler = 0
+\twhile données[zähler] < 3:  # ≥ stops it
+\t\tzähler += 1
+\treturn np.zeros(2) + zähler
+"""
+STRAIGHT = (
+    "import numpy as np, tensorc\nf = tensorc.compile(lambda x: np.ones(len(x)) + x[::-1])\nprint(f(np.arange(2)))"
+)
+
+
+@pytest.mark.parametrize(("newline", "encoding"), [("\r\n", "utf-8"), ("\n", "utf-8-sig"), ("\r\n", "utf-8-sig")])
+def test_files_and_names_of_any_spelling(newline, encoding, tmp_path):
+    path = tmp_path / 'mo"dèle {1}.py'
+    path.write_text(LOOP, encoding, newline=newline)
+    fn = runpy.run_path(str(path))["größe"]
+    np.testing.assert_array_equal(fn(np.arange(5)), [3, 3])
+    program = fn.lower(np.arange(5))
+    text = program.ir("traced")
+    assert format_function(parse("\ufeff" + text.replace("\n", newline).replace("  ", "\t"))) == text
+    assert program.llvm().isascii() and program.ptx().isascii() and program.dot().startswith("digraph")
+
+
+def test_specs_in_either_case_and_with_spaces():
+    assert tensorc.spec(" F32 [ n , 128 ] ") == tensorc.spec("float32[n,128]")
+
+
+def test_a_command_and_standard_input():
+    assert python("-c", LOOP + "print(größe(np.arange(5)))") == "[3. 3.]\n"
+    assert python("-", stdin=STRAIGHT) == "[2. 1.]\n"
+
+
+def test_a_notebook_cell():
+    cells = [LOOP, "print(größe(np.arange(5)))"]
+    text = f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
+    assert python("-c", text) == "[3. 3.]\n"
+
+
+@pytest.mark.parametrize("size", [1, 300_000])
+def test_ctrl_c_stops_an_endless_loop(size):
+    @tensorc.compile
+    def forever(x, limit):
+        while x[0] < limit:
+            x[:] = np.sin(x) + 1
+
+    forever(x := np.zeros(size), 0.5)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            forever(x, 9.0)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert x[0] == pytest.approx(np.sin(x[0]) + 1)

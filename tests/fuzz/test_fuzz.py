@@ -1,0 +1,81 @@
+"""A seeded minute of the fuzzer, and the programs in which it has found faults."""
+
+import dataclasses
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tensorc
+from tensorc.codegen_llvm import arithmetic
+from tensorc.ir import IRError
+from tensorc.ir.parser import parse
+from tensorc.ir.text import format_function
+from tests.fuzz.judge import judge, report
+from tests.fuzz.programs import Program
+from tests.fuzz.writer import write_program
+
+FIRST = ("k = 1", "idx = np.array([1, 0, 1])")
+MATRIX, COLUMN = "a = data('f8', n, m)", "b = data('f8', n, 1)"
+# The arguments, the body, and the result.
+FOUND = {
+    "a view for a path not taken": ([MATRIX, COLUMN], ["if b.flat[0] > 9:", "    b = b + a", "t = b[:3]"], "t"),
+    "rolling nothing": ([MATRIX], ["t = np.roll(a[:0], k, 0)"], "t"),
+    "a new array scattered into itself": ([MATRIX], ["t = -a[:3]", "np.add.at(t, idx, t)"], "t"),
+    "a new array reversed into itself": ([MATRIX], ["t = -a", "t[::-1] = t"], "t"),
+    "an earlier error of another kind": ([MATRIX], ["if a.sum() < 99:", "    a[...] = a.T", "a[9] = 0"], "a"),
+}
+
+
+@pytest.fixture(autouse=True)
+def emulator(monkeypatch):
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+
+
+def program(arguments, body, result):
+    return Program((*FIRST, *arguments), tuple(body), (result,), ((5, 3), (4, 7)))
+
+
+@pytest.mark.parametrize("first", range(0, 160, 20))
+def test_random_programs(first):
+    outcomes = [report(write_program(seed), thorough=seed % 4 == 0) for seed in range(first, first + 20)]
+    assert not [text for text in outcomes if text not in ("agreed", "refused")]
+    assert outcomes.count("agreed") >= 15
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_programs_that_were_wrong(name):
+    assert judge(program(*FOUND[name]), thorough=True) == "agreed"
+
+
+def test_a_differentiated_argument_keeps_its_layout():
+    copied = program(["a = np.asfortranarray(data('f8', n, m))"], ["t = a.ravel()", "a[1:] *= 2"], "t")
+    assert judge(dataclasses.replace(copied, smooth=True), thorough=False) == "agreed"
+
+
+def test_a_planted_fault_is_found_and_shrunk(monkeypatch):
+    monkeypatch.setitem(arithmetic._FLOAT_OPCODES, "subtract", "fadd")
+    text = report(program([MATRIX, COLUMN], ["a += 1", "for i in range(2):", "    t = a - b", "b *= 2"], "t"), False)
+    assert "def f(k, idx, a, b):\n    t = a - b\n    return t" in text and "cpu: Mismatch" in text
+
+
+@pytest.fixture(scope="module")
+def texts():
+    found = program([MATRIX], ["for i in range(len(a)):", "    if a[i, 0] > 0:", "        a[idx] += a[i].sum()"], "a")
+    lowered = tensorc.compile(found.function(), target="cpu").lower(*found.inputs(0))
+    return [lowered.ir(stage) for stage in ("traced", "loops")]
+
+
+@settings(max_examples=500, derandomize=True, database=None, deadline=None)
+@given(data=st.data())
+def test_the_parser_accepts_spliced_text_or_says_why_not(texts, data):
+    text = data.draw(st.sampled_from(texts))
+    places = st.integers(0, len(text))
+    start, origin, cut, pasted = data.draw(st.tuples(places, places, st.integers(0, 30), st.integers(0, 30)))
+    text = text[:start] + text[origin : origin + pasted] + data.draw(st.text(max_size=2)) + text[start + cut :]
+    try:
+        printed = format_function(parse(text))
+    except IRError as error:
+        assert str(error)
+    else:
+        assert format_function(parse(printed)) == printed
