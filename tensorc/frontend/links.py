@@ -15,7 +15,7 @@ from .array import Array
 from .context import builder
 from .forms import Coordinates, Form, Fresh, Supply, is_whole, live, stored_index
 from .state import DEAD
-from .storage import Storage, in_scope
+from .storage import LOST_VIEW, NEVER, Apart, Storage, in_scope
 from .values import all_of, true
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Links:
     def __init__(self, join: Join, arrays: Sequence[Fresh]) -> None:
         self.join, self.arrays = join, arrays
         self._found: dict[tuple[Fresh, Target, bool], list[Any]] = {}
-        self.tangles: dict[tuple[Fresh, Target], None] = {}
+        self.tangles: dict[tuple[Fresh, Target], Apart] = {}
         for path in range(len(join.paths)) if arrays else ():
             with join.paths[path]():
                 self._survey(path)
@@ -89,7 +89,7 @@ class Links:
         for (array, target, _), places in self._found.items():
             link = Link(join, array, target, places)
             if link.coordinates and not link.coordinates.is_possible:
-                self.tangles[array, target] = None
+                self.tangles[array, target] = LOST_VIEW
             else:
                 self.links.append(link)
 
@@ -121,12 +121,13 @@ class Links:
             for storage in in_scope(x.storage.tangled):
                 related = [other for other, y in samples.items() if y.storage is storage]
                 outer: list[Target] = [storage] if storage.born < self.join.start else []
-                self.tangles.update(dict.fromkeys((array, target) for target in related + outer))
+                for target in related + outer:
+                    self.tangles.setdefault((array, target), LOST_VIEW if x.storage.may_view(storage) else NEVER)
         for sharers in orphans.values():
             for (a, a_place), (b, b_place) in itertools.combinations(sharers, 2):
                 # Two that are both all of it have a link of their own, unless they never are so at once.
                 if a is not b and (a_place.at or b_place.at):
-                    self.tangles[a, b] = None
+                    self.tangles.setdefault((a, b), NEVER)
 
     def _add(self, path: int, array: Fresh, target: Target, place: Place, describable: bool) -> None:
         whole = place.at is None
@@ -137,7 +138,7 @@ class Links:
             if places[path] is DEAD or places[path] == place:
                 places[path] = place
                 return
-        self.tangles[array, target] = None
+        self.tangles[array, target] = LOST_VIEW
 
     def leaves(self, path: int) -> Iterator[Value]:
         for link in self.links:
@@ -147,8 +148,8 @@ class Links:
         """Link the storages just built. If only one path can have been taken, the others' links are left out."""
         for link in self.links:
             link.connect(supply, only_path)
-        for array, target in self.tangles:
-            array.storage.may_overlap(_storage(target))
+        for (array, target), apart in self.tangles.items():
+            array.storage.may_overlap(_storage(target), apart)
 
     def only_passed_round(self, storage: Storage, before: dict[int, Storage], path: int) -> list[Fresh] | None:
         """The arrays that may be `storage`, if a loop's body only moves it from one of them to another.

@@ -96,6 +96,10 @@ class Results:
         if found := tracer().inputs.sources.get(id(x)):
             return found[1]
         x.storage.value  # noqa: B018  (it raises if the contents are unknown)
+        if x.storage not in (inputs := tracer().inputs.arrays) and any(map(x.storage.may_view, inputs)):
+            raise unsupported(
+                "this result may be a reshaped view of an argument, depending on data", "return a .copy()"
+            )
         return self._view(x.storage, x.index, x.part, x.writeable, exact=False)
 
     def _view(self, storage: Storage, index: Index, part: str, writeable: bool, exact: bool) -> Result:

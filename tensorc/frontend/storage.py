@@ -24,6 +24,7 @@ from .region import clock, innermost, opened_since
 # Sizes that show two storages to be separate, if all are at least 0.
 Apart: TypeAlias = tuple[Size, ...]
 NEVER: Apart = (-1,)
+LOST_VIEW: Apart = (-2,)  # on some path one is a view of the other, which no link can describe
 
 
 class Storage:
@@ -99,6 +100,9 @@ class Storage:
             for theirs in other.relatives():
                 if mine is not theirs:
                     mine.tangled[theirs] = theirs.tangled[mine] = (*mine.tangled.get(theirs, ()), *(apart or NEVER))
+
+    def may_view(self, other: Storage) -> bool:
+        return LOST_VIEW[0] in self.tangled.get(other, ())
 
     def relatives(self) -> list[Storage]:
         """This storage and those that it may overlap in an unknown way."""

@@ -23,6 +23,7 @@ FOUND = {
     "rolling nothing": ([MATRIX], ["t = np.roll(a[:0], k, 0)"], "t"),
     "a new array scattered into itself": ([MATRIX], ["t = -a[:3]", "np.add.at(t, idx, t)"], "t"),
     "a new array reversed into itself": ([MATRIX], ["t = -a", "t[::-1] = t"], "t"),
+    "a reshaped scalar": ([MATRIX], ["t = a[0, 0].reshape(())"], "t"),
     "an earlier error of another kind": ([MATRIX], ["if a.sum() < 99:", "    a[...] = a.T", "a[9] = 0"], "a"),
 }
 
@@ -51,6 +52,16 @@ def test_programs_that_were_wrong(name):
 def test_a_differentiated_argument_keeps_its_layout():
     copied = program(["a = np.asfortranarray(data('f8', n, m))"], ["t = a.ravel()", "a[1:] *= 2"], "t")
     assert judge(dataclasses.replace(copied, smooth=True), thorough=False) == "agreed"
+
+
+def test_the_gradient_of_a_broadcast_that_reads_nothing_writes_nothing():
+    masked = program([MATRIX], ["for i in range(2):", "    a[a[i, 0] > 9] -= 1"], "a")
+    assert judge(dataclasses.replace(masked, smooth=True), thorough=True) == "agreed"
+
+
+def test_a_view_that_cannot_be_returned_is_refused():
+    body = ["t = a.reshape(3, 5)", "if a[0, 0] > 0:", "    t = t[::-1]"]
+    assert judge(program(["a = np.repeat(data('f8', 5, 3), 2, -1)[:, ::2]"], body, "t"), thorough=False) == "refused"
 
 
 def test_a_planted_fault_is_found_and_shrunk(monkeypatch):

@@ -114,7 +114,8 @@ def copy(self: Any, order: Any = "C") -> Any:
 def reshape(self: Any, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
-    return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+    result = shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+    return result if result.ndim or isinstance(self, Array) else self
 
 
 @method

@@ -49,7 +49,13 @@ class Cotangents:
             return self.add(value, g)
         shape = self.recall.shape(value.shape)
         if not index.arrays:
+            reads = sizes.product(index.shape)
             index, g = self._sum_over_repeats(index, g)
+            fixed = [(c, n) for c, n in zip(index.coordinates, shape) if isinstance(c, int)]
+            if not b.facts.less(0, reads) and not all(b.facts.less(c, n) for c, n in fixed):
+                # An index that read nothing need not be in bounds, so then nothing is written.
+                index = Index(index.coordinates, (*index.shape, sizes.minimum(reads, 1)))
+                g = b.subtensor(g, Index(sizes.axes(g.rank), index.shape))
         whole = _is_reshape(index, shape)
         if whole and (inverse := _unmerged(index.shape, shape)):
             self.add(value, b.subtensor(g, inverse))
