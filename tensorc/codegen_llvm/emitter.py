@@ -76,22 +76,24 @@ class Emitter:
             return const("i64", size)
         total = None
         for monomial, coefficient in sorted(size.terms.items(), key=lambda t: t[0][-1].order if t[0] else (1 << 63,)):
-            factors = [const("i64", coefficient)] * (coefficient != 1 or not monomial) + list(map(self.atom, monomial))
-            term = functools.reduce(lambda a, b: self.f.binary("mul", *self.align([b, a])), factors)
+            term = self.term(monomial, coefficient)
             total = self.f.binary("add", *self.align([total, term])) if total else term
         assert total
         return total
+
+    def term(self, monomial: sizes.Monomial, coefficient: int) -> Val:
+        for k, atom in enumerate(monomial):
+            if isinstance(atom, sizes.Call) and atom.fn == "negative":  # a mask is quicker than a product
+                rest = self.term(monomial[:k] + monomial[k + 1 :], coefficient)
+                return self.f.binary("and", *self.align([self.f.binary("ashr", self.size(atom.args[0]), 63), rest]))
+        factors = [const("i64", coefficient)] * (coefficient != 1 or not monomial) + list(map(self.atom, monomial))
+        return functools.reduce(lambda a, b: self.f.binary("mul", *self.align([b, a])), factors)
 
     def atom(self, atom: sizes.Atom) -> Val:
         if isinstance(atom, Value):
             return self.value(atom)
         assert isinstance(atom, sizes.Call)
-        args = [self.size(arg) for arg in atom.args]
-        return (
-            self.f.binary("lshr", args[0], 63)
-            if atom.fn == "negative"
-            else self.apply(_SIZE_CALLS[atom.fn], I64, *args)
-        )
+        return self.apply(_SIZE_CALLS[atom.fn], I64, *map(self.size, atom.args))
 
     # Operations
 
@@ -145,8 +147,8 @@ class Emitter:
         self.f.store(x, self.address(op.array, self.layout.offset(op)))
 
     def failing(self, op: Check) -> Val:
-        failures = [self.f.compare("slt", self.size(size), 0) for size in op.holds]
-        return functools.reduce(lambda a, b: self.f.binary("or", *self.align([a, b])), failures, const("i1", 0))
+        signs = functools.reduce(lambda a, b: self.f.binary("or", *self.align([a, b])), map(self.size, op.holds or [0]))
+        return self.f.compare("slt", signs, 0)
 
     def check(self, op: Check) -> None:
         with self.f.when(self.failing(op), unlikely=True):

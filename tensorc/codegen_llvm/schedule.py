@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 from ..ir import I64, Block, Function, Loop, Op, Parallel, Size, Type, Value, sizes
 from ..passes.rewrite import with_blocks, with_ops
+from .columns import sweep_rows
+from .gathers import check_while_gathering
 from .layout import Layout
 from .owners import share_scatters
+from .recurrences import interleave_rows, keep_in_register
 from .reshape_loops import join_contiguous_loops, unroll_short_loops, widen_outer_loop
 from .target import Target
 from .tiles import tile
@@ -60,13 +63,15 @@ def schedule(function: Function, target: Target) -> Schedule:
 
     def arrange(block: Block, outermost: bool) -> Block:
         ops: list[Op] = []
-        for op in share_scatters(block.ops, threads) if outermost else block.ops:
+        given = check_while_gathering(block, function.writes)
+        for op in share_scatters(given, threads) if outermost else given:
             if isinstance(op, Parallel):
-                if tiled := tile(op, target, layout, fixed):
-                    ops += tiled
+                if new := tile(op, target, layout, fixed) or sweep_rows(op, layout):
+                    ops += new
                     continue
                 op = widen_outer_loop(op) if outermost else op
-            ops.append(with_blocks(op, [arrange(b, outermost and not isinstance(op, Parallel)) for b in op.blocks]))
+            op = with_blocks(op, [arrange(b, outermost and not isinstance(op, Parallel)) for b in op.blocks])
+            ops += (isinstance(op, Loop) and (interleave_rows(op) or keep_in_register(op))) or [op]
         return with_ops(block, ops)
 
     body = arrange(join_contiguous_loops(function.body, layout), True)

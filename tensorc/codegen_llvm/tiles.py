@@ -21,15 +21,18 @@ from typing import NamedTuple
 from ..ir import Builder, Load, Op, Parallel, Shape, Size, Store, Value, sizes
 from ..ir.nests import folded_loads, indices_used, is_product, map_loops
 from ..passes.elements import nest
-from ..passes.graph import nested, written_by
+from ..passes.graph import needed_for, nested, written_by
 from ..passes.rewrite import Rewriter
 from .layout import Layout
 from .target import Target
-from .vector_plan import HORIZONTAL, VectorPlan, op_cycles, widest
+from .transpose import Transpose, can_transpose
+from .vector_plan import HORIZONTAL, VectorPlan, bound, op_cycles, widest
 
 # A task reuses its panel for about this many rows, which makes packing under 1% of the work.
 ROWS_PER_TASK = 384
 ENOUGH_TASKS = 16
+NEAR_BYTES = 512  # rows further apart than this compete for the same sets of the cache, unless they are packed
+LATENCY = 9  # with fewer totals than this, each waits for its own last addition
 UNKNOWN_LENGTH = 384  # a guess that favours no tile shape
 
 
@@ -43,7 +46,7 @@ class Tiling(NamedTuple):
 
 
 def _length(count: Size) -> int:
-    return max(count, 1) if isinstance(count, int) else UNKNOWN_LENGTH
+    return UNKNOWN_LENGTH if (most := bound(count)) is None else max(most, 1)
 
 
 def tile(loop: Parallel, target: Target, layout: Layout, plans: dict[Parallel, VectorPlan]) -> list[Op] | None:
@@ -69,22 +72,18 @@ class _Product:
         self.loads = dict(folded_loads(self.body))
         self.folds = [op for op in self.body.ops if isinstance(op, Parallel) and op.combine]
         self.counts = {op.index: op.count for op in self.body.walk() if isinstance(op, Parallel)}
-        # The folds and all that they need.
-        self.core: list[Op] = []
-        needed: set[Value] = set()
-        for op in reversed(self.body.ops):
-            if op in self.folds or not needed.isdisjoint(op.results):
-                self.core.insert(0, op)
-                needed.update(op.uses)
+        self.core = needed_for((), self.body.ops, keep=self.folds)
+        self.known = {*(outer.index for outer in self.loops), *loop.uses}
+        self.sizing = set(sizes.symbols(*self.counts.values()))  # a tile must not span these
         self.lanes = target.vector_bytes // max(widest(fold.body) for fold in self.folds)
 
     def is_regular(self) -> bool:
-        """Whether the folds only read, and run equally long for every element."""
+        """Whether the folds only read, and their lengths follow from the position."""
         written = written_by(self.loops[0])
         for op in (inner for outer in self.core for inner in nested(outer)):
             if op.has_effect or any(r.rank for r in op.results) or not written.isdisjoint(op.operands):
                 return False
-            if op.blocks and not (isinstance(op, Parallel) and all(v in self.loops[0].uses for v in op.operands)):
+            if op.blocks and not (isinstance(op, Parallel) and self.known.issuperset(op.operands)):
                 return False
         return True
 
@@ -103,12 +102,33 @@ class _Product:
         step = self.layout.step(access, index)
         return 1 if step in (0, 1) else 3 if step in (-1, 2) else self.lanes
 
+    def turned(self, load: Load, column: Value) -> int:
+        """How many of the innermost folds run through memory as one, if packing had better transpose those."""
+        run: Size = 1
+        step, count = self.layout.step(load, column), 0
+        if (
+            step in (None, 1)
+            or not can_transpose(load.array.dtype)
+            or not self.known.issuperset(sizes.symbols(step or 0))
+        ):
+            return 0
+        for fold in reversed([k for k in self.loads[load] if k in load.operands]):
+            if self.layout.step(load, fold) != run:
+                break
+            count, run = count + 1, run * self.counts[fold]
+        return count if _length(run) >= self.lanes and count else 0
+
+    def is_near(self, load: Load) -> bool:
+        """Whether successive steps of the fold read close together, as the taps of a convolution do."""
+        step = self.layout.step(load, self.loads[load][-1])
+        return isinstance(step, int) and abs(step) * load.array.dtype.itemsize <= NEAR_BYTES
+
     def tilings(self, columns: Parallel, rows: Parallel) -> list[Tiling]:
         v, u = columns.index, rows.index
         kinds = {load: self.used[load.result] & {u, v} for load in self.loads}
-        if not {frozenset([u]), frozenset([v])} <= set(kinds.values()):
+        if not {frozenset([u]), frozenset([v])} <= set(kinds.values()) or self.sizing & {u, v}:
             return []
-        indices = {*self.counts, *(loop.index for loop in self.loops), *self.loops[0].uses}
+        indices = {*self.counts, *self.known}
         packable = tuple(load for load, kind in kinds.items() if kind == {v} and indices.issuperset(load.operands))
         reuse = math.prod(_length(loop.count) for loop in self.sharing(packable))
         depth = max(math.prod(_length(self.counts[k]) for k in folds) for folds in self.loads.values())
@@ -121,22 +141,21 @@ class _Product:
             if totals + vectors + 1 + (arithmetic > 1 or not self.target.fma) > self.target.registers:
                 continue
             width = vectors * self.lanes
-            # Beyond eight rows, their pointers no longer fit the integer registers.
-            loads: float = sum(height + 2 * max(height - 8, 0) if kind == {u} else 0 for kind in kinds.values())
-            packed = tuple(load for load in packable if reuse > height or self.layout.step(load, v) != 1)
-            packing = 0.0
+            in_place = [load for load in packable if self.layout.step(load, v) == 1]
+            in_place = [load for load in in_place if reuse <= height or self.is_near(load)]
+            packed = tuple(load for load in packable if load not in in_place)
+            loads = packing = 0.0
             for load, kind in kinds.items():
                 if load in packed:
-                    packing += vectors * (self.access_cycles(load, v) + 1) * height / min(reuse, ROWS_PER_TASK)
+                    each = self.lanes / 2 if self.turned(load, v) else self.access_cycles(load, v)
+                    packing += vectors * (each + 1) * height / min(reuse, ROWS_PER_TASK)
                 if v in kind:
-                    loads += (
-                        vectors
-                        * (2 if load in packed else 2 * self.access_cycles(load, v))
-                        * (height if u in kind else 1)
-                    )
-            step = (
-                max(totals * arithmetic, 0.7 * loads, 5) + 0.1 * loads + 1 + packing + stores * vectors * height / depth
-            )
+                    each = 2 if load in packed else 2 * self.access_cycles(load, v)
+                    loads += vectors * each * (height if u in kind else 1)
+                elif u in kind:  # beyond eight rows, their pointers no longer fit the integer registers
+                    loads += height + 2 * max(height - 8, 0) + 0.1 * height * (self.layout.step(load, u) != 1)
+            step = max(totals * arithmetic, 0.7 * loads, LATENCY) + 0.1 * loads + 1
+            step += packing + stores * vectors * height / depth
             tiles = math.ceil(_length(columns.count) / width) * math.ceil(_length(rows.count) / height)
             cycles = step * tiles / (_length(columns.count) * _length(rows.count))
             found.append(Tiling(cycles, columns, rows, width, height, packed))
@@ -144,7 +163,8 @@ class _Product:
 
     def sharing(self, packed: Sequence[Load]) -> list[Parallel]:
         """The loops along which the panels stay the same."""
-        return [loop for loop in self.loops if not any(loop.index in self.used[load.result] for load in packed)]
+        changing = self.sizing.union(*(self.used[load.result] for load in packed))
+        return [loop for loop in self.loops if loop.index not in changing]
 
 
 class _TileWriter:
@@ -214,23 +234,35 @@ class _TileWriter:
     def pack(self, load: Load) -> Value:
         b, columns, width = self.b, self.tiling.columns, self.tiling.width
         folds = [k for k in self.product.loads[load] if k in load.operands]
-        shape = tuple(self.product.counts[k] for k in folds)
+        shape = tuple(sizes.substitute(self.product.counts[k], self.position) for k in folds)
         panel = b.empty(load.array.dtype, (*(sizes.maximum(n, 0) for n in shape), width))
         valid = self.extent(columns)
 
         def row(position: Shape) -> None:
             def copy(lane: Size) -> None:
-                bound = self.position | dict(zip(folds, position))
-                bound[columns.index] = self.position[columns.index] + lane
+                known = self.position | dict(zip(folds, position))
+                known[columns.index] = self.position[columns.index] + lane
                 b.store(
-                    panel, (*position, lane), b.load(load.array, [sizes.substitute(c, bound) for c in load.position])
+                    panel, (*position, lane), b.load(load.array, [sizes.substitute(c, known) for c in load.position])
                 )
 
-            if valid != width:  # stale memory could be subnormal, and slow
-                b.parallel(width, lambda lane: b.store(panel, (*position, lane), b.constant(0, panel.dtype)))
             b.parallel(valid, copy)
 
-        nest(b, shape, row)
+        def transpose(position: Shape) -> None:
+            layout, position = self.product.layout, (*position, *[0] * turned)
+            start = sizes.substitute(layout.offset(load), self.position | dict(zip(folds, position)))
+            pitch = sizes.substitute(layout.step(load, columns.index) or 0, self.position)
+            to, count = sizes.flatten((*position, 0), layout.strides(panel)), sizes.product(panel.shape[-1 - turned : -1])
+            b.add(Transpose(load.array, start, pitch, panel, to, width, valid, count))
+
+        def clear() -> None:  # stale memory could be subnormal, and slow
+            nest(b, panel.shape, lambda position: b.store(panel, position, b.constant(0, panel.dtype)))
+
+        b.branch(b.compare("less", valid, width), clear)
+        if turned := self.product.turned(load, columns.index):
+            nest(b, shape[:-turned], transpose)
+        else:
+            nest(b, shape, row)
         return panel
 
     def multiply(self) -> dict[Value, Value]:
@@ -289,7 +321,7 @@ class _TileWriter:
             self.jam(fold.body.ops, rows, lane)
             return [row.value(result) for row in rows for result in fold.body.results]
 
-        totals = iter(self.b.parallel(fold.count, step, fold.combine * len(rows)))
+        totals = iter(self.b.parallel(rows[0].size(fold.count), step, fold.combine * len(rows)))
         for row in rows:
             row.bind(fold.results, itertools.islice(totals, len(fold.results)))
 

@@ -7,6 +7,7 @@ symbolic in addresses, so that consecutive elements are seen to be consecutive.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -36,10 +37,12 @@ from .emitter import Emitter, Step
 from .layout import Layout
 from .target import Target
 from .text import Val, Writer, const, const_vector, vector
-from .vector_plan import VectorPlan, diverges, likely, varying_values
+from .vector_plan import VectorPlan, bound, diverges, store_groups, varying_values
 
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
+# A fold inside a vector loop is unrolled up to these: the taps of a convolution.
+UNROLLED_STEPS, UNROLLED_OPS = 8, 120
 _PURE = (Constant, Iota, Elementwise, Cast)
 
 
@@ -68,6 +71,9 @@ class VectorEmitter(Emitter):
         self.lane: Value | None = None  # the vector loop's index; `values` has that of its first lane
         self.varying: set[Value] = set()
         self.mask: Val | None = None
+        self.groups: dict[Store, list[Store]] = {}
+        self.unstored: dict[Store, Val] = {}  # until the rest of their group comes
+        self.prefixes: dict[Val, int] = {}  # the masks that are known to have just their first lanes on
 
     def value(self, value: Value) -> Val:
         if value is self.lane:
@@ -130,14 +136,28 @@ class VectorEmitter(Emitter):
         if not self.lane:
             return super().store(op, x)
         x = self.f.splat(x, self.lanes)
+        if op in self.groups:
+            return self.store_in_group(op, x)
         if not (spaced := self.spacing(op)):
             return vector_memory.scatter(self.f, x, self.address(op.array, self.layout.offset(op)), self.mask)
         first, step = spaced
+        if step == 1 and self.mask and not self.target.has("avx512bw"):
+            return vector_memory.store_sparingly(self.f, x, first, self.mask, self.prefixes.get(self.mask))
         # Only AVX-512 has a quick masked store, which a short constant step would use.
         known = isinstance(step, int) and (abs(step) != 2 or self.target.has("avx512bw"))
         vector_memory.store_spaced(
             self.f, x, first, step if isinstance(step, int) and known else self.size(step), self.mask
         )
+
+    def store_in_group(self, op: Store, x: Val) -> None:
+        group = self.groups[op]
+        self.unstored[op] = x
+        if all(member in self.unstored for member in group):
+            spaced = self.spacing(group[0])
+            assert spaced
+            vector_memory.store_interleaved(
+                self.f, [self.unstored.pop(member) for member in group], spaced[0], self.mask
+            )
 
     def check(self, op: Check) -> None:
         if not self.lane:
@@ -207,6 +227,9 @@ class VectorEmitter(Emitter):
             self.block(Block(op.body.params, op.body.ops[:-1]), index)
             return self.inner_fold(last, totals)
 
+        short = op.count in range(1, UNROLLED_STEPS + 1) and not any(inner.blocks for inner in op.body.ops)
+        if short and isinstance(op.count, int) and op.count * len(op.body.ops) <= UNROLLED_OPS:
+            return functools.reduce(lambda totals, k: step(const("i64", k), totals), range(op.count), list(totals))
         return self.in_step(op, totals, step)
 
     # Parallel loops
@@ -223,9 +246,8 @@ class VectorEmitter(Emitter):
         def run() -> Sequence[Val]:
             self.block(Block((), fixed))
             sums = any(fn == "add" and r.dtype.kind == "f" for fn, r in zip(op.combine, op.results))
-            bounded = isinstance(op.count, int) or likely(op.count) != likely(None)
             block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
-            if sums and not (bounded and likely(op.count) <= block):
+            if sums and bound(op.count) not in range(block + 1):
                 return self.in_blocks(op, ops, start, stop, block)
             return self.span(op, ops, start, stop, whole)
 
@@ -273,6 +295,11 @@ class VectorEmitter(Emitter):
             return self.narrowed(op, main.results, 1)
         if plan.tail == 1:
             return self.iterate(main.index, stop, self.narrowed(op, main.results, 1), scalar)
+        if whole and isinstance(op.count, int):
+            left = op.count % plan.lanes
+            lanes = max(2, 1 << (left - 1).bit_length())
+            totals = self.narrowed(op, main.results, lanes)
+            return self.narrowed(op, self.vector_step(op, ops, lanes, const("i64", op.count - left), left, totals), 1)
         with f.loop(main.index, stop, self.narrowed(op, main.results, plan.tail), plan.tail) as tail:
             tail.next(
                 *self.vector_step(op, ops, plan.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried)
@@ -286,10 +313,12 @@ class VectorEmitter(Emitter):
         f, mask = self.f, None
         if isinstance(left, int):
             mask = const_vector("i1", [lane < left for lane in range(lanes)])
+            self.prefixes[mask] = left
         elif left:
             limit = f.convert("trunc", f.intrinsic("smin", left, const("i64", lanes)), "i32")
             mask = f.compare("slt", const_vector("i32", range(lanes)), f.splat(limit, lanes))
         self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
+        self.groups = store_groups(op, self.layout)
         with self.under(mask):
             new = self.accumulate(op, ops, first, totals)
         self.lanes, self.lane, self.varying = 1, None, set()

@@ -5,6 +5,8 @@ A mask, if there is one, is a vector of i1. Memory under a lane that is off is n
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .text import Val, Writer, const, const_vector, mangle, vector
 from .vector_plan import SHUFFLED_STRIDE
 
@@ -81,6 +83,30 @@ def store_spaced(f: Writer, x: Val, first: Val, step: int | Val, mask: Val | Non
     else:
         for lane in range(x.lanes):
             f.store(f.extract(x, lane), f.offset(first, lane * step, x.element))
+
+
+def store_interleaved(f: Writer, parts: Sequence[Val], first: Val, mask: Val | None) -> None:
+    """Lane `k` of each part, and then lane `k + 1` of each."""
+    count, lanes = len(parts), parts[0].lanes
+    joined = [*parts, parts[0]][: count + count % 2]
+    while len(joined) > 2:
+        joined = [f.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(joined[::2], joined[1::2])]
+    woven = f.shuffle(joined[0], joined[1], [k % count * lanes + k // count for k in range(count * lanes)])
+    store_spaced(f, woven, first, 1, mask and f.shuffle(mask, None, [k // count for k in range(count * lanes)]))
+
+
+def store_sparingly(f: Writer, x: Val, first: Val, mask: Val, prefix: int | None) -> None:
+    """Consecutive elements, where masked stores are slow. A `prefix` says that just so many lanes are on."""
+    if prefix is None:
+        all_on = f.compare("eq", f.pure(f"i{x.lanes}", f"bitcast {mask} to i{x.lanes}"), -1)
+        f.choose(all_on, lambda: store_spaced(f, x, first, 1, None), lambda: store_spaced(f, x, first, 1, mask))
+        return
+    done = 0
+    while done < prefix:
+        count = 1 << (prefix - done).bit_length() - 1
+        piece = f.shuffle(x, None, range(done, done + count)) if count > 1 else f.extract(x, done)
+        store_spaced(f, piece, f.offset(first, done, x.element), 1, None)
+        done += count
 
 
 def gather(f: Writer, element: str, pointers: Val, mask: Val | None) -> Val:

@@ -30,6 +30,7 @@ from .layout import Layout
 from .target import Target
 
 UNKNOWN_COUNT = 100
+FROM_DATA = 12  # a count that is read from an array, such as the length of a sparse row
 # Up to this stride, whole vectors are loaded and shuffled.
 SHUFFLED_STRIDE = 4
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
@@ -43,12 +44,19 @@ class VectorPlan(NamedTuple):
     once: bool = False  # the count is known to fit `lanes`
 
 
-def likely(count: Size | None) -> int:
-    """A guess at a trip count."""
+def bound(count: Size | None) -> int | None:
+    """The most that a trip count can be, if that is plain to see."""
     atom = None if count is None else sizes.as_atom(count)
     if isinstance(atom, sizes.Call) and atom.fn == "min":
-        return min((a for a in atom.args if isinstance(a, int)), default=UNKNOWN_COUNT)
-    return max(count, 0) if isinstance(count, int) else UNKNOWN_COUNT
+        return min((a for a in atom.args if isinstance(a, int)), default=None)
+    return max(count, 0) if isinstance(count, int) else None
+
+
+def likely(count: Size | None) -> int:
+    """A guess at a trip count."""
+    if (most := bound(count)) is not None:
+        return most
+    return FROM_DATA if any(isinstance(s.op, Load) for s in sizes.symbols(count or 0)) else UNKNOWN_COUNT
 
 
 def varying_values(loop: Parallel) -> set[Value]:
@@ -84,6 +92,23 @@ def diverges(op: Op, varying: set[Value]) -> bool:
     return not varying.isdisjoint([*sizes.symbols(op.count or 0), *conditions])
 
 
+def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
+    """Stores that leave gaps, but together fill them, such as the parts of a complex number; in memory's order."""
+    groups: dict[Store, list[Store]] = {}
+    ops = loop.body.ops
+    for array in dict.fromkeys(op.array for op in ops if isinstance(op, Store)):
+        stores = [op for op in ops if isinstance(op, Store) and op.array is array]
+        stores.sort(key=lambda op: sizes.terms(layout.offset(op)).get((), 0))
+        start = layout.offset(stores[0]) - len(stores) * loop.index.size
+        fills = all(layout.offset(op) - layout.offset(stores[0]) == k for k, op in enumerate(stores))
+        if fills and 1 < len(stores) <= SHUFFLED_STRIDE and all(s in loop.uses for s in sizes.symbols(start)):
+            places = list(map(ops.index, stores))
+            between = [op for op in ops[min(places) : max(places)] if op not in stores]
+            if not any(isinstance(op, Check) or op.blocks or array in op.operands for op in between):
+                groups |= dict.fromkeys(stores, stores)
+    return groups
+
+
 def op_cycles(op: Op) -> float:
     if isinstance(op, Elementwise):
         return FUNCTIONS[op.fn].cost / 2
@@ -91,8 +116,10 @@ def op_cycles(op: Op) -> float:
 
 
 def widest(block: Block) -> int:
-    """Bytes per element of the widest data in `block`. Positions do not count."""
-    moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store)]
+    """Bytes per element of the widest data in a loop's body. Positions do not count, nor what is loaded once."""
+    outer = block.captures()
+    fixed = {op for op in block.ops if isinstance(op, Load) and all(v in outer for v in op.operands)}
+    moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store) and op not in fixed]
     floats = [r.dtype for op in block.walk() for r in op.results if r.dtype.kind == "f" or op.blocks]
     return max(
         (max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *(r.dtype for r in block.results))), default=8
@@ -175,7 +202,7 @@ class Planner:
         cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and not narrow)
         width = min(lanes * unroll, 128)
         count = likely(loop.count)
-        if cheap_masks and count <= width and (isinstance(loop.count, int) or count != UNKNOWN_COUNT):
+        if cheap_masks and count <= width and bound(loop.count) is not None:
             return VectorPlan(max(2, 1 << (count - 1).bit_length()), 0, once=True)
         if self.target.has("avx512bw") and (nested or work > 20):
             return VectorPlan(width, 0, masked=True)

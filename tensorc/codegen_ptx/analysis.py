@@ -104,16 +104,6 @@ def contains(op: Op, *kinds: type[Op]) -> bool:
     return any(isinstance(inner, kinds) for inner in nested(op))
 
 
-def needed_for(values: Iterable[Value], ops: Sequence[Op], keep: Container[Op] = ()) -> list[Op]:
-    """Those of `ops` that the values, or the operations to `keep`, are computed from, in order."""
-    needed, kept = set(values), []
-    for op in reversed(ops):
-        if op in keep or not needed.isdisjoint(op.results):
-            needed.update(op.uses)
-            kept.append(op)
-    return kept[::-1]
-
-
 class Touched(NamedTuple):
     """The arrays that some code reads and writes."""
 

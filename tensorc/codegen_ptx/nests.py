@@ -33,8 +33,9 @@ from ..ir import (
     sizes,
 )
 from ..passes.elements import nest as emit_nest
+from ..passes.graph import needed_for
 from ..passes.rewrite import Rewriter
-from .analysis import Touched, contains, is_repeatable, needed_for, outermost_wide, volume
+from .analysis import Touched, contains, is_repeatable, outermost_wide, volume
 
 
 @dataclass(frozen=True)

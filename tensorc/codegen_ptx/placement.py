@@ -39,9 +39,9 @@ from ..ir import (
     Type,
     Value,
 )
-from ..passes.graph import nested, written_by
+from ..passes.graph import needed_for, nested, written_by
 from ..passes.rewrite import Rewriter, with_blocks
-from .analysis import Bounds, at_most, contains, needed_for, outermost_wide, volume
+from .analysis import Bounds, at_most, contains, outermost_wide, volume
 from .nests import Nest, define_as, distribute
 from .ops import Fill, Launch, OnHost
 from .scatter import parallelise_scatters

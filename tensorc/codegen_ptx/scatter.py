@@ -17,9 +17,9 @@ import numpy as np
 from ..ir import BOOL, F32, I64, Block, Builder, Elementwise, Function, Load, Loop, Op, Parallel, Store, Value, sizes
 from ..ir.nests import indices_used
 from ..passes.elements import nest as emit_nest
-from ..passes.graph import nested
+from ..passes.graph import needed_for, nested
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
-from .analysis import Touched, at_most, needed_for, volume
+from .analysis import Touched, at_most, volume
 from .nests import Nest
 from .ops import Atomic, CompareSwap
 

@@ -33,9 +33,9 @@ from ..ir import (
     Value,
     sizes,
 )
-from ..passes.graph import nested
+from ..passes.graph import needed_for, nested
 from ..passes.rewrite import Rewriter
-from .analysis import Bounds, Touched, Wide, at_most, contains, exceeds, needed_for, outermost_wide, volume
+from .analysis import Bounds, Touched, Wide, at_most, contains, exceeds, outermost_wide, volume
 from .failures import Report
 from .nests import Nest
 from .ops import BLOCK, WARP, Launch

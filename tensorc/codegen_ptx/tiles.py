@@ -19,9 +19,9 @@ from dataclasses import dataclass
 from ..codegen_llvm.layout import Layout
 from ..ir import Builder, Cast, Check, Elementwise, Empty, Load, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
 from ..ir.nests import indices_used, is_product
-from ..passes.graph import nested
+from ..passes.graph import needed_for, nested
 from ..passes.rewrite import Rewriter
-from .analysis import Touched, at_most, is_repeatable, needed_for, volume
+from .analysis import Touched, at_most, is_repeatable, volume
 from .nests import Nest
 from .ops import BLOCK, PACKED_BYTES, Barrier, Launch, LoadPacked, Scratch
 from .threads import Values, accumulate, both, divide, fork, register, stride, unflatten

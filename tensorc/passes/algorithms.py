@@ -16,6 +16,8 @@ from .writes import write_over
 
 # A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
 COLUMN_BLOCK = 128
+# A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
+PRODUCT_BLOCK = 1024
 # Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
 SHORT_SORT = 192
 
@@ -37,7 +39,7 @@ def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length:
 
     def partial(position: Shape) -> Value:
         start = position[0] * block
-        count = b.facts.simplify(sizes.minimum(length - start, block))
+        count = block if length % block == 0 else b.facts.simplify(sizes.minimum(length - start, block))
         part = x._replace(
             shape=(*x.shape[:split], count, *x.shape[split + 1 :]),
             element=lambda i: x.element((*i[:split], start + i[split], *i[split + 1 :])),
@@ -54,8 +56,10 @@ def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | 
         return None
     inner = sizes.product(n for n in folded[1:] if isinstance(n, int))
     assert isinstance(inner, int)
-    if is_product(loop):  # the schedule cuts it, once it knows the tiles
-        return None
+    if is_product(loop):
+        if not isinstance(outputs, int) or not (inner >= 64 or isinstance(folded[0], int)):
+            return None
+        return max(max(PRODUCT_BLOCK, outputs // 32) // max(inner, 1), 1)
     return max(COLUMN_BLOCK // max(inner, 1), 1) if is_column_fold(loop) else None
 
 

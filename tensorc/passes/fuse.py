@@ -123,7 +123,11 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
                 continue
             if obstacle(first, second, facts) is None and drawback(first, second, facts) is None:
                 del ops[other]
-                ops[node] = _merge(first, second)
+                ops[node] = merged = _merge(first, second)
+                if {_style(first), _style(second)} & {"product", "columns"}:  # so that it is still seen as one
+                    ops[node] = with_blocks(
+                        merged, [_fuse_block(merged.body, facts_inside(facts, merged, merged.body))]
+                    )
                 order.merge(node, other)
         for array in (value for value in ops[node].uses if value.rank):
             users[array] = [n for n in users[array][-CANDIDATES:] if n in ops] + [node]

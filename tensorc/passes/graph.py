@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from ..ir import Check, Constant, Elementwise, Free, HostCall, Load, Loop, Op, Store, Value
@@ -30,6 +30,16 @@ def written_by(op: Op) -> set[Value]:
         elif not isinstance(inner, Load):
             found.update(inner.init if isinstance(inner, Loop) else (), *(block.results for block in inner.blocks))
     return {value for value in found if value.rank}
+
+
+def needed_for(values: Iterable[Value], ops: Sequence[Op], keep: Container[Op] = ()) -> list[Op]:
+    """Those of `ops` that the values, or the operations to `keep`, are computed from, in order."""
+    needed, kept = set(values), []
+    for op in reversed(ops):
+        if op in keep or not needed.isdisjoint(op.results):
+            needed.update(op.uses)
+            kept.append(op)
+    return kept[::-1]
 
 
 def dependence_graph(ops: Sequence[Op], lowered: bool) -> Any:

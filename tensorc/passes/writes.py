@@ -9,6 +9,8 @@ from ..ir.dependence import facts_inside, is_independent
 from .elements import Inlined, draft, fill, nest, stored
 from .overlap import Put
 
+MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass
+
 Coordinates = Callable[[Shape], Shape]
 
 
@@ -57,10 +59,23 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
     def rest_of_x(outer: Shape) -> None:
         nest(b, x.shape[len(outer) :], lambda i: b.store(target, outer + i, x.element(outer + i)))
 
+    def weaves(step: Size, start: Size) -> bool:
+        short = step in range(2, MAX_WOVEN + 1) and start in range(MAX_WOVEN) and not combine
+        others = sizes.symbols(*index.coordinates[:-1])
+        return short and sizes.axis_atom(len(x.shape) - 1) not in others and x.shape[-1] == step * index.shape[-1]
+
+    def weave(outer: Shape, first: Size, step: int, place: Size, item: Value) -> None:
+        for k in range(step):
+            b.store(target, (*outer, first + k), item if k == place else x.element((*outer, first + k)))
+
     def level(outer: Shape, source: Shape) -> None:
         k = len(outer)
         step, start = sizes.split(index.coordinates[k], sizes.axis_atom(k)) or (0, 0)
         scalar_start = all(isinstance(s, Value) and not s.rank for s in sizes.symbols(start))
+        if k == len(x.shape) - 1 == len(index.shape) - 1 and weaves(step, start):
+            assert isinstance(step, int)
+            nest(b, index.shape[k:], lambda j: weave(outer, step * j[0], step, start, y.element(source + j)))
+            return
         if k == len(x.shape) - 1 or not (isinstance(step, int) and step > 0 and scalar_start):
             rest_of_x(outer)
             _scatter(

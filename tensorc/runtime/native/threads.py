@@ -2,8 +2,9 @@
 
 The caller posts a job, works on it too, and waits only for workers that joined in, so a sleeping or descheduled
 worker delays nobody. Each thread starts on its own contiguous share of the tasks, the same on every call, which
-finds that data still in its cache; then it helps with the others' shares. While the pool has a job, any other
-(from a second caller, or nested) runs on its caller's thread.
+finds that data still in its cache; then it helps with the others' shares. Every other job runs through its shares
+backwards, and so begins with what the last one touched last. While the pool has a job, any other (from a second caller,
+or nested) runs on its caller's thread.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ class Pool(Word):
     count = Field()
     root = Field()
     long = Field()
+    backwards = Field()
     threads = Field()
     first_failure = Shared()  # `count` if no task has failed
     working = Shared(8)
@@ -69,13 +71,13 @@ def record_failure(f: Code, call: Call, task: Word, status: Word) -> None:
 @routine
 def run_share(f: Code, call: Call, share: Word) -> None:
     pool = the_pool(f)
-    stop, cursor = share_start(pool, share + 1), next_task(pool, share)
+    start, stop, cursor = share_start(pool, share), share_start(pool, share + 1), next_task(pool, share)
     with f.repeat(lambda: cursor.get() < stop):
-        task = cursor.add(1)
+        turn = cursor.add(1)
+        f.ret_if((turn >= stop) | Root.at(call.root).raised.get())
+        task = f.select(pool.backwards, start + stop - 1 - turn, turn)
         # Tasks below a failure still run, so that the error reported is the one a single thread would meet.
-        f.ret_if((task >= stop) | (task > pool.first_failure.get()) | Root.at(call.root).raised.get())
-        status = f.call(pool.task, call, pool.env, task)
-        with f.when(status):
+        with f.when(task < pool.first_failure.get()), f.when(status := f.call(pool.task, call, pool.env, task)):
             record_failure(f, call, task, status)
         with f.when(pool.long):
             poll(f, call)
@@ -135,6 +137,7 @@ def wake(f: Code) -> None:
 def run_together(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word) -> Word:
     pool = the_pool(f)
     pool.task, pool.env, pool.count, pool.root, pool.long = task, env, count, call.root, work > LONG_NS
+    pool.backwards = pool.backwards == 0
     pool.first_failure.release(count)
     with f.each(pool.threads) as share:
         next_task(pool, share).release(share_start(pool, share))

@@ -1,0 +1,157 @@
+"""Loops in order, whose speed is that of their longest chain of dependent operations.
+
+A sweep over a grid, such as Gauss-Seidel or a table of dynamic programming, runs several rows at once. Each row keeps
+a few columns behind the one above, so every element is computed from the same values as before.
+
+    for i: for j: u[i, j] = f(u[i - 1, j], u[i, j - 1])    ->    u[i, j + 2] = ...;  u[i + 1, j] = ...
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from ..ir import Block, Builder, Cast, Check, HostCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ..passes.graph import written_by
+from ..passes.rewrite import Rewriter
+
+ROWS = 4
+SLACK = 2  # columns, for a store to reach the row below through memory
+MAX_LAG, MAX_OPS = 8, 60
+
+Access = Load | Store
+
+
+def keep_in_register(loop: Loop) -> list[Op] | None:
+    """A loop that carries the one element of an array that it updates. LLVM does this, but not under a mask."""
+    ops = list(loop.body.walk())
+    if any(isinstance(op, Check | HostCall) for op in ops) or any(value.rank for value in loop.init):
+        return None
+    for store in loop.body.ops:
+        if isinstance(store, Store) and all(v in loop.uses for v in (store.array, *sizes.symbols(*store.position))):
+            users = [op for op in ops if store.array in op.operands]
+            if all(isinstance(op, Access) and op.position == store.position and op in loop.body.ops for op in users):
+                return _carrying(loop, store, users)
+    return None
+
+
+def _carrying(loop: Loop, store: Store, users: list[Op]) -> list[Op]:
+    b = Builder()
+    b.location = loop.location
+
+    def step(index: Size, *carried: Value) -> list[Value]:
+        writer, element = Rewriter(b), carried[-1]
+        writer.bind(loop.body.params, [b.scalar(index), *carried[:-1]])
+        for op in loop.body.ops:
+            if op not in users:
+                writer.ops([op])
+            elif isinstance(op, Store):
+                element = writer.value(op.value)
+            else:
+                writer.bind(op.results, [element])
+        return [*map(writer.value, loop.body.results), element]
+
+    def run() -> Sequence[Value]:
+        *results, element = b.loop(
+            loop.count, [*loop.init, b.load(store.array, store.position)], step, loop.conditional
+        )
+        b.store(store.array, store.position, element)
+        return results
+
+    # The position is in bounds only if the loop runs.
+    runs = b.compare("greater", 1 if loop.count is None else loop.count, 0)
+    runs = b.elementwise("bitwise_and", runs, loop.init[0]) if loop.conditional else runs
+    for result, value in zip(loop.results, b.branch(runs, run, lambda: loop.init)):
+        b.append(Cast(value, value.dtype).defining([result]))
+    return b.block.ops
+
+
+def interleave_rows(outer: Loop) -> list[Op] | None:
+    """The operations that replace `outer`, if it is such a sweep."""
+    *before, inner = outer.body.ops or [outer]
+    if not isinstance(inner, Loop) or outer.init or inner.init or outer.count in range(ROWS):
+        return None
+    written, ops = written_by(outer), list(inner.body.walk())
+    if any(op.blocks or op.has_effect or not written.isdisjoint(op.operands) for op in before):
+        return None
+    plain = all(
+        not isinstance(op, Loop | Parallel | Check | HostCall) and not any(r.rank for r in op.results) for op in ops
+    )
+    if not plain or len(ops) > MAX_OPS or not inner.operands.keys() <= outer.uses.keys():
+        return None
+    accesses = [op for op in ops if isinstance(op, Access) and op.array in written]
+    lag = 0
+    for store, other in itertools.product(accesses, repeat=2):
+        if isinstance(store, Store) and store.array is other.array:
+            if (distance := _distance(store, other, outer, inner)) is None:
+                return None
+            rows, columns = distance
+            lag = max(lag, -(columns // rows) if rows else 0)
+    return _Wavefront(outer, inner, accesses, lag + SLACK).write() if lag <= MAX_LAG else None
+
+
+def _distance(a: Access, b: Access, outer: Loop, inner: Loop) -> tuple[int, int] | None:
+    """How many iterations of each loop after `a` it is that `b` may touch the same element, if that is fixed."""
+    found: dict[Value, int] = {}
+    for p, q in zip(a.position, b.position):
+        moving = [symbol for symbol in sizes.symbols(p, q) if symbol not in outer.uses]
+        if len(moving) == 1 and isinstance(gap := p - q, int):
+            slope = (sizes.split(p, moving[0]) or (0,))[0]
+            if isinstance(slope, int) and abs(slope) == 1:
+                found[moving[0]] = gap * slope
+    return (found[outer.index], found[inner.index]) if {outer.index, inner.index} <= found.keys() else None
+
+
+class _Wavefront:
+    def __init__(self, outer: Loop, inner: Loop, accesses: list[Access], lag: int) -> None:
+        self.b, self.outer, self.inner, self.lag = Builder(), outer, inner, lag
+        self.b.location = outer.location
+        self.before = Block(outer.body.params, outer.body.ops[:-1])
+        # A load of what the row's last step stored takes it from a register.
+        self.carried: dict[Op, Store] = {}
+        for load in (op for op in inner.body.ops if isinstance(op, Load)):
+            stores = [op for op in accesses if isinstance(op, Store) and op.array is load.array]
+            if len(stores) == 1 and stores[0] in inner.body.ops:
+                previous = tuple(sizes.substitute(c, {inner.index: inner.index.size - 1}) for c in stores[0].position)
+                self.carried |= {load: stores[0]} if load.position == previous else {}
+
+    def row(self, i: Size) -> Rewriter:
+        writer = Rewriter(self.b)
+        writer.inline(self.before, i)
+        return writer
+
+    def stretch(self, i: Size, start: Size, count: Size) -> None:
+        writer = self.row(i)
+        self.b.loop(count, (), lambda j: writer.inline(self.inner.body, start + j))
+
+    def write(self) -> list[Op]:
+        b, lag, height, width = self.b, self.lag, self.outer.count or 0, self.inner.count or 0
+        bands = sizes.maximum(height, 0) // ROWS * sizes.negative((ROWS - 1) * lag - width)
+
+        def band(number: Size) -> None:
+            top = number * ROWS
+            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r, 0, (ROWS - 1 - r) * lag))
+            self.together([self.row(top + r) for r in range(ROWS)], width - (ROWS - 1) * lag)
+            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r + 1, width - (r + 1) * lag, (r + 1) * lag))
+
+        b.loop(bands, (), band)
+        b.loop(height - bands * ROWS, (), lambda i: self.stretch(bands * ROWS + i, 0, width))
+        return b.block.ops
+
+    def together(self, rows: list[Rewriter], count: Size) -> None:
+        b, body = self.b, self.inner.body
+
+        def move(step: Size) -> None:
+            for r, writer in enumerate(rows):
+                writer.bind(body.params, [b.scalar(step + (ROWS - 1 - r) * self.lag)])
+
+        def advance(step: Size, *carried: Value) -> list[Value]:
+            move(step)
+            given = iter(carried)
+            for writer in rows:
+                writer.bind([load.result for load in self.carried], itertools.islice(given, len(self.carried)))
+                writer.ops(op for op in body.ops if op not in self.carried)
+            return [writer.value(store.value) for writer in rows for store in self.carried.values()]
+
+        move(0)
+        b.loop(count, [writer.copy(load)[0] for writer in rows for load in self.carried], advance)
