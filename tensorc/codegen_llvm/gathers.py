@@ -63,7 +63,9 @@ def _unclamped(size: Size, extremes: Sequence[Value]) -> Size:
     """`max(high, -1)` and `min(low, 0)` let an empty array pass, and a single index needs neither."""
     high, low = (value.size for value in extremes)
     plain = {sizes.maximum(high, -1): high, sizes.minimum(low, 0): low}
-    return sizes.evaluate(size, lambda symbol: symbol.size, lambda fn, *args: plain.get(made := sizes.CALLS[fn](*args), made))
+    return sizes.evaluate(
+        size, lambda symbol: symbol.size, lambda fn, *args: plain.get(made := sizes.CALLS[fn](*args), made)
+    )
 
 
 def _with_checks(gather: Parallel, scan: Parallel, checks: Sequence[Check]) -> Op:

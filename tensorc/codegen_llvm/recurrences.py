@@ -16,7 +16,7 @@ from ..passes.graph import written_by
 from ..passes.rewrite import Rewriter
 
 ROWS = 4
-SLACK = 2  # columns, for a store to reach the row below through memory
+SLACK = 5  # columns, for a store to reach the row below through memory
 MAX_LAG, MAX_OPS = 8, 60
 
 Access = Load | Store

@@ -32,8 +32,9 @@ from .vector_plan import HORIZONTAL, VectorPlan, bound, op_cycles, widest
 ROWS_PER_TASK = 384
 ENOUGH_TASKS = 16
 NEAR_BYTES = 512  # rows further apart than this compete for the same sets of the cache, unless they are packed
-LATENCY = 9  # with fewer totals than this, each waits for its own last addition
+LATENCY = 8  # with fewer totals than this, each waits for its own last addition
 UNKNOWN_LENGTH = 384  # a guess that favours no tile shape
+DOUBT = 1.3  # such a length may well be short, so a known one is preferred
 
 
 class Tiling(NamedTuple):
@@ -93,9 +94,10 @@ class _Product:
         options = [t for pair in itertools.permutations(self.loops, 2) for t in self.tilings(*pair)]
         best = min(options, key=lambda tiling: tiling.cycles, default=None)
         if best and all(self.layout.step(load, folds[-1]) in (0, 1) for load, folds in self.loads.items()):
-            run = min(_length(self.counts[folds[-1]]) for folds in self.loads.values())
+            run = min(bound(self.counts[folds[-1]]) or 4 * self.lanes for folds in self.loads.values())
             dots = (len(self.loads) * math.ceil(run / self.lanes) + HORIZONTAL) / run
-            return best if best.cycles < dots else None
+            unknown = sum(bound(loop.count) is None for loop in (best.columns, best.rows))
+            return best if best.cycles < dots * DOUBT**unknown else None
         return best
 
     def access_cycles(self, access: Load | Store, index: Value) -> float:
@@ -158,6 +160,7 @@ class _Product:
             step += packing + stores * vectors * height / depth
             tiles = math.ceil(_length(columns.count) / width) * math.ceil(_length(rows.count) / height)
             cycles = step * tiles / (_length(columns.count) * _length(rows.count))
+            cycles *= math.prod(DOUBT for loop in (columns, rows) if bound(loop.count) is None)
             found.append(Tiling(cycles, columns, rows, width, height, packed))
         return [tiling for tiling in found if tiling.width <= 128]
 
@@ -200,36 +203,45 @@ class _TileWriter:
         sharing = [loop for loop in self.product.sharing(tiling.packed) if loop is not tiling.columns]
         inner = [loop for loop in sharing if loop is not tiling.rows] + [tiling.rows]
         outer = [loop for loop in self.product.loops if loop not in inner]
-        tasks = tuple(map(self.steps, outer))
-        chunks = self.chunks(sizes.product(tasks), inner)
-        per_chunk = sizes.ceildiv(self.steps(inner[0]), chunks)
+        # Tasks cut up the loops around the rows, or the rows if there are no others.
+        cut, whole = (inner[:-1], inner[-1:]) if len(inner) > 1 else (inner, [])
+        tasks, cut_steps = tuple(map(self.steps, outer)), tuple(map(self.steps, cut))
+        total = sizes.product(cut_steps)
+        chunks = self.chunks(sizes.product(tasks), sizes.product(loop.count for loop in inner), total)
+        per_chunk = sizes.ceildiv(total, sizes.maximum(chunks, 1))
 
         def task(number: Size) -> None:
             chunk, *steps = sizes.unflatten(number, (chunks, *tasks))
             self.move(outer, tuple(steps))
             self.panels = {load: self.pack(load) for load in tiling.packed}
             first = chunk * per_chunk
-            count = per_chunk if chunks == 1 else sizes.minimum(self.steps(inner[0]) - first, per_chunk)
 
             def one_tile(steps: Shape) -> None:
-                self.move(inner, (first + steps[0], *steps[1:]))
+                self.move(whole, steps)
                 self.finish(self.multiply())
 
-            nest(self.b, (count, *map(self.steps, inner[1:])), one_tile)
+            def one_step(step: Shape) -> None:
+                self.move(cut, sizes.unflatten(first + step[0], cut_steps))
+                nest(self.b, tuple(map(self.steps, whole)), one_tile)
+
+            nest(
+                self.b,
+                (per_chunk if per_chunk * chunks == total else sizes.minimum(total - first, per_chunk),),
+                one_step,
+            )
             for panel in self.panels.values():
                 self.b.free(panel)
 
         self.b.parallel(chunks * sizes.product(tasks), task)
 
-    def chunks(self, tasks: Size, inner: list[Parallel]) -> Size:
+    def chunks(self, tasks: Size, rows: Size, most: Size) -> Size:
         """Into how many tasks to cut the rows that share a panel."""
-        rows, steps = sizes.product(loop.count for loop in inner), self.steps(inner[0])
         if isinstance(tasks, int) and tasks >= ENOUGH_TASKS:
-            return sizes.ceildiv(rows, 8 * ROWS_PER_TASK)
+            return sizes.minimum(sizes.ceildiv(rows, 8 * ROWS_PER_TASK), most)
         chunks = sizes.ceildiv(rows, ROWS_PER_TASK)
         if isinstance(total := chunks * tasks, int) and total < ENOUGH_TASKS and total % 2:
             chunks = chunks + 1
-        return sizes.minimum(chunks, steps)
+        return sizes.minimum(chunks, most)
 
     def pack(self, load: Load) -> Value:
         b, columns, width = self.b, self.tiling.columns, self.tiling.width
@@ -252,7 +264,10 @@ class _TileWriter:
             layout, position = self.product.layout, (*position, *[0] * turned)
             start = sizes.substitute(layout.offset(load), self.position | dict(zip(folds, position)))
             pitch = sizes.substitute(layout.step(load, columns.index) or 0, self.position)
-            to, count = sizes.flatten((*position, 0), layout.strides(panel)), sizes.product(panel.shape[-1 - turned : -1])
+            to, count = (
+                sizes.flatten((*position, 0), layout.strides(panel)),
+                sizes.product(panel.shape[-1 - turned : -1]),
+            )
             b.add(Transpose(load.array, start, pitch, panel, to, width, valid, count))
 
         def clear() -> None:  # stale memory could be subnormal, and slow

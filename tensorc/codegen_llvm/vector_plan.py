@@ -129,6 +129,7 @@ def widest(block: Block) -> int:
 class Planner:
     def __init__(self, target: Target, layout: Layout, fixed: dict[Parallel, VectorPlan]) -> None:
         self.target, self.layout, self.fixed = target, layout, fixed
+        self.in_flight: set[Value] = set()  # the arrays of which the loop around stores single elements
 
     def plan(self, block: Block) -> tuple[float, dict[Parallel, VectorPlan]]:
         """The cycles that one run of `block` takes with the best plans, and those plans."""
@@ -142,7 +143,11 @@ class Planner:
     def plan_op(self, op: Op) -> tuple[float, dict[Parallel, VectorPlan]]:
         if isinstance(op, Parallel) and op in self.fixed:
             return 0, {op: self.fixed[op]}
+        outer = self.in_flight
+        if isinstance(op, Loop):
+            self.in_flight = {inner.array for inner in op.body.ops if isinstance(inner, Store)}
         inside = [self.plan(block) for block in op.blocks]
+        self.in_flight = outer
         plans = {loop: plan for _, chosen in inside for loop, plan in chosen.items()}
         cycles = (1 + sum(c for c, _ in inside)) * (likely(op.count) if isinstance(op, Loop | Parallel) else 1)
         if isinstance(op, Parallel) and self.can_vectorise(op):
@@ -198,12 +203,19 @@ class Planner:
         totals = len(loop.combine) + sum(len(op.results) for op in ops if op.blocks)
         roomy = self.target.registers >= 32
         unroll = 1 if work > 150 or totals > 8 else 4 if work < (50 if roomy else 8) and totals <= 4 else 2
+        if not roomy and not nested and work < 300 and totals <= 2 and bound(loop.count) not in range(32 * lanes):
+            unroll = 4  # spills cost less than waiting
+        rereads = not self.in_flight.isdisjoint(loop.uses) and not loop.has_effect
+        if rereads and work < 8 and not isinstance(loop.count, int):
+            return VectorPlan(max(lanes, 8), 1)  # a vector cannot take what a scalar store has yet to deliver
         narrow = any(op.array.dtype.itemsize < 4 for op in ops if isinstance(op, Load | Store))
-        cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and not narrow)
+        cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)
         if cheap_masks and count <= width and bound(loop.count) is not None:
             return VectorPlan(max(2, 1 << (count - 1).bit_length()), 0, once=True)
         if self.target.has("avx512bw") and (nested or work > 20):
             return VectorPlan(width, 0, masked=True)
-        return VectorPlan(width if cheap_masks or count >= 2 * width else lanes, lanes if cheap_masks else 1)
+        if not cheap_masks:
+            return VectorPlan(width if count >= 2 * width else lanes, 1)
+        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes)

@@ -23,6 +23,7 @@ from .scratch import forward_stores, shrink_arrays
 MAX_OPS = 300
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
+_KEPT_WHOLE = {"product", "columns"}
 
 
 def fuse(function: Function) -> Function:
@@ -56,7 +57,7 @@ def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
     if _sweeps(first).isdisjoint(_sweeps(second)):
         return "they share no array along their outer loops"
     styles = {_style(first), _style(second)}
-    if styles & {"product", "columns"}:
+    if styles & _KEPT_WHOLE:
         loops = map_loops(first), map_loops(second)
         alike = len(styles - {"map"}) == 1 and len(loops[0]) == len(loops[1])
         for a, b in zip(*loops):
@@ -80,10 +81,17 @@ def _sweeps(loop: Parallel) -> set[tuple[Value, int]]:
 
 
 def _merge(first: Parallel, second: Parallel) -> Parallel:
-    renamer = Rewriter()
-    results = renamer.inline(second.body, first.index.size)
-    body = Block(first.body.params, first.body.ops + renamer.b.block.ops, first.body.results + results)
-    return first.replace(body=body, combine=first.combine + second.combine).defining(first.results + second.results)
+    """A product or a fold down columns merges at every level at once, so that it is still seen as one."""
+    depth = None if {_style(first), _style(second)} & _KEPT_WHOLE else 1
+    ours, theirs, renamer = map_loops(first)[:depth], map_loops(second)[:depth], Rewriter()
+    renamer.bind([loop.index for loop in theirs], [loop.index for loop in ours])
+    results, inner = renamer.body(theirs[-1].body), ours[-1]
+    body = Block(inner.body.params, inner.body.ops + renamer.b.block.ops, inner.body.results + results)
+    merged = inner.replace(body=body, combine=inner.combine + theirs[-1].combine)
+    merged.defining(inner.results + theirs[-1].results)
+    for outer in reversed(ours[:-1]):
+        merged = outer.replace(body=with_ops(outer.body, [merged]))
+    return merged
 
 
 def _fuse_block(block: Block, facts: Facts) -> Block:
@@ -123,11 +131,7 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
                 continue
             if obstacle(first, second, facts) is None and drawback(first, second, facts) is None:
                 del ops[other]
-                ops[node] = merged = _merge(first, second)
-                if {_style(first), _style(second)} & {"product", "columns"}:  # so that it is still seen as one
-                    ops[node] = with_blocks(
-                        merged, [_fuse_block(merged.body, facts_inside(facts, merged, merged.body))]
-                    )
+                ops[node] = _merge(first, second)
                 order.merge(node, other)
         for array in (value for value in ops[node].uses if value.rank):
             users[array] = [n for n in users[array][-CANDIDATES:] if n in ops] + [node]

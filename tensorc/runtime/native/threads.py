@@ -9,6 +9,8 @@ or nested) runs on its caller's thread.
 
 from __future__ import annotations
 
+import os
+
 from ...codegen_llvm import abi
 from . import heap
 from .calls import Call, Process, Root, acquire, now, poll, relax, release_gil, status_of
@@ -20,6 +22,8 @@ SHARE_NS = 3_000
 WAKE_NS = 100_000
 SPIN_NS = 100_000
 LONG_NS = 200_000  # work worth releasing the GIL and polling for
+CPU_SET_BYTES = 128
+_CAN_MIGRATE = hasattr(os, "sched_setaffinity")
 
 
 class Pool(Word):
@@ -30,6 +34,7 @@ class Pool(Word):
     root = Field()
     long = Field()
     backwards = Field()
+    cpu = Field()  # the caller's
     threads = Field()
     first_failure = Shared()  # `count` if no task has failed
     working = Shared(8)
@@ -104,11 +109,25 @@ def await_change(f: Code, seen: Word) -> None:
 
 
 @routine
+def leave_cpu(f: Code, cpu: Word) -> None:
+    """Linux may wake a worker on its caller's CPU, and leave the two there for seconds while another idles."""
+    allowed, others = f.stack(CPU_SET_BYTES), f.stack(CPU_SET_BYTES)
+    f.ret_if((cpu < 0) | (cpu >= 8 * CPU_SET_BYTES) | f.call("sched_getaffinity", 0, CPU_SET_BYTES, allowed).int32)
+    f.call("memcpy", others, allowed, CPU_SET_BYTES)
+    others[cpu >> 6] = others[cpu >> 6] & (f.word(-1) - (f.word(1) << (cpu & 63)))
+    with f.when(f.call("sched_setaffinity", 0, CPU_SET_BYTES, others).int32 == 0):
+        f.call("sched_setaffinity", 0, CPU_SET_BYTES, allowed)
+
+
+@routine
 def worker(f: Code, thread: Word) -> None:
     pool, call = the_pool(f), Call.at(f.stack(Call.SIZE))
     f.call("memset", call, 0, Call.SIZE)
     with f.repeat():
         epoch = pool.epoch.get()
+        if _CAN_MIGRATE:
+            with f.when(f.call("sched_getcpu").int32 == pool.cpu):
+                leave_cpu(f, pool.cpu)
         with f.when(epoch & 1):
             pool.working.add(1)
             # If the job is still open after we are counted, its caller will wait for us.
@@ -138,6 +157,8 @@ def run_together(f: Code, call: Call, task: Word, env: Word, count: Word, work: 
     pool = the_pool(f)
     pool.task, pool.env, pool.count, pool.root, pool.long = task, env, count, call.root, work > LONG_NS
     pool.backwards = pool.backwards == 0
+    if _CAN_MIGRATE:
+        pool.cpu = f.call("sched_getcpu").int32
     pool.first_failure.release(count)
     with f.each(pool.threads) as share:
         next_task(pool, share).release(share_start(pool, share))
