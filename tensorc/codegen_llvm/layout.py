@@ -29,3 +29,24 @@ class Layout:
         """How far the access moves from one iteration to the next, if that is always the same."""
         parts = sizes.split(self.offset(access), index)
         return parts and parts[0]
+
+
+def selectors(size: Size, index: Value) -> list[Size] | None:
+    """Sizes that say which straight piece of `size` an index lies on, or None if it is not made of such pieces.
+
+    If each is the same at both ends of a range, `size` is linear there. So it is for rolls and padded edges.
+    """
+    found: list[Size] = []
+    for monomial in sizes.terms(size):
+        moving = [atom for atom in monomial if index in sizes.symbols(atom.size)]
+        calls = [atom for atom in moving if isinstance(atom, sizes.Call)]
+        if len(moving) - sum(call.fn in ("negative", "floordiv") for call in calls) > 1:
+            return None
+        for call in calls:
+            a, b = call.args[0], call.args[-1]
+            inner = [selectors(arg, index) for arg in call.args]
+            if None in inner or (call.fn in ("floordiv", "mod") and index in sizes.symbols(b)):
+                return None
+            own = call.size if call.fn == "negative" else sizes.negative(a - b) if call.fn in ("min", "max") else a // b
+            found += [*(selector for part in inner for selector in part or ()), own]
+    return found

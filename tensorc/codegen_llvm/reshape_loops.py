@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..ir import Block, Builder, Function, Iota, Load, Op, Parallel, Size, Store, Value, sizes
 from ..ir.nests import is_product, map_loops
 from ..passes.dead_code import remove_dead_code
+from ..passes.elements import nest
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
 from ..passes.scratch import forward_stores
 from .layout import Layout
@@ -17,6 +18,38 @@ SHORT = 4
 MAX_UNROLLED_OPS = 200
 # An outer loop shorter than this takes in the next one, so that threads get even shares.
 ENOUGH_TASKS = 32
+
+
+def split_divided_loops(function: Function) -> Function:
+    """An innermost loop that reads `x[j // 2]` becomes two, over the quotient and the remainder."""
+    layout, divisors = Layout(function.strides), {}
+    for op in function.body.walk():
+        if isinstance(op, Parallel) and not any(inner.blocks for inner in op.body.ops):
+            offsets = [layout.offset(inner) for inner in op.body.ops if isinstance(inner, Load | Store)]
+            calls = [atom for offset in offsets for atom in sizes.atoms(offset) if isinstance(atom, sizes.Call)]
+            for call in calls:
+                divides = call.fn in ("floordiv", "mod") and call.args[0] == op.index.size
+                if divides and isinstance(call.args[1], int) and call.args[1] > 1 and op.count % call.args[1] == 0:
+                    divisors[op] = call.args[1]
+    return _Splitter(divisors).run(function) if divisors else function
+
+
+class _Splitter(Rewriter):
+    def __init__(self, divisors: dict[Parallel, int]) -> None:
+        super().__init__()
+        self.divisors, self.inside = divisors, False
+
+    def size(self, old: Size) -> Size:
+        return self.b.facts.simplify(super().size(old)) if self.inside else super().size(old)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not isinstance(op, Parallel) or op not in self.divisors:
+            return self.copy(op)
+        divisor, count = self.divisors[op], self.size(op.count // self.divisors[op])
+        self.inside = True
+        results = nest(self.b, (count, divisor), lambda i: self.inline(op.body, i[0] * divisor + i[1]), op.combine)
+        self.inside = False
+        return results
 
 
 def unroll_short_loops(function: Function) -> Function:

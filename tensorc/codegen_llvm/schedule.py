@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from ..ir import I64, Block, Function, Loop, Op, Parallel, Size, Type, Value, sizes
 from ..passes.rewrite import with_blocks, with_ops
+from .blocks import in_blocks
 from .columns import sweep_rows
 from .gathers import check_while_gathering
 from .layout import Layout
 from .owners import share_scatters
 from .recurrences import interleave_rows, keep_in_register
-from .reshape_loops import join_contiguous_loops, unroll_short_loops, widen_outer_loop
+from .reshape_loops import join_contiguous_loops, split_divided_loops, unroll_short_loops, widen_outer_loop
 from .target import Target
 from .tiles import tile
 from .vector_plan import Planner, VectorPlan, likely, op_cycles, widest
@@ -56,7 +57,7 @@ def _estimate(count: Size | None, known: Container[Value]) -> Size:
 
 
 def schedule(function: Function, target: Target) -> Schedule:
-    function = unroll_short_loops(function)
+    function = unroll_short_loops(split_divided_loops(function))
     layout = Layout(function.strides)
     fixed: dict[Parallel, VectorPlan] = {}
     threads = Value(Type(I64))
@@ -66,7 +67,7 @@ def schedule(function: Function, target: Target) -> Schedule:
         given = check_while_gathering(block, function.writes)
         for op in share_scatters(given, threads) if outermost else given:
             if isinstance(op, Parallel):
-                if new := tile(op, target, layout, fixed) or sweep_rows(op, layout):
+                if new := tile(op, target, layout, fixed) or sweep_rows(op, layout) or in_blocks(op, layout):
                     ops += new
                     continue
                 op = widen_outer_loop(op) if outermost else op

@@ -32,6 +32,7 @@ from .vector_plan import HORIZONTAL, VectorPlan, bound, op_cycles, widest
 ROWS_PER_TASK = 384
 ENOUGH_TASKS = 16
 NEAR_BYTES = 512  # rows further apart than this compete for the same sets of the cache, unless they are packed
+LINE_COST = 1.5
 LATENCY = 8  # with fewer totals than this, each waits for its own last addition
 UNKNOWN_LENGTH = 384  # a guess that favours no tile shape
 DOUBT = 1.3  # such a length may well be short, so a known one is preferred
@@ -120,6 +121,15 @@ class _Product:
             count, run = count + 1, run * self.counts[fold]
         return count if _length(run) >= self.lanes and count else 0
 
+    def new_lines(self, load: Load, row: Value, height: int) -> float:
+        """How many cache lines the rows of a tile first touch, in each step of the fold."""
+        line, run, step = 64 // load.array.dtype.itemsize, 1, self.layout.step(load, row)
+        for fold in reversed(self.loads[load]):
+            if self.layout.step(load, fold) not in (run, -run):
+                break
+            run *= _length(self.counts[fold])
+        return max(1, height * (min(abs(step), line) if isinstance(step, int) else line) / line) / min(run, line)
+
     def is_near(self, load: Load) -> bool:
         """Whether successive steps of the fold read close together, as the taps of a convolution do."""
         step = self.layout.step(load, self.loads[load][-1])
@@ -135,7 +145,8 @@ class _Product:
         reuse = math.prod(_length(loop.count) for loop in self.sharing(packable))
         depth = max(math.prod(_length(self.counts[k]) for k in folds) for folds in self.loads.values())
         inner = [op for fold in self.folds for op in fold.body.walk() if not isinstance(op, Load | Parallel)]
-        arithmetic = max(1, sum(2 * op_cycles(op) for op in inner if {u, v} <= self.used[op.result]))
+        count = len(self.folds)  # they run one after another
+        arithmetic = max(1, sum(2 * op_cycles(op) for op in inner if {u, v} <= self.used[op.result]) / count)
         stores = sum(self.access_cycles(op, v) + 2 for op in self.body.ops if isinstance(op, Store))
         found = []
         for vectors, height in itertools.product((1, 2, 4), range(2, 13)):
@@ -155,8 +166,9 @@ class _Product:
                     each = 2 if load in packed else 2 * self.access_cycles(load, v)
                     loads += vectors * each * (height if u in kind else 1)
                 elif u in kind:  # beyond eight rows, their pointers no longer fit the integer registers
-                    loads += height + 2 * max(height - 8, 0) + 0.1 * height * (self.layout.step(load, u) != 1)
-            step = max(totals * arithmetic, 0.7 * loads, LATENCY) + 0.1 * loads + 1
+                    loads += height + 2 * max(height - 8, 0)
+                    packing += LINE_COST * self.new_lines(load, u, height)
+            step = max(count * max(totals * arithmetic, LATENCY), 0.7 * loads) + 0.1 * loads + count
             step += packing + stores * vectors * height / depth
             tiles = math.ceil(_length(columns.count) / width) * math.ceil(_length(rows.count) / height)
             cycles = step * tiles / (_length(columns.count) * _length(rows.count))

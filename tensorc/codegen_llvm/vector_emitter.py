@@ -37,7 +37,7 @@ from .emitter import Emitter, Step
 from .layout import Layout
 from .target import Target
 from .text import Val, Writer, const, const_vector, vector
-from .vector_plan import VectorPlan, bound, diverges, store_groups, varying_values
+from .vector_plan import VectorPlan, bound, diverges, selectors_of, store_groups, varying_values
 
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
@@ -59,6 +59,14 @@ def _split_invariants(loop: Parallel) -> tuple[list[Op], list[Op]]:
             rest.append(op)
             changing.update(op.results)
     return fixed, rest
+
+
+def _needs_blocks(term: Value) -> bool:
+    """A float64 dot product of two arrays is as accurate without them as NumPy's, and is often short."""
+    match term.op:
+        case Elementwise("multiply", (a, b)) if term.dtype == F64 and a is not b:
+            return not (isinstance(a.op, Load) and isinstance(b.op, Load))
+    return term.dtype.kind == "f"
 
 
 class VectorEmitter(Emitter):
@@ -121,7 +129,7 @@ class VectorEmitter(Emitter):
         if self.varying.isdisjoint(sizes.symbols(self.layout.offset(op))):
             return super().load(op)
         if not (spaced := self.spacing(op)):
-            return vector_memory.gather(f, element, self.address(op.array, self.layout.offset(op)), self.mask)
+            return self.load_unevenly(op)
         first, step = spaced
 
         def read(step: int | Val) -> list[Val]:
@@ -132,10 +140,30 @@ class VectorEmitter(Emitter):
         distance = self.size(step)  # often 1: a broadcast that is decided at run time
         return f.choose(f.compare("eq", distance, 1), lambda: read(1), lambda: read(distance))[0]
 
+    def load_unevenly(self, op: Load) -> Val:
+        f, element, offset, lane = self.f, memory_type(op.array.dtype), self.layout.offset(op), self.lane
+        assert lane
+
+        def gather() -> list[Val]:
+            return [vector_memory.gather(f, element, self.address(op.array, offset), self.mask)]
+
+        if (pieces := selectors_of(op, self.layout, lane, self.varying)) is None:
+            return gather()[0]
+        self.lane = None
+        last = {lane: lane.size + (self.lanes - 1)}
+        gaps = [self.size(sizes.substitute(size, last) - size) for size in (*pieces, offset - lane.size)]
+        first, self.lane = self.address(op.array, offset), lane
+        in_a_row = f.compare("eq", functools.reduce(functools.partial(f.binary, "or"), gaps), 0)
+        return f.choose(
+            in_a_row, lambda: [vector_memory.load_spaced(f, element, self.lanes, first, 1, self.mask)], gather
+        )[0]
+
     def store(self, op: Store, x: Val) -> None:
         if not self.lane:
             return super().store(op, x)
         x = self.f.splat(x, self.lanes)
+        if isinstance(op.value.op, Elementwise) and op.value.op.fn == "where" and not self.target.has("avx512bw"):
+            x = self.f.pure(x.type, f"freeze {x}")  # or LLVM may make it a masked store
         if op in self.groups:
             return self.store_in_group(op, x)
         if not (spaced := self.spacing(op)):
@@ -245,7 +273,7 @@ class VectorEmitter(Emitter):
 
         def run() -> Sequence[Val]:
             self.block(Block((), fixed))
-            sums = any(fn == "add" and r.dtype.kind == "f" for fn, r in zip(op.combine, op.results))
+            sums = any(fn == "add" and _needs_blocks(part) for fn, part in zip(op.combine, op.body.results))
             block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
             if sums and bound(op.count) not in range(block + 1):
                 return self.in_blocks(op, ops, start, stop, block)

@@ -26,7 +26,7 @@ from ..ir import (
     sizes,
 )
 from ..ir.elementwise import FUNCTIONS
-from .layout import Layout
+from .layout import Layout, selectors
 from .target import Target
 
 UNKNOWN_COUNT = 100
@@ -109,6 +109,12 @@ def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
     return groups
 
 
+def selectors_of(op: Load, layout: Layout, index: Value, varying: set[Value]) -> list[Size] | None:
+    """For a load that is consecutive but for a few breaks; see `layout.selectors`."""
+    offset = layout.offset(op)
+    return None if any(s in varying and s is not index for s in sizes.symbols(offset)) else selectors(offset, index)
+
+
 def op_cycles(op: Op) -> float:
     if isinstance(op, Elementwise):
         return FUNCTIONS[op.fn].cost / 2
@@ -183,6 +189,8 @@ class Planner:
     def lane_cycles(self, op: Op, index: Value, varying: set[Value], lanes: int) -> float:
         if isinstance(op, Load | Store):
             step = self.layout.step(op, index)
+            if step is None and isinstance(op, Load) and selectors_of(op, self.layout, index, varying) is not None:
+                return 1 + lanes / 2
             if step is None or any(s in varying and s is not index for s in sizes.symbols(*op.position)):
                 return lanes * (2 if isinstance(op, Load) else 4)
             if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:

@@ -18,6 +18,7 @@ from .writes import write_over
 COLUMN_BLOCK = 128
 # A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
 PRODUCT_BLOCK = 1024
+MASK_BLOCK = 16384  # elements, for one task of `nonzero`
 # Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
 SHORT_SORT = 192
 
@@ -105,16 +106,37 @@ def scan(b: Builder, fn: str, x: Inlined, axis: int) -> Value:
 
 def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     """Without a branch on the data: every offset is written, and the next one overwrites it unless it counted."""
-    out = b.empty(I64, (count,))
+    out, (rows, *rest) = b.empty(I64, (count,)), mask.shape
 
-    def level(position: Shape, found: Value) -> Sequence[Value]:
-        if len(position) < len(mask.shape):
-            return b.loop(mask.shape[len(position)], [found], lambda i, found: level((*position, i), found))
-        offset = b.scalar(sizes.flatten(position, sizes.row_major_strides(mask.shape)))
-        b.branch(b.compare("less", size_of(found), count), lambda: b.store(out, [size_of(found)], offset))
-        return [b.elementwise("add", found, b.cast(mask.element(position), I64))]
+    def write(first: Size, height: Size, start: Value, end: Size) -> None:
+        def level(position: Shape, found: Value) -> Sequence[Value]:
+            if len(position) < len(mask.shape):
+                return b.loop(mask.shape[len(position)], [found], lambda i, found: level((*position, i), found))
+            offset = b.scalar(sizes.flatten(position, sizes.row_major_strides(mask.shape)))
+            b.branch(b.compare("less", size_of(found), end), lambda: b.store(out, [size_of(found)], offset))
+            return [b.elementwise("add", found, b.cast(mask.element(position), I64))]
 
-    level((), b.constant(0))
+        b.loop(height, [start], lambda i, found: level((first + i,), found))
+
+    if b.facts.at_most(sizes.product(mask.shape), 4 * MASK_BLOCK):
+        write(0, rows, b.constant(0), count)
+        return out
+    height = sizes.ceildiv(MASK_BLOCK, sizes.maximum(sizes.product(rest), 1))
+    blocks = sizes.ceildiv(rows, height)
+    ends = b.empty(I64, (blocks + 1,))
+
+    def block(k: Size) -> tuple[Size, Size]:
+        return k * height, sizes.minimum(rows - k * height, height)
+
+    def count_block(k: Size) -> None:
+        first, length = block(k)
+        (found,) = nest(b, (length, *rest), lambda i: [b.cast(mask.element((first + i[0], *i[1:])), I64)], ["add"])
+        b.store(ends, [k + 1], found)
+
+    b.store(ends, [0], b.constant(0))
+    b.parallel(blocks, count_block)
+    b.loop(blocks, (), lambda k: b.store(ends, [k + 1], b.elementwise("add", b.load(ends, [k]), b.load(ends, [k + 1]))))
+    b.parallel(blocks, lambda k: write(*block(k), b.load(ends, [k]), size_of(b.load(ends, [k + 1]))))
     return out
 
 

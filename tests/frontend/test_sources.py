@@ -67,4 +67,5 @@ def test_ctrl_c_stops_an_endless_loop(size):
             forever(x, 9.0)
     finally:
         signal.signal(signal.SIGALRM, before)
-    assert x[0] == pytest.approx(np.sin(x[0]) + 1)
+    forever(x := np.zeros(size), 1.5)  # and it still works
+    assert x[-1] == pytest.approx(np.sin(1) + 1)

@@ -172,6 +172,10 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
     order = layout.memory_order([array], array.ndim)
     offset = sizes.flatten([sizes.axis(order.index(k)) for k in axes], sizes.row_major_strides(lengths))
     positions = layout.arranged(builder().iota(offset, array.transposed(order).sizes), order)
+    total = sizes.product(lengths)
+    if isinstance(total, int) and total < 1 << 31 and array.itemsize <= 4:  # twice as many fit a vector
+        first = combine("minimum", np.where(hits, positions.astype(np.int32), total), axes, np.dtype(np.int32))
+        return keeping(first.astype(I64), axes, keepdims)
     return keeping(combine("minimum", np.where(hits, positions, count(array, axes)), axes, I64), axes, keepdims)
 
 
