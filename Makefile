@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-bench
 GPU := .venv-gpu
+# As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
+BYTECODE := -m compileall -q tensorc tests benchmarks
 
 .PHONY: test demo lint bench kernels gpu fuzz clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
+	$(VENV)/bin/python $(BYTECODE)
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 demo: $(VENV)/has-examples
@@ -18,6 +21,7 @@ lint: $(VENV)/has-lint
 	$(VENV)/bin/mypy
 
 bench: $(PEERS)/has-bench
+	$(PEERS)/bin/python $(BYTECODE)
 	$(PEERS)/bin/python -m benchmarks.run $(ARGS)
 
 kernels: $(VENV)/has-examples

@@ -22,6 +22,8 @@ import numpy as np
 LIMIT = 256 << 20
 SUFFIX = ".tcache"
 _DIGEST = 32
+# What these do is in the traced IR already, or in no program.
+_NOT_THE_COMPILER = {"__pycache__", "_cli", "_gradients", "emulator", "frontend", "gradient", "nn", "theano"}
 # Listing the folder takes longer than writing to it, so the size is checked about once for this many bytes written.
 _CHECK_EVERY = LIMIT // 64
 
@@ -38,8 +40,11 @@ def _compiler() -> bytes:
     """What tells this compiler from any other: its own source, and what it runs on."""
     around = (sys.version, sys.platform, platform.machine(), llvmlite.__version__, np.__version__)
     digest = hashlib.sha256(repr(around).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for home, folders, names in os.walk(Path(__file__).parents[1]):
+        folders[:] = sorted(set(folders) - _NOT_THE_COMPILER)
+        for name in sorted(names):
+            with open(os.path.join(home, name), "rb", buffering=0) as file:
+                digest.update(file.read())
     return digest.digest()
 
 

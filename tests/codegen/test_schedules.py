@@ -1,0 +1,151 @@
+"""Each of the CPU's loop transformations acts where it should, and there gives NumPy's result at any size."""
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import nn
+from tensorc.codegen_llvm import schedule
+from tests.conformance import assert_matches_numpy
+
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True, params=["", "x86-64-v2"], ids=["host", "v2"])
+def cpu(request, monkeypatch):
+    monkeypatch.setenv("TENSORC_CPU", request.param)
+
+
+@pytest.fixture
+def acted(monkeypatch):
+    """The names of the transformations that changed something."""
+    names = set()
+    for name in ("in_blocks", "interleave_rows", "keep_in_register", "sweep_rows", "tile"):
+
+        def spy(*args, name=name, transform=getattr(schedule, name)):
+            if found := transform(*args):
+                names.add(name)
+            return found
+
+        monkeypatch.setattr(schedule, name, spy)
+    return names
+
+
+def whole(*shape, dtype="f8"):
+    """Small integers, whose sums are exact in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def check(fn, *argument_sets):
+    compiled = tensorc.compile(fn, cache=False)
+    for args in argument_sets:
+        assert_matches_numpy(compiled, *args, tol=1e-13)
+
+
+def gauss_seidel(u):
+    for i in range(1, len(u) - 1):
+        for j in range(1, u.shape[1] - 1):
+            u[i, j] = (u[i - 1, j] + u[i + 1, j] + u[i, j + 1] + u[i, j - 1]) / 4
+
+
+def backwards_and_far_ahead(u):
+    for i in range(len(u) - 2, -1, -1):
+        for j in range(u.shape[1] - 1, 5, -1):
+            u[i, j - 1] = max(u[i + 1, j - 6], u[i, j]) / 2 + (1 if u[i + 1, j] > 0 else u[i, j - 2])
+
+
+def down_columns(u):
+    for j in range(1, u.shape[1]):
+        for i in range(1, len(u) - 2):
+            u[i, j] -= u[i + 2, j - 1] / 2 + u[i - 1, j] / 4
+
+
+@pytest.mark.parametrize("fn", [gauss_seidel, backwards_and_far_ahead, down_columns])
+def test_sweeps_run_several_rows_at_once(fn, acted):
+    check(fn, *[[whole(*shape)] for shape in ((50, 61), (43, 47), (7, 20), (30, 3), (2, 90), (38, 40))])
+    assert "interleave_rows" in acted
+
+
+def test_a_row_that_needs_all_of_the_last_is_not_interleaved(acted):
+    def mirrored(u):
+        for i in range(1, len(u)):
+            for j in range(1, u.shape[1]):
+                u[i, j] = u[i - 1, u.shape[1] - j] + u[i, j - 1] / 2
+
+    check(mirrored, [whole(20, 40)])
+    assert "interleave_rows" not in acted
+
+
+def test_an_element_that_a_loop_updates_stays_in_a_register(acted):
+    def halvings(seeds, counts):
+        for i in range(len(seeds)):
+            n = seeds[i]
+            while n > 1:
+                n //= 2
+                counts[i] += n
+
+    check(halvings, *[[rng.integers(0, 999, n), np.ones(n, int)] for n in (100, 37, 0)])
+    assert "keep_in_register" in acted
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_folds_down_columns_read_along_rows(dtype, acted):
+    shapes = (203, 1500), (1000, 300), (3, 2), (77, 1025), (9, 0)
+    check(lambda x: (x.sum(0) + x[0], x.max(0), x[:, :1].sum(1) @ x), *[[whole(*s, dtype=dtype)] for s in shapes])
+    assert "sweep_rows" in acted
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_transposed_operands_are_read_in_blocks(dtype, acted):
+    sets = [[whole(2, n, m, dtype=dtype), whole(2, m, n, dtype=dtype)] for n, m in ((70, 300), (33, 129), (1, 5), (0, 4))]
+    check(lambda a, b: (a + b.mT, np.ascontiguousarray(a.T)), *sets)
+    assert "in_blocks" in acted
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(37, 5000, 29), (130, 70, 300), (5, 4099, 70), (64, 64, 64)])
+def test_products_of_any_depth_and_layout(m, k, n, acted):
+    a, b = whole(m, k, dtype="f4"), whole(k, n, dtype="f4")
+    check(lambda a, b: np.maximum(a @ b, 1), (a, b), (a, np.asfortranarray(b)), (np.asfortranarray(a), b[::-1]))
+    assert "tile" in acted
+
+
+def test_the_gradient_of_a_kernel_is_tiled_for_any_batch(acted):
+    gradient = tensorc.compile(tensorc.grad(lambda w, x, g: (nn.conv2d(x, w) * g).sum()), cache=False)
+    for batch in (30, 23, 1):
+        x, g = whole(batch, 5, 12, 12), whole(batch, 20, 10, 10)
+        windows = np.lib.stride_tricks.sliding_window_view(x, (10, 10), (2, 3))
+        np.testing.assert_array_equal(gradient(whole(20, 5, 3, 3), x, g), np.einsum("ncijpq,nopq->ocij", windows, g))
+    assert "tile" in acted
+
+
+def test_rolls_edges_and_repeats():
+    def rearranged(x, k):
+        j = np.arange(x.shape[1])
+        edges = x[:, np.clip(j + k, 0, len(j) - 1)]
+        return np.roll(x, k, 1) + edges + x[:, (j + 3) % len(j)], x.repeat(2, 1), x.repeat(3, 1), x.repeat(7, 1)
+
+    check(rearranged, *[[whole(3, n, dtype="f4"), k] for n, k in ((100, 1), (100, -37), (61, 70), (5, 2))])
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_stores_with_gaps_are_woven_together(step):
+    def spread(x):
+        out = np.full((len(x), step * x.shape[1]), 9, x.dtype)
+        out[:, 1::step] = x
+        return out, x * 1j + 2
+
+    check(spread, *[[whole(3, n, dtype="f4")] for n in (64, 37, 5, 0)])
+
+
+def test_a_gather_checks_as_it_goes_and_names_the_first_bad_index():
+    gather, x = tensorc.compile(lambda x, i: x[i] * 2, cache=False), whole(50)
+    indices = rng.integers(-50, 50, 100_000)
+    assert_matches_numpy(gather, x, indices)
+    indices[[20_001, 90_000]] = -51, 99
+    for _ in range(2):  # the threads run forwards, and then backwards
+        with pytest.raises(IndexError, match="index -51 is out of bounds for axis 0 with size 50"):
+            gather(x, indices)
+
+
+def test_nonzero_in_blocks():
+    check(lambda x: (x[x > 0], np.nonzero(x)), *[[whole(*s)] for s in ((300, 301), (3, 40_000), (70_000, 1), (0, 3))])
