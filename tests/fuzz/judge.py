@@ -1,7 +1,9 @@
 """Holds a program's every stage to plain NumPy, and shrinks the programs that differ."""
 
+import copy
 import dataclasses
 import functools
+import re
 import traceback
 import warnings
 
@@ -93,6 +95,15 @@ def fail_on_one_line(got, want):
     return f":{lines[0]} in f" in str(got.error)
 
 
+def assert_allowed(got, want, program):
+    """The order of a new array is unspecified, and so is whether a reshape of it shares its memory."""
+    if re.search("reshape|ravel", program.source()) and not (got.error or want.error):
+        for call in (got, want):
+            views_of_arguments = [any(np.shares_memory(y, x) for x in call.inputs) for y in call.result]
+            call.result = tuple(y if kept else copy.copy(y) for y, kept in zip(call.result, views_of_arguments))
+    assert_same_call(got, want, "close")
+
+
 def judge(program, thorough):
     """Gives "agreed", or "refused" after an `UnsupportedError`. Anything else raises `Disagreement`."""
     plain, compiled = with_gradient(program) if program.smooth else [program.function()] * 2
@@ -110,7 +121,7 @@ def judge(program, thorough):
                     if program.smooth and not got.error:
                         assert_same_slope(got.result, plain, program, call)
                     elif not fail_on_one_line(got, want := Call(program.inputs(call), {}).run(plain)):
-                        assert_same_call(got, want, "close")
+                        assert_allowed(got, want, program)
                 except Exception as error:
                     raise Disagreement(who, error) from error
     return "agreed"
