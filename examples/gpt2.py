@@ -67,7 +67,7 @@ def generate(step, weights, prompt, count, label):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt", nargs="?", default="The best way to make a program faster is")
+    parser.add_argument("prompt", nargs="?", default="Alan Turing theorized that computers would one day become")
     parser.add_argument("--tokens", type=int, default=60, help="how many to generate")
     parser.add_argument("--model", type=Path, metavar="FOLDER", help="has model.safetensors and tokenizer.json")
     options = parser.parse_args(argv)

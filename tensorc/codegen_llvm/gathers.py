@@ -56,7 +56,13 @@ def _reads_in_step(gather: Parallel, scan: Parallel) -> bool:
     own = load.array, tuple(sizes.substitute(c, {scan.index: gather.index.size}) for c in load.position)
     reads = [op for op in gather.body.ops if load.array in op.operands]
     flat = not any(op.blocks or isinstance(op, Check) for op in gather.body.ops)
-    return flat and gather.count == scan.count and bool(reads) and all(op.fields == own for op in reads)
+    return (
+        flat
+        and not _finds_extremes(gather)
+        and gather.count == scan.count
+        and bool(reads)
+        and all(op.fields == own for op in reads)
+    )
 
 
 def _unclamped(size: Size, extremes: Sequence[Value]) -> Size:

@@ -177,16 +177,16 @@ def reshape(array: Array, shape: Shape) -> Array:
     """A view where NumPy makes one, and a copy where it does."""
     groups = _groups(array.sizes, shape)
     view = array.view_at(_reshaping(array.sizes, shape, groups))
-    return _view_or_copy(view, array, [_merging(array, left, len(right) == 1) for left, right in groups])
+    return _view_or_copy(view, array, [_merging(array, left, len(right) == 1) for left, right in groups], False)
 
 
 def contiguous(array: Array) -> Array:
     """The array if it is dense and row-major, and otherwise a copy that is."""
     axes = [k for k, n in enumerate(array.sizes) if n != 1]
-    return _view_or_copy(array, array, [_merging(array, axes, True, dense=True)])
+    return _view_or_copy(array, array, [_merging(array, axes, True, dense=True)], True)
 
 
-def _view_or_copy(view: Array, source: Array, verdicts: list[list[Size] | None]) -> Array:
+def _view_or_copy(view: Array, source: Array, verdicts: list[list[Size] | None], dense: bool) -> Array:
     """Where NumPy's choice is not known, a copy: neither it nor `source` can be read after a write to the other."""
     if all(verdict is None for verdict in verdicts) or 0 in view.sizes:
         return view
@@ -195,6 +195,7 @@ def _view_or_copy(view: Array, source: Array, verdicts: list[list[Size] | None])
     apart = next(([*verdict, *nonempty] for verdict in verdicts if verdict), [])
     if not apart or not current().proves(*apart):
         result.storage.may_overlap(source.storage, apart)
+        result.storage.reshaped_from = Array(source.storage, source.index, source.writeable, source.part), dense
     return result
 
 

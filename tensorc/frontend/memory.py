@@ -40,6 +40,17 @@ def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *co
     return made
 
 
+def view_if_possible(source: np.ndarray, copy: np.ndarray, order: Sequence[int], dense: bool) -> np.ndarray:
+    """`copy`, transposed by `order`, has the elements of `source`. Gives NumPy's view in its place, if there is one."""
+    stored = copy.transpose(order).shape
+    if source.size != copy.size or (dense and not source.flags.c_contiguous):
+        return copy
+    try:
+        return source.reshape(stored, copy=False).transpose(np.argsort(order))
+    except ValueError:
+        return copy
+
+
 def staged(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """An aligned copy in native byte order."""
     if type(array) is not np.ndarray or array.dtype != dtype or is_plain(array):

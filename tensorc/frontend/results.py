@@ -138,9 +138,12 @@ class Results:
         shape = storage.shape if order is None else index.shape
         order = tuple(range(len(shape))) if order is None else order
         value, on_device = self._return(storage.value), bool(inputs.on_device)
-        return _Owner(
-            ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device), order, on_device
-        )
+        new: Result = ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device)
+        if storage.reshaped_from and not (on_device or storage.written or storage.stale):
+            source, dense = storage.reshaped_from
+            if any(other in inputs.arrays for other in (source.storage, *source.storage.same, *source.storage.inside)):
+                new = Computed(memory.view_if_possible, (self.export(source), new, order, dense))
+        return _Owner(new, order, on_device)
 
 
 def _permutation(storage: Storage, index: Index) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ those that nobody reads are dead code.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -40,6 +40,8 @@ class Storage:
         self.region = innermost()
         self.written = False
         self.read_only = False
+        # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
+        self.reshaped_from: tuple[Any, bool] | None = None
         # Set once memory that may be this has been written. It is not, if all the sizes are at least 0.
         self.stale: Apart | None = None
         # A storage that nothing else refers to will never be read again, so most links are weak.

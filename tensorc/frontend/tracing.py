@@ -92,7 +92,7 @@ def _must_wait_for_the_run(tracer: Tracer, error: Exception) -> bool:
     explicit = "_tensorc_raised" in vars(error)
     ops = list(tracer.builder.block.walk())
     earlier = {errors.ERRORS[op.error] for op in ops if isinstance(op, Check) and op.error != "Guard"}
-    from_data = explicit or isinstance(error, IndexError | ValueError | ArithmeticError)
+    from_data = explicit or isinstance(error, IndexError | ValueError | ArithmeticError | NameError)
     other_kind = any(explicit or not issubclass(kind, type(error)) for kind in earlier)
     return any(isinstance(op, HostCall) for op in ops) or (from_data and other_kind)
 

@@ -1,5 +1,7 @@
 """Each of the CPU's loop transformations acts where it should, and there gives NumPy's result at any size."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -20,14 +22,14 @@ def cpu(request, monkeypatch):
 def acted(monkeypatch):
     """The names of the transformations that changed something."""
     names = set()
+
+    def spy(transform, *args):
+        if found := transform(*args):
+            names.add(transform.__name__)
+        return found
+
     for name in ("in_blocks", "interleave_rows", "keep_in_register", "sweep_rows", "tile"):
-
-        def spy(*args, name=name, transform=getattr(schedule, name)):
-            if found := transform(*args):
-                names.add(name)
-            return found
-
-        monkeypatch.setattr(schedule, name, spy)
+        monkeypatch.setattr(schedule, name, functools.partial(spy, getattr(schedule, name)))
     return names
 
 
@@ -97,7 +99,9 @@ def test_folds_down_columns_read_along_rows(dtype, acted):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_transposed_operands_are_read_in_blocks(dtype, acted):
-    sets = [[whole(2, n, m, dtype=dtype), whole(2, m, n, dtype=dtype)] for n, m in ((70, 300), (33, 129), (1, 5), (0, 4))]
+    sets = [
+        [whole(2, n, m, dtype=dtype), whole(2, m, n, dtype=dtype)] for n, m in ((70, 300), (33, 129), (1, 5), (0, 4))
+    ]
     check(lambda a, b: (a + b.mT, np.ascontiguousarray(a.T)), *sets)
     assert "in_blocks" in acted
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 LARGEST = 256
+MOST_ELEMENTS = 6000
 MOST_STEPS = 20_000  # shrinking can leave a loop without an end
 
 
@@ -57,7 +58,7 @@ class Program:
 
 
 class Inexact(Exception):
-    """A value has so many bits that the order of a sum could show."""
+    """A value has so many bits that the order of a sum could show, or the program is too large."""
 
 
 def require_exact(value):
@@ -79,6 +80,8 @@ def variables_after(program, call=0):
         if next(steps) > MOST_STEPS:
             raise Inexact
         for value in frame.f_locals.values():
+            if np.size(value) > MOST_ELEMENTS:
+                raise Inexact
             if not program.smooth:
                 require_exact(value)
             elif np.size(value) and not np.max(np.abs(value)) < LARGEST:

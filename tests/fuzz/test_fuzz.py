@@ -24,6 +24,13 @@ FOUND = {
     "a new array scattered into itself": ([MATRIX], ["t = -a[:3]", "np.add.at(t, idx, t)"], "t"),
     "a new array reversed into itself": ([MATRIX], ["t = -a", "t[::-1] = t"], "t"),
     "a reshaped scalar": ([MATRIX], ["t = a[0, 0].reshape(())"], "t"),
+    "two checks of one index array": ([MATRIX], ["a[idx[:, None]] = a[idx]"], "a"),
+    "a sequence for an element": ([MATRIX], ["a[0, 0] = a[:1, 1]"], "a"),
+    "a reshape that data make a view": (
+        ["a = np.asfortranarray(data('f8', n, m))"],
+        ["while len(a) > 1 and a.sum() < 99:", "    a = a[1:]", "t = a.reshape(-1)"],
+        "t",
+    ),
     "an earlier error of another kind": ([MATRIX], ["if a.sum() < 99:", "    a[...] = a.T", "a[9] = 0"], "a"),
 }
 

@@ -111,7 +111,17 @@ class Writer:
             with warnings.catch_warnings():
                 warnings.simplefilter("error")
                 variables = variables_after(longer)
-        except (Inexact, ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning):
+        except (
+            Inexact,
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            MemoryError,
+            NameError,
+            TypeError,
+            ValueError,
+            Warning,
+        ):
             return False
 
         def kind(x):
@@ -119,7 +129,7 @@ class Writer:
 
         if any(kind(variables.get(name)) != kind(self.variables.get(name)) for name in keeping):
             return False
-        if any(np.size(x) > 5000 or np.ndim(x) > 4 for x in variables.values()):
+        if any(np.ndim(x) > 4 for x in variables.values()):
             return False
         self.program, self.variables = longer, variables
         return True

@@ -1,0 +1,50 @@
+"""The manual's code runs, its dumps are real, and its links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+
+from tensorc._cli import main
+from tensorc.ir.parser import parse
+from tests.scripts import ROOT, python
+from tools import list_supported
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.py").write_text("\n".join([*blocks(page, "python"), "print('done')"]))
+    assert python("page.py", TENSORC_CUDA_EMULATOR=1).endswith("done\n")
+
+
+def test_the_tutorial_shows_what_its_commands_print(capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    sessions = blocks(ROOT / "docs/tutorial.md", "console")
+    assert len(sessions) == 7
+    for command, _, printed in (session.partition("\n") for session in sessions):
+        main(shlex.split(command)[2:])
+        assert capsys.readouterr().out.replace(f"{ROOT}/", "") == printed, command
+
+
+def test_the_example_of_ir_parses():
+    assert [parse(text).name for text in blocks(ROOT / "docs/ir.md", "tir")] == ["shift"]
+
+
+def test_links():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    assert links and not [link for page, link in links if not (page.parent / link).exists()]
+
+
+def test_the_table_lists_what_is_supported():
+    """Newer versions of NumPy and Python have more names."""
+    listed = set(re.findall(r"`(\w+)`", list_supported.PAGE.read_text().partition(list_supported.BEGIN)[2]))
+    found = set(re.findall(r"`(\w+)`", list_supported.tables()))
+    assert len(listed ^ found) < 15, "run python -m tools.list_supported"
+    assert {"einsum", "sliding_window_view", "solve"} <= listed & found
