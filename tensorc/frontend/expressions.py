@@ -11,8 +11,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..ir import Value
-from . import calls, iteration, objects, operators
+from . import calls, iteration, objects, operators, tabulation
 from .array import Array
 from .context import require, same, unsupported
 from .flow import branch
@@ -185,6 +187,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
     if node.args and isinstance(node.args[0], ast.ListComp) and calls.takes_a_stream(fn, len(node.args)):
         args = [_generator(frame, node.args[0]), *_items(frame, node.args[1:])]
+    elif node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]):
+        args = [_tabulated(frame, node.args[0]), *_items(frame, node.args[1:])]
     else:
         args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
@@ -204,8 +208,31 @@ def closure(frame: Frame, node: Definition) -> Closure:
     return frame.tracer.made(Closure(outline_of(node), frame.home, frame.scope, defaults, named))
 
 
-def _generator(frame: Frame, node: Any) -> iteration.Generator:
+def _is_a_map(node: ast.expr) -> bool:
+    """Whether it is a list with one item for each of something."""
+    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs:
+        return False
+    return not any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
+
+
+def _tabulated(frame: Frame, node: Any) -> Any:
     first = evaluate(frame, node.generators[0].iter)
+    item = Closure(outline_of(_as_item_function(node, frame.name)), frame.home, frame.scope)
+    table = tabulation.tabulate(frame.at(node), first, item)
+    return _generator(frame, node, first).collect() if table is None else table
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_item_function(node: Any, name: str) -> ast.FunctionDef:
+    item = ast.Call(ast.Constant(np.array), [node.elt], []) if _is_a_map(node.elt) else node.elt  # type: ignore[arg-type]
+    made: Any = ast.parse("def _(_): pass").body[0]
+    body = [ast.Assign([node.generators[0].target], ast.Name(".0", ast.Load())), ast.Return(item)]
+    made.name, made.args.args[0].arg, made.body = name, ".0", body
+    return ast.fix_missing_locations(ast.copy_location(made, node))
+
+
+def _generator(frame: Frame, node: Any, first: Any = None) -> iteration.Generator:
+    first = evaluate(frame, node.generators[0].iter) if first is None else first
     frame.at(node)
     return calls.call(Closure(outline_of(_as_function(node, frame.name)), frame.home, frame.scope), (first,), {})
 

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..ir import I64, Check, HostCall, Type, UnsupportedError, Value, errors
+from ..ir import I64, Check, HostCall, Poly, Type, UnsupportedError, Value, errors
 from ..ir.signature import Computed, Source
 from . import iteration, objects, probing
 from .array import Array
@@ -123,7 +123,7 @@ def _emit(
 ) -> list[Any]:
     """Call `fn` at run time. The leaves of its result are as promised."""
     trace, made = tracer(), _Arguments(copies)
-    call = (apply, made.template(fn), (pack, *map(made.template, args)), made.template(kwargs))
+    call = (apply, made.template(fn), (pack, *map(made.template, args)), made.template(kwargs) if kwargs else [{}])
     named: dict[Any, Value] = {}
     results, wanted = [], []
     for dtype, shape, _ in promises:
@@ -132,7 +132,8 @@ def _emit(
                 named[name] = Value(Type(I64))
                 trace.limits[named[name]] = LONGEST
         results.append(Value(Type(dtype, tuple(named[n].size if isinstance(n, str) else n for n in shape))))
-        wanted.append((dtype, tuple(n if isinstance(n, str) else made.operand(builder().scalar(n)) for n in shape)))
+        # A length is a name, a constant, or `~k` for operand `k`.
+        wanted.append((dtype, tuple(~made.operand(builder().scalar(n)) if isinstance(n, Poly) else n for n in shape)))
     where = errors.describe(trace.builder.location)
     fn = functools.partial(perform, label, where, call, tuple(wanted), len(made.sources), ())
     trace.signature.hosts.append((fn, tuple(made.sources)))
@@ -230,9 +231,9 @@ def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: 
     sources, operands = given[:count], given[count:]
 
     def fill(template: Any) -> Any:
-        if type(template) is int:
-            return operands[template] if template >= 0 else sources[~template]
-        return template[0] if type(template) is list else template[0](*map(fill, template[1:]))
+        if type(template) is tuple:
+            return template[0](*[item[0] if type(item) is list else fill(item) for item in template[1:]])
+        return operands[template] if template >= 0 else sources[~template]
 
     try:
         result = fill(call)
@@ -246,13 +247,16 @@ def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: 
         raise ValueError(f"{label} returned {len(items)} values where {len(wanted)} were expected{where}")
     named: dict[str, int] = {}
     for item, (dtype, shape) in zip(map(np.asarray, items), wanted):
+        if item.dtype == dtype and item.shape == shape:
+            continue
         if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
             reason = f"{label} of a real matrix is compiled for real results, but these are complex"
             raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
         if not np.can_cast(item.dtype, dtype, "same_kind"):
             raise TypeError(f"{label} returned {item.dtype} where {dtype} was expected{where}")
         lengths = [
-            named.setdefault(n, m) if isinstance(n, str) else int(operands[n]) for n, m in zip(shape, item.shape)
+            named.setdefault(n, m) if isinstance(n, str) else n if n >= 0 else int(operands[~n])
+            for n, m in zip(shape, item.shape)
         ]
         if item.ndim != len(shape) or tuple(lengths) != item.shape:
             expected = tuple(lengths) if item.ndim == len(shape) else f"{len(shape)} axes"

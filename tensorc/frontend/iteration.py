@@ -154,7 +154,7 @@ def counted(x: Any) -> Counted | None:
     return None
 
 
-def _take(x: Any) -> Counted | None:
+def take(x: Any) -> Counted | None:
     """`counted`, for one who will use it up."""
     found = counted(x)
     if found is not None and isinstance(x, Stream):
@@ -197,7 +197,7 @@ def for_each(site: Hashable, x: Any, body: Callable[[Any], Value], is_live: Live
     """Trace a loop. `body(item)` gives the condition for going on."""
     if isinstance(x, Generator):
         x.push(body)
-    elif (found := _take(x)) is not None:
+    elif (found := take(x)) is not None:
         Repeat(site, lambda i: body(found.at(i)), is_live, assigned).run(found.length, true())
     else:
         Repeat(site, body, is_live).unroll(iterate(x), true())
@@ -207,7 +207,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
     iterables = tuple(map(definite, iterables))
     if not iterables or not all(counted(x) is not None for x in iterables):
         return Stream(lambda: zip(*map(iterate, iterables), strict=strict))
-    parts: list[Any] = [_take(x) for x in iterables]
+    parts: list[Any] = [take(x) for x in iterables]
     count = parts[0].length
     for part in parts[1:]:
         if strict:
@@ -217,7 +217,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Stream:
-    found, first = _take(definite(iterable)), as_size(start)
+    found, first = take(definite(iterable)), as_size(start)
     if found is None:
         return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))
     return _stream(Counted(found.length, lambda i: (integer(first + i), found.at(i))))

@@ -38,7 +38,7 @@ class Storage:
         self.order_known = order_known  # whether NumPy would lay the array out this way too
         self.born = next(clock)
         self.region = innermost()
-        self.written = False
+        self.written, self.written_at = False, -1
         self.read_only = False
         # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
         self.reshaped_from: tuple[Any, bool] | None = None
@@ -111,7 +111,7 @@ class Storage:
         return [self, *in_scope(self.tangled)]
 
     def _mark_written(self) -> None:
-        self.written = True
+        self.written, self.written_at = True, next(clock)
         for other in in_scope(self.tangled) if self.tangled else ():
             if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
                 _insist_apart(self.tangled[other])  # the next iteration will read it

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
+import functools
 import marshal
 import math
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -18,6 +19,10 @@ from ..ir.errors import Failure
 from . import jit
 from .library import FOR_PROGRAMS, library
 from .locks import COMPILING
+from .native.objects import c_function
+
+# `ctypes.string_at` stops at 2 GiB.
+_bytes_at = c_function("PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)
 
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
@@ -69,6 +74,12 @@ def memory_at(address: int, dtype: Any, shape: Sequence[int] = ()) -> np.ndarray
     return np.ndarray(shape, dtype, (ctypes.c_char * size).from_address(address) if size else None)
 
 
+@functools.cache
+def _words(count: int) -> struct.Struct:
+    """Slots with an integer in each."""
+    return struct.Struct(f"q{abi.SLOT - 8}x" * count)
+
+
 def _no_memory(size: int) -> MemoryError:
     if size < 0:
         return MemoryError("unable to allocate an array whose size does not fit 64 bits")
@@ -91,42 +102,34 @@ class Executable:
         details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
         raise _no_memory(details[0]) if status == abi.NO_MEMORY else self.failures[status - 1].exception(details)
 
-    def fetch(self, address: int, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray:
-        """A copy of one of the program's arrays."""
-        return memory_at(address, dtype, shape).copy()
+    def fetch(self, address: int, nbytes: int) -> Any:
+        """A copy of some of the program's memory, as a buffer."""
+        return _bytes_at(address, nbytes)
 
     def store(self, call: Any, item: np.ndarray) -> int:
         """The address of a copy that the program owns."""
         if not (address := library().alloc(call, item.nbytes)):
             raise _no_memory(item.nbytes)
-        memory_at(address, item.dtype, item.shape)[...] = item
+        ctypes.memmove(address, item.tobytes(), item.nbytes)
         return address
 
     def call_host(self, hosts: Sequence[Callable[..., Any]], call: Any, site: int, slots: int) -> None:
         """`tc_host`. Arrays are copied both ways, since the function may keep what it gets or gives."""
         callee, operands, results = self.host_sites[site]
-        addresses = itertools.count(slots, abi.SLOT)
-
-        def words(count: int) -> list[ctypes.c_int64]:
-            return [ctypes.c_int64.from_address(next(addresses)) for _ in range(count)]
-
-        def receive(dtype: np.dtype, rank: int) -> Any:
-            if not rank:
-                return memory_at(next(addresses), dtype)[()]
-            data, *shape = (word.value for word in words(1 + rank))
-            array = self.fetch(data, dtype, shape)
-            array.flags.writeable = False
-            return array
-
-        def send(item: np.ndarray) -> None:
-            if item.ndim:
-                for word, number in zip(words(1 + item.ndim), (self.store(call, item), *item.shape)):
-                    word.value = number
+        content = _bytes_at(slots, abi.SLOT * (len(operands) + sum([rank for _, rank in operands])))
+        args, place = [], 0
+        for dtype, rank in operands:
+            if rank:
+                data, *shape = _words(1 + rank).unpack_from(content, place)
+                args.append(np.ndarray(shape, dtype, self.fetch(data, math.prod(shape) * dtype.itemsize)))
             else:
-                memory_at(next(addresses), item.dtype)[...] = item
-
-        given = hosts[callee](*[receive(dtype, rank) for dtype, rank in operands])
-        for (dtype, rank), item in zip(results, given, strict=True):
-            if np.ndim(item) != rank:
-                raise ValueError(f"a host call returned {np.ndim(item)} dimensions where {rank} were expected")
-            send(np.asarray(item, dtype))
+                args.append(np.ndarray((), dtype, content, place)[()])
+            place += abi.SLOT * (1 + rank)
+        answer = b""
+        for (dtype, rank), given in zip(results, hosts[callee](*args), strict=True):
+            if (item := np.asarray(given, dtype)).ndim != rank:
+                raise ValueError(f"a host call returned {item.ndim} dimensions where {rank} were expected")
+            answer += (
+                _words(1 + rank).pack(self.store(call, item), *item.shape) if rank else item.tobytes().ljust(abi.SLOT)
+            )
+        ctypes.memmove(slots + place, answer, len(answer))

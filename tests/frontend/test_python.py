@@ -105,6 +105,19 @@ def comprehensions_and_keywords(x, n):
 
 
 @program
+def arrays_from_comprehensions(x, n):
+    def advance():
+        state[:] += 1
+        return state
+
+    state, long = np.zeros(2), np.tile(x, 5)
+    table = np.array([[a * b if b > n else -a for b in long] for a in long], dtype=np.float32)
+    windows = np.stack([long[i : i + 3] for i in range(len(long) - 2)], axis=1)
+    mixed = np.array([0.5 if i else 0 for i in range(12)]), np.array([advance() for _ in range(12)])
+    return table, windows, mixed, np.mean([(i, v) for i, v in enumerate(long)], axis=0)
+
+
+@program
 def objects_made_inside(x, n):
     system = Particles(x.copy(), np.ones_like(x))
     for _ in range(n):

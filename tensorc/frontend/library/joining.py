@@ -64,6 +64,9 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any =
 
 @implements(np.stack)
 def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+    if isinstance(arrays, Array) and arrays.ndim and dtype is None:  # its rows need not be unrolled
+        require([arrays.sizes[0] - 1], ValueError, "need at least one array to stack")
+        return layout.copy(np.moveaxis(arrays, 0, axis))
     parts = _arrays(arrays, "stack")
     for part in parts:
         require_same_shape(parts[0].sizes, part.sizes, "all input arrays must have the same shape")

@@ -71,10 +71,9 @@ class DeviceExecutable(Executable):
         self.program = _table([self.main, device.context, device.stream, *functions, *tables])  # a `native.Program`
         self.main = self.routines[native.gpu_main.name]
 
-    def fetch(self, address: int, dtype: np.dtype, shape: Sequence[int]) -> np.ndarray:
-        fetched = np.empty(shape, dtype)
-        self.device.download(fetched, address)
-        return fetched
+    def fetch(self, address: int, nbytes: int) -> Any:
+        self.device.download(fetched := np.empty(nbytes, np.uint8), address)
+        return fetched.data.toreadonly()
 
     def store(self, call: Any, item: np.ndarray) -> int:
         return call.own(self.device.copy_of(item))
