@@ -47,6 +47,13 @@ def test_a_chain_of_updates_copies_only_if_the_old_value_is_returned():
     assert_matches_numpy(chain, X[:8])
 
 
+def test_an_array_that_is_padded_twice_is_padded_once():
+    def sums(x):
+        return np.pad(x, ((1, 1), (0, 0)))[2:].sum(), np.pad(x, ((1, 1), (0, 0)))[:-2].max()
+
+    assert tensorc.compile(sums).lower(X).ir("simplify").count("set_subtensor") == 1
+
+
 def test_the_short_form_needs_a_traced_array():
     np.testing.assert_array_equal(tensorc.compile(lambda x: inc_subtensor(x[[0, 0]], 1))(np.zeros(2)), [2, 0])
     with pytest.raises(TypeError, match=r"set_subtensor\(x, index, y\)"):

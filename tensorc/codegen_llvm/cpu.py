@@ -34,8 +34,8 @@ from .transpose import Transpose, transposer
 from .vector_emitter import VectorEmitter
 
 # Sharing less work than this costs more than it gains, even with the workers awake.
-THREADED_NS = 3000
 TASK_NS = 1500
+THREADED_NS = 2 * TASK_NS
 MAX_TASKS = 256
 STACK_ARRAY_BYTES, STACK_BYTES = 16 << 10, 128 << 10
 # Work between looks at Ctrl-C, and iterations between them for a loop with none inside.

@@ -126,6 +126,16 @@ def drop_writes_that_change_nothing(b: Builder, op: Op) -> Op | Value | None:
     return None
 
 
+def _identity(op: Op) -> tuple[Any, ...]:
+    """Equal for operations with equal results."""
+    match op:
+        case Constant(data):
+            return data.dtype, data.shape, data.tobytes()
+        case SetSubtensor(x) if scalar := filled_with(x):  # a fill that is overwritten is never shared itself
+            return op.name, scalar, x.shape, *op.fields[1:]
+    return op.name, op.fields
+
+
 class _Simplifier(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
@@ -164,11 +174,7 @@ class _Simplifier(Rewriter):
         shareable = Constant | Iota | Elementwise | Cast | Subtensor | Reduce | Scan | Nonzero | Sort | SetSubtensor
         if not old.result.rank or old.result in self.overwritten or not isinstance(new, shareable):
             return self.emit(new, old)[0]
-        key = (
-            (new.data.dtype, new.data.shape, new.data.tobytes())
-            if isinstance(new, Constant)
-            else (new.name, new.fields)
-        )
+        key = _identity(new)
         value = self.arrays.get(key)
         if value is None or (value in self.taken and old.result in self.returned):
             value = self.arrays[key] = self.emit(new, old)[0]
