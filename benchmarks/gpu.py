@@ -10,13 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measure import observe, steady_seconds
-from benchmarks.peers import ON_GPU, Impl, TorchGpu
+from benchmarks.limits import MEMORY_BOUND, least_traffic
+from benchmarks.measure import steady_seconds
+from benchmarks.peers import ON_GPU, TorchGpu
 from benchmarks.results import Run
-from benchmarks.run import WORKLOADS
-from benchmarks.spec import Data, Workload, leaves, load
-
-MEMORY_BOUND = ("gelu_chain", "softmax", "layer_norm", "column_stats", "dense_adam", "pad_5d", "unpool", "one_hot")
 
 
 def copy_bandwidth() -> float:
@@ -24,12 +21,6 @@ def copy_bandwidth() -> float:
     gpu = TorchGpu()
     source, target = (gpu.to_device(np.zeros(1 << 28, "f4")) for _ in range(2))
     return 2 * source.nbytes / steady_seconds(lambda: (target.copy_(source), gpu.wait()), 0.5)
-
-
-def least_traffic(w: Workload, scale: float) -> int:
-    """Each input is read once, and each result written once."""
-    args = list(w.inputs(Data(0, scale)))
-    return sum(x.nbytes for x in (*leaves(args), *observe(Impl(), w, w.fn, args)[0]))
 
 
 def ratios(run: Run, peer: str, group: str) -> list[float]:
@@ -42,10 +33,10 @@ def report_targets(run: Run) -> None:
     for peer, group, goal in goals:
         if found := ratios(run, peer, group):
             print(f"{group}: {peer} / tensorc is {statistics.geometric_mean(found):.2f}; the target is {goal}")
-    workloads, bandwidth = load([WORKLOADS / "fuse.py", WORKLOADS / "update.py"]), copy_bandwidth()
+    bandwidth = copy_bandwidth()
     for name in MEMORY_BOUND:
         if (result := run.result(name, "tensorc-gpu")).status == "ok":
-            share = least_traffic(workloads[name], run.scale) / (result.ms / 1e3) / bandwidth
+            share = least_traffic(name, run.scale) / (result.ms / 1e3) / bandwidth
             print(f"{name}: {share:.0%} of the copy bandwidth of {bandwidth / 1e9:.0f} GB/s; the target is 80%")
 
 

@@ -7,7 +7,6 @@ x[mask]         the offsets of the true elements, unflattened
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import warnings
 from collections.abc import Callable
@@ -84,20 +83,22 @@ def put(array: Array, key: Any, source: Any) -> None:
         array.write(fitted(source, array.dtype, index.shape), index, unique=unique)
     elif not shape_of(source):
         array.write(convert(source, array.dtype), index)
-    elif kind == "element" and not _takes_a_sequence(array.dtype):
-        raise ValueError("setting an array element with a sequence")
+    elif kind == "element" and (error := _error_for_a_sequence(array.dtype)):
+        raise error("setting an array element with a sequence")
     # `x[i] += y` ends by assigning the view that it has just written through.
     elif not (target := array.view_at(index)).is_view_of_same(source):
         store(target, _fit(source, index.shape))
 
 
 @functools.cache
-def _takes_a_sequence(dtype: np.dtype) -> bool:
-    """Whether this NumPy still lets an array of one element be assigned to an element."""
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError, TypeError):
-        np.zeros(1, dtype)[0] = np.zeros(1, dtype)
-        return True
-    return False
+def _error_for_a_sequence(dtype: np.dtype) -> type[Exception] | None:
+    """What assigning an array of one element to an element raises. Older versions of NumPy allow it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            np.zeros(1, dtype)[0] = np.zeros(1, dtype)
+    except (TypeError, ValueError) as error:
+        return type(error)
+    return None
 
 
 def fitted(source: Any, dtype: np.dtype, shape: Shape) -> Value:

@@ -26,6 +26,7 @@ FOUND = {
     "a reshaped scalar": ([MATRIX], ["t = a[0, 0].reshape(())"], "t"),
     "two checks of one index array": ([MATRIX], ["a[idx[:, None]] = a[idx]"], "a"),
     "a sequence for an element": ([MATRIX], ["a[0, 0] = a[:1, 1]"], "a"),
+    "a sequence for a complex element": (["a = data('c16', n)"], ["a[0] = a[1:]"], "a"),
     "a reshape that data make a view": (
         ["a = np.asfortranarray(data('f8', n, m))"],
         ["while len(a) > 1 and a.sum() < 99:", "    a = a[1:]", "t = a.reshape(-1)"],
