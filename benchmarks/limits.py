@@ -1,6 +1,6 @@
 """How near a saved run came to the machine's limits: `python -m benchmarks.limits results.json`.
 
-A memory-bound workload is held to the quickest copy of as many bytes, and a product to the quickest `matmul` of the run.
+A memory-bound workload is held to the quickest copy of as many bytes, and a product to the run's quickest `matmul`.
 """
 
 from __future__ import annotations

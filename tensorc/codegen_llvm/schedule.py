@@ -6,6 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from ..ir import I64, Block, Function, Loop, Op, Parallel, Size, Type, Value, sizes
+from ..passes.graph import is_barrier
 from ..passes.rewrite import with_blocks, with_ops
 from .blocks import in_blocks
 from .columns import sweep_rows
@@ -67,7 +68,10 @@ def schedule(function: Function, target: Target) -> Schedule:
         given = check_while_gathering(block, function.writes)
         for op in share_scatters(given, threads) if outermost else given:
             if isinstance(op, Parallel):
-                if new := tile(op, target, layout, fixed) or sweep_rows(op, layout) or in_blocks(op, layout):
+                # These read ahead, which a check in the loop may forbid.
+                if not is_barrier(op) and (
+                    new := tile(op, target, layout, fixed) or sweep_rows(op, layout) or in_blocks(op, layout)
+                ):
                     ops += new
                     continue
                 op = widen_outer_loop(op) if outermost else op

@@ -153,3 +153,26 @@ def test_a_gather_checks_as_it_goes_and_names_the_first_bad_index():
 
 def test_nonzero_in_blocks():
     check(lambda x: (x[x > 0], np.nonzero(x)), *[[whole(*s)] for s in ((300, 301), (3, 40_000), (70_000, 1), (0, 3))])
+
+
+def product_of_picked_rows(a, rows):
+    out = np.zeros((len(rows), a.shape[1]))
+    for i in range(len(rows)):
+        for j in range(a.shape[1]):
+            out[i, j] = a[rows[i]] @ a[:, j]
+    return out
+
+
+def sums_of_picked_layers(a, rows):
+    out, layers = np.zeros(len(rows)), a[None]
+    for j in range(len(rows)):
+        out[j] = layers[rows[j] * 0 + rows[-1], :, j].sum()
+    return out
+
+
+@pytest.mark.parametrize("fn", [product_of_picked_rows, sums_of_picked_layers])
+def test_nothing_is_read_ahead_of_the_check_that_guards_it(fn):
+    compiled, a, rows = tensorc.compile(fn, cache=False), whole(256, 256), np.zeros(256, int)
+    assert_matches_numpy(compiled, a, rows)
+    rows[-1] = 2**40
+    assert_matches_numpy(compiled, a, rows, raises=IndexError)
