@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..ir import Builder, Load, Op, Parallel, Size, Value, sizes
+from ..ir import F32, F64, Builder, Load, Op, Parallel, Size, Value, sizes
 from ..passes.graph import needed_for, written_by
 from ..passes.rewrite import Rewriter
 from .layout import Layout
+from .vector_plan import bound
 
 ROWS = 8
+LONG_SUM = 2048  # of more terms, float32 totals are kept in float64
 TOTALS_BYTES = 4096  # for each fold, in the first-level cache
 # With rows closer than this, or with so few bytes in all, the hardware fetches ahead well enough.
 NEAR_BYTES, SMALL_BYTES = 512, 256 << 10
@@ -44,10 +46,13 @@ def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
     chunks = sizes.ceildiv(loop.count, widest)
     width = sizes.ceildiv(loop.count, 64 * chunks) * 64 if isinstance(chunks, int) else widest
 
+    long = bound(fold.count) not in range(LONG_SUM + 1)
+    dtypes = [F64 if long and (fn, r.dtype) == ("add", F32) else r.dtype for fn, r in zip(fold.combine, fold.results)]
+
     def chunk(number: Size) -> None:
         first = number * width
         count = width if loop.count % width == 0 else sizes.minimum(loop.count - first, width)
-        totals = [b.empty(result.dtype, (width,)) for result in fold.results]
+        totals = [b.empty(dtype, (width,)) for dtype in dtypes]
 
         def at(j: Size) -> Rewriter:
             writer = Rewriter(b)
@@ -63,13 +68,23 @@ def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
                 writer = at(j)
                 writer.ops(before)
                 parts = b.parallel(rows, lambda k: writer.inline(fold.body, start + k), fold.combine)
-                put(j, list(map(b.elementwise, fold.combine, (b.load(array, [j]) for array in totals), parts)))
+                put(
+                    j,
+                    list(
+                        map(
+                            b.elementwise,
+                            fold.combine,
+                            (b.load(array, [j]) for array in totals),
+                            map(b.cast, parts, dtypes),
+                        )
+                    ),
+                )
 
             b.parallel(count, column)
 
         def finish(j: Size) -> None:
             writer = at(j)
-            writer.bind(fold.results, [b.load(array, [j]) for array in totals])
+            writer.bind(fold.results, [b.cast(b.load(array, [j]), r.dtype) for array, r in zip(totals, fold.results)])
             writer.ops(op for op in loop.body.ops if op is not fold)
 
         depth = sizes.maximum(fold.count, 0)

@@ -111,7 +111,8 @@ class _Wavefront:
         self.carried: dict[Op, Store] = {}
         for load in (op for op in inner.body.ops if isinstance(op, Load)):
             stores = [op for op in accesses if isinstance(op, Store) and op.array is load.array]
-            if len(stores) == 1 and stores[0] in inner.body.ops:
+            steady = all(symbol is inner.index or symbol in inner.uses for symbol in sizes.symbols(*load.position))
+            if steady and len(stores) == 1 and stores[0] in inner.body.ops:
                 previous = tuple(sizes.substitute(c, {inner.index: inner.index.size - 1}) for c in stores[0].position)
                 self.carried |= {load: stores[0]} if load.position == previous else {}
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -37,10 +38,11 @@ from .emitter import Emitter, Step
 from .layout import Layout
 from .target import Target
 from .text import Val, Writer, const, const_vector, vector
-from .vector_plan import VectorPlan, bound, diverges, selectors_of, store_groups, varying_values
+from .vector_plan import VectorPlan, bound, diverges, likely, selectors_of, store_groups, varying_values
 
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
+LANE_SUM_BLOCK = 512  # where lanes do not share the terms
 # A fold inside a vector loop is unrolled up to these: the taps of a convolution.
 UNROLLED_STEPS, UNROLLED_OPS = 8, 120
 _PURE = (Constant, Iota, Elementwise, Cast)
@@ -59,6 +61,16 @@ def _split_invariants(loop: Parallel) -> tuple[list[Op], list[Op]]:
             rest.append(op)
             changing.update(op.results)
     return fixed, rest
+
+
+def _continuation(fold: Parallel) -> Parallel | None:
+    """The fold that ends this one's body, if its results are all that this one combines."""
+    last = fold.body.ops[-1] if fold.body.ops else None
+    return (
+        last
+        if isinstance(last, Parallel) and (last.combine, last.results) == (fold.combine, fold.body.results)
+        else None
+    )
 
 
 def _needs_blocks(term: Value) -> bool:
@@ -244,17 +256,36 @@ class VectorEmitter(Emitter):
                 loop.next(going(f.binary("add", loop.index, 1), new), *new)
         return loop.results[1:]
 
-    def inner_fold(self, op: Parallel, totals: Sequence[Val]) -> list[Val]:
+    def lane_fold(self, op: Parallel) -> list[Val]:
+        """A fold that each lane runs for itself. A long sum restarts, as others do."""
+        start, folds = self.widened(op.results, self.identities(op, 1)), [op]
+        while last := _continuation(folds[-1]):
+            folds.append(last)
+        lengths = [bound(fold.count) for fold in folds]
+        short = None not in lengths and math.prod(filter(None, lengths)) <= SUM_BLOCK // 2
+        sums = any(fn == "add" and _needs_blocks(term) for fn, term in zip(op.combine, folds[-1].body.results))
+        if short or not sums or diverges(op, self.varying):
+            return self.inner_fold(op, start)
+        f, count = self.f, self.size(op.count)
+        steps = max(LANE_SUM_BLOCK // max(math.prod(likely(fold.count) for fold in folds[1:]), 1), 1)
+        with f.loop(0, count, start, steps) as loop:
+            stop = f.intrinsic("smin", f.binary("add", loop.index, steps), count)
+            parts = zip(op.combine, op.results, loop.carried, self.inner_fold(op, start, (loop.index, stop)))
+            loop.next(*(self.apply(fn, result.dtype, total, part) for fn, result, total, part in parts))
+        return loop.results
+
+    def inner_fold(self, op: Parallel, totals: Sequence[Val], part: tuple[Val, Val] | None = None) -> list[Val]:
         """A fold of folds keeps one set of totals, which in a matrix product are the tile."""
-        last = op.body.ops[-1] if op.body.ops else None
-        nested = isinstance(last, Parallel) and last.combine == op.combine and last.results == op.body.results
+        last = _continuation(op)
 
         def step(index: Val, totals: Sequence[Val]) -> list[Val]:
-            if not nested or not isinstance(last, Parallel) or diverges(op, self.varying):
+            if not last or diverges(op, self.varying):
                 return self.accumulate(op, op.body.ops, index, totals)
             self.block(Block(op.body.params, op.body.ops[:-1]), index)
             return self.inner_fold(last, totals)
 
+        if part:
+            return self.iterate(*part, totals, step)
         short = op.count in range(1, UNROLLED_STEPS + 1) and not any(inner.blocks for inner in op.body.ops)
         if short and isinstance(op.count, int) and op.count * len(op.body.ops) <= UNROLLED_OPS:
             return functools.reduce(lambda totals, k: step(const("i64", k), totals), range(op.count), list(totals))
@@ -264,7 +295,7 @@ class VectorEmitter(Emitter):
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
         if self.lane:
-            return self.inner_fold(op, self.widened(op.results, self.identities(op, 1)))
+            return self.lane_fold(op)
         return self.part_of(op, const("i64", 0), self.size(op.count), whole=True)
 
     def part_of(self, op: Parallel, start: Val, stop: Val, whole: bool) -> Sequence[Val]:

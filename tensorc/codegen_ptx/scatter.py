@@ -48,6 +48,10 @@ def _is_plain(op: Op) -> bool:
     return isinstance(op, Loop | Parallel) and not op.results
 
 
+def _apart(a: Store, b: Store) -> bool:
+    return any(isinstance(gap := p - q, int) and gap for p, q in zip(a.position, b.position))
+
+
 class _Scatter:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.ops, self.b = nest, nest.body.ops, Builder()
@@ -97,6 +101,9 @@ class _Scatter:
             is_same = isinstance(old.op, Load) and old.op.fields == (store.array, store.position)
             if dtype.itemsize < 4 or not is_same or old is y or uses[old] > 1 or uses[update.result] > 1:
                 return
+            between = self.ops[self.ops.index(old.op) + 1 : self.ops.index(store)] if old.op else []
+            if any(isinstance(op, Store) and op.array is store.array and not _apart(op, store) for op in between):
+                return  # the update would undo that store, if they met
             updates.append((store, update.fn, y))
         if len(self.rereads) != len(updates) or len({fn.replace("subtract", "add") for _, fn, _ in updates}) > 1:
             return
@@ -110,11 +117,11 @@ class _Scatter:
 
     def assign(self, store: Store) -> None:
         b, rivals, count = self.b, frozenset(self.ordered), 0
-        if rivals.isdisjoint(self.used.get(store.value, ())):  # it does not matter who wins
-            return self.each(self.nest.indices, list(store.operands), lambda writer: writer.copy(store))
         while count < len(rivals):
             count, axes = len(rivals), [k for k, c in enumerate(store.position) if rivals & self.depends(c)]
             rivals |= self.depends(*(store.position[k] for k in axes))
+        if rivals.isdisjoint(self.used.get(store.value, ())):  # it does not matter who wins
+            return self.each(self.nest.indices, list(store.operands), lambda writer: writer.copy(store))
         indices, counts = zip(*(pair for pair in zip(self.nest.indices, self.nest.counts) if pair[0] in rivals))
         key = tuple(store.position[k] for k in axes)
         turn = sizes.flatten((index.size for index in indices), sizes.row_major_strides(counts))

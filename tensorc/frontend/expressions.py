@@ -187,8 +187,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
     if node.args and isinstance(node.args[0], ast.ListComp) and calls.takes_a_stream(fn, len(node.args)):
         args = [_generator(frame, node.args[0]), *_items(frame, node.args[1:])]
-    elif node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]):
-        args = [_tabulated(frame, node.args[0]), *_items(frame, node.args[1:])]
+    elif node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]) and (dtype := _dtype_of(fn, node)):
+        args = [_tabulated(frame, node.args[0], dtype), *_items(frame, node.args[1:])]
     else:
         args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
@@ -215,16 +215,30 @@ def _is_a_map(node: ast.expr) -> bool:
     return not any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
 
 
-def _tabulated(frame: Frame, node: Any) -> Any:
+_NO_DTYPE = ast.Constant(None)
+
+
+def _dtype_of(fn: Any, call: ast.Call) -> ast.expr | None:
+    """What each item of a list is converted to, if that can be evaluated early and often."""
+    if fn is not np.array and fn is not np.asarray:
+        return _NO_DTYPE
+    given = [*call.args[1:], *(keyword.value for keyword in call.keywords if keyword.arg in ("dtype", None))]
+    plain = all(
+        isinstance(part, ast.Name | ast.Attribute | ast.Constant | ast.Load) for x in given for part in ast.walk(x)
+    )
+    return None if not plain or any(not keyword.arg for keyword in call.keywords) else [*given, _NO_DTYPE][0]
+
+
+def _tabulated(frame: Frame, node: Any, dtype: ast.expr) -> Any:
     first = evaluate(frame, node.generators[0].iter)
-    item = Closure(outline_of(_as_item_function(node, frame.name)), frame.home, frame.scope)
-    table = tabulation.tabulate(frame.at(node), first, item)
+    item = Closure(outline_of(_as_item_function(node, dtype, frame.name)), frame.home, frame.scope)
+    table = tabulation.tabulate(frame.at(node), first, item, evaluate(frame, dtype))
     return _generator(frame, node, first).collect() if table is None else table
 
 
 @functools.lru_cache(maxsize=1024)
-def _as_item_function(node: Any, name: str) -> ast.FunctionDef:
-    item = ast.Call(ast.Constant(np.array), [node.elt], []) if _is_a_map(node.elt) else node.elt  # type: ignore[arg-type]
+def _as_item_function(node: Any, dtype: ast.expr, name: str) -> ast.FunctionDef:
+    item = ast.Call(ast.Constant(np.array), [node.elt, dtype], []) if _is_a_map(node.elt) else node.elt  # type: ignore[arg-type]
     made: Any = ast.parse("def _(_): pass").body[0]
     body = [ast.Assign([node.generators[0].target], ast.Name(".0", ast.Load())), ast.Return(item)]
     made.name, made.args.args[0].arg, made.body = name, ".0", body

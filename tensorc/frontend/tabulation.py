@@ -29,7 +29,7 @@ def converts_a_list(fn: Any) -> bool:
     return any(fn is converter for converter in _CONVERTERS)
 
 
-def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any]) -> Array | None:
+def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: Any) -> Array | None:
     """The array of `item(x)` for each `x`, or None if that has to be a list first."""
     trace, found, start = tracer(), iteration.counted(iterable), next(clock)
     if site in trace.static or found is None or found.length in range(SHORT + 1) or trace.speculate(-found.length):
@@ -48,7 +48,7 @@ def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any]) -> Array
             is_shared = isinstance(leaf, Array) and leaf.storage.born < start < leaf.storage.written_at
             if is_shared or not (isinstance(leaf, Array) or is_number(leaf)):
                 raise refuse()
-        return lift(_numpy(np.array, x))
+        return lift(_numpy(np.array, x, dtype))
 
     def step(i: Size) -> Value:
         x = element(i + 1)

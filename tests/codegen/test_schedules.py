@@ -68,6 +68,30 @@ def test_sweeps_run_several_rows_at_once(fn, acted):
     assert "interleave_rows" in acted
 
 
+def test_a_sweep_whose_position_depends_on_data():
+    def planes(u, picks):
+        for i in range(1, 40):
+            for j in range(1, 60):
+                k = int(picks[i, j]) % 2
+                u[i, j, k] = u[i, j - 1, k] + u[i - 1, j, k] / 2
+
+    check(planes, [whole(40, 60, 2), whole(40, 60, dtype="i8")])
+
+
+def test_long_float32_sums_stay_accurate_in_tiles_and_columns():
+    def by_columns(x):
+        y = np.empty(x.shape[1], x.dtype)
+        for j in range(len(y)):
+            y[j] = x[:, j].sum()
+        return y
+
+    product = tensorc.compile(lambda a: a @ np.ones_like(a).T, cache=False)
+    for shape in ((16, 100_000), (17, 100_001)):
+        np.testing.assert_allclose(product(np.full(shape, 0.1, "f4")), shape[1] / 10, rtol=2e-5)
+    for width in (16, 128):
+        np.testing.assert_allclose(tensorc.compile(by_columns)(np.full((100_000, width), 0.1, "f4")), 1e4, rtol=2e-5)
+
+
 def test_a_row_that_needs_all_of_the_last_is_not_interleaved(acted):
     def mirrored(u):
         for i in range(1, len(u)):

@@ -80,6 +80,19 @@ def test_scatter_add_is_atomic_and_keeps_subnormals():
     assert_matches_numpy(scatter, *args, tol="exact")
 
 
+def test_writes_that_only_look_like_scatters():
+    def windows(t, y):
+        for i in range(40):
+            t[i : i + 4] = y
+
+    def interleaved(t):
+        for i in range(100):
+            t[i], t[i // 2] = t[i] + 1, t[i // 2] + 1
+
+    assert_matches_numpy(windows, np.zeros(43), np.arange(1.0, 5))
+    assert_matches_numpy(interleaved, np.zeros(256, int))
+
+
 def test_the_last_write_wins():
     def assign(table, rows, columns, y):
         table[rows] = y

@@ -199,6 +199,11 @@ def test_errors_from_data(top, n, error, words):
         compiled(np.array([0, top, 0]), n)
 
 
+def test_an_item_that_does_not_fit_its_array_is_an_error():
+    assert_matches_numpy(lambda k: np.array([[i * k for i in range(20)] for _ in range(9)], np.int8), 6)
+    assert_matches_numpy(lambda k: np.array([i * k for i in range(20)], dtype=np.int8), 100, raises=OverflowError)
+
+
 def test_outside_state_is_never_stale(capsys):
     system, log, settings = Particles(np.zeros(2), np.ones(2)), [], {"dt": 1.0}
 
