@@ -168,6 +168,7 @@ def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any]) 
     specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
     promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
     name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
+    tracer().outside.share_with(fn.fn, *[x for x in (*args, *kwargs.values()) if isinstance(x, Foreign)])
     results = _emit(name, fn.fn, args, kwargs, promises, copies=False)
     return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
 

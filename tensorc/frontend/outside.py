@@ -10,7 +10,6 @@ from __future__ import annotations
 import builtins
 import copy
 import functools
-import itertools
 import operator
 import types
 from collections.abc import Callable
@@ -25,6 +24,7 @@ from . import devices
 from .containers import MUTABLE, Layout
 from .context import unsupported
 from .inputs import CAPTURED, STATIC
+from .reach import Reach
 from .specs import Spec
 from .state import BEFORE_THE_CALL, UNBOUND, Slot, fields, tracer
 from .values import Foreign, Method, bound, is_constant, is_ours, is_users, package_of
@@ -67,6 +67,7 @@ class Outside:
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
         self._namespaces: set[Foreign] = set()
         self._lent: dict[Foreign, Location | None] = {}
+        self._reaches: dict[tuple[int, ...], tuple[Reach, Location | None]] = {}
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
@@ -245,6 +246,12 @@ class Outside:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
         self._lent[owner] = tracer().builder.location
 
+    def share_with(self, *given: Any) -> None:
+        """A host call runs the user's code, and that starts from the objects given."""
+        roots = [x.example if isinstance(x, Foreign) else x for x in given]
+        if (key := tuple(map(id, roots))) not in self._reaches:
+            self._reaches[key] = Reach(*roots), tracer().builder.location
+
     def guard_distinct(self, a: Source, b: Source) -> None:
         guard(Computed(operator.is_, (a, b)), "is", False)
 
@@ -261,7 +268,7 @@ class Outside:
                     found.append(Computed(assign, (owner.source, name, export(bound(value, name, AttributeError)))))
             if owner.contents is None and owner.appended:
                 found.append(Computed(operator.iadd, (owner.source, export(owner.appended))))
-            elif owner.contents is not None and not _identical(owner.contents, owner.original):
+            elif owner.has_new_contents:
                 found.append(Computed(refill, (owner.source, export(copy.copy(owner.contents)))))
             if len(found) > before and owner in self._lent:
                 tracer().builder.location = self._lent[owner]
@@ -269,7 +276,21 @@ class Outside:
                 raise unsupported(reason, "pass the host call the values that it needs")
             if len(found) > before:
                 self._guard_distinct(owner)
+        for reach, location in self._reaches.values():
+            self._refuse_clashes(reach, location)
         return found
+
+    def _refuse_clashes(self, reach: Reach, location: Location | None) -> None:
+        names = [name for owner in self._objects.values() for name in reach.clashes_with(owner)]
+        for made in tracer().inputs.arrays.values():
+            if made.example is not None and reach.clashes_with_array(made.example, made.storage.written):
+                names.append(made.param.name)
+        if names:
+            tracer().builder.location = location
+            raise unsupported(
+                f"compiled code and a host function both use `{names[0]}`, and one of them may change it",
+                "pass the host function what it reads, and have it return what it changes",
+            )
 
     def _guard_distinct(self, owner: Foreign) -> None:
         """A later call might pass the changed object twice, and then reads through the other name would be stale."""
@@ -286,17 +307,12 @@ def _is_library_object(value: Any) -> bool:
     if isinstance(value, functools._lru_cache_wrapper | operator.itemgetter | operator.attrgetter):
         return True
     module = str(getattr(type(value), "__module__", ""))
-    return (callable(value) and package_of(value) == "numpy") or module.endswith("_index_tricks_impl")
+    acts_like_one = callable(value) and hasattr(value, "__name__")  # a polynomial has no name, and can be changed
+    return (acts_like_one and package_of(value) == "numpy") or module.endswith("_index_tricks_impl")
 
 
 def _builtin_base(container: Any) -> type:
     return next(kind for kind in type(container).__mro__ if issubclass(kind, MUTABLE) and not is_users(kind))
-
-
-def _identical(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return list(a) == list(b) and _identical(a.values(), b.values())
-    return a == b if isinstance(a, set) else all(x is y for x, y in itertools.zip_longest(a, b, fillvalue=UNBOUND))
 
 
 # These run at call time.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import Constant
-from ..ir.signature import Fixed
+from ..ir.signature import Computed
 from . import iteration, objects
 from .array import Array
 from .containers import adopt, flatten
@@ -69,9 +70,9 @@ def call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 
 def cached(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A function under `functools.cache`. Its result is the same object in every call, and may be written to."""
-    result = fn(*args, **kwargs)
-    return tracer().outside.load(Fixed(result), result, f"{fn.__name__}(...)")
+    """A function under `functools.cache`. Its result may be written to, and lasts only until the cache drops it."""
+    ask = functools.partial(fn, *args, **kwargs)
+    return tracer().outside.load(Computed(ask, ()), ask(), f"{fn.__name__}(...)")
 
 
 def _known(fn: Any, arguments: Any) -> Any:

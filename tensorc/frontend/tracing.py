@@ -17,6 +17,7 @@ from .inputs import ARGUMENT, STATIC, History, Inputs
 from .outside import Outside
 from .results import Results
 from .state import Fails, Restart, Tracer, locate, place
+from .values import is_ours
 
 # Each further attempt resolves more loops or branches, or joins more overlapping arguments.
 MAX_ATTEMPTS = 200
@@ -112,7 +113,8 @@ def _argument_names(fn: Any, positional: int, keywords: list[str]) -> list[tuple
 
 
 def first_line(fn: Any) -> Location | None:
-    code = getattr(inspect.unwrap(fn), "__code__", None)
+    plain = inspect.unwrap(fn)
+    code = None if is_ours(plain) else getattr(plain, "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
 
 

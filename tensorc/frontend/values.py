@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 import os
 import sys
 import types
@@ -86,6 +87,16 @@ class Foreign(Callee):
     contents: Any = None
     original: Any = None
     appended: list[Any] = field(default_factory=list)
+
+    @property
+    def has_new_contents(self) -> bool:
+        return bool(self.appended) if self.contents is None else not _identical(self.contents, self.original)
+
+
+def _identical(a: Any, b: Any) -> bool:
+    if isinstance(a, dict):
+        return list(a) == list(b) and _identical(a.values(), b.values())
+    return a == b if isinstance(a, set) else all(x is y for x, y in itertools.zip_longest(a, b, fillvalue=UNBOUND))
 
 
 @dataclass(eq=False)

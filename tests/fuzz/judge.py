@@ -6,6 +6,7 @@ import functools
 import re
 import traceback
 import warnings
+from unittest import mock
 
 import numpy as np
 
@@ -87,6 +88,18 @@ def is_refusal(error):
     return isinstance(error, tensorc.UnsupportedError) or "corresponding boolean axis is 0" in str(error)
 
 
+def takes_out_of_bounds(program, call):
+    """`np.take` skips its check if the axes in front are empty, and we do not."""
+
+    def checked(a, indices, axis):
+        np.moveaxis(a, axis, 0)[indices]
+        return original(a, indices, axis)
+
+    original = np.take
+    with mock.patch.object(np, "take", checked):
+        return isinstance(Call(program.inputs(call), {}).run(program.function()).error, IndexError)
+
+
 def fail_on_one_line(got, want):
     """A statement with both a bad index and a bad shape may raise either error."""
     if {type(got.error), type(want.error)} != {IndexError, ValueError}:
@@ -121,6 +134,8 @@ def judge(program, thorough):
                     if program.smooth and not got.error:
                         assert_same_slope(got.result, plain, program, call)
                     elif not fail_on_one_line(got, want := Call(program.inputs(call), {}).run(plain)):
+                        if got.error and not want.error and takes_out_of_bounds(program, call):
+                            return "refused"
                         assert_allowed(got, want, program)
                 except Exception as error:
                     raise Disagreement(who, error) from error

@@ -25,6 +25,8 @@ from .harness import check, check_raises, table
     ),
     lambda m, x: (m.astype(int), m.astype(float, copy=False), m.copy(), x.sum().astype(int), np.ascontiguousarray(m)),
     lambda n, k: (np.arange(n), np.arange(k, n), np.arange(n, -3, -2), np.arange(n, dtype="f4"), np.arange(0, 9, k)),
+    lambda n, f: [np.arange(np.float32(0.1) * k, np.float32(f) * n, np.float32(0.1)) for k in range(4)],
+    lambda n: [np.arange(np.float32(0), np.float32(k / 10), np.float32(0.1)) for k in (3, 6, 7, 12)],
     lambda n, f: (np.arange(f), np.arange(0, n, 0.3), np.arange(1.0, f, -0.5), np.arange(0.5, n, dtype=int)),
     lambda n, f: (np.linspace(0, f, n), np.linspace(f, 1, n + 1, False, True), np.linspace(0, 9, n, dtype=int)),
     lambda n, v: (np.linspace(v, 1, n), np.linspace(0, v, 3, axis=1), np.logspace(0, 2, n), np.geomspace(1, 50, n)),

@@ -167,11 +167,12 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         if dtype.kind in "iu":
             convert(integer(first), dtype)
         return cast(iota(first + stride * sizes.axis(0), (length,)), dtype)
-    start, stop, step = (wrap(convert(x, F64)) for x in bounds)
-    current().require_true((step != 0).read(), ZeroDivisionError, "division by zero: the step of arange is 0")
-    steps = np.ceil((stop - start) / step)
+    # NumPy works out the length and the second element in the bounds' own types, so float32 rounds as float32.
+    start, stop, step = (wrap(convert(x, F64)) if lift(x).dtype.kind != "f" and not is_weak(x) else x for x in bounds)
+    current().require_true(lift(step != 0).read(), ZeroDivisionError, "division by zero: the step of arange is 0")
+    steps = np.ceil(wrap(convert(np.divide(stop - start, step), F64)))
     current().require_true((abs(steps) < 2.0**60).read(), ValueError, "arange: cannot compute length")
-    origin, second = cast(start, dtype), cast(start + step, dtype)
+    origin, second = (cast(wrap(convert(x, F64)), dtype) for x in (start, start + step))
     return cast(counting(at_least(as_size(cast(steps, I64)))), dtype) * (second - origin) + origin
 
 

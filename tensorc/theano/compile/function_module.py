@@ -114,7 +114,7 @@ class Function:
         if isinstance(key, SharedVariable) and key in self._shared:
             return key.container
         for k, spec in enumerate(self.maker.inputs):
-            if key in (k, spec.name):
+            if key is spec.variable or key in (k, spec.name):
                 return self.input_storage[k]
         raise KeyError(f"the function has no input or shared variable {key!r}")
 
