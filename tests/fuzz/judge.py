@@ -176,6 +176,8 @@ def report(program, thorough):
 
     def fails(candidate):
         try:
+            if any(re.fullmatch(r"[ti]\d+", name) for name in candidate.function().__code__.co_names):
+                return False  # a variable has lost its assignment
             variables_after(candidate)
             return getattr(outcome(candidate), "kind", None) == found.kind
         except Exception:  # the cut left no valid program

@@ -36,7 +36,8 @@ np.arange(len({a})); np.bincount(abs({i})); np.maximum.accumulate({a}, {x}); np.
 np.searchsorted(np.sort({a}), {b}); np.add.outer({a}, {b}); np.isnan({e}); {a}**2; np.conj({e})"""
 WRITES = """{v} = {e}; {v} = {e}; {v} = {v}; {v} += {e}; {v} -= {v}; {v} *= 2; {v} = 1; {a} += {e}; {a}[{i}] = {e}
 {a}[{i}] += {e}; {a}[{i}] = {b}[{i}]; {a}[..., {i}] = 2; {a}[{a} > 1] = 0; {a}[{c}] -= 1; np.add.at({a}, {i}, {e})
-np.add.at({a}, {i}, {b}[{i}]); np.maximum.at({a}, {i}, {a}.dtype.type(1)); np.add({e}, {e}, out={v}); {a}[{k}] = {a}[{k} - 1] + {e}
+np.add.at({a}, {i}, {b}[{i}]); np.maximum.at({a}, {i}, {a}.dtype.type(1)); np.add({e}, {e}, out={v})
+{a}[{k}] = {a}[{k} - 1] + {e}
 np.subtract({a}, {e}, out={a}, where={c}); np.copyto({v}, {e}); {a}[1:] = {a}[:-1]; {a}[:-1] += {b}[1:]
 {a}[1:-1] = {a}[2:] - {a}[:-2]; {a}[...] = {a}.T; {a}[{k}, {k}] += {e}; {a}[{k}], {b}[{k}] = {b}[{k}], {a}[{k}]"""
 REBINDS = "{a} = {e}; {a} = {a} + {e}; {a}, {b} = {b}, {a}; {a} = {a}[1:]; {a} = {b}; {a} = {a}[::-1]; {a} = {v}"

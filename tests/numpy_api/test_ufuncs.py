@@ -87,6 +87,7 @@ def growing_target(v, m):
     lambda x: np.add(x, 1, out=np.broadcast_to(x, x.shape)),
     lambda x, n: np.add.at(x, [0, n], 1),
     lambda x, i: np.add.at(x, i, [1, 2]),
+    lambda x, i: np.add.at(x, i, x[i][None]),
     lambda x: np.add.reduceat(x, [0, 99]),
     float_into_ints,
     growing_target,

@@ -131,6 +131,8 @@ def at(ufunc: np.ufunc, a: Any, key: Any, /, *others: Any) -> None:
     types = [a.dtype, *[promotion_type(strong(y)) for y in others], None]
     loop = ufuncs.loop_dtypes(ufunc, types, casting="unsafe")
     index, _, unique = indexing.select(a.sizes, key)
+    if any(as_array(y).ndim > len(index.shape) for y in others):  # unlike an assignment, it drops no leading 1s
+        raise ValueError("array is not broadcastable to correct shape")
     name = ON_BOOL.get(ufunc.__name__, "") if a.dtype == BOOL else ufunc.__name__
     if others and name in _COMBINES_NARROWED and _narrows_alike(loop[0], a.dtype):
         a.write(indexing.fitted(strong(others[0]), a.dtype, index.shape), index, name, unique)
