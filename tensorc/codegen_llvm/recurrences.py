@@ -4,6 +4,8 @@ A sweep over a grid, such as Gauss-Seidel or a table of dynamic programming, run
 a few columns behind the one above, so every element is computed from the same values as before.
 
     for i: for j: u[i, j] = f(u[i - 1, j], u[i, j - 1])    ->    u[i, j + 2] = ...;  u[i + 1, j] = ...
+
+Threads do the same on a larger scale. Each has a strip of columns, and keeps a band of rows behind its left neighbour.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from ..passes.rewrite import Rewriter
 ROWS = 4
 SLACK = 5  # columns, for a store to reach the row below through memory
 MAX_LAG, MAX_OPS = 8, 60
+MAX_STRIPS, STRIP_COLUMNS, STRIP_ELEMENTS = 16, 64, 16384  # a strip has at least so many
 
 Access = Load | Store
 
@@ -66,8 +69,8 @@ def _carrying(loop: Loop, store: Store, users: list[Op]) -> list[Op]:
     return b.block.ops
 
 
-def interleave_rows(outer: Loop) -> list[Op] | None:
-    """The operations that replace `outer`, if it is such a sweep."""
+def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
+    """The operations that replace `outer`, if it is such a sweep. There are no `threads` within a parallel loop."""
     *before, inner = outer.body.ops or [outer]
     if not isinstance(inner, Loop) or outer.init or inner.init or outer.count in range(ROWS):
         return None
@@ -87,7 +90,18 @@ def interleave_rows(outer: Loop) -> list[Op] | None:
                 return None
             rows, columns = distance
             lag = max(lag, -(columns // rows) if rows else 0)
-    return _Wavefront(outer, inner, accesses, lag + SLACK).write() if lag <= MAX_LAG else None
+    if lag > MAX_LAG:
+        return None
+    wavefront = _Wavefront(outer, inner, accesses, lag + SLACK)
+    height, width = sizes.maximum(outer.count or 0, 0), sizes.maximum(inner.count or 0, 0)
+    strips = sizes.minimum(width // STRIP_COLUMNS, height * width // STRIP_ELEMENTS)
+    if threads and not lag and strips not in (0, 1):  # with a lag, a strip would wait for its right neighbour too
+        wavefront.in_strips(
+            height, width, sizes.minimum(sizes.maximum(sizes.minimum(strips, threads.size), 1), MAX_STRIPS)
+        )
+    else:
+        wavefront.block(0, height, 0, width)
+    return wavefront.b.block.ops
 
 
 def _distance(a: Access, b: Access, outer: Loop, inner: Loop) -> tuple[int, int] | None:
@@ -125,26 +139,37 @@ class _Wavefront:
         writer = self.row(i)
         self.b.loop(count, (), lambda j: writer.inline(self.inner.body, start + j))
 
-    def write(self) -> list[Op]:
-        b, lag, height, width = self.b, self.lag, self.outer.count or 0, self.inner.count or 0
+    def in_strips(self, height: Size, width: Size, strips: Size) -> None:
+        b, columns = self.b, sizes.ceildiv(width, strips)
+        # Tall bands leave threads idle at the start and the end, and short ones make them meet often.
+        rows = (height // (8 * ROWS * strips) + 1) * ROWS
+
+        def block(step: Size, strip: Size) -> None:
+            top, left = (step - strip) * rows, strip * columns
+            extent = sizes.minimum(height - top, rows), sizes.minimum(width - left, columns)
+            b.branch(b.compare("greater_equal", step, strip), lambda: self.block(top, extent[0], left, extent[1]))
+
+        b.loop(sizes.ceildiv(height, rows) + strips - 1, (), lambda k: b.parallel(strips, lambda s: block(k, s)))
+
+    def block(self, first: Size, height: Size, left: Size, width: Size) -> None:
+        b, lag = self.b, self.lag
         bands = sizes.maximum(height, 0) // ROWS * sizes.negative((ROWS - 1) * lag - width)
 
         def band(number: Size) -> None:
-            top = number * ROWS
-            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r, 0, (ROWS - 1 - r) * lag))
-            self.together([self.row(top + r) for r in range(ROWS)], width - (ROWS - 1) * lag)
-            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r + 1, width - (r + 1) * lag, (r + 1) * lag))
+            top = first + number * ROWS
+            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r, left, (ROWS - 1 - r) * lag))
+            self.together([self.row(top + r) for r in range(ROWS)], left, width - (ROWS - 1) * lag)
+            b.loop(ROWS - 1, (), lambda r: self.stretch(top + r + 1, left + width - (r + 1) * lag, (r + 1) * lag))
 
         b.loop(bands, (), band)
-        b.loop(height - bands * ROWS, (), lambda i: self.stretch(bands * ROWS + i, 0, width))
-        return b.block.ops
+        b.loop(height - bands * ROWS, (), lambda i: self.stretch(first + bands * ROWS + i, left, width))
 
-    def together(self, rows: list[Rewriter], count: Size) -> None:
+    def together(self, rows: list[Rewriter], left: Size, count: Size) -> None:
         b, body = self.b, self.inner.body
 
         def move(step: Size) -> None:
             for r, writer in enumerate(rows):
-                writer.bind(body.params, [b.scalar(step + (ROWS - 1 - r) * self.lag)])
+                writer.bind(body.params, [b.scalar(left + step + (ROWS - 1 - r) * self.lag)])
 
         def advance(step: Size, *carried: Value) -> list[Value]:
             move(step)

@@ -17,6 +17,7 @@ from .recurrences import interleave_rows, keep_in_register
 from .reshape_loops import join_contiguous_loops, split_divided_loops, unroll_short_loops, widen_outer_loop
 from .target import Target
 from .tiles import tile
+from .triangles import share_growing_folds
 from .vector_plan import Planner, VectorPlan, likely, op_cycles, widest
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
@@ -76,7 +77,14 @@ def schedule(function: Function, target: Target) -> Schedule:
                     continue
                 op = widen_outer_loop(op) if outermost else op
             op = with_blocks(op, [arrange(b, outermost and not isinstance(op, Parallel)) for b in op.blocks])
-            ops += (isinstance(op, Loop) and (interleave_rows(op) or keep_in_register(op))) or [op]
+            if isinstance(op, Loop) and (
+                new := interleave_rows(op, threads if outermost else None)
+                or share_growing_folds(op)
+                or keep_in_register(op)
+            ):
+                ops += new
+            else:
+                ops.append(op)
         return with_ops(block, ops)
 
     body = arrange(join_contiguous_loops(function.body, layout), True)

@@ -215,7 +215,9 @@ class Planner:
             unroll = 4  # spills cost less than waiting
         rereads = not self.in_flight.isdisjoint(loop.uses) and not loop.has_effect
         if rereads and work < 8 and not isinstance(loop.count, int):
-            return VectorPlan(max(lanes, 8), 1)  # a vector cannot take what a scalar store has yet to deliver
+            return VectorPlan(
+                max(lanes, 8 // max(totals, 1)) if totals in (2, 4) else max(lanes, 8), 1
+            )  # a vector cannot take what a scalar store has yet to deliver
         narrow = any(op.array.dtype.itemsize < 4 for op in ops if isinstance(op, Load | Store))
         cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)

@@ -28,7 +28,7 @@ def acted(monkeypatch):
             names.add(transform.__name__)
         return found
 
-    for name in ("in_blocks", "interleave_rows", "keep_in_register", "sweep_rows", "tile"):
+    for name in ("in_blocks", "interleave_rows", "keep_in_register", "share_growing_folds", "sweep_rows", "tile"):
         monkeypatch.setattr(schedule, name, functools.partial(spy, getattr(schedule, name)))
     return names
 
@@ -66,6 +66,46 @@ def down_columns(u):
 def test_sweeps_run_several_rows_at_once(fn, acted):
     check(fn, *[[whole(*shape)] for shape in ((50, 61), (43, 47), (7, 20), (30, 3), (2, 90), (38, 40))])
     assert "interleave_rows" in acted
+
+
+def common_subsequence(u):
+    for i in range(1, len(u)):
+        for j in range(1, u.shape[1]):
+            u[i, j] = u[i - 1, j - 1] + 1 if u[i, j] > 1 else max(u[i - 1, j], u[i, j - 1])
+
+
+@pytest.mark.parametrize("fn", [gauss_seidel, common_subsequence, backwards_and_far_ahead])
+def test_large_sweeps_are_shared_between_threads(fn):
+    check(fn, *[[whole(*shape)] for shape in ((190, 201), (261, 135), (6, 9000), (0, 7))])
+
+
+def forward_substitution(a, x):
+    for j in range(len(x)):
+        x[j] = (x[j] - a[j, :j] @ x[:j]) / 2
+
+
+def back_substitution(a, x):
+    total = np.float64(0)
+    for j in range(len(x) - 1, -1, -1):
+        x[j] = (x[j] - a[j, j + 1 : len(x)] @ x[j + 1 :]) / 2
+        total += x[j]
+    return total
+
+
+def running_peaks(a, x):
+    for j in range(1, len(x)):
+        x[j] = (x[:j] + a[j, :j]).max()
+
+
+def rewrites_an_old_term(a, x):
+    for j in range(len(x)):
+        x[j // 2] = (x[j] - a[j, :j] @ x[:j]) / 2
+
+
+@pytest.mark.parametrize("fn", [forward_substitution, back_substitution, running_peaks, rewrites_an_old_term])
+def test_steps_of_a_substitution_share_their_older_terms(fn, acted):
+    check(fn, *[[whole(n, n) / 64, whole(n) + 9] for n in (40, 43, 3, 0, 18)])
+    assert ("share_growing_folds" in acted) == (fn is not rewrites_an_old_term)
 
 
 def test_a_sweep_whose_position_depends_on_data():
