@@ -57,3 +57,5 @@ class Compiled(NamedTuple):
     host_sites: tuple[HostSite, ...]
     # Vector kernels are written ready for instruction selection; scalar loops gain from LLVM's own passes.
     optimise: bool
+    # Whether long formulas should stay interleaved across registers, even if that spills some.
+    interleave: bool = False

@@ -27,6 +27,7 @@ from ..passes.graph import nested
 from . import abi
 from .driver import ATTRIBUTES, Driver, Program, is_complex, param_types
 from .emitter import llvm_type
+from .lookahead import LINE_BYTES, fetches_ahead
 from .schedule import WORK_PER_NS, Schedule, schedule
 from .target import Target
 from .text import Val, Writer, const
@@ -46,7 +47,7 @@ def generate(lowered: Function, target: Target, fastmath: bool = False) -> abi.C
     program = _Program(schedule(lowered, target), fastmath)
     function = program.schedule.function
     program.write_main(function, program.driver)
-    return program.compiled(function, program.scalar_loops)
+    return program.compiled(function, program.scalar_loops, program.schedule.waits_on_latency())
 
 
 class _Program(Program):
@@ -55,6 +56,7 @@ class _Program(Program):
         self.schedule, self.fastmath = schedule, fastmath
         self.scalar_loops = False
         body = schedule.function.body
+        self.fetches = fetches_ahead(body, schedule.layout)
         self.escaping = {*body.results, *(r for op in body.walk() for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in body.walk() if isinstance(op, Loop) for v in op.init)
 
@@ -128,6 +130,17 @@ class _CpuEmitter(Driver, VectorEmitter):
             self.on_stack[op.result] = total
             return f.alloca(max(total, 1))
         return super().allocate(op)
+
+    def vector_step(
+        self, op: Parallel, ops: list[Op], lanes: int, first: Val, left: Val | int | None, totals: Sequence[Val]
+    ) -> list[Val]:
+        self.values[op.index] = first
+        for array, offset in self.program.fetches.get(op, ()):
+            for line in range(0, lanes * array.dtype.itemsize, LINE_BYTES):
+                to_read, to_every_level, data = (const("i32", k) for k in (0, 3, 1))
+                place = self.f.offset(self.address(array, offset), line)
+                self.f.call("void", "llvm.prefetch.p0", place, to_read, to_every_level, data)
+        return super().vector_step(op, ops, lanes, first, left, totals)
 
     # Loops
 

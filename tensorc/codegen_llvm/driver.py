@@ -51,10 +51,9 @@ class Program:
             places = [f.offset(slots, k * abi.SLOT) for k, p in enumerate(function.params) if p.rank]
             f.ret(f.call("i64", "driver", call, slots, *[f.load("ptr", place) for place in places]))
 
-    def compiled(self, function: Function, optimise: bool = False) -> abi.Compiled:
-        return abi.Compiled(
-            str(self.module), len(function.params), tuple(self.failures), tuple(self.host_sites), optimise
-        )
+    def compiled(self, function: Function, optimise: bool = False, interleave: bool = False) -> abi.Compiled:
+        tables = tuple(self.failures), tuple(self.host_sites)
+        return abi.Compiled(str(self.module), len(function.params), *tables, optimise, interleave)
 
 
 class Driver(Emitter):

@@ -22,6 +22,7 @@ from .vector_plan import Planner, VectorPlan, likely, op_cycles, widest
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
 WORK_PER_NS = 12
+LONG_FORMULA = 20  # cycles
 
 
 @dataclass
@@ -31,6 +32,12 @@ class Schedule:
     layout: Layout
     plans: dict[Parallel, VectorPlan]
     threads: Value  # stands for the size of the thread pool
+
+    def waits_on_latency(self) -> bool:
+        """Whether there is a long formula, and no tile, whose totals must not be spilt."""
+        if any(plan.once and any(op.blocks for op in loop.body.ops) for loop, plan in self.plans.items()):
+            return False
+        return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in self.plans)
 
     def work(self, op: Op, known: Container[Value]) -> Size:
         """An estimate for one run of `op`, from the sizes that are `known` before it."""

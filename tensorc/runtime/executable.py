@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import marshal
@@ -26,7 +27,7 @@ _bytes_at = c_function("PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_v
 
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
-    with COMPILING:
+    with COMPILING, jit.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
         machine = jit.machine(target.cpu, target.features)
         return jit.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -47,6 +48,16 @@ def _promote_variables(module: llvm.ModuleRef, target: llvm.TargetMachine) -> No
 
 
 PIPELINES = {"none": lambda module, target: None, "variables": _promote_variables, "scalar": _optimise}
+
+
+@contextlib.contextmanager
+def ignoring_register_pressure() -> Iterator[None]:
+    """To spare registers, LLVM puts independent chains one after another. Its only switch is for the whole process."""
+    llvm.set_option("tensorc", "-misched-regpressure=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("tensorc", "-misched-regpressure=true")
 
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
