@@ -20,7 +20,8 @@ from ..passes.rewrite import Rewriter
 ROWS = 4
 SLACK = 5  # columns, for a store to reach the row below through memory
 MAX_LAG, MAX_OPS = 8, 60
-MAX_STRIPS, STRIP_COLUMNS, STRIP_ELEMENTS = 16, 64, 16384  # a strip has at least so many
+MAX_STRIPS = 16
+STRIP_COLUMNS, STRIP_ELEMENTS = 256, 1 << 17  # with fewer, passing the edges between cores costs what threads gain
 
 Access = Load | Store
 

@@ -76,7 +76,7 @@ def common_subsequence(u):
 
 @pytest.mark.parametrize("fn", [gauss_seidel, common_subsequence, backwards_and_far_ahead])
 def test_large_sweeps_are_shared_between_threads(fn):
-    check(fn, *[[whole(*shape)] for shape in ((190, 201), (261, 135), (6, 9000), (0, 7))])
+    check(fn, *[[whole(*shape)] for shape in ((401, 701), (530, 523), (6, 900), (0, 7))])
 
 
 def forward_substitution(a, x):
