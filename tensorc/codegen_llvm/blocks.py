@@ -25,12 +25,14 @@ def in_blocks(loop: Parallel, layout: Layout) -> list[Op] | None:
     if loop.combine or inner.count in range(SHORTEST) or any(op.blocks for op in inner.body.ops):
         return None
 
+    inputs = layout.inputs(loop).keys()
+
     def crosses(op: Op, outer: Parallel) -> bool:
         if not (isinstance(op, Load) and known.issuperset(op.operands) and can_transpose(op.array.dtype)):
             return False
         pitch = layout.step(op, inner.index)
         far = pitch is not None and pitch not in range(-SHUFFLED_STRIDE, SHUFFLED_STRIDE + 1)
-        return far and layout.step(op, outer.index) == 1 and all(s in loop.uses for s in sizes.symbols(pitch or 0))
+        return far and layout.step(op, outer.index) == 1 and inputs >= {*sizes.symbols(pitch or 0)}
 
     options = [outer for outer in loops[:-1] if outer.count not in range(SHORTEST)]
     outer = next((outer for outer in options if any(crosses(op, outer) for op in inner.body.ops)), None)

@@ -68,10 +68,7 @@ class _Program(Program):
 
     def captures(self, loop: Parallel) -> list[Value]:
         """What a kernel must be given. Constants it writes again."""
-        layout = self.schedule.layout
-        values = dict(loop.uses)
-        values |= dict.fromkeys(sizes.symbols(*(n for v in loop.uses if v.rank for n in layout.strides(v))))
-        return [v for v in values if not isinstance(v.op, Constant)]
+        return [v for v in self.schedule.layout.inputs(loop) if not isinstance(v.op, Constant)]
 
     def kernel(self, loop: Parallel, captures: list[Value]) -> str:
         head = ["ptr", "i64", "i64", "ptr"]

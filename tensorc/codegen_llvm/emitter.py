@@ -140,11 +140,27 @@ class Emitter:
         element = memory_type(array.dtype)
         return self.f.offset(self.f.offset(self.value(array), self.size(offset - constant), element), constant, element)
 
+    def place(self, op: Load | Store) -> Val:
+        """The address of an access. Where lengths are unknown, Horner's rule is far shorter than the polynomial."""
+        f, offset, shape = self.f, self.layout.offset(op), op.array.shape
+        terms = sum(len(sizes.terms(n)) for n in (*op.position, *shape[1:]))
+        dense = 0 not in shape and offset == sizes.flatten(op.position, sizes.row_major_strides(shape))
+        if not dense or len(sizes.terms(offset)) <= terms:
+            return self.address(op.array, offset)
+        row = const("i64", 0)
+        for coordinate, length in zip(op.position, shape[1:]):
+            row = f.binary("add", *self.align([row, self.size(coordinate)]))
+            row = f.binary("mul", *self.align([row, self.size(length)]))
+        element, last = memory_type(op.array.dtype), op.position[-1]
+        constant = sizes.terms(last).get((), 0)
+        within = f.binary("add", *self.align([row, self.size(last - constant)]))
+        return f.offset(f.offset(self.value(op.array), within, element), constant, element)
+
     def load(self, op: Load) -> Val:
-        return self.f.load(memory_type(op.array.dtype), self.address(op.array, self.layout.offset(op)))
+        return self.f.load(memory_type(op.array.dtype), self.place(op))
 
     def store(self, op: Store, x: Val) -> None:
-        self.f.store(x, self.address(op.array, self.layout.offset(op)))
+        self.f.store(x, self.place(op))
 
     def failing(self, op: Check) -> Val:
         signs = functools.reduce(lambda a, b: self.f.binary("or", *self.align([a, b])), map(self.size, op.holds or [0]))

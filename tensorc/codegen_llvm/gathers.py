@@ -25,11 +25,14 @@ def check_while_gathering(block: Block, arguments: Container[Value]) -> list[Op]
             (k for k in range(start + 1, len(ops)) if not isinstance(ops[k], Check | Constant | Empty | Iota)), 0
         )
         gather, between = ops[end], ops[start + 1 : end]
-        checks = [op for op in between if isinstance(op, Check)]
+        checks = [op for op in between if isinstance(op, Check) and not op.operands.keys().isdisjoint(scan.results)]
+        of_shapes = [op for op in between if isinstance(op, Check) and op not in checks]
         assert isinstance(scan, Parallel)
-        if not (end and isinstance(gather, Parallel) and _reads_in_step(gather, scan)):
+        if not (end and isinstance(gather, Parallel) and _reads_in_step(gather, scan, of_shapes)):
             continue
         its_own = {user for result in scan.results for user in users.get(result, ())} == set(checks)
+        # Only within one statement may a bad shape be reported before a bad index.
+        its_own &= all(op.location == check.location for op in of_shapes for check in checks)
         if its_own and not any(array in arguments for array in written_by(gather)):
             ops[start : end + 1] = [*(op for op in between if op not in checks), _with_checks(gather, scan, checks)]
     return ops
@@ -49,17 +52,18 @@ def _finds_extremes(op: Op) -> bool:
     return [type(inner) for inner in op.body.ops] in ([Load], [Load, Cast])
 
 
-def _reads_in_step(gather: Parallel, scan: Parallel) -> bool:
+def _reads_in_step(gather: Parallel, scan: Parallel, passed: list[Check]) -> bool:
     """Whether each iteration reads just its own index. One that takes a whole row has little to gain."""
     load = scan.body.ops[0]
     assert isinstance(load, Load)
     own = load.array, tuple(sizes.substitute(c, {scan.index: gather.index.size}) for c in load.position)
     reads = [op for op in gather.body.ops if load.array in op.operands]
+    gap = gather.count - scan.count
     flat = not any(op.blocks or isinstance(op, Check) for op in gather.body.ops)
     return (
         flat
         and not _finds_extremes(gather)
-        and gather.count == scan.count
+        and (gap == 0 or any({gap, -gap} <= set(check.holds) for check in passed))
         and bool(reads)
         and all(op.fields == own for op in reads)
     )

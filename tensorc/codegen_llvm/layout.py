@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..ir import Load, Shape, Size, Store, Value, sizes
+from ..ir import Load, Op, Shape, Size, Store, Value, sizes
 
 
 class Layout:
@@ -18,6 +18,11 @@ class Layout:
         if array not in self._strides:
             self._strides[array] = sizes.row_major_strides(array.shape)
         return self._strides[array]
+
+    def inputs(self, loop: Op) -> dict[Value, None]:
+        """What a loop takes from outside, with the sizes that its addresses need."""
+        strides = (n for value in loop.uses if value.rank for n in self.strides(value))
+        return dict(loop.uses) | dict.fromkeys(sizes.symbols(*strides))
 
     def offset(self, access: Load | Store) -> Size:
         """In elements, from the array's first."""

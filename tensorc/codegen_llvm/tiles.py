@@ -75,7 +75,7 @@ class _Product:
         self.folds = [op for op in self.body.ops if isinstance(op, Parallel) and op.combine]
         self.counts = {op.index: op.count for op in self.body.walk() if isinstance(op, Parallel)}
         self.core = needed_for((), self.body.ops, keep=self.folds)
-        self.known = {*(outer.index for outer in self.loops), *loop.uses}
+        self.known = {*(outer.index for outer in self.loops), *layout.inputs(loop)}
         self.sizing = set(sizes.symbols(*self.counts.values()))  # a tile must not span these
         self.lanes = target.vector_bytes // max(widest(fold.body) for fold in self.folds)
 

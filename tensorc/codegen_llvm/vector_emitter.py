@@ -73,6 +73,15 @@ def _continuation(fold: Parallel) -> Parallel | None:
     )
 
 
+def _divisions(size: Size) -> Iterator[sizes.Call]:
+    """Those by a number that is not known, which are slow."""
+    for atom in sizes.atoms(size):
+        if isinstance(atom, sizes.Call):
+            if atom.fn in ("floordiv", "mod") and not isinstance(atom.args[1], int):
+                yield atom
+            yield from (inner for arg in atom.args for inner in _divisions(arg))
+
+
 def _needs_blocks(term: Value) -> bool:
     """A float64 dot product of two arrays is as accurate without them as NumPy's, and is often short."""
     match term.op:
@@ -132,7 +141,7 @@ class VectorEmitter(Emitter):
         if step is None or any(s in self.varying and s is not self.lane for s in sizes.symbols(offset)):
             return None
         lane, self.lane = self.lane, None
-        first = self.address(op.array, offset)
+        first = self.place(op)
         self.lane = lane
         return first, step
 
@@ -304,6 +313,8 @@ class VectorEmitter(Emitter):
 
         def run() -> Sequence[Val]:
             self.block(Block((), fixed))
+            for division in self.fixed_divisions(op):
+                self.atom(division)  # the writer shares it from here on; LLVM would not take it out of the loop
             sums = any(fn == "add" and _needs_blocks(part) for fn, part in zip(op.combine, op.body.results))
             block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
             if sums and bound(op.count) not in range(block + 1):
@@ -313,6 +324,12 @@ class VectorEmitter(Emitter):
         if whole and isinstance(op.count, int):
             return run() if op.count > 0 else self.identities(op, 1)
         return self.f.choose(self.f.compare("slt", start, stop), run, lambda: self.identities(op, 1))
+
+    def fixed_divisions(self, loop: Parallel) -> list[sizes.Call]:
+        used = [n for op in loop.body.walk() for n in (op.position if isinstance(op, Load | Store) else ())]
+        used += [op.count for op in loop.body.walk() if isinstance(op, Parallel)]
+        calls = dict.fromkeys(call for size in used for call in _divisions(size))
+        return [call for call in calls if all(symbol in loop.uses for symbol in sizes.symbols(call.size))]
 
     def wide_dtypes(self, op: Parallel) -> list[np.dtype]:
         """Sums of sums are kept in float64."""
@@ -359,6 +376,16 @@ class VectorEmitter(Emitter):
             lanes = max(2, 1 << (left - 1).bit_length())
             totals = self.narrowed(op, main.results, lanes)
             return self.narrowed(op, self.vector_step(op, ops, lanes, const("i64", op.count - left), left, totals), 1)
+        if plan.overlap:
+            last = f.binary("sub", stop, plan.tail)
+
+            def backing_up() -> list[Val]:
+                with f.loop(main.index, stop, (), plan.tail) as tail:
+                    self.vector_step(op, ops, plan.tail, f.intrinsic("smin", tail.index, last), None, ())
+                    tail.next()
+                return []
+
+            return f.choose(f.compare("sge", last, start), backing_up, lambda: self.iterate(start, stop, (), scalar))
         with f.loop(main.index, stop, self.narrowed(op, main.results, plan.tail), plan.tail) as tail:
             tail.next(
                 *self.vector_step(op, ops, plan.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried)

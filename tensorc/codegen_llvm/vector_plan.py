@@ -26,6 +26,7 @@ from ..ir import (
     sizes,
 )
 from ..ir.elementwise import FUNCTIONS
+from ..passes.graph import written_by
 from .layout import Layout, selectors
 from .target import Target
 
@@ -42,6 +43,7 @@ class VectorPlan(NamedTuple):
     tail: int  # lanes for the remainder, under a mask; 1 where masks are slow
     masked: bool = False  # one loop, always masked: half the code
     once: bool = False  # the count is known to fit `lanes`
+    overlap: bool = False  # the last vector steps back over finished iterations, and so needs no mask
 
 
 def bound(count: Size | None) -> int | None:
@@ -101,7 +103,7 @@ def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
         stores.sort(key=lambda op: sizes.terms(layout.offset(op)).get((), 0))
         start = layout.offset(stores[0]) - len(stores) * loop.index.size
         fills = all(layout.offset(op) - layout.offset(stores[0]) == k for k, op in enumerate(stores))
-        if fills and 1 < len(stores) <= SHUFFLED_STRIDE and all(s in loop.uses for s in sizes.symbols(start)):
+        if fills and 1 < len(stores) <= SHUFFLED_STRIDE and layout.inputs(loop).keys() >= {*sizes.symbols(start)}:
             places = list(map(ops.index, stores))
             between = [op for op in ops[min(places) : max(places)] if op not in stores]
             if not any(isinstance(op, Check) or op.blocks or array in op.operands for op in between):
@@ -228,4 +230,6 @@ class Planner:
             return VectorPlan(width, 0, masked=True)
         if not cheap_masks:
             return VectorPlan(width if count >= 2 * width else lanes, 1)
-        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes)
+        repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
+        overlap = repeatable and work <= 20 and not self.target.has("avx512bw")
+        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes, overlap=overlap)
