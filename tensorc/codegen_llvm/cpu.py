@@ -19,6 +19,7 @@ from ..ir import (
     Loop,
     Op,
     Parallel,
+    Size,
     Store,
     Value,
     sizes,
@@ -27,7 +28,7 @@ from ..passes.graph import nested
 from . import abi
 from .driver import ATTRIBUTES, Driver, Program, is_complex, param_types
 from .emitter import llvm_type
-from .lookahead import LINE_BYTES, fetches_ahead
+from .lookahead import LINE_BYTES, FetchRow, fetches_ahead
 from .schedule import WORK_PER_NS, Schedule, schedule
 from .target import Target
 from .text import Val, Writer, const
@@ -109,6 +110,9 @@ class _CpuEmitter(Driver, VectorEmitter):
         match op:
             case Free(array) if array in self.on_stack:
                 return []
+            case FetchRow(array, row):
+                self.fetch(array, row * self.layout.strides(array)[0], op.bytes)
+                return []
             case Transpose(source, start, source_pitch, target, to, target_pitch, rows, columns):
                 name = transposer(self.f.module, self.target, source.dtype.itemsize)
                 ends = self.address(source, start), self.size(source_pitch), self.address(target, to)
@@ -133,11 +137,14 @@ class _CpuEmitter(Driver, VectorEmitter):
     ) -> list[Val]:
         self.values[op.index] = first
         for array, offset in self.program.fetches.get(op, ()):
-            for line in range(0, lanes * array.dtype.itemsize, LINE_BYTES):
-                to_read, to_every_level, data = (const("i32", k) for k in (0, 3, 1))
-                place = self.f.offset(self.address(array, offset), line)
-                self.f.call("void", "llvm.prefetch.p0", place, to_read, to_every_level, data)
+            self.fetch(array, offset, lanes * array.dtype.itemsize)
         return super().vector_step(op, ops, lanes, first, left, totals)
+
+    def fetch(self, array: Value, offset: Size, length: int) -> None:
+        to_read, to_every_level, data = (const("i32", k) for k in (0, 3, 1))
+        for line in range(0, length, LINE_BYTES):
+            place = self.f.offset(self.address(array, offset), line)
+            self.f.call("void", "llvm.prefetch.p0", place, to_read, to_every_level, data)
 
     # Loops
 

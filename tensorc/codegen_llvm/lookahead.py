@@ -1,11 +1,14 @@
-"""Work on a row in several passes, as in softmax, would wait for memory in the first and the last, and idle it between.
+"""Fetching memory ahead, where the hardware cannot tell what comes next.
 
+Work on a row in several passes, as in softmax, would wait for memory in the first and the last, and idle it between.
 So the longest pass between them fetches the next row of each input, and this row of each result.
 """
 
 from __future__ import annotations
 
-from ..ir import Block, Load, Parallel, Size, Store, Value, sizes
+from collections.abc import Sequence
+
+from ..ir import Block, Load, Op, Parallel, Size, Store, Type, Value, core, sizes
 from .layout import Layout
 from .vector_plan import op_cycles
 
@@ -14,6 +17,24 @@ LEAST_BYTES, LONGEST_ROW_BYTES = 1 << 20, 64 << 10
 LINE_BYTES = 64
 
 Fetches = list[tuple[Value, Size]]  # an array, and an offset that runs with the pass's index
+
+
+@core.op
+class FetchRow(Op):
+    """A hint that `array[row]` is needed soon. The hardware fetches the rest of a long row by itself."""
+
+    array: Value
+    row: Size
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+    @property
+    def bytes(self) -> int:
+        length = sizes.product(self.array.shape[1:]) * self.array.dtype.itemsize
+        return min(length + LINE_BYTES - 1, 8 * LINE_BYTES) if isinstance(length, int) else 5 * LINE_BYTES
 
 
 def fetches_ahead(block: Block, layout: Layout) -> dict[Parallel, Fetches]:

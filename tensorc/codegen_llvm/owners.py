@@ -5,11 +5,17 @@ the iterations whose rows it owns. The result is the same for any number of thre
 rows, like the gather before a scatter, come along, and the rows then stay in one core's cache.
 
     loop i { table[rows[i], :] += x[i, :] }    ->    parallel p { loop i where owner(rows[i]) == p { ... } }
+
+A row that occurs only once does not have to wait for the others at all. It goes through all the loops in one visit,
+and what they hand each other never leaves the first-level cache.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Container, Sequence
+
+import numpy as np
 
 from ..ir import (
     I64,
@@ -27,6 +33,7 @@ from ..ir import (
     Op,
     Parallel,
     Size,
+    Store,
     Type,
     Value,
     size_of,
@@ -36,11 +43,15 @@ from ..ir.dependence import accesses
 from ..ir.nests import map_loops
 from ..passes.graph import written_by
 from ..passes.rewrite import Rewriter
+from .lookahead import FetchRow
 
 # Every owner looks at every index, which pays only for rows this long, and for this many owners at most.
 SHORTEST_ROW, MAX_OWNERS = 16, 8
 ELEMENTS_PER_OWNER = 8192
-_GOLDEN = 0x9E3779B1
+AHEAD = 6  # rows
+SLOTS_PER_ROW = 16  # in the table that finds repeats; a row that shares its slot is taken for one
+_GOLDEN, _OTHER_MIX = 0x9E3779B1, 0x85EBCA6B
+_U8 = np.dtype("u1")
 
 
 def share_scatters(ops: Sequence[Op], threads: Value) -> list[Op]:
@@ -50,7 +61,10 @@ def share_scatters(ops: Sequence[Op], threads: Value) -> list[Op]:
     while pending:
         group, length = None, 1
         for k, op in enumerate(pending):
-            if isinstance(op, Empty | Free | Constant) and k:
+            if group and length == k and isinstance(op, Free):
+                group.ops.append(op)
+                length += 1
+            if isinstance(op, Empty) or (isinstance(op, Free | Constant) and k):
                 continue
             if not _is_over_rows(op) or not (longer := _Group(pending[: k + 1])).find_row():
                 break
@@ -90,6 +104,8 @@ class _Group:
         self.index = self.b.param(Type(I64))
         self.loads: dict[object, Value] = {}
         self.row: Size = 0
+        self.tables: list[Value] = []  # the arrays that it indexes
+        self.unlike: Size = 0  # positive if they differ in length
 
     def find_row(self) -> bool:
         """Whether each iteration keeps, in every array that changes, to its own row or to one computed row."""
@@ -100,6 +116,12 @@ class _Group:
             for access in accesses(loop) or ():
                 if access.array in self.written:
                     rows.setdefault(access.array, set()).add(self.common(access.position[0], loop))
+        # A negative index wraps by its table's length. Tables are taken to be alike, and `shared` checks that.
+        self.tables = [array for array, used in rows.items() if used != {self.index.size}]
+        lengths = [n for array in self.tables if isinstance(n := sizes.as_atom(array.shape[0]), Value)]
+        alike = {length: lengths[0].size for length in lengths}
+        rows = {array: {row and sizes.substitute(row, alike) for row in used} for array, used in rows.items()}
+        self.unlike = sum(sizes.maximum(n.size - lengths[0].size, lengths[0].size - n.size) for n in lengths[1:])
         computed = set().union(*rows.values()) - {self.index.size}
         if len(computed) > 1 or None in computed or any(len(used) > 1 for used in rows.values()):
             return False
@@ -128,37 +150,103 @@ class _Group:
         return rewriter.size(size) if all(map(known, sizes.symbols(size))) else None
 
     def shared(self, threads: Value) -> list[Op]:
-        b, count = Builder(), self.loops[0].count or 0
+        b, count, alike = Builder(), self.loops[0].count or 0, sizes.negative(self.unlike - 1)
         elements = count * sum(map(_row_length, self.loops))
         owners = sizes.minimum(
-            sizes.minimum(threads.size, MAX_OWNERS), sizes.maximum(elements // ELEMENTS_PER_OWNER, 1)
+            sizes.minimum(threads.size, MAX_OWNERS), sizes.maximum(alike * elements // ELEMENTS_PER_OWNER, 1)
         )
 
         def task(owner: Size) -> None:
             mine = b.empty(I64, (sizes.maximum(count, 0),))
 
             def consider(i: Size, found: Value) -> list[Value]:
-                rewriter = Rewriter(b)
-                rewriter.inline(self.b.block, i)
-                hashed = rewriter.size(self.row) * _GOLDEN // (1 << 16) % (1 << 16)
-                b.store(mine, [size_of(found)], b.scalar(i))
-                return [
-                    b.elementwise("add", found, b.cast(b.compare("equal", hashed * owners // (1 << 16), owner), I64))
-                ]
+                hashed = self.row_of(b, i) * _GOLDEN // (1 << 16) % (1 << 16)
+                return [_append(b, mine, found, i, b.compare("equal", hashed * owners // (1 << 16), owner))]
 
             (found,) = b.loop(count, [b.constant(0)], consider)
+            if len(self.loops) > 1:
+                found = self.finish_single_rows(b, mine, sizes.minimum(found.size, count), alike)
+            # The minimum changes nothing, but tells the estimate of work how long this may be.
+            left = sizes.minimum(found.size, count)
+
+            def run(loop: Loop | Parallel, k: Size) -> None:
+                self.fetch_ahead(b, mine, k, left, loop.uses if len(self.loops) == 1 else ())
+                Rewriter(b).inline(loop.body, size_of(b.load(mine, [k])))
+
             for loop in self.loops:
-                # The minimum changes nothing, but tells the estimate of work how long this may be.
-                b.loop(
-                    sizes.minimum(found.size, count),
-                    (),
-                    lambda k: Rewriter(b).inline(loop.body, size_of(b.load(mine, [k]))),
-                )
+                b.loop(left, (), functools.partial(run, loop))
             b.free(mine)
 
         b.parallel(owners, task)
         before = [op for op in self.ops if isinstance(op, Empty | Constant)]
         return [*before, *b.block.ops, *(op for op in self.ops if isinstance(op, Free))]
+
+    def row_of(self, b: Builder, i: Size) -> Size:
+        rewriter = Rewriter(b)
+        rewriter.inline(self.b.block, i)
+        return rewriter.size(self.row)
+
+    def fetch_ahead(self, b: Builder, mine: Value, k: Size, count: Size, wanted: Container[Value]) -> None:
+        for table in (table for table in self.tables if table in wanted):
+            b.add(FetchRow(table, self.row_of(b, size_of(b.load(mine, [sizes.minimum(k + AHEAD, count - 1)])))))
+
+    def finish_single_rows(self, b: Builder, mine: Value, count: Size, alike: Size) -> Value:
+        """Run those of `mine` whose rows occur once. The others move to its front, and this gives their number."""
+        slots = sizes.maximum(count, 0) * SLOTS_PER_ROW + 1
+        seen, one = b.empty(_U8, (slots,)), b.constant(1, _U8)
+        freed = {op.array for op in self.ops if isinstance(op, Free)}
+        passed_on = [op.result for op in self.ops if isinstance(op, Empty) and op.result in freed]
+        scratch = {x: b.empty(x.dtype, (1, *x.shape[1:])) for x in passed_on if self.has_a_row_each(x)}
+
+        def slot(k: Size) -> list[Size]:
+            hashed = self.row_of(b, size_of(b.load(mine, [k]))) * _OTHER_MIX % (1 << 32)
+            return [alike * (hashed // (1 << 8) * slots // (1 << 24))]
+
+        def tally(k: Size) -> None:
+            place = slot(k)
+            b.store(seen, place, b.elementwise("add", b.elementwise("minimum", b.load(seen, place), one), one))
+
+        def visit(k: Size, kept: Value) -> list[Value]:
+            i, single = size_of(b.load(mine, [k])), b.elementwise("equal", b.load(seen, slot(k)), one)
+
+            def finish() -> None:
+                for loop in self.loops:
+                    _InScratch(b, scratch).inline(loop.body, i)
+
+            self.fetch_ahead(b, mine, k, count, self.tables)
+            b.branch(single, finish)
+            return [_append(b, mine, kept, i, b.elementwise("invert", single))]
+
+        b.parallel(slots, lambda j: b.store(seen, [j], b.constant(0, _U8)))
+        b.loop(count, (), tally)
+        (kept,) = b.loop(count, [b.constant(0)], visit)
+        for array in (seen, *scratch.values()):
+            b.free(array)
+        return kept
+
+    def has_a_row_each(self, array: Value) -> bool:
+        used = [(loop, access) for loop in self.loops for access in accesses(loop) or () if access.array is array]
+        return bool(used) and all(access.position[0] == loop.index.size for loop, access in used)
+
+
+class _InScratch(Rewriter):
+    """Uses a single row in place of some arrays."""
+
+    def __init__(self, b: Builder, scratch: dict[Value, Value]) -> None:
+        super().__init__(b)
+        self.scratch = scratch
+
+    def translate(self, op: Op) -> Op:
+        new = super().translate(op)
+        if isinstance(new, Load | Store) and new.array in self.scratch:
+            return new.replace(array=self.scratch[new.array], position=(0, *new.position[1:]))
+        return new
+
+
+def _append(b: Builder, items: Value, count: Value, item: Size, wanted: Value) -> Value:
+    """The new count. The item is stored either way, which spares a branch."""
+    b.store(items, [size_of(count)], b.scalar(item))
+    return b.elementwise("add", count, b.cast(wanted, I64))
 
 
 def _inputs(b: Builder, size: Size) -> set[Value]:

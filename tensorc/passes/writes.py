@@ -60,9 +60,14 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
         nest(b, x.shape[len(outer) :], lambda i: b.store(target, outer + i, x.element(outer + i)))
 
     def weaves(step: Size, start: Size) -> bool:
-        short = step in range(2, MAX_WOVEN + 1) and start in range(MAX_WOVEN) and not combine
-        others = sizes.symbols(*index.coordinates[:-1])
-        return short and sizes.axis_atom(len(x.shape) - 1) not in others and x.shape[-1] == step * index.shape[-1]
+        short = step in range(2, MAX_WOVEN + 1) and start in range(MAX_WOVEN)
+        return short and x.shape[-1] == step * index.shape[-1]
+
+    def margins(outer: Shape, start: Size) -> None:
+        first = b.facts.simplify(sizes.minimum(start, x.shape[-1]))
+        after = b.facts.simplify(sizes.minimum(start + index.shape[-1], x.shape[-1]))
+        for edge, length in ((0, first), (after, x.shape[-1] - after)):
+            nest(b, (length,), lambda j: b.store(target, (*outer, edge + j[0]), x.element((*outer, edge + j[0]))))
 
     def weave(outer: Shape, first: Size, step: int, place: Size, item: Value) -> None:
         for k in range(step):
@@ -72,12 +77,17 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
         k = len(outer)
         step, start = sizes.split(index.coordinates[k], sizes.axis_atom(k)) or (0, 0)
         scalar_start = all(isinstance(s, Value) and not s.rank for s in sizes.symbols(start))
-        if k == len(x.shape) - 1 == len(index.shape) - 1 and weaves(step, start):
+        alone = sizes.axis_atom(k) not in sizes.symbols(*index.coordinates[:-1])
+        replaces_a_run = k == len(x.shape) - 1 == len(index.shape) - 1 and alone and not combine
+        if replaces_a_run and weaves(step, start):
             assert isinstance(step, int)
             nest(b, index.shape[k:], lambda j: weave(outer, step * j[0], step, start, y.element(source + j)))
             return
         if k == len(x.shape) - 1 or not (isinstance(step, int) and step > 0 and scalar_start):
-            rest_of_x(outer)
+            if replaces_a_run and step == 1 and scalar_start and b.facts.nonnegative(start):
+                margins(outer, start)
+            else:
+                rest_of_x(outer)
             _scatter(
                 b, index.shape[k:], lambda i: _store(b, target, at(source + i), y.element(source + i), combine), unique
             )

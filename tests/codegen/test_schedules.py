@@ -240,3 +240,28 @@ def test_nothing_is_read_ahead_of_the_check_that_guards_it(fn):
     assert_matches_numpy(compiled, a, rows)
     rows[-1] = 2**40
     assert_matches_numpy(compiled, a, rows, raises=IndexError)
+
+
+def sparse_step(table, squares, rows, g):
+    old = table[rows]
+    squares[rows] += g * g
+    table[rows] -= g / (1 + squares[rows]) + old / 2
+
+
+def test_rows_that_repeat_or_wrap_are_updated_as_if_all_were_read_first():
+    def arguments(length, other_length, count, width):
+        rows = rng.integers(-min(length, other_length), min(length, other_length), count)
+        return whole(length, width), abs(whole(other_length, width)), rows, whole(count, width)
+
+    sizes = (3000, 3000, 700, 32), (900, 900, 800, 19), (500, 700, 900, 40), (800, 800, 1, 3), (9, 9, 0, 20)
+    check(sparse_step, *[arguments(*each) for each in sizes])
+
+
+def test_the_last_vector_of_a_row_may_step_back_but_not_in_place():
+    def padded_and_doubled(x):
+        out = np.full((len(x) + 2, x.shape[1] + 5), 7, x.dtype)
+        out[1:-1, 2:-3] = x
+        x[:, 1:] *= 2
+        return out, x[:, 1:] + 1
+
+    check(padded_and_doubled, *[[whole(3, n, dtype="f4")] for n in (40, 33, 0, 1, 7, 8, 9, 71)])
