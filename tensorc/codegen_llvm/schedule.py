@@ -17,6 +17,7 @@ from .recurrences import interleave_rows, keep_in_register
 from .reshape_loops import join_contiguous_loops, split_divided_loops, unroll_short_loops, widen_outer_loop
 from .target import Target
 from .tiles import tile
+from .time_steps import advance_in_bands
 from .triangles import share_growing_folds
 from .vector_plan import Planner, VectorPlan, likely, op_cycles, widest
 
@@ -94,5 +95,5 @@ def schedule(function: Function, target: Target) -> Schedule:
                 ops.append(op)
         return with_ops(block, ops)
 
-    body = arrange(join_contiguous_loops(function.body, layout), True)
+    body = arrange(join_contiguous_loops(advance_in_bands(function.body, threads), layout), True)
     return Schedule(function.with_body(body), target, layout, Planner(target, layout, fixed).plan(body)[1], threads)

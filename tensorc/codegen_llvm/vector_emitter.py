@@ -38,7 +38,16 @@ from .emitter import Emitter, Step
 from .layout import Layout
 from .target import Target
 from .text import Val, Writer, const, const_vector, vector
-from .vector_plan import VectorPlan, bound, diverges, likely, selectors_of, store_groups, varying_values
+from .vector_plan import (
+    ALIGNED_VECTORS,
+    VectorPlan,
+    bound,
+    diverges,
+    likely,
+    selectors_of,
+    store_groups,
+    varying_values,
+)
 
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
@@ -363,6 +372,11 @@ class VectorEmitter(Emitter):
                 (op.count if whole and isinstance(op.count, int) else f.binary("sub", stop, start)) if ragged else None
             )
             return self.narrowed(op, self.vector_step(op, ops, plan.lanes, start, left, totals), 1)
+        if plan.overlap and (plan.aligned or (ragged and not (whole and isinstance(op.count, int)))):
+            enough = f.compare("sge", f.binary("sub", stop, start), plan.tail)
+            return f.choose(
+                enough, lambda: self.overlapping(op, ops, start, stop), lambda: self.iterate(start, stop, (), scalar)
+            )
         masked = plan.masked and ragged
         with f.loop(start, f.binary("sub", stop, 0 if masked else plan.lanes - 1), totals, plan.lanes) as main:
             left = f.binary("sub", stop, main.index) if masked else None
@@ -376,21 +390,30 @@ class VectorEmitter(Emitter):
             lanes = max(2, 1 << (left - 1).bit_length())
             totals = self.narrowed(op, main.results, lanes)
             return self.narrowed(op, self.vector_step(op, ops, lanes, const("i64", op.count - left), left, totals), 1)
-        if plan.overlap:
-            last = f.binary("sub", stop, plan.tail)
-
-            def backing_up() -> list[Val]:
-                with f.loop(main.index, stop, (), plan.tail) as tail:
-                    self.vector_step(op, ops, plan.tail, f.intrinsic("smin", tail.index, last), None, ())
-                    tail.next()
-                return []
-
-            return f.choose(f.compare("sge", last, start), backing_up, lambda: self.iterate(start, stop, (), scalar))
         with f.loop(main.index, stop, self.narrowed(op, main.results, plan.tail), plan.tail) as tail:
             tail.next(
                 *self.vector_step(op, ops, plan.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried)
             )
         return self.narrowed(op, tail.results, 1)
+
+    def overlapping(self, op: Parallel, ops: list[Op], start: Val, stop: Val) -> list[Val]:
+        """The vectors at the ends run some iterations again, so none needs a mask, and the others can be aligned."""
+        f, plan, skipped = self.f, self.plans[op], const("i64", 0)
+        if store := plan.aligned:
+            self.values[op.index], itemsize = start, store.array.dtype.itemsize
+            to_boundary = f.binary("sub", skipped, f.convert("ptrtoint", self.place(store), "i64"))
+            elements = f.binary("and", f.binary("lshr", to_boundary, itemsize.bit_length() - 1), plan.tail - 1)
+            long = f.compare("sge", f.binary("sub", stop, start), ALIGNED_VECTORS * plan.tail)
+            skipped = f.select(long, elements, skipped)
+        with f.loop(f.binary("add", start, skipped), f.binary("sub", stop, plan.lanes - 1), (), plan.lanes) as main:
+            main.next(*self.vector_step(op, ops, plan.lanes, main.index, None, ()))
+        last = f.binary("sub", stop, plan.tail)
+        end = f.select(f.compare("eq", skipped, 0), stop, f.binary("add", stop, plan.tail)) if store else stop
+        with f.loop(main.index, end, (), plan.tail) as tail:
+            first = f.intrinsic("smin", tail.index, last)
+            first = f.select(f.compare("slt", tail.index, stop), first, start) if store else first
+            tail.next(*self.vector_step(op, ops, plan.tail, first, None, ()))
+        return []
 
     def vector_step(
         self, op: Parallel, ops: list[Op], lanes: int, first: Val, left: Val | int | None, totals: Sequence[Val]

@@ -36,6 +36,7 @@ FROM_DATA = 12  # a count that is read from an array, such as the length of a sp
 SHUFFLED_STRIDE = 4
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
 LOOP_OVERHEAD, HORIZONTAL = 3, 8
+ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves
 
 
 class VectorPlan(NamedTuple):
@@ -44,6 +45,7 @@ class VectorPlan(NamedTuple):
     masked: bool = False  # one loop, always masked: half the code
     once: bool = False  # the count is known to fit `lanes`
     overlap: bool = False  # the last vector steps back over finished iterations, and so needs no mask
+    aligned: Store | None = None  # with `overlap`: the store that the main loop aligns
 
 
 def bound(count: Size | None) -> int | None:
@@ -231,5 +233,18 @@ class Planner:
         if not cheap_masks:
             return VectorPlan(width if count >= 2 * width else lanes, 1)
         repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
-        overlap = repeatable and work <= 20 and not self.target.has("avx512bw")
-        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes, overlap=overlap)
+        if repeatable and work <= 20:
+            aligned = self.misaligned_store(loop, lanes) if sum(isinstance(op, Load) for op in ops) > 2 else None
+            return VectorPlan(width, lanes, overlap=bool(aligned) or not self.target.has("avx512bw"), aligned=aligned)
+        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes)
+
+    def misaligned_store(self, loop: Parallel, lanes: int) -> Store | None:
+        """A store along a long row that may well start within a vector, as the interior of a grid does."""
+        store = next((op for op in loop.body.ops if isinstance(op, Store)), None)
+        if not store or self.layout.step(store, loop.index) != 1 or bound(loop.count) in range(ALIGNED_VECTORS * lanes):
+            return None
+        start = self.layout.offset(store) - loop.index.size
+        known = self.layout.inputs(loop).keys() >= {*sizes.symbols(start), *sizes.symbols(*store.position)} - {
+            loop.index
+        }
+        return store if known and start % lanes != 0 else None

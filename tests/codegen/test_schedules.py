@@ -7,7 +7,7 @@ import pytest
 
 import tensorc
 from tensorc import nn
-from tensorc.codegen_llvm import schedule
+from tensorc.codegen_llvm import schedule, time_steps
 from tests.conformance import assert_matches_numpy
 
 rng = np.random.default_rng(0)
@@ -265,3 +265,50 @@ def test_the_last_vector_of_a_row_may_step_back_but_not_in_place():
         return out, x[:, 1:] + 1
 
     check(padded_and_doubled, *[[whole(3, n, dtype="f4")] for n in (40, 33, 0, 1, 7, 8, 9, 71)])
+
+
+def three_levels(u, steps):
+    before, after = u / 2, np.zeros_like(u)
+    for t in range(steps):
+        after[2:-1] = (u[:-3] + u[3:] + u[1:-2]) / 4 - before[2:-1] / 2 + t
+        before, u, after = u, after, before
+    return u, before
+
+
+def staggered_fields(e, steps):
+    h = e[::-1].copy()
+    for t in range(steps):
+        e[0] = t
+        e[1:] -= (h[1:] - h[:-1]) / 4
+        h[:-1] -= (e[1:] - e[:-1]) / 4
+        h[-1] = h[-2]
+    return h
+
+
+def there_and_back(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        v[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
+        u[1:-1, 1:-1] = (v[:-2, 1:-1] + v[2:, 1:-1] + v[1:-1, :-2] + v[1:-1, 2:]) / 4
+
+
+def periodic(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        v[1:-1] = (u[:-2] + u[2:]) / 2
+        v[0] = v[-2]
+        u, v = v, u
+    return u
+
+
+@pytest.mark.parametrize("fn", [three_levels, staggered_fields, there_and_back, periodic])
+def test_stencils_take_several_steps_on_a_band(fn, monkeypatch):
+    banded, write = [], time_steps._Bands.write
+    monkeypatch.setattr(time_steps._Bands, "write", lambda *args: banded.append(fn) or write(*args))
+    runs = (301, 203, 37), (97, 1100, 5), (700, 130, 20), (5, 9, 3), (4, 30000, 4), (60, 7, 0)
+    check(fn, *[[whole(rows, columns), steps] for rows, columns, steps in runs])
+    assert bool(banded) == (fn is not periodic)
+
+
+def test_a_long_line_takes_several_steps_on_a_stretch():
+    check(three_levels, *[[whole(n), 21] for n in (70_001, 50_000, 6)])
