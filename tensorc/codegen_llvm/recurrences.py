@@ -13,13 +13,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ..ir import Block, Builder, Cast, Check, HostCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ..ir import Block, Builder, Cast, Check, HostCall, Load, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
+from ..ir.nests import map_loops
+from ..passes.elements import nest
 from ..passes.graph import written_by
 from ..passes.rewrite import Rewriter
+from .layout import Layout
 
 ROWS = 4
 SLACK = 5  # columns, for a store to reach the row below through memory
 MAX_LAG, MAX_OPS = 8, 60
+MAX_CHAIN = 20  # operations; a longer one does better in vector lanes
 MAX_STRIPS = 16
 STRIP_COLUMNS, STRIP_ELEMENTS = 256, 1 << 17  # with fewer, passing the edges between cores costs what threads gain
 
@@ -67,6 +71,47 @@ def _carrying(loop: Loop, store: Store, users: list[Op]) -> list[Op]:
     runs = b.elementwise("bitwise_and", runs, loop.init[0]) if loop.conditional else runs
     for result, value in zip(loop.results, b.branch(runs, run, lambda: loop.init)):
         b.append(Cast(value, value.dtype).defining([result]))
+    return b.block.ops
+
+
+def interleave_chains(loop: Parallel, layout: Layout) -> list[Op] | None:
+    """Independent rows, each a short recurrence along memory such as a running sum, go several at a time."""
+    *outer, rows = map_loops(loop)
+    chains = [op for op in rows.body.ops if op.blocks]
+    if loop.combine or len(chains) != 1 or not isinstance(chain := chains[0], Loop) or chain.conditional:
+        return None
+    ops = list(rows.body.walk())
+    if chain.count is None or chain.count in range(4 * ROWS) or rows.count in range(4 * ROWS) or len(ops) > MAX_CHAIN:
+        return None
+    if any(op.blocks for op in chain.body.ops) or any(r.rank for op in ops for r in op.results):
+        return None
+    steps = [layout.step(op, chain.index) for op in chain.body.ops if isinstance(op, Store)]
+    if not steps or any(step not in (1, -1) for step in steps) or not loop.uses.keys() >= {*sizes.symbols(chain.count)}:
+        return None
+    b, place, count = Builder(), rows.body.ops.index(chain), sizes.maximum(rows.count, 0)
+    b.location = loop.location
+
+    def together(position: Shape, first: Size, height: int) -> None:
+        writers = [Rewriter(b) for _ in range(height)]
+        for r, writer in enumerate(writers):
+            writer.bind([each.index for each in (*outer, rows)], map(b.scalar, (*position, first + r)))
+            writer.ops(rows.body.ops[:place])
+
+        def step(k: Size, *carried: Value) -> list[Value]:
+            given = iter(carried)
+            for writer in writers:
+                writer.bind(chain.carried, itertools.islice(given, len(chain.init)))
+            return [value for writer in writers for value in writer.inline(chain.body, k)]
+
+        results = iter(b.loop(chain.count, [writer.value(v) for writer in writers for v in chain.init], step))
+        for writer in writers:
+            writer.bind(chain.results, itertools.islice(results, len(chain.results)))
+            writer.ops(rows.body.ops[place + 1 :])
+
+    counts = tuple(each.count for each in outer)
+    nest(b, (*counts, count // ROWS), lambda i: together(i[:-1], i[-1] * ROWS, ROWS))
+    if count % ROWS != 0:
+        nest(b, (*counts, count % ROWS), lambda i: together(i[:-1], count // ROWS * ROWS + i[-1], 1))
     return b.block.ops
 
 

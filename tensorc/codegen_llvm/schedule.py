@@ -13,8 +13,9 @@ from .columns import sweep_rows
 from .gathers import check_while_gathering
 from .layout import Layout
 from .owners import share_scatters
-from .recurrences import interleave_rows, keep_in_register
+from .recurrences import interleave_chains, interleave_rows, keep_in_register
 from .reshape_loops import join_contiguous_loops, split_divided_loops, unroll_short_loops, widen_outer_loop
+from .tallies import share_tally
 from .target import Target
 from .tiles import tile
 from .time_steps import advance_in_bands
@@ -79,7 +80,10 @@ def schedule(function: Function, target: Target) -> Schedule:
             if isinstance(op, Parallel):
                 # These read ahead, which a check in the loop may forbid.
                 if not is_barrier(op) and (
-                    new := tile(op, target, layout, fixed) or sweep_rows(op, layout) or in_blocks(op, layout)
+                    new := tile(op, target, layout, fixed)
+                    or sweep_rows(op, layout)
+                    or in_blocks(op, layout)
+                    or interleave_chains(op, layout)
                 ):
                     ops += new
                     continue
@@ -89,6 +93,7 @@ def schedule(function: Function, target: Target) -> Schedule:
                 new := interleave_rows(op, threads if outermost else None)
                 or share_growing_folds(op)
                 or keep_in_register(op)
+                or (share_tally(op, threads) if outermost else None)
             ):
                 ops += new
             else:

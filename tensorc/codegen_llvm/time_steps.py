@@ -14,7 +14,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ir import Block, Builder, If, Loop, Op, Parallel, Size, Value, sizes
+from ..ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
 from ..ir.dependence import accesses
 from ..passes.graph import is_barrier, written_by
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
@@ -55,10 +55,21 @@ def _banded(loop: Loop, threads: Value) -> list[Op] | None:
         return None
     offsets = [offset for stage in stages for offset in stage.offsets]
     reach = max([1, *(abs(p - q) for (p, writes), (q, _) in itertools.product(offsets, repeat=2) if writes)])
-    size = sum(sizes.product(value.shape) * value.dtype.itemsize for value in loop.uses if value.rank)
-    if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < BAND_BYTES):
+    size = _bytes_in_a_step(stages, loop)
+    if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
         return None
     return _Bands(loop, stages, reach).write(size, threads)
+
+
+def _bytes_in_a_step(stages: list[_Stage], loop: Loop) -> Size:
+    """An estimate. Of a large array, such as a history, a step may touch little."""
+    touched: dict[Value, Size] = {}
+    for stage in (stage for stage in stages if stage.row is None):
+        for access in accesses(stage.op) or ():
+            moving = [each.count or 0 for each in access.loops if each.index in sizes.symbols(*access.position)]
+            fixed = [count for count in moving if all(symbol in loop.uses for symbol in sizes.symbols(count))]
+            touched.setdefault(access.array, sizes.product(fixed) * access.array.dtype.itemsize)
+    return sum(touched.values())
 
 
 def _stage(op: Op, loop: Loop, changing: set[Value]) -> _Stage | None:
@@ -100,9 +111,13 @@ class _Bands:
             steps = sizes.minimum(total - first, depth)
 
             def part(wedge: Size, band: Size) -> None:
-                b.loop(steps, carried, lambda k, *now: self.step(first, k, now, band * height, height, wedge))
+                # The edges of the grid stand still.
+                moves = (sizes.negative(-band - wedge), sizes.negative(band + 1 - bands))
+                ends = (band + wedge) * height, (band + 1) * height
+                drift = tuple(self.named(self.reach * (1 - 2 * wedge) * flag) for flag in moves)
+                b.loop(steps, carried, lambda k, *now: self.step(first, k, now, ends, drift, height))
 
-            b.loop(2, (), lambda wedge: b.parallel(bands + wedge, lambda band: part(wedge, band)))
+            b.loop(2, (), lambda wedge: b.parallel(bands - wedge, lambda band: part(wedge, band)))
             return b.loop(steps, carried, lambda k, *now: self.without_stages(first + k, now))
 
         b.loop(sizes.ceildiv(total, depth), loop.init, several)
@@ -115,8 +130,10 @@ class _Bands:
         writer.ops(op for op in self.loop.body.ops if op not in self.stages)
         return list(map(writer.value, self.loop.body.results))
 
-    def step(self, first: Size, k: Size, carried: Sequence[Value], top: Size, height: Size, wedge: Size) -> list[Value]:
-        """One step on the band that starts at row `top`, or on the wedge there."""
+    def step(
+        self, first: Size, k: Size, carried: Sequence[Value], ends: Shape, drift: Shape, height: Size
+    ) -> list[Value]:
+        """One step on the rows between two `ends`, which `drift` inwards at each stage."""
         b, writer = self.b, Rewriter(self.b)
         writer.bind(self.loop.body.params, [b.scalar(first + k), *carried])
         for op in self.loop.body.ops:
@@ -124,8 +141,8 @@ class _Bands:
                 writer.ops([op])
                 continue
             number, row = self.stages[op]
-            lost = (k * len(self.stages) + number) * self.reach * (1 - 2 * wedge)
-            start, stop = self.named(sizes.maximum(top + lost, 0)), top + height * (1 - wedge) - lost
+            stage = k * len(self.stages) + number
+            start, stop = self.named(ends[0] + stage * drift[0]), ends[1] - stage * drift[1]
             if row is None:
                 count = self.named(sizes.minimum(stop, op.count) - start)
                 b.parallel(sizes.minimum(count, height), lambda i: writer.inline(op.body, start + i))

@@ -11,6 +11,8 @@ from tensorc.codegen_llvm import schedule, time_steps
 from tests.conformance import assert_matches_numpy
 
 rng = np.random.default_rng(0)
+TRANSFORMATIONS = """in_blocks interleave_chains interleave_rows keep_in_register share_growing_folds share_tally
+sweep_rows tile"""
 
 
 @pytest.fixture(autouse=True, params=["", "x86-64-v2"], ids=["host", "v2"])
@@ -28,7 +30,7 @@ def acted(monkeypatch):
             names.add(transform.__name__)
         return found
 
-    for name in ("in_blocks", "interleave_rows", "keep_in_register", "share_growing_folds", "sweep_rows", "tile"):
+    for name in TRANSFORMATIONS.split():
         monkeypatch.setattr(schedule, name, functools.partial(spy, getattr(schedule, name)))
     return names
 
@@ -312,3 +314,35 @@ def test_stencils_take_several_steps_on_a_band(fn, monkeypatch):
 
 def test_a_long_line_takes_several_steps_on_a_stretch():
     check(three_levels, *[[whole(n), 21] for n in (70_001, 50_000, 6)])
+
+
+def test_running_sums_take_several_rows_at_once(acted):
+    def smoothed(x):
+        y = x.copy()
+        for i in range(len(x)):
+            for t in range(x.shape[1] - 2, -1, -1):
+                y[i, t] += y[i, t + 1] / 2
+        return y, np.stack([x, -x]).cumsum(2)
+
+    check(smoothed, *[[whole(*shape)] for shape in ((37, 50), (40, 21), (3, 9), (0, 5), (18, 0))])
+    assert "interleave_chains" in acted
+
+
+def test_threads_count_in_copies_of_a_table(acted):
+    def tallies(i, peaks):
+        np.maximum.at(peaks, (i % 3, i % 5), i - 99)
+        return np.bincount(i), np.histogram(i, 7, (0, 50))[0]
+
+    check(tallies, *[[rng.integers(0, 60, n), whole(3, 6, dtype="i8") - 60] for n in (70_001, 50_000, 9, 0)])
+    assert "share_tally" in acted
+
+
+def test_a_table_that_is_read_while_it_is_filled_is_not_copied(acted):
+    def ranks(i):
+        counts = np.ones(9, int)
+        for k in range(len(i)):
+            counts[i[k] % 9] += counts[i[k] % 9] % 3
+        return counts
+
+    check(ranks, [rng.integers(0, 60, 70_000)])
+    assert "share_tally" not in acted
