@@ -164,11 +164,28 @@ def _power(base: Size, exponent: Size) -> Any:
     return weak(_emit("power", base, exponent))
 
 
+def _may_round(x: Any) -> bool:
+    return (type(x) is int or lift(x).dtype == I64) and magnitude(as_size(x)) > 1 << 53
+
+
+def _lost_in_rounding(x: Any, rounded: Scalar) -> Any:
+    """Only its sign counts."""
+    if not _may_round(x):
+        return lift(0.0)
+    if type(x) is int:
+        return lift(float(x - int(float(x))))
+    return np.where(rounded < 2.0**63, Scalar(x.read()) - Scalar(convert(rounded, I64)), -1.0)
+
+
 def _inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Any:
     ordered = name in ("floor_divide", "remainder") or name.startswith(("less", "greater"))
     if name.startswith(("bitwise", "invert", "matmul")) or name.endswith("shift") or (ordered and dtype == C128):
         raise TypeError(f"unsupported operand type for {name}: '{'float' if dtype == F64 else 'complex'}'")
     x = [Scalar(convert(arg, dtype)) for arg in args]
+    if name in COMPARISONS and dtype == F64 and any(map(_may_round, args)):
+        # Python compares an int with a float exactly, so a tie goes by what the conversion lost.
+        lost = [_lost_in_rounding(arg, rounded) for arg, rounded in zip(args, x)]
+        x = [Scalar(lift(np.where(x[0] == x[1], rest, rounded)).read()) for rest, rounded in zip(lost, x)]
     if name in ("divide", "floor_divide", "remainder"):
         _require(lift(args[1]) != 0, ZeroDivisionError, "division by zero")
     result = getattr(np, name)(*x)

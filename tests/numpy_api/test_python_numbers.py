@@ -104,3 +104,13 @@ def test_a_result_whose_type_depends_on_data_is_refused():
         interpreted.compile(lambda f: f**0.5)(-1.0)
     with pytest.raises(tensorc.UnsupportedError, match="same dtype"):
         interpreted.compile(lambda a, b: max(a, b))(np.float32(1), np.float64(2))
+
+
+def test_an_int_is_compared_with_a_float_exactly():
+    def comparisons(n, f):
+        return n < f, n == f, f <= n, n != f, f < 2**53 + 1, f == 10**30
+
+    compiled = tensorc.compile(comparisons)
+    for n in (3, 2**53, 2**53 + 1, -(2**53) - 1, 2**63 - 1, -(2**63) + 1, 2**62 - 1):
+        for f in (float(n), 1e30, math.nan, -math.inf, 3.5):
+            assert compiled(n, f) == comparisons(n, f)
