@@ -55,7 +55,8 @@ def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
         any(apart(p, q, early, late) for p, q in zip(store.position, load.position))
         for store, load in itertools.product(loop.body.ops, fold.body.ops)
         if isinstance(store, Store) and isinstance(load, Load) and store.array is load.array
-        for early, late in itertools.combinations(range(STEPS), 2)
+        for early, late in itertools.combinations_with_replacement(range(STEPS), 2)
+        if early < late or loop.body.ops.index(store) < loop.body.ops.index(fold)
     )
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -19,7 +20,7 @@ from ..ir import I64, Check, HostCall, Poly, Type, UnsupportedError, Value, erro
 from ..ir.signature import Computed, Source
 from . import iteration, objects, probing
 from .array import Array
-from .containers import build, take_apart
+from .containers import build, flatten, take_apart
 from .context import LONGEST, builder, running, unsupported
 from .operand import Operand
 from .probing import Promise
@@ -100,6 +101,8 @@ class _Arguments:
             return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
         if isinstance(x, Text):
             return x.fn, *map(self.template, x.args)
+        if isinstance(x, types.MethodType) and isinstance(x.__self__, Foreign):
+            return types.MethodType, self.template(x.__func__), self.template(x.__self__)
         if isinstance(x, Either):
             options = [self.template(x.options.get(tag)) for tag in range(max(x.options) + 1)]
             return operator.getitem, (pack, *options), self.operand(x.tag)
@@ -168,7 +171,10 @@ def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any]) 
     specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
     promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
     name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
-    tracer().outside.share_with(fn.fn, *[x for x in (*args, *kwargs.values()) if isinstance(x, Foreign)])
+    leaves, _ = flatten((args, kwargs), lambda x: isinstance(x, Foreign))
+    tracer().outside.share_with(
+        len(tracer().signature.hosts), [fn.fn, *(x for x in leaves if isinstance(x, Callee | types.MethodType))]
+    )
     results = _emit(name, fn.fn, args, kwargs, promises, copies=False)
     return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
 

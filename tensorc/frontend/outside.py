@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import copy
 import functools
+import itertools
 import operator
 import types
 from collections.abc import Callable
@@ -18,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from .._function import CompiledMethod
-from ..ir import Location
+from ..ir import Location, errors
 from ..ir.signature import Attribute, Computed, Fixed, Guard, Item, Source
-from . import devices
+from . import devices, reach
 from .containers import MUTABLE, Layout
 from .context import unsupported
 from .inputs import CAPTURED, STATIC
@@ -67,7 +68,8 @@ class Outside:
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
         self._namespaces: set[Foreign] = set()
         self._lent: dict[Foreign, Location | None] = {}
-        self._reaches: dict[tuple[int, ...], tuple[Reach, Location | None]] = {}
+        self._reaches: dict[tuple[int, ...], Reach] = {}
+        self._sharers: list[tuple[int, Reach, Location | None]] = []
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
@@ -170,7 +172,7 @@ class Outside:
         return owner.read[name]
 
     def _load_member(self, owner: Foreign, name: str) -> Any:
-        label = owner.name if type(owner.example) is types.CellType else f"{owner.name}.{name}".removeprefix(".")
+        label = owner.name_of(name)
         if owner in self._namespaces:
             if name not in owner.example:
                 guard(owner.source, "absent", name)
@@ -246,11 +248,13 @@ class Outside:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
         self._lent[owner] = tracer().builder.location
 
-    def share_with(self, *given: Any) -> None:
-        """A host call runs the user's code, and that starts from the objects given."""
+    def share_with(self, callee: int, given: list[Any]) -> None:
+        """Host call number `callee` runs the user's code, which starts from the objects given."""
+        given = [part for x in given for part in ((x.__func__, x.__self__) if type(x) is types.MethodType else [x])]
         roots = [x.example if isinstance(x, Foreign) else x for x in given]
         if (key := tuple(map(id, roots))) not in self._reaches:
-            self._reaches[key] = Reach(*roots), tracer().builder.location
+            self._reaches[key] = Reach(*roots)
+        self._sharers.append((callee, self._reaches[key], tracer().builder.location))
 
     def guard_distinct(self, a: Source, b: Source) -> None:
         guard(Computed(operator.is_, (a, b)), "is", False)
@@ -276,21 +280,27 @@ class Outside:
                 raise unsupported(reason, "pass the host call the values that it needs")
             if len(found) > before:
                 self._guard_distinct(owner)
-        for reach, location in self._reaches.values():
-            self._refuse_clashes(reach, location)
         return found
 
-    def _refuse_clashes(self, reach: Reach, location: Location | None) -> None:
-        names = [name for owner in self._objects.values() for name in reach.clashes_with(owner)]
-        for made in tracer().inputs.arrays.values():
-            if made.example is not None and reach.clashes_with_array(made.example, made.storage.written):
-                names.append(made.param.name)
-        if names:
-            tracer().builder.location = location
-            raise unsupported(
-                f"compiled code and a host function both use `{names[0]}`, and one of them may change it",
-                "pass the host function what it reads, and have it return what it changes",
-            )
+    def keep_hosts_apart(self) -> None:
+        """Refuse what the program changes and a host function may read. Watch what both of them read."""
+        trace = tracer()
+        inputs = [made for made in trace.inputs.arrays.values() if made.example is not None]
+        for callee, reached, location in self._sharers:
+            shared = reach.overlaps(reached.arrays, *[made.example for made in inputs])
+            if reached.arrays:  # a later call may pass one of them
+                guard(Computed(reach.overlaps, (Fixed(reached.arrays), *[x.origin for x in inputs])), "equal", shared)
+            arrays = list(itertools.compress(inputs, shared))
+            stale = [name for owner in self._objects.values() for name in reached.stale_parts(owner)]
+            if stale := stale + [made.param.name for made in arrays if made.storage.written]:
+                trace.builder.location = location
+                raise unsupported(reach.CLASH % stale[0], reach.WAY_OUT)
+            watched = [(made.origin, (made.param.name, reach.watch_array)) for made in arrays]
+            watched += [(x.source, each) for x in self._objects.values() if x in reached for each in _watchers(x)]
+            if watched:
+                (call, sources), (objects, watchers) = trace.signature.hosts[callee], zip(*watched)
+                call = functools.partial(reach.watching, list(watchers), errors.describe(location), call)
+                trace.signature.hosts[callee] = call, (*objects, *sources)
 
     def _guard_distinct(self, owner: Foreign) -> None:
         """A later call might pass the changed object twice, and then reads through the other name would be stale."""
@@ -298,6 +308,14 @@ class Outside:
             alike = other is not owner and type(other.example) is type(owner.example)
             if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
                 ask(operator.is_, owner, other)
+
+
+def _watchers(owner: Foreign) -> list[tuple[str, Any]]:
+    found: list[tuple[str, Any]] = [
+        (owner.name_of(name), functools.partial(reach.watch_member, name)) for name in owner.read if type(name) is str
+    ]
+    items_read = owner.contents is not None or any(type(key) is tuple and len(key) < 2 for key in owner.read)
+    return found + [(owner.name, reach.watch_items)] * items_read
 
 
 def _is_library_object(value: Any) -> bool:

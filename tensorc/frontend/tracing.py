@@ -81,6 +81,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     else:
         signature.result = results.export(result)
         signature.effects = tracer.outside.effects(results.export)
+    tracer.outside.keep_hosts_apart()
     writes = tracer.inputs.finish()
     strides = {made.param: made.storage.strides for made in tracer.inputs.arrays.values() if made.storage.strides}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)

@@ -88,6 +88,9 @@ class Foreign(Callee):
     original: Any = None
     appended: list[Any] = field(default_factory=list)
 
+    def name_of(self, member: str) -> str:
+        return self.name if type(self.example) is types.CellType else f"{self.name}.{member}".removeprefix(".")
+
     @property
     def has_new_contents(self) -> bool:
         return bool(self.appended) if self.contents is None else not _identical(self.contents, self.original)

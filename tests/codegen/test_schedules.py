@@ -104,10 +104,19 @@ def rewrites_an_old_term(a, x):
         x[j // 2] = (x[j] - a[j, :j] @ x[:j]) / 2
 
 
-@pytest.mark.parametrize("fn", [forward_substitution, back_substitution, running_peaks, rewrites_an_old_term])
+def writes_a_term_first(a, x):
+    for j in range(len(x)):
+        a[j, 0] = 1
+        x[j] = (x[j] - a[j, :j] @ x[:j]) / 2
+
+
+SUBSTITUTIONS = forward_substitution, back_substitution, running_peaks
+
+
+@pytest.mark.parametrize("fn", [*SUBSTITUTIONS, rewrites_an_old_term, writes_a_term_first])
 def test_steps_of_a_substitution_share_their_older_terms(fn, acted):
     check(fn, *[[whole(n, n) / 64, whole(n) + 9] for n in (40, 43, 3, 0, 18)])
-    assert ("share_growing_folds" in acted) == (fn is not rewrites_an_old_term)
+    assert ("share_growing_folds" in acted) == (fn in SUBSTITUTIONS)
 
 
 def test_a_sweep_whose_position_depends_on_data():

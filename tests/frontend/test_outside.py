@@ -116,3 +116,22 @@ def test_a_cached_result_lasts_as_long_as_its_cache_keeps_it(size):
         table.cache_clear()
         np.testing.assert_array_equal(compiled(X), fn(X))
     assert compiled.compilations == 1
+
+
+def test_a_later_call_cannot_pass_what_a_host_function_reads():
+    weights = np.ones(4)
+    total = tensorc.host(lambda: weights.sum(), result="f64[]")
+
+    @tensorc.compile
+    def bump(x):
+        x += 1
+        return total()
+
+    assert bump(np.ones(4)) == 4
+    with pytest.raises(tensorc.UnsupportedError, match="both use `x`"):
+        bump(weights)
+
+
+def test_a_method_can_be_given_to_a_host_function():
+    model, call = Model(), tensorc.host(lambda method: method(), result="f64[]")
+    assert tensorc.compile(lambda: call(model.total) + 1)() == 3
