@@ -5,6 +5,7 @@ import pytest
 
 import tensorc
 from tensorc import inc_subtensor, set_subtensor
+from tensorc.ir.parser import parse
 from tests.conformance import assert_matches_numpy
 
 X = np.random.default_rng(0).normal(size=(512, 256)).astype("f4")
@@ -12,6 +13,11 @@ X = np.random.default_rng(0).normal(size=(512, 256)).astype("f4")
 
 def report(fn, *args):
     return tensorc.compile(fn).lower(*args).explain()
+
+
+def operations(fn, stage, *args):
+    """Their names. The text will not do for a search, since it holds the path of this file."""
+    return [op.name for op in parse(tensorc.compile(fn).lower(*args).ir(stage)).body.walk()]
 
 
 def softmax(x):
@@ -51,7 +57,7 @@ def test_an_array_that_is_padded_twice_is_padded_once():
     def sums(x):
         return np.pad(x, ((1, 1), (0, 0)))[2:].sum(), np.pad(x, ((1, 1), (0, 0)))[:-2].max()
 
-    assert tensorc.compile(sums).lower(X).ir("simplify").count("set_subtensor") == 1
+    assert operations(sums, "simplify", X).count("set_subtensor") == 1
 
 
 def test_the_short_form_needs_a_traced_array():
@@ -95,8 +101,12 @@ def test_small_products_in_a_loop_allocate_nothing_and_need_no_checks():
             for j in range(i):
                 a[i, j] = (a[i, j] - a[i, :j] @ a[j, :j]) / a[j, j]
 
-    text = tensorc.compile(cholesky).lower(tensorc.spec("f64[n, n]")).ir("loops")
-    assert "empty" not in text and "check" not in text
+    def scatter(a, rows):
+        a[rows] = np.sort(a, axis=0)[: len(rows)]
+
+    square, costs = tensorc.spec("f64[n, n]"), {"empty", "check"}
+    assert not costs & set(operations(cholesky, "loops", square))
+    assert costs <= set(operations(scatter, "loops", square, tensorc.spec("i64[k]")))
 
 
 def test_the_report_names_lines_promotions_and_host_calls():
