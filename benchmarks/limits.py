@@ -1,22 +1,25 @@
-"""How near a saved run came to the machine's limits: `python -m benchmarks.limits results.json`.
+"""How near tensorc comes to the machine's limits: `python -m benchmarks.limits`.
 
-A memory-bound workload is held to the quickest copy of as many bytes, and a product to the run's quickest `matmul`.
+A memory-bound workload is held to one pass over the same arrays, and a product to the rate of a large `matmul`. The
+quicker of NumPy and tensorc sets each limit. Workload and limit are timed in turn, since the machine's speed drifts.
 """
 
 from __future__ import annotations
 
-import sys
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import tensorc
-from benchmarks.measure import observe, steady_seconds
-from benchmarks.peers import Impl
-from benchmarks.results import Run
+from benchmarks.measure import steady_seconds
+from benchmarks.peers import Tensorc
 from benchmarks.run import WORKLOADS
-from benchmarks.spec import Array, Data, Workload, leaves, load
+from benchmarks.spec import Args, Array, Data, Fn, Workload, leaves, load
 from benchmarks.tables import Table
+
+Step = Callable[[], Any]
 
 MEMORY_BOUND = ("gelu_chain", "softmax", "layer_norm", "column_stats", "dense_adam", "pad_5d", "unpool", "one_hot")
 MULTIPLY_ADDS = {
@@ -29,29 +32,43 @@ MULTIPLY_ADDS = {
 }
 
 
-def least_traffic(name: str, scale: float = 1.0) -> int:
-    """The bytes moved if each input is read once, and each result written once."""
-    w: Workload = load([WORKLOADS / "fuse.py", WORKLOADS / "update.py"])[name]
-    args = list(w.inputs(Data(0, scale)))
-    return sum(x.nbytes for x in (*leaves(args), *observe(Impl(), w, w.fn, args)[0]))
+def one_pass(read: list[Array], updated: list[Array], written: list[Array]) -> list[Array]:
+    for x in updated:
+        x += 1
+    for x in written:
+        x[:] = 1
+    return [x.max() for x in read]
 
 
-def copy(target: Array, source: Array) -> None:
-    target[:] = source
+def product(a: Array, b: Array) -> Array:
+    return a @ b
 
 
-def copy_ms(traffic: int) -> float:
-    arrays = [np.ones(traffic // 8, "f4") for _ in range(2)]
-    return 1e3 * min(steady_seconds(lambda: fn(*arrays), 0.2) for fn in (copy, tensorc.compile(copy)) for _ in range(3))
+def words(arrays: Any) -> list[Array]:
+    """Flat arrays of as many bytes."""
+    return [np.ones(max(1, x.nbytes // 4), np.int32) for x in leaves(arrays)]
 
 
-def shares(run: Run) -> Table:
-    quickest = min(r.ms for r in run.results if r.workload == "matmul" and r.status == "ok")
-    least = {name: ("copy", copy_ms(least_traffic(name))) for name in MEMORY_BOUND}
-    least |= {name: ("matmul", quickest * count / MULTIPLY_ADDS["matmul"]) for name, count in MULTIPLY_ADDS.items()}
-    rows = [[name, limit, f"{ms / run.result(name, 'tensorc').ms:.0%}"] for name, (limit, ms) in least.items()]
-    return Table("Share of the machine's limit", [["workload", "held to", "tensorc"], *rows])
+def share(step: Step, limit: Fn, args: Args) -> float:
+    steps = [step, partial(limit, *args), partial(tensorc.compile(limit), *args)]
+    ours, *limits = np.min([[steady_seconds(s, 0.3) for s in steps] for _ in range(7)], axis=0)
+    return float(min(limits) / ours)
+
+
+def row(w: Workload) -> list[str]:
+    w.fn.__globals__.update(Tensorc().names(w))
+    args = w.inputs(Data(0))
+    step = partial(tensorc.compile(w.fn), *args)
+    if w.name in MULTIPLY_ADDS:
+        square = np.ones((1024, 1024), np.float32)
+        rate = share(step, product, (square, square.copy())) * MULTIPLY_ADDS[w.name] / MULTIPLY_ADDS["matmul"]
+        return [w.name, "matmul", f"{rate:.0%}"]
+    read = [x for i, x in enumerate(args) if i not in w.mutates]
+    arrays = words(read), words([args[i] for i in w.mutates]), [] if w.mutates else words(step())
+    return [w.name, "one pass", f"{share(step, one_pass, arrays):.0%}"]
 
 
 if __name__ == "__main__":
-    print(shares(Run.load(Path(sys.argv[1]))).markdown())
+    found = load([WORKLOADS / f"{family}.py" for family in ("fuse", "update", "nn")])
+    rows = [row(found[name]) for name in (*MEMORY_BOUND, *MULTIPLY_ADDS)]
+    print(Table("Share of the machine's limit", [["workload", "held to", "tensorc"], *rows]).markdown())
