@@ -55,4 +55,6 @@ def _round_to_odd(x: Lanes) -> Lanes:
 
 def nextafter(bits: Lanes, towards: Lanes) -> Lanes:
     x, y = widen(bits), widen(towards)
-    return where((x < y) | (x > y), step_bits(bits, x < y), where(x == y, bits, _NAN))
+    # Between two zeros NumPy gives the second since 2.5, and the first before.
+    equal = towards if np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0))) else bits
+    return where((x < y) | (x > y), step_bits(bits, x < y), where(x == y, equal, _NAN))
