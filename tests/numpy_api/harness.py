@@ -1,6 +1,7 @@
 """Compares a small function with NumPy. The names of its parameters choose its arguments, from `ARGUMENTS`.
 
-Each function is called at several sizes, so it is compiled with pinned sizes first and symbolic ones later.
+Each function is interpreted with its sizes pinned, and then runs as machine code with them open. That is the first and
+the last of the versions that a user gets, for the price of one compilation.
 """
 
 import inspect
@@ -9,6 +10,9 @@ import warnings
 import numpy as np
 import pytest
 
+import tensorc
+from tensorc import frontend
+from tensorc._driver import versions_of
 from tests import interpreted
 
 # (n, p): the lengths of the first and second axes. The first pair must suit every function that is to succeed.
@@ -129,10 +133,19 @@ def check_raises(fn):
     check(fn, ROOMY, raises=True)
 
 
+def for_any_size(fn):
+    """Compiled, with every size and integer open from the first call on."""
+    compiled = tensorc.compile(fn, cache=False)
+    versions_of(compiled)._history = frontend.History(anything_varies=True)
+    return compiled
+
+
 def check(fn, sizes=SIZES, views=True, raises=False):
-    """The function does what NumPy does at every size: interpreted, and then as native code for any size."""
+    """The function does what NumPy does: interpreted at the first size, and as machine code at every size."""
     assert isinstance(outcome(fn, fn, sizes[0])[1], Exception) == raises, outcome(fn, fn, sizes[0])[1]
-    traced = interpreted.compile(fn)
+    compare(interpreted.compile(fn), fn, sizes[0], views)
+    compiled = for_any_size(fn)
     for size in sizes:
-        compare(traced, fn, size, views)
-    return traced
+        compare(compiled, fn, size, views)
+    assert raises or compiled.compilations
+    return compiled

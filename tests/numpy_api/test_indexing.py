@@ -8,7 +8,7 @@ import pytest
 import tensorc
 from tests import interpreted
 
-from .harness import ROOMY, assert_same, check, check_raises, table
+from .harness import ROOMY, assert_same, check, check_raises, compare, table
 
 
 @table(
@@ -152,7 +152,7 @@ def test_every_slice_with_run_time_bounds():
     def cut(x, bounds):
         return x[bounds[0] : bounds[1] : bounds[2]] + 0
 
-    compiled = interpreted.compile(cut)
+    compiled = tensorc.compile(cut)
     for n, *bounds in itertools.product([0, 1, 4], [-9, -4, -1, 0, 2, 4], [-9, -5, -1, 0, 3, 9], [-2, -1, 1, 3]):
         assert_same(compiled(np.arange(n), np.array(bounds)), cut(np.arange(n), bounds))
     assert compiled.compilations <= 3
@@ -221,4 +221,7 @@ def test_messages_have_the_sizes_of_the_call(fn, message):
     lambda x, y: np.concatenate([x[::2], np.roll(y, 1)])[x.size // 2 :],
 )
 def test_any_sizes_cost_three_compilations(fn):
-    assert check(fn, [(n, p) for n in (5, 4, 0, 1, 2, 9) for p in (3, 6, 1, 0)], views=False).compilations <= 3
+    compiled = tensorc.compile(fn)
+    for size in itertools.product((5, 4, 0, 1, 2, 9), (3, 6, 1, 0)):
+        compare(compiled, fn, size, views=False)
+    assert compiled.compilations <= 3
