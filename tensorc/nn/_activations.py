@@ -13,13 +13,13 @@ from ..frontend.array import wrap
 from ..frontend.context import builder
 from ..frontend.conversion import as_array, as_axis
 from ..random import uniform
-from ._arguments import Tensor, as_type, floating, one_of, require_fraction, widened, with_gradient
+from ._arguments import Tensor, as_type, floating, one_of, require_fraction, updatable, widened, with_gradient
 
 
-def _delivered(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
+def _delivered(name: str, result: Tensor, input: Tensor, inplace: bool) -> Tensor:
     if not inplace:
         return result
-    input[...] = result
+    updatable(name, "input", input)[...] = result
     return input
 
 
@@ -32,7 +32,8 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
     # Testing the result spares storing the input too.
     x = as_array(input)
-    return _delivered(with_gradient(rectified, lambda g, x: [np.where(rectified(x) <= 0, 0, g)], x), input, inplace)
+    y = with_gradient(rectified, lambda g, x: [np.where(rectified(x) <= 0, 0, g)], x)
+    return _delivered("relu", y, input, inplace)
 
 
 @builtin()
@@ -101,4 +102,4 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input
     x = floating("dropout", input)
     scale = as_type(1 / (1 - p + (p == 1)), x.dtype)
-    return _delivered(x * np.where(uniform(key, x.shape) >= p, scale, 0), input, inplace)
+    return _delivered("dropout", x * np.where(uniform(key, x.shape) >= p, scale, 0), input, inplace)

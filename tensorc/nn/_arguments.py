@@ -13,6 +13,7 @@ from ..frontend.broadcasting import require_same_shape
 from ..frontend.context import builder, current, require, shape_text
 from ..frontend.conversion import as_array, as_sizes, convert, truth
 from ..frontend.scalars import widen
+from ..frontend.values import type_of
 from ..ir import F32, Shape, Size, size_of, sizes
 
 # A NumPy array outside a compiled function, and a traced one inside.
@@ -34,6 +35,13 @@ def ranked(name: str, what: str, x: Tensor, *ranks: int) -> Array:
 def shaped(name: str, what: str, x: Tensor, shape: Shape) -> Array:
     x = as_array(x)
     require_same_shape(x.sizes, shape, f"{name}: the shape of {what} and the one it should have differ")
+    return x
+
+
+def updatable(name: str, what: str, x: Tensor) -> Array:
+    """An argument that is written in place. Anything but an array would be converted, and the copy written."""
+    if not isinstance(x, Array):
+        raise TypeError(f"{name}: {what} is updated in place, so it must be an array, not {type_of(x).__name__}")
     return x
 
 

@@ -12,7 +12,7 @@ from ..frontend.context import builder, current, require, same
 from ..frontend.conversion import as_array
 from ..frontend.scalars import as_size, integer, is_negative
 from ..ir import I64, sizes
-from ._arguments import Tensor, arange, as_type, integers, ranked, require_range, shape_error, with_gradient
+from ._arguments import Tensor, arange, as_type, integers, ranked, require_range, shape_error, updatable, with_gradient
 
 
 @builtin()
@@ -55,6 +55,7 @@ def embedding(
         frozen = ids == integer(row + count * is_negative(row))
     rows = table[ids] if ids.ndim else table[ids].copy()
     if max_norm is not None:
+        updatable(name, "weight", weight)
         old = stop_gradient(rows)
         norm = np.linalg.norm(old, norm_type, axis=-1, keepdims=True)
         scaled = np.where(norm > max_norm, old * (max_norm / (norm + 1e-7)), old)

@@ -11,7 +11,18 @@ from ..frontend.context import builder, differs, require
 from ..frontend.conversion import as_array, as_sizes
 from ..frontend.scalars import integer
 from ..ir import Index, sizes
-from ._arguments import Ints, Tensor, as_type, floating, per_axis, shape_error, shaped, widened, with_gradient
+from ._arguments import (
+    Ints,
+    Tensor,
+    as_type,
+    floating,
+    per_axis,
+    shape_error,
+    shaped,
+    updatable,
+    widened,
+    with_gradient,
+)
 from ._windows import Window, offset_axes, windows
 
 
@@ -72,7 +83,7 @@ def batch_norm(
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError(f"{name}: give both running_mean and running_var; only training can do without them")
     running = [
-        floating(name, shaped(name, what, array, channels), what)
+        floating(name, shaped(name, what, updatable(name, what, array) if training else array, channels), what)
         for what, array in (("running_mean", running_mean), ("running_var", running_var))
         if array is not None
     ]
