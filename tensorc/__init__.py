@@ -12,6 +12,7 @@ import importlib as _importlib
 import typing as _typing
 
 from ._function import CompiledFunction, compile
+from .runtime.locks import COMPILING as _COMPILING
 
 if _typing.TYPE_CHECKING:
     from . import cuda, nn, random
@@ -63,7 +64,8 @@ if not _typing.TYPE_CHECKING:  # or type checkers would accept any name
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
-        home = _importlib.import_module(f".{_HOMES[name]}", __name__)
+        with _COMPILING:
+            home = _importlib.import_module(f".{_HOMES[name]}", __name__)
         globals()[name] = home if _HOMES[name] == name else getattr(home, name)
         return globals()[name]
 

@@ -17,9 +17,7 @@ class Builtin(CompiledFunction[P, R]):
     __slots__ = ()
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> R:
-        from ._driver import versions_of
-
-        return versions_of(self).on_miss(0, *args, **kwargs)
+        return self._compile_and_call(*args, **kwargs)
 
 
 def builtin(*static: str) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]:

@@ -84,7 +84,8 @@ class Versions:
 
 
 def _is_tracing() -> bool:
-    from .frontend.context import running
+    with COMPILING:
+        from .frontend.context import running
 
     return running() is not None
 

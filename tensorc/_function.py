@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar, overload
 
+from .runtime.locks import COMPILING
+
 if TYPE_CHECKING:
     from ._driver import Versions
     from ._program import Program
@@ -50,7 +52,11 @@ class CompiledFunction(Generic[P, R]):
     def _first_call(self, /, *args: Any, **kwargs: Any) -> R:
         if disabled():
             return self.__wrapped__(*args, **kwargs)
-        from ._driver import versions_of
+        return self._compile_and_call(*args, **kwargs)
+
+    def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> R:
+        with COMPILING:
+            from ._driver import versions_of
 
         return versions_of(self).on_miss(0, *args, **kwargs)
 
@@ -61,9 +67,7 @@ class CompiledFunction(Generic[P, R]):
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, without running it. An argument may be a `tensorc.spec`."""
-        from ._program import Call, Program
-
-        return Program(Call(self.__wrapped__, args, kwargs, self._options))
+        return _lower(self.__wrapped__, args, kwargs, self._options)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -77,9 +81,10 @@ class CompiledFunction(Generic[P, R]):
         return CompiledMethod(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from ._pickling import reduce
+        with COMPILING:
+            from ._pickling import reduce
 
-        return reduce(self)
+            return reduce(self)
 
     def __copy__(self) -> Self:
         return self
@@ -106,9 +111,7 @@ class CompiledMethod(functools.partial):
         return getattr(self.func, name)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
-        from ._program import Call, Program
-
-        return Program(Call(self.func.__wrapped__, (*self.args, *args), kwargs, self.func._options, bound=1))
+        return _lower(self.func.__wrapped__, (*self.args, *args), kwargs, self.func._options, bound=1)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CompiledMethod) and self.func is other.func and self.__self__ is other.__self__
@@ -121,6 +124,13 @@ class CompiledMethod(functools.partial):
 
     def __repr__(self) -> str:
         return f"<compiled method {self.func.__qualname__} of {self.__self__!r}>"
+
+
+def _lower(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options, bound: int = 0) -> Program:
+    with COMPILING:
+        from ._program import Call, Program
+
+        return Program(Call(fn, args, kwargs, options, bound))
 
 
 def _check_static(fn: Callable[..., Any], static: tuple[str, ...]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import html
 import os
 import shutil
@@ -51,11 +50,13 @@ class Program:
     def __init__(self, call: Call) -> None:
         self._call, self._options, self._traced = call, call.options, call.trace()
         self._backend = _targets.backend(call.options, self._traced.signature)
+        self._compiled: dict[str, Function] = {}
 
-    @functools.cached_property
+    @property
     def _stages(self) -> dict[str, Function]:
         with COMPILING:
-            return self._backend.stages(self._traced.function)
+            self._compiled = self._compiled or self._backend.stages(self._traced.function)
+        return self._compiled
 
     def _stage(self, name: str) -> Function:
         if name not in self.stages:
@@ -73,35 +74,40 @@ class Program:
 
     def llvm(self) -> str:
         """The generated LLVM IR."""
-        return self._backend.llvm(self._stage("loops"))
+        with COMPILING:
+            return self._backend.llvm(self._stage("loops"))
 
     def asm(self) -> str:
         """The generated assembly: x86, or PTX for the `cuda` target."""
-        return self._backend.assembly(self._stage("loops"))
+        with COMPILING:
+            return self._backend.assembly(self._stage("loops"))
 
     def ptx(self, arch: str = "sm_80") -> str:
         """The generated PTX. It needs no GPU."""
-        backend = _targets.Cuda(self._options)
         with COMPILING:
+            backend = _targets.Cuda(self._options)
             return backend.assembly(backend.stages(self._traced.function)["loops"], arch)
 
     def dot(self, stage: str = "fuse") -> str:
         """The dependence graph after `stage`, in Graphviz's language."""
-        from .passes.drawing import dot
+        with COMPILING:
+            from .passes.drawing import dot
 
-        return dot(self._stage(stage))
+            return dot(self._stage(stage))
 
     def explain(self) -> Report:
         """What fused, what was copied and why, and what this version is specialised on."""
-        from .passes.report import explain
+        with COMPILING:
+            from .passes.report import explain
 
-        return explain(self._stages, self._traced.specialised_on, self._traced.promotions)
+            return explain(self._stages, self._traced.specialised_on, self._traced.promotions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the traced IR and the present values of what it captured, for `tensorc.load`."""
-        from ._saved import save
+        with COMPILING:
+            from ._saved import save
 
-        save(path, self._call)
+            save(path, self._call)
 
     def __repr__(self) -> str:
         return f"<tensorc.Program {self._traced.function.name}>"

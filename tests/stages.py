@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from tensorc import passes, runtime
+from tensorc import passes
 from tensorc.codegen_llvm.cpu import generate
 from tensorc.codegen_llvm.target import cpu_target
 from tensorc.ir import interpret
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
+from tensorc.runtime.direct import execute
 
 
 def _outcome(run, args):
@@ -39,7 +40,7 @@ def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None
         compiled = generate(lowered, target)
         for args in argument_sets:
             want = _outcome((lambda a: expected(*a)) if expected else (lambda a: interpret(function, a)), args)
-            got = _outcome(lambda a: runtime.execute(compiled, lowered, a, target=target), args)
+            got = _outcome(lambda a: execute(compiled, lowered, a, target=target), args)
             _assert_same(got, want, target.cpu)
 
 

@@ -15,7 +15,7 @@ import tensorc
 from tensorc import _driver
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
-from tests.scripts import python
+from tests.scripts import python, script
 
 X = np.arange(6.0)
 
@@ -162,9 +162,60 @@ def test_a_program_shows_its_report_and_graph_in_a_notebook(monkeypatch):
 def test_importing_loads_only_the_decorator():
     loaded = python("-c", "import sys, tensorc; tensorc.compile(len); print(*sys.modules)").split()
     assert [name for name in loaded if name.startswith(("tensorc", "llvmlite", "networkx"))] == [
+        "tensorc.runtime",
+        "tensorc.runtime.locks",
         "tensorc._function",
         "tensorc",
     ]
+
+
+def test_whatever_is_imported_on_demand_holds_up_a_fork(tmp_path):
+    text = """
+        import os, pickle, sys
+        from tensorc.runtime.locks import COMPILING
+
+        x, path, exposed = np.ones(3), os.path.join(os.path.dirname(__file__), "saved"), []
+
+        def watch(event, args):
+            if event == "import" and not COMPILING._is_owned():
+                exposed.append(args[0])
+
+        sys.addaudithook(watch)
+        f = tensorc.compile(lambda x: (x * 2).sum())
+        pickle.dumps(f)
+        program = f.lower(x)
+        program.llvm(), program.asm(), program.dot(), str(program.explain()), program.save(path)
+        f(x), tensorc.load(path)(x), tensorc.grad(f)(x), tensorc.nn.relu(x), tensorc.cuda.is_available()
+        print(*[name for name in exposed if name.startswith(("tensorc", "numpy", "llvmlite", "networkx"))])
+    """
+    assert python(script(tmp_path, text), TENSORC_CUDA_EMULATOR=1).split() == []
+
+
+@pytest.mark.parametrize("module", ["tensorc._driver", "networkx"])
+def test_a_child_forked_during_the_first_call_of_another_thread_can_compile(module, tmp_path):
+    text = f"""
+        import logging, os, signal, sys, threading
+
+        importing, forking = threading.Event(), threading.Event()
+
+        class Pause:
+            def find_spec(self, name, *rest):
+                if name == {module!r}:
+                    importing.set()
+                    forking.wait()
+                    logging.getLogger(name)
+
+        sys.meta_path.insert(0, Pause())
+        os.register_at_fork(before=forking.set)
+        f = tensorc.compile(lambda x: np.cumsum(x * 2).sum(), cache=False)
+        threading.Thread(target=f, args=(np.ones(3),)).start()
+        importing.wait()
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(int(f(np.ones(3))))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert python(script(tmp_path, text)) == "12\n"
 
 
 def test_every_public_name_exists():

@@ -1,5 +1,1 @@
 """Loading and calling generated code: the JIT, the native entry, memory, threads and the disk cache."""
-
-from .direct import execute
-
-__all__ = ["execute"]

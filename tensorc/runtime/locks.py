@@ -1,5 +1,9 @@
-"""One thread compiles at a time, and `fork` waits for it: a child would inherit LLVM's locks without their holder."""
+"""One thread at a time compiles, or imports a part of tensorc, and `fork` waits for it.
 
+A child would otherwise inherit LLVM's locks, or those of a half-imported module, without their holder.
+"""
+
+import logging  # noqa: F401  (later hooks run first, and a thread that compiles may need the lock that logging's takes)
 import os
 import threading
 

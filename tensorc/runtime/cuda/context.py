@@ -11,13 +11,13 @@ import ctypes
 import itertools
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..locks import COMPILING
 from .driver import ADVICE, Constant, CudaError, Driver, Handle, Library, NvidiaLibrary, Status
 from .pool import Memory, Pool, memory_info
 
@@ -204,7 +204,6 @@ class Kernel:
 
 
 _devices: dict[bool, Device] = {}
-_OPENING = threading.Lock()
 
 
 def wants_emulator() -> bool:
@@ -218,7 +217,7 @@ def device() -> Device:
     """The first GPU that the driver shows, or the emulator if `TENSORC_CUDA_EMULATOR` asks for it."""
     emulated = wants_emulator()
     if emulated not in _devices:
-        with _OPENING:
+        with COMPILING:
             if emulated not in _devices:
                 _devices[emulated] = Device(_emulator() if emulated else NvidiaLibrary(), emulated)
     return _devices[emulated]
