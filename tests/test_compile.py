@@ -191,7 +191,7 @@ def test_whatever_is_imported_on_demand_holds_up_a_fork(tmp_path):
     assert python(script(tmp_path, text), TENSORC_CUDA_EMULATOR=1).split() == []
 
 
-@pytest.mark.parametrize("module", ["tensorc._driver", "networkx"])
+@pytest.mark.parametrize("module", ["tensorc._driver", "tensorc.passes"])
 def test_a_child_forked_during_the_first_call_of_another_thread_can_compile(module, tmp_path):
     text = f"""
         import logging, os, signal, sys, threading
