@@ -106,15 +106,17 @@ def experiment(version, images, labels, epochs):
 
 def print_reports(images, labels, params):
     arguments = images, images.mean(axis=0)
-    print(f"\nWhat the compiler made of prepare:\n{prepare.lower(*arguments).explain()}")
+    print(f"What the compiler made of prepare:\n{prepare.lower(*arguments).explain()}\n")
     arguments = params, [np.zeros_like(p) for p in params], prepare(*arguments), one_hot(labels), np.arange(BATCH)
-    print(f"\nWhat the compiler made of train_step:\n{train_step.lower(*arguments).explain()}")
+    print(f"What the compiler made of train_step:\n{train_step.lower(*arguments).explain()}\n")
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=30, help="passes over the training images")
-    epochs = parser.parse_args(argv).epochs
+    parser.add_argument("--explain", action="store_true", help="also print what the compiler made of the functions")
+    options = parser.parse_args(argv)
+    epochs = options.epochs
     if epochs < 1:
         parser.error("--epochs must be at least 1")
 
@@ -124,6 +126,8 @@ def main(argv=None):
     first = experiment(compiled, images, labels, epochs)
     ours = experiment(compiled, images, labels, epochs)
     numpys = experiment(plain, images, labels, epochs)
+    if options.explain:
+        print_reports(images, labels, ours.params)
 
     agreed = np.count_nonzero(ours.predictions == numpys.predictions)
     gap = max(np.abs(a - b).max() for a, b in zip(ours.params, numpys.params))
@@ -132,7 +136,6 @@ def main(argv=None):
     print(f"Plain NumPy           {1e3 * numpys.seconds:.1f} ms")
     print(f"tensorc               {1e3 * ours.seconds:.1f} ms ({1e3 * first.seconds:.0f} ms the first time)")
     print(f"Speed-up              {numpys.seconds / ours.seconds:.1f}x")
-    print_reports(images, labels, ours.params)
 
 
 if __name__ == "__main__":

@@ -32,8 +32,11 @@ def test_digits_are_prepared_as_in_numpy(digits):
 
 
 def test_digits_are_learnt_as_in_numpy(digits, capsys):
-    digits.main(["--epochs", "5"])
+    digits.main(["--epochs", "5", "--explain"])
     printed = capsys.readouterr().out
+    assert "made of train_step" in printed
+    ending = [line.split()[0] for line in printed.splitlines()[-5:]]
+    assert ending == ["Held-out", "Agreement", "Plain", "tensorc", "Speed-up"]
     assert float(re.search(r"accuracy +([\d.]+)%", printed)[1]) >= 95
     assert "397 of 397 predictions" in printed
     assert float(re.search(r"weights within (\S+)", printed)[1]) < 1e-3
