@@ -1,12 +1,17 @@
 """The command line."""
 
+import errno
+import os
+import py_compile
 import shutil
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
-from tensorc._cli import main
+from tensorc._cli import leaves, main
+from tensorc.ir import Builder
 from tensorc.ir.parser import parse
 from tests.scripts import python
 
@@ -22,12 +27,15 @@ def größe(table, rows):
 \ttable[rows] += 1
 
 def noise(x):
-    return x + np.random.normal(size=3)
+    return x + np.random.default_rng().normal(size=3)
 
 def opens(x):
     return open("notes.txt")
 
 rate = 3
+
+def named(x):
+    return {"a_b": x + 1, "a": {"b": x + 2}, "big": 2**70}
 """
 
 
@@ -52,7 +60,8 @@ def tensorc(tmp_path, monkeypatch, capsys):
         return err if fails else out
 
     yield run
-    sys.modules.pop("model", None)
+    for name in ("model", "reader"):
+        sys.modules.pop(name, None)
 
 
 def test_dump(tensorc):
@@ -104,6 +113,113 @@ def test_run_checks_and_saves(tensorc):
     printed = tensorc("run model.py:größe f32[n,4] i32[7] --check --time")
     assert "arg_0: float32[100, 4]" in printed and "check: ok" in printed and "speed-up" in printed
     assert "check failed for result: 3 of 3" in tensorc("run model.py:noise x.npy --check", fails=True)
+
+
+STATEFUL = """
+import types
+import numpy as np
+import tensorc
+
+total, rng, log = np.zeros(3), np.random.default_rng(), []
+
+def counter():
+    count = 0
+    def step():
+        nonlocal count
+        count += 1
+        return count
+    return step
+
+step = counter()
+
+class Fit:
+    def __init__(self, x):
+        self.weights, self.extra = x * 2, types.SimpleNamespace(loss=x.sum(), link=np.tanh)
+
+def f(x):
+    total[:] += x + rng.normal(size=3) + np.random.normal()
+    log.append(1)
+    print("stepping")
+    return Fit(total), step(), len(log)
+"""
+
+
+def test_both_sides_of_a_check_start_from_the_same_state(tensorc, tmp_path):
+    (tmp_path / "stateful.py").write_text(STATEFUL)
+    printed = tensorc("run stateful.py:f x.npy --check")
+    assert "check: ok" in printed and "result_0_extra_loss" in printed and printed.count("stepping") == 1
+
+
+def test_a_check_runs_compiled_helpers_in_numpy(tensorc, tmp_path, monkeypatch):
+    """The helper's machine code is made wrong, and has run before the check starts."""
+    (tmp_path / "nested.py").write_text(
+        "import numpy as np, tensorc\n"
+        "helper = tensorc.compile(lambda x: np.cbrt(x))\n"
+        "helper(np.ones(3))\n"
+        "def f(x): return {'y': helper(x)}\n"
+    )
+    elementwise = Builder.elementwise
+    monkeypatch.setattr(Builder, "elementwise", lambda b, fn, *xs: elementwise(b, fn.replace("cbrt", "sqrt"), *xs))
+    assert "check failed for result_y: 1 of 3" in tensorc("run nested.py:f x.npy --check", fails=True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run reader.py:f x.npy -o x.npy",
+        "run reader.py:f x=x.npy -o ./linked.npz",
+        "run reader.py:f x.npy -o hard.npz",
+        "run reader.py:f x.npy -o reader.py",
+        "run reader.py:f x.npy -o model.py",
+        "run reader.py:f x.npy -o weights.npz",
+        "graph reader.py:f x.npy -o source.dot",
+    ],
+)
+def test_an_output_never_replaces_what_the_command_uses(tensorc, tmp_path, command):
+    np.savez("weights.npz", w=np.ones(3))
+    (tmp_path / "reader.py").write_text(
+        "import model, numpy\nwith numpy.load('weights.npz') as file: w = file['w']\ndef f(x): return x * w\n"
+    )
+    py_compile.compile("model.py")
+    os.symlink("x.npy", "linked.npz")
+    os.link("x.npy", "hard.npz")
+    os.symlink("reader.py", "source.dot")
+    before = (output := tmp_path / command.split()[-1]).read_bytes()
+    assert "would overwrite" in tensorc(command, fails=True)
+    assert output.read_bytes() == before
+
+
+def test_a_failed_write_leaves_the_earlier_output(tensorc, tmp_path, monkeypatch):
+    def fill_the_disk(file, *args, **kwargs):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "out").mkdir()
+    tensorc("run model.py:scale x.npy -o out/y.npz")
+    tensorc("run model.py:scale x.npy 3 -o out/y.npz")
+    before = (tmp_path / "out/y.npz").read_bytes()
+    monkeypatch.setattr(np.lib.format, "write_array", fill_the_disk)
+    assert "out/y.npz: No space left" in tensorc("run model.py:scale x.npy -o out/y.npz", fails=True)
+    assert (tmp_path / "out/y.npz").read_bytes() == before and os.listdir("out") == ["y.npz"]
+
+
+def test_every_result_is_saved_under_a_name_of_its_own(tensorc):
+    tensorc("run model.py:named x.npy --check -o out.npz")
+    with np.load("out.npz") as saved:
+        found = {name: saved[name].tolist() for name in saved}
+    assert found == {"result_a_b": [1, 2, 3], "result_a_b.2": [2, 3, 4], "result_big": str(2**70)}
+
+
+def test_run_holds_one_copy_of_an_argument(tensorc, tmp_path, monkeypatch):
+    monkeypatch.setattr(leaves, "CHUNK", 1000)
+    (tmp_path / "summing.py").write_text("def f(x): return x.sum()")
+    tensorc("run summing.py:f f32[3]")  # what is loaded once does not count
+    tracemalloc.start()
+    try:
+        tensorc("run summing.py:f f32[2000000]")
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * 8_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_cache_and_info(tensorc, tmp_path, monkeypatch):

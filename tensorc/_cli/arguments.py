@@ -19,6 +19,7 @@ import numpy as np
 from .. import frontend
 from .._function import CompiledFunction, CompiledMethod, compile
 from . import UsageError
+from .leaves import chunks
 
 SYMBOLIC_SIZE = 100  # what `run` takes a named size to be
 
@@ -101,14 +102,17 @@ def with_random_data(args: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any]
 
     bound = min([127, *(max(n, 1) for item in (*args, *kwargs.values()) for n in shape(item)[:1])])
 
+    def draw(kind: str, count: int) -> np.ndarray:
+        if kind in "biu":
+            return generator.integers(2 if kind == "b" else bound, size=count)
+        return generator.standard_normal(2 * count).view(complex) if kind == "c" else generator.standard_normal(count)
+
     def fill(item: Any) -> Any:
         if not isinstance(item, frontend.Spec):
             return item
-        if item.dtype.kind in "biu":
-            data = generator.integers(2 if item.dtype.kind == "b" else bound, size=shape(item))
-        else:
-            real, imaginary = generator.standard_normal((2, *shape(item)))
-            data = real + 1j * imaginary if item.dtype.kind == "c" else real
-        return np.array(data, item.dtype) if item.shape else item.dtype.type(data)
+        data = np.empty(shape(item), item.dtype)
+        for part in chunks(data):
+            part[:] = draw(item.dtype.kind, len(part))
+        return data if item.shape else data[()]
 
     return [fill(item) for item in args], {name: fill(item) for name, item in kwargs.items()}

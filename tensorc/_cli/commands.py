@@ -25,6 +25,7 @@ from ..runtime import cuda
 from ..runtime.library import thread_count
 from . import UsageError
 from .arguments import find_function, parse_arguments
+from .output import Output
 from .running import run as run
 
 _CODE = ("llvm", "asm", "ptx")
@@ -70,17 +71,24 @@ def graph(options: Namespace) -> None:
     format = Path(options.output or "-.dot").suffix.lower().removeprefix(".")
     if format not in ("dot", "svg", "png"):
         raise UsageError(f"the output must end in .dot, .svg or .png, which {options.output} does not")
-    dot = _lower(options).dot(options.stage)
-    if not options.output:
-        print(dot)
-        return
+    with Output(options.output) as output:
+        dot = _lower(options).dot(options.stage)
+        if not options.output:
+            print(dot)
+            return
+        content = dot.encode() if format == "dot" else _picture(dot, format)
+        with output.open() as file:
+            file.write(content)
+
+
+def _picture(dot: str, format: str) -> bytes:
     try:
-        content = dot.encode() if format == "dot" else render(dot, format)
+        content = render(dot, format)
     except subprocess.CalledProcessError as error:
         raise UsageError(f"Graphviz failed: {error.stderr.decode(errors='replace').strip()}") from None
     if content is None:
         raise UsageError(f"drawing a .{format} needs Graphviz's `dot` program; install it, or write a .dot file")
-    Path(options.output).write_bytes(content)
+    return content
 
 
 def _read_ir(name: str) -> str:
