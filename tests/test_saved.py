@@ -1,8 +1,12 @@
 """`Program.save` and `tensorc.load`."""
 
+import copy
+import io
 import json
 import os
 import pickle
+import stat
+import tracemalloc
 import types
 import zipfile
 from pathlib import Path
@@ -11,6 +15,7 @@ import numpy as np
 import pytest
 
 import tensorc
+from tensorc._saved import archive
 from tests.scripts import python
 
 KEPT = Path(__file__).with_name("kept")
@@ -122,14 +127,147 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(reloaded, path):
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 
 
-def edit_description(path, change):
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    description = json.loads(parts["program.json"])
-    parts["program.json"] = json.dumps(description | change(description))
-    with zipfile.ZipFile(path, "w") as archive:
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_copy_goes_on_from_the_present_state_by_itself(reloaded, duplicate):
+    total, rng = np.zeros((2, 2))[:, 0], np.random.default_rng(0)
+
+    def add(x):
+        total[:] += x
+        return total + rng.random()
+
+    loaded = reloaded(add, np.ones(2))
+    expected = [add(np.ones(2)) for _ in range(3)]
+    np.testing.assert_array_equal([loaded(np.ones(2)), loaded(np.ones(2))], expected[:2])
+    np.testing.assert_array_equal([duplicate(loaded)(np.ones(2)), loaded(np.ones(2))], [expected[2]] * 2)
+
+
+def members(path):
+    with zipfile.ZipFile(path) as zipped:
+        return {name: zipped.read(name) for name in zipped.namelist()}
+
+
+RECORDS = np.arange(1.0, 601).reshape(100, 6)
+COLUMN, BY_COLUMNS, FIELDS = RECORDS[::-1, 2], np.asfortranarray(RECORDS), (RECORDS, np.array(1.0))
+
+
+def first_rows(x):
+    for k in range(4):
+        x = x + RECORDS[k, 0]
+    return x
+
+
+@pytest.mark.parametrize(
+    ("fn", "read"),
+    [
+        (lambda x: x / len(RECORDS) + RECORDS.shape[1] + RECORDS.dtype.itemsize, []),
+        (lambda x: np.zeros_like(RECORDS) + x[0], []),
+        (lambda x: (RECORDS * 2, x)[1], []),
+        (lambda x: x + FIELDS[1], [1]),
+        (lambda x: x + RECORDS[3, 1:4], RECORDS[3, 1:4]),
+        (lambda x: x @ BY_COLUMNS[10:16:2, ::-5], RECORDS[10:16:2, ::5]),
+        (lambda x: x + RECORDS[0, :3] - RECORDS[-1, 3:], [RECORDS[0, :3], RECORDS[-1, 3:]]),
+        (lambda x: x + RECORDS.reshape(-1)[60:63], [61, 62, 63]),
+        (lambda x: x + COLUMN[:3], COLUMN[:3]),
+        (lambda x: x + RECORDS[x.argmax(), 1], RECORDS[:, 1]),
+        (lambda x: x + RECORDS[:0].sum(), []),
+        (first_rows, RECORDS[:4, 0]),
+    ],
+)
+def test_only_what_it_can_read_of_a_captured_array_is_saved(reloaded, path, fn, read):
+    np.testing.assert_array_equal(reloaded(fn, X[1])(X[2]), fn(X[2]))
+    arrays = [np.load(io.BytesIO(content)) for name, content in members(path).items() if name.endswith(".npy")]
+    assert {value for array in arrays for value in array.flat} - {0} == set(np.ravel(read))
+    assert sum(array.size for array in arrays) <= 2 * np.size(read) + 1
+
+
+def test_a_captured_array_that_is_returned_stays_whole(reloaded):
+    np.testing.assert_equal(reloaded(lambda x: (x + RECORDS[0, 0], RECORDS), X)(X), (X + 1, RECORDS))
+
+
+def test_memory_that_would_no_longer_be_shared_is_refused(reloaded):
+    state = np.zeros(4)
+    head, tail = state[:3], state[1:]
+
+    def bump(x):
+        head[:] += x
+        return tail.sum()
+
+    with pytest.raises(tensorc.UnsupportedError, match="overlaps another"):
+        reloaded(bump, 1.0)
+    with pytest.raises(tensorc.UnsupportedError, match="also captures"):
+        reloaded(lambda x: x - state, state)
+
+
+def test_it_holds_no_folder_and_no_line_of_source(reloaded, path):
+    def solve(a, k):
+        return np.linalg.inv(a)[k]  # a remark
+
+    loaded = reloaded(solve, np.eye(2), np.array([0]))
+    content = b"".join(members(path).values())
+    assert os.fsencode(Path(__file__).parent) not in content and b"a remark" not in content
+    where = rf"test_saved\.py:{solve.__code__.co_firstlineno + 1} in solve$"
+    with pytest.raises(IndexError, match=where):
+        loaded(np.eye(2), np.array([5]))
+    with pytest.raises(np.linalg.LinAlgError, match=where):
+        loaded(np.zeros((2, 2)), np.array([0]))
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_saving_again_keeps_permissions_and_links(reloaded, path, mode):
+    (real := path.with_name("real")).touch()
+    real.chmod(mode)
+    path.symlink_to(real)
+    reloaded(predict, X)
+    assert path.is_symlink() and stat.S_IMODE(real.stat().st_mode) == mode
+
+
+def repack(path, changes, method=zipfile.ZIP_STORED):
+    parts = members(path) | changes
+    with zipfile.ZipFile(path, "w", method) as zipped:
         for name, content in parts.items():
-            archive.writestr(name, content)
+            zipped.writestr(name, content)
+
+
+@pytest.mark.parametrize("name", ["program.json", "program.tir", "0.npy"])
+def test_a_member_that_inflates_out_of_proportion_is_refused_unread(reloaded, path, monkeypatch, name):
+    monkeypatch.setattr(archive, "ALLOWANCE", 10_000)
+    reloaded(predict, X)
+    repack(path, {}, zipfile.ZIP_DEFLATED)
+    np.testing.assert_equal(tensorc.load(path)(X), predict(X))
+    repack(path, {name: members(path)[name] + b" " * 4_000_000}, zipfile.ZIP_DEFLATED)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=rf"program\.tensorc is refused: {name} would inflate"):
+            tensorc.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_large_weights_load_however_well_they_would_compress(reloaded, monkeypatch):
+    monkeypatch.setattr(archive, "ALLOWANCE", 0)
+    weights = np.ones(500_000)
+    assert reloaded(lambda k: (weights * k).sum(), 1.0)(2.0) == 1_000_000
+
+
+def test_an_array_cannot_claim_more_memory_than_it_fills(reloaded, path):
+    table = np.ones(300_000, bool)
+    reloaded(lambda x: (x + 1, table), X)
+    whole = path.read_bytes()
+    repack(path, {"0.npy": members(path)["0.npy"].replace(b"(300000,), }      ", b"(300000000000,), }")})
+    with pytest.raises(ValueError, match="header promises"):
+        tensorc.load(path)
+    path.write_bytes(whole)
+    edit_description(
+        path, lambda old: {"objects": [["tuple", 8192] if o == ["tuple", 1] else o for o in old["objects"]]}
+    )
+    with pytest.raises(ValueError, match="spread 300,000 bytes"):
+        tensorc.load(path)
+
+
+def edit_description(path, change):
+    description = json.loads(members(path)["program.json"])
+    repack(path, {"program.json": json.dumps(description | change(description))})
 
 
 def test_bad_files_are_refused_by_name(reloaded, path):

@@ -74,7 +74,7 @@ def _serve(tasks: tuple[Callable[[], Any], ...], requests: BinaryIO, replies: Bi
             if not requests.read(1):
                 return
             try:
-                reply = task(), None
+                reply: tuple[Any, str | None] = task(), None
             except Exception as error:
                 reply = None, f"{type(error).__name__}: {error}"
             pickle.dump(reply, replies, protocol=5)

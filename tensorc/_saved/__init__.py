@@ -2,7 +2,7 @@
 
 program.json    the format version, the options, and how arguments and results map onto the IR
 program.tir     the traced IR
-0.npy, ...      the captured arrays, as they were when it was saved
+0.npy, ...      what it can read of the captured arrays, as they were when it was saved
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ import inspect
 import io
 import json
 import os
-import secrets
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import numpy as np
 
 from .._driver import build_version
+from .._files import replacing
 from .._function import Options
 from ..ir import Check, Function, errors
 from ..ir import signature as sig
@@ -26,7 +26,9 @@ from ..ir.parser import parse
 from ..ir.text import format_function
 from ..runtime.library import library
 from ..runtime.locks import COMPILING
+from .archive import Archive, TooLarge
 from .encoding import Decoder, Encoder
+from .locations import Scrubber
 from .snapshot import snapshot
 
 if TYPE_CHECKING:
@@ -53,31 +55,32 @@ def _error_bases(function: Function) -> dict[str, str]:
 
 
 def save(path: str | os.PathLike[str], call: Call) -> None:
+    from .cropping import crop  # loading needs no passes
+
     traced = call.trace()  # again, since the IR must agree with what is captured now
-    function, signature, encoder = traced.function, snapshot(traced.signature, call.args[: call.bound]), Encoder()
+    function, signature = crop(traced.function, snapshot(traced.signature, call.args[: call.bound]))
+    with replacing(path) as file:
+        _write(file, function, signature, call.options, _argument_names(call, signature))
+
+
+def _write(file: BinaryIO, function: Function, signature: sig.Signature, options: Options, names: list[str]) -> None:
+    scrubber = Scrubber(function)
+    encoder = Encoder(scrubber.text)
     description = {
         "format": FORMAT_VERSION,
-        "target": call.options.target,
-        "fastmath": call.options.fastmath,
-        "arguments": _argument_names(call, signature),
+        "target": options.target,
+        "fastmath": options.fastmath,
+        "arguments": names,
         "errors": _error_bases(function),
         "signature": encoder.encode(signature),
         "objects": encoder.objects,
     }
-    # An earlier file at `path` survives unless the new one is complete.
-    partial = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.partial")
-    try:
-        with zipfile.ZipFile(partial, "x") as archive:
-            archive.writestr("program.json", json.dumps(description))
-            archive.writestr("program.tir", format_function(function))
-            for number, array in enumerate(encoder.arrays):
-                with archive.open(f"{number}.npy", "w", force_zip64=True) as file:
-                    np.lib.format.write_array(file, array, allow_pickle=False)
-        partial.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("program.json", json.dumps(description))
+        archive.writestr("program.tir", format_function(scrubber.function(function)))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _describe(step: Any) -> str | None:
@@ -104,10 +107,10 @@ def _describe_given(item: Any) -> str:
 class LoadedProgram:
     """What `tensorc.load` gives. It takes the kind of arguments that the program was lowered with."""
 
-    __slots__ = ("__call__", "__name__", "__weakref__", "_names", "_options", "_program", "_saved", "compilations")
+    __slots__ = ("__call__", "__name__", "__weakref__", "_names", "_options", "_program", "compilations")
 
-    def __init__(self, saved: bytes, function: Function, signature: sig.Signature, description: dict[str, Any]) -> None:
-        self._saved, self._program = saved, (function, signature)
+    def __init__(self, function: Function, signature: sig.Signature, description: dict[str, Any]) -> None:
+        self._program = function, signature
         self._options = Options(target=description["target"], fastmath=description["fastmath"])
         self._names: list[str] = description["arguments"]
         self.__name__ = function.name
@@ -145,30 +148,31 @@ class LoadedProgram:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_bytes, (self._saved, self.__name__)
+        # Written anew, since calls change the captured arrays and random generators.
+        _write(file := io.BytesIO(), *self._program, self._options, self._names)
+        return from_bytes, (file.getvalue(), self.__name__)
 
     def __repr__(self) -> str:
         return f"<saved program {self.__name__}>"
 
 
-def _read(archive: zipfile.ZipFile, description: dict[str, Any]) -> tuple[Function, sig.Signature]:
-    def read_array(number: int) -> np.ndarray:
-        return np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
-
+def _read(archive: Archive, description: dict[str, Any]) -> tuple[Function, sig.Signature]:
     for name, base in description["errors"].items():
         errors.ERRORS.setdefault(name, errors.ERRORS[base])
-    signature = Decoder(description["objects"], read_array).decode(description["signature"])
+    signature = Decoder(description["objects"], archive.array).decode(description["signature"])
     return parse(archive.read("program.tir").decode()), signature
 
 
 def from_bytes(saved: bytes, name: str) -> LoadedProgram:
     try:
-        archive = zipfile.ZipFile(io.BytesIO(saved))
+        archive = Archive(saved)
         description = json.loads(archive.read("program.json"))
         if (version := description["format"]) <= FORMAT_VERSION:
-            return LoadedProgram(saved, *_read(archive, description), description)
+            return LoadedProgram(*_read(archive, description), description)
     except MemoryError:
         raise
+    except TooLarge as error:
+        raise ValueError(f"{name} is refused: {error}; if you trust it, zip it again without compression") from None
     except Exception as error:
         if not saved.startswith(b"PK") and not b"PK".startswith(saved):
             raise ValueError(f"{name} is not a program saved by tensorc") from None

@@ -58,13 +58,16 @@ def _name_of(item: Any) -> tuple[str, str]:
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, edit_text: Callable[[str], str] = str) -> None:
+        self._edit_text = edit_text
         self.objects: list[list[Any]] = []
         self.arrays: list[np.ndarray] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # it keeps each object alive, so that no id is used again
 
     def encode(self, item: Any) -> Any:
-        if item is None or type(item) in (bool, int, str):
+        if type(item) is str:
+            return self._edit_text(item)
+        if item is None or type(item) in (bool, int):
             return item
         if id(item) not in self._seen:
             self.objects.append(self._describe(item))
@@ -102,17 +105,6 @@ class Encoder:
         raise cannot_save(f"needs {what} when it runs", "use arrays, scalars, and tuples, lists and dicts of them")
 
 
-def _with_strides(array: np.ndarray, strides: tuple[int, ...], writeable: bool) -> np.ndarray:
-    """The program was traced for the layout that the array had."""
-    if array.size and array.strides != strides:
-        reaches = [stride * (length - 1) for stride, length in zip(strides, array.shape, strict=True)]
-        memory = np.zeros(sum(map(abs, reaches)) + array.itemsize, np.uint8)
-        values, array = array, np.ndarray(array.shape, array.dtype, memory, -sum(min(r, 0) for r in reaches), strides)
-        array[...] = values
-    array.flags.writeable = writeable
-    return array
-
-
 def _scalar(name: str, content: str) -> Any:
     kind = _PYTHON_SCALARS.get(name) or np.sctypeDict[name]
     return kind(np.frombuffer(bytes.fromhex(content), kind)[0])
@@ -131,22 +123,28 @@ def _known_name(module: str, name: str) -> Any:
     return found
 
 
+def _record(kind: Any, *fields: Any) -> Any:
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        raise ValueError(f"{kind!r} is not a kind of record")
+    return kind(*fields)
+
+
 class Decoder:
-    def __init__(self, objects: list[list[Any]], read_array: Callable[[int], np.ndarray]) -> None:
+    def __init__(self, objects: list[list[Any]], read_array: Callable[..., np.ndarray]) -> None:
         makers: dict[str, Callable[..., Any]] = _NODES | {
             "tuple": lambda *items: items,
             "list": lambda *items: list(items),
             "dict": lambda *items: dict(items),
             "scalar": _scalar,
             "dtype": np.dtype,
-            "array": lambda number, strides, writeable: _with_strides(read_array(number), strides, writeable),
+            "array": read_array,
             "slice": slice,
             "range": range,
             "ellipsis": lambda: ...,
             "partial": lambda fn, args, keywords: functools.partial(fn, *args, **keywords),
             "generator": _generator,
             "name": _known_name,
-            "record": lambda kind, *fields: kind(*fields),
+            "record": _record,
         }
         self._objects: list[Any] = []
         for kind, *parts in objects:

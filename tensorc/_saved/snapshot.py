@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..frontend import memory
 from ..ir import signature as sig
 from .encoding import cannot_save
 
@@ -55,6 +56,21 @@ class _Snapshot:
         return node
 
 
+def _is_captured(node: Any) -> bool:
+    """Whether it owes nothing to the arguments."""
+    if isinstance(node, sig.Computed):
+        return all(map(_is_captured, node.args))
+    if isinstance(node, sig.Item | sig.Attribute):
+        return _is_captured(node.owner)
+    return not isinstance(node, sig.Argument)
+
+
+def _check_apart(step: sig.ArrayInput) -> None:
+    """Each array is saved by itself, so those that share memory would no longer see each other's writes."""
+    if step.group is not None or (isinstance(step.source, sig.Computed) and step.source.fn is memory.span):
+        raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
+
+
 def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
     """`bound` holds the leading arguments that become part of the program."""
     taken = _Snapshot(bound)
@@ -63,11 +79,14 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
         step = dataclasses.replace(step, source=taken.of(step.source, reading=True))
         if isinstance(step, sig.Guard) and step.test == "same":
             step = dataclasses.replace(step, expected=taken.of(step.expected, reading=True))
-        is_captured = isinstance(step.source, sig.Fixed)
-        if not is_captured or not isinstance(step, sig.Guard):
+            if _is_captured(step.source) and not _is_captured(step.expected):
+                raise cannot_save(
+                    "was lowered with an argument that it also captures", "lower it with a copy or a spec"
+                )
+        if isinstance(step, sig.ArrayInput) and _is_captured(step.source):
+            _check_apart(step)
+        if not isinstance(step.source, sig.Fixed) or not isinstance(step, sig.Guard):
             steps.append(step)
-        if is_captured and isinstance(step, sig.ArrayInput) and step.group is not None:
-            raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
 
     effects = [taken.of(effect) for effect in signature.effects]
     for effect in effects:

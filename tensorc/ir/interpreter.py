@@ -11,7 +11,7 @@ from . import sizes
 from .core import Block, Function, Index, Value, require
 from .sizes import Shape, Size
 
-_CALLS: dict[str, Callable[..., Any]] = {
+SIZE_CALLS: dict[str, Callable[..., Any]] = {
     "floordiv": np.floor_divide,
     "mod": np.remainder,
     "min": np.minimum,
@@ -34,7 +34,7 @@ class Frame:
         def leaf(symbol: Any) -> Any:
             return grid[symbol.number] if isinstance(symbol, sizes.Axis) else self.values[symbol]
 
-        return sizes.evaluate(size, leaf, lambda fn, *args: _CALLS[fn](*args))
+        return sizes.evaluate(size, leaf, lambda fn, *args: SIZE_CALLS[fn](*args))
 
     def size(self, size: Size) -> int:
         return int(self._compute(size))
