@@ -68,6 +68,18 @@ def test_captured_arrays_of_any_layout(reloaded, table):
     np.testing.assert_array_equal(reloaded(lambda k: table * k, 2.0)(3.0), table * 3)
 
 
+def test_a_captured_field_is_saved_without_its_neighbours_and_can_be_written(reloaded, path):
+    scores = np.array([(b"ann", 1.0), (b"bob", 2.0)], [("name", "S3"), ("score", "f8")])["score"]
+
+    def add(k):
+        scores[:] += k
+        return scores
+
+    loaded = reloaded(add, 1.0)
+    assert [loaded(1.0).tolist(), loaded(1.0).tolist()] == [[2, 3], [3, 4]]
+    assert b"ann" not in path.read_bytes()
+
+
 def test_it_writes_to_arguments_and_to_its_own_copy_of_a_method_s_object(reloaded):
     class Counter:
         total = np.zeros(3)
