@@ -160,6 +160,7 @@ def members(path):
 
 RECORDS = np.arange(1.0, 601).reshape(100, 6)
 COLUMN, BY_COLUMNS, FIELDS = RECORDS[::-1, 2], np.asfortranarray(RECORDS), (RECORDS, np.array(1.0))
+NO_ROWS = np.empty((0, 3))
 
 
 def first_rows(x):
@@ -182,6 +183,7 @@ def first_rows(x):
         (lambda x: x + COLUMN[:3], COLUMN[:3]),
         (lambda x: x + RECORDS[x.argmax(), 1], RECORDS[:, 1]),
         (lambda x: x + RECORDS[:0].sum(), []),
+        (lambda x: x + NO_ROWS.sum(axis=0), []),
         (first_rows, RECORDS[:4, 0]),
     ],
 )

@@ -44,7 +44,7 @@ def _only_inputs(signature: sig.Signature) -> dict[int, tuple[sig.ArrayInput, np
     captured = {
         number: (step, step.source.value)
         for number, step in enumerate(signature.steps)
-        if isinstance(step, sig.ArrayInput) and isinstance(step.source, sig.Fixed)
+        if isinstance(step, sig.ArrayInput) and isinstance(step.source, sig.Fixed) and step.source.value.size
     }
     others = [step for number, step in enumerate(signature.steps) if number not in captured]
     (encoder := Encoder()).encode(dataclasses.replace(signature, steps=others))
