@@ -7,20 +7,20 @@ Small loops are written where they stand.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..ir import (
+    Check,
     Constant,
     Empty,
     Free,
     Function,
-    Load,
     Loop,
     Op,
     Parallel,
     Size,
-    Store,
     Value,
     sizes,
 )
@@ -29,19 +29,20 @@ from . import abi
 from .driver import ATTRIBUTES, Driver, Program, is_complex, param_types
 from .emitter import llvm_type
 from .lookahead import LINE_BYTES, FetchRow, fetches_ahead
+from .polls import POLL_WORK, Pace, paces
 from .schedule import WORK_PER_NS, Schedule, schedule
 from .target import Target
+from .text import Loop as Written
 from .text import Val, Writer, const
 from .transpose import Transpose, transposer
 from .vector_emitter import VectorEmitter
+from .vector_plan import may_not_end
 
 # Sharing less work than this costs more than it gains, even with the workers awake.
 TASK_NS = 1500
 THREADED_NS = 2 * TASK_NS
 MAX_TASKS = 256
 STACK_ARRAY_BYTES, STACK_BYTES = 16 << 10, 128 << 10
-# Work between looks at Ctrl-C, and iterations between them for a loop with none inside.
-POLL_WORK, POLL_ITERATIONS = 1_000_000 * WORK_PER_NS, 1 << 16
 
 
 def generate(lowered: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
@@ -58,6 +59,7 @@ class _Program(Program):
         self.scalar_loops = False
         body = schedule.function.body
         self.fetches = fetches_ahead(body, schedule.layout)
+        self.paces = paces(schedule)
         self.escaping = {*body.results, *(r for op in body.walk() for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in body.walk() if isinstance(op, Loop) for v in op.init)
 
@@ -103,8 +105,6 @@ class _CpuEmitter(Driver, VectorEmitter):
         self.in_task = in_task
         self.loop_depth = 0
         self.on_stack: dict[Value, int] = {}
-        self.budget = f.alloca(8, 8)
-        f.store(POLL_WORK, self.budget)
 
     def op(self, op: Op) -> Sequence[Val]:
         match op:
@@ -155,28 +155,50 @@ class _CpuEmitter(Driver, VectorEmitter):
         self.loop_depth -= 1
         return results
 
-    def iteration(self, op: Loop, index: Val, carried: Sequence[Val]) -> Sequence[Val]:
-        results = super().iteration(op, index, carried)
-        f, ops = self.f, list(op.body.walk())
-        if any(isinstance(inner, Loop | Parallel) for inner in ops):
-            known = {*op.uses, *op.body.params, *(r for inner in op.body.ops for r in inner.results)} - self.varying
-            work = self.size(self.program.schedule.block_work(op.body.ops, known))
-            left = f.binary("sub", f.load("i64", self.budget), work)
-            f.store(left, self.budget)
-            self.poll_when(f.compare("ugt", left, POLL_WORK))
-        elif not self.ends_soon(op):
-            self.poll_when(f.compare("eq", f.binary("and", index, POLL_ITERATIONS - 1), POLL_ITERATIONS - 1))
-        return results
+    @contextlib.contextmanager
+    def long_loop(
+        self,
+        op: Op | None,
+        start: Val,
+        stop: Val | None,
+        init: Sequence[Val],
+        step: int = 1,
+        proceed: Callable[[Written], Val] | None = None,
+    ) -> Iterator[Written]:
+        """In strips, as `polls.py` has it."""
+        f, pace = self.f, self.program.paces.get(op) if op else None
+        if not pace or not pace.strip:
+            with f.loop(start, stop, init, step, proceed) as loop:
+                yield loop
+            if pace:
+                with f.when(self.spend(start, stop if stop and not proceed else loop.index, pace), unlikely=True):
+                    self.poll()
+            return
+        with f.restartable([start, *init]) as ((first, *carried), restart):
+            end = f.binary("add", first, pace.strip)
+            end = f.intrinsic("smin", end, stop) if stop else end
+            with f.loop(first, end, carried, step, proceed) as loop:
+                yield loop
+            # Given the index, LLVM keeps its product with the work up to date inside the loop.
+            with f.when(self.spend(first, loop.index if proceed else end, pace), unlikely=True):
+                restart(*self.poll(loop.index, *loop.results))
 
-    def ends_soon(self, op: Loop) -> bool:
-        """A loop that walks through an array is no longer than the array."""
-        walks = any(isinstance(inner, Load | Store) and self.layout.step(inner, op.index) for inner in op.body.ops)
-        return walks or (isinstance(op.count, int) and op.count <= 16 * POLL_ITERATIONS)
+    def spend(self, start: Val, stop: Val, pace: Pace) -> Val:
+        """Count the work of these iterations, and tell whether a poll is due."""
+        f, place = self.f, self.f.offset(self.call, 8 * abi.SPENT)
+        iterations = f.binary("sub", f.intrinsic("smax", start, stop), start)
+        spent = f.binary("add", f.load("i64", place), f.binary("mul", iterations, pace.work))
+        f.store(spent, place)
+        return f.compare("uge", spent, POLL_WORK)
 
-    def poll_when(self, due: Val) -> None:
-        with self.f.when(due, unlikely=True):
-            self.f.store(POLL_WORK, self.budget)
-            self.pass_on(self.f.call("i64", "tc_poll", self.call))
+    def poll(self, *kept: Val) -> list[Val]:
+        """`kept` wait in memory. If they lived across the call, LLVM might leave them there inside the loop too."""
+        f = self.f
+        places = [f.alloca(8 * x.lanes, 8) for x in kept]
+        for x, place in zip(kept, places):
+            f.effect("void", f"store volatile {x}, {place}, align 8")
+        self.pass_on(f.call("i64", "tc_poll", self.call))
+        return [f.effect(x.type, f"load volatile {x.type}, {place}, align 8") for x, place in zip(kept, places)]
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
         if self.in_task or self.lane:
@@ -192,6 +214,12 @@ class _CpuEmitter(Driver, VectorEmitter):
             self.in_task = False
             return results
         return self.launch(op, self.size(nanoseconds))
+
+    def order_matters(self, op: Parallel) -> bool:
+        """Whether an iteration that never ends could keep an earlier one from failing."""
+        inside = list(op.body.walk())
+        fails = any(isinstance(inner, Check) for inner in inside)
+        return fails and any(may_not_end(inner, op, self.layout) for inner in inside)
 
     def launch(self, op: Parallel, nanoseconds: Val) -> Sequence[Val]:
         f, captures = self.f, self.program.captures(op)
@@ -210,9 +238,8 @@ class _CpuEmitter(Driver, VectorEmitter):
             for k, register in enumerate([count, chunk, totals, *registers]):
                 f.store(register, f.offset(env, 8 * k))
             tasks = ceil_divide(count, chunk)
-            self.pass_on(
-                f.call("i64", "tc_parallel", self.call, Val("ptr", f"@{kernel}_task"), env, tasks, nanoseconds)
-            )
+            task, in_order = Val("ptr", f"@{kernel}_task"), int(self.order_matters(op))
+            self.pass_on(f.call("i64", "tc_parallel", self.call, task, env, tasks, nanoseconds, in_order))
             return [tasks]
 
         def ceil_divide(a: Val, b: Val) -> Val:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from ..ir.elementwise import identity
 from .arithmetic import Arithmetic, memory_type, register_type
 from .layout import Layout
 from .target import Target
+from .text import Loop as Written
 from .text import Val, Writer, const
 
 _SIZE_CALLS = {"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum"}
@@ -182,24 +184,34 @@ class Emitter:
     def loop(self, op: Loop) -> Sequence[Val]:
         count = None if op.count is None else self.size(op.count)
         init = [self.value(v) for v in op.init]
-        return self.iterate(
-            const("i64", 0), count, init, lambda i, carried: self.iteration(op, i, carried), op.conditional
-        )
+        return self.iterate(op, const("i64", 0), count, init, lambda i, carried: self.iteration(op, i, carried))
 
     def iteration(self, op: Loop, index: Val, carried: Sequence[Val]) -> Sequence[Val]:
         return self.block(op.body, index, *carried)
 
-    def iterate(
-        self, start: Val, stop: Val | None, init: Sequence[Val], step: Step, conditional: bool = False
-    ) -> list[Val]:
-        with self.f.loop(start, stop, init, proceed=(lambda loop: loop.carried[0]) if conditional else None) as loop:
+    def long_loop(
+        self,
+        op: Op | None,
+        start: Val,
+        stop: Val | None,
+        init: Sequence[Val],
+        step: int = 1,
+        proceed: Callable[[Written], Val] | None = None,
+    ) -> AbstractContextManager[Written]:
+        """`Writer.loop`, for the one that runs the bulk of the iterations of `op`. A target may interrupt it."""
+        return self.f.loop(start, stop, init, step, proceed)
+
+    def iterate(self, op: Op | None, start: Val, stop: Val | None, init: Sequence[Val], step: Step) -> list[Val]:
+        """One iteration at a time. `op` is None for a few of a loop's iterations: a block, or the remainder."""
+        proceed = (lambda loop: loop.carried[0]) if isinstance(op, Loop) and op.conditional else None
+        with self.long_loop(op, start, stop, init, proceed=proceed) as loop:
             loop.next(*(self.f.splat(new, old.lanes) for new, old in zip(step(loop.index, loop.carried), init)))
         return loop.results
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
         """One order is as good as any."""
         step: Step = lambda i, totals: self.accumulate(op, op.body.ops, i, totals)  # noqa: E731
-        return self.iterate(const("i64", 0), self.size(op.count), self.identities(op, 1), step)
+        return self.iterate(op, const("i64", 0), self.size(op.count), self.identities(op, 1), step)
 
     def identities(self, op: Parallel, lanes: int) -> list[Val]:
         return [self.arithmetic.constant(identity(fn, r.dtype), lanes) for fn, r in zip(op.combine, op.results)]

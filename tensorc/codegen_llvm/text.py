@@ -334,6 +334,24 @@ class Writer:
         self._lines[slot] = "\n".join(f"  {phi.name} = {_phi(edges)}" for phi, edges in zip(phis, incoming))
         self.start(after)
 
+    @contextlib.contextmanager
+    def restartable(self, init: Sequence[Val]) -> Iterator[tuple[list[Val], Callable[..., None]]]:
+        """Code that runs with the values `init`, and a function that jumps back to its start with others."""
+        head, incoming = self.fresh("again"), [[(value, self.block)] for value in init]
+        self.terminate(f"br label %{head}")
+        self.start(head)
+        phis = [Val(v.type, self.fresh()) for v in init]
+        slot = len(self._lines)
+        self._lines.append("")
+
+        def restart(*values: Val) -> None:
+            for edges, value in zip(incoming, values, strict=True):
+                edges.append((value, self.block))
+            self.terminate(f"br label %{head}")
+
+        yield phis, restart
+        self._lines[slot] = "\n".join(f"  {phi.name} = {_phi(edges)}" for phi, edges in zip(phis, incoming))
+
 
 def _phi(incoming: Sequence[tuple[Val, str]]) -> str:
     return f"phi {incoming[0][0].type} " + ", ".join(f"[{value.name}, %{label}]" for value, label in incoming)

@@ -251,22 +251,22 @@ class VectorEmitter(Emitter):
         if not self.lane:
             return super().loop(op)
         init = self.widened(op.carried, [self.value(v) for v in op.init])
-        return self.in_step(op, init, lambda i, carried: self.iteration(op, i, carried), op.conditional)
+        return self.in_step(op, init, lambda i, carried: self.iteration(op, i, carried))
 
-    def in_step(self, op: Loop | Parallel, init: Sequence[Val], step: Step, conditional: bool = False) -> list[Val]:
+    def in_step(self, op: Loop | Parallel, init: Sequence[Val], step: Step) -> list[Val]:
         """A loop that all lanes run together. A lane that has finished keeps its values."""
-        f, count = self.f, None if op.count is None else self.size(op.count)
+        f, zero, count = self.f, const("i64", 0), None if op.count is None else self.size(op.count)
         if not diverges(op, self.varying):
-            return self.iterate(const("i64", 0), count, init, step, conditional)
+            return self.iterate(op, zero, count, init, step)
 
         def going(index: Val, carried: Sequence[Val]) -> Val:
-            go = carried[0] if conditional else const("i1", 1)
+            go = carried[0] if isinstance(op, Loop) and op.conditional else const("i1", 1)
             return self.active(
                 f.binary("and", *self.align([go, f.compare("slt", *self.align([index, count]))])) if count else go
             )
 
-        with f.loop(
-            0, None, [going(const("i64", 0), init), *init], proceed=lambda loop: self.any(loop.carried[0])
+        with self.long_loop(
+            op, zero, None, [going(zero, init), *init], proceed=lambda loop: self.any(loop.carried[0])
         ) as loop:
             mask, *carried = loop.carried
             with self.under(mask):
@@ -286,7 +286,7 @@ class VectorEmitter(Emitter):
             return self.inner_fold(op, start)
         f, count = self.f, self.size(op.count)
         steps = max(LANE_SUM_BLOCK // max(math.prod(likely(fold.count) for fold in folds[1:]), 1), 1)
-        with f.loop(0, count, start, steps) as loop:
+        with self.long_loop(op, const("i64", 0), count, start, steps) as loop:
             stop = f.intrinsic("smin", f.binary("add", loop.index, steps), count)
             parts = zip(op.combine, op.results, loop.carried, self.inner_fold(op, start, (loop.index, stop)))
             loop.next(*(self.apply(fn, result.dtype, total, part) for fn, result, total, part in parts))
@@ -303,7 +303,7 @@ class VectorEmitter(Emitter):
             return self.inner_fold(last, totals)
 
         if part:
-            return self.iterate(*part, totals, step)
+            return self.iterate(None, *part, totals, step)
         short = op.count in range(1, UNROLLED_STEPS + 1) and not any(inner.blocks for inner in op.body.ops)
         if short and isinstance(op.count, int) and op.count * len(op.body.ops) <= UNROLLED_OPS:
             return functools.reduce(lambda totals, k: step(const("i64", k), totals), range(op.count), list(totals))
@@ -328,7 +328,7 @@ class VectorEmitter(Emitter):
             block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
             if sums and bound(op.count) not in range(block + 1):
                 return self.in_blocks(op, ops, start, stop, block)
-            return self.span(op, ops, start, stop, whole)
+            return self.span(op, ops, start, stop, whole, long=True)
 
         if whole and isinstance(op.count, int):
             return run() if op.count > 0 else self.identities(op, 1)
@@ -345,26 +345,28 @@ class VectorEmitter(Emitter):
         return [F64 if fn == "add" and r.dtype.kind == "f" else r.dtype for fn, r in zip(op.combine, op.results)]
 
     def fold_parts(self, op: Parallel, start: Val, stop: Val, step: int, part: Step) -> list[Val]:
-        """Combine `part(i)` for `i` in `range(start, stop, step)`."""
+        """Combine `part(i)` for `i` in `range(start, stop, step)`: blocks of `step` iterations, or else tasks."""
         cast, kinds = self.arithmetic.cast, list(zip(op.combine, (r.dtype for r in op.results), self.wide_dtypes(op)))
         init = [cast(x, dtype, wide) for x, (_, dtype, wide) in zip(self.identities(op, 1), kinds)]
-        with self.f.loop(start, stop, init, step) as loop:
+        with self.long_loop(op if step > 1 else None, start, stop, init, step) as loop:
             pairs = zip(kinds, loop.carried, part(loop.index, ()))
             loop.next(*(self.apply(fn, wide, total, cast(x, dtype, wide)) for (fn, dtype, wide), total, x in pairs))
         return [cast(total, wide, dtype) for total, (_, dtype, wide) in zip(loop.results, kinds)]
 
     def in_blocks(self, op: Parallel, ops: list[Op], start: Val, stop: Val, block: int) -> list[Val]:
         def one(first: Val, _: Sequence[Val]) -> Sequence[Val]:
-            return self.span(op, ops, first, self.f.intrinsic("smin", self.f.binary("add", first, block), stop), False)
+            last = self.f.intrinsic("smin", self.f.binary("add", first, block), stop)
+            return self.span(op, ops, first, last, whole=False, long=False)
 
         return self.fold_parts(op, start, stop, block, one)
 
-    def span(self, op: Parallel, ops: list[Op], start: Val, stop: Val, whole: bool) -> Sequence[Val]:
+    def span(self, op: Parallel, ops: list[Op], start: Val, stop: Val, whole: bool, long: bool) -> Sequence[Val]:
         def scalar(index: Val, totals: Sequence[Val]) -> list[Val]:
             return self.accumulate(op, ops, index, totals)
 
+        bulk = op if long else None
         if not (plan := self.plans.get(op)):
-            return self.iterate(start, stop, self.identities(op, 1), scalar)
+            return self.iterate(bulk, start, stop, self.identities(op, 1), scalar)
         f, totals = self.f, self.identities(op, plan.lanes)
         ragged = not isinstance(op.count, int) or op.count % plan.lanes != 0
         if plan.once:
@@ -375,16 +377,19 @@ class VectorEmitter(Emitter):
         if plan.overlap and (plan.aligned or (ragged and not (whole and isinstance(op.count, int)))):
             enough = f.compare("sge", f.binary("sub", stop, start), plan.tail)
             return f.choose(
-                enough, lambda: self.overlapping(op, ops, start, stop), lambda: self.iterate(start, stop, (), scalar)
+                enough,
+                lambda: self.overlapping(op, ops, start, stop),
+                lambda: self.iterate(None, start, stop, (), scalar),
             )
         masked = plan.masked and ragged
-        with f.loop(start, f.binary("sub", stop, 0 if masked else plan.lanes - 1), totals, plan.lanes) as main:
+        end = f.binary("sub", stop, 0 if masked else plan.lanes - 1)
+        with self.long_loop(bulk, start, end, totals, plan.lanes) as main:
             left = f.binary("sub", stop, main.index) if masked else None
             main.next(*self.vector_step(op, ops, plan.lanes, main.index, left, main.carried))
         if masked or not ragged:
             return self.narrowed(op, main.results, 1)
         if plan.tail == 1:
-            return self.iterate(main.index, stop, self.narrowed(op, main.results, 1), scalar)
+            return self.iterate(None, main.index, stop, self.narrowed(op, main.results, 1), scalar)
         if whole and isinstance(op.count, int):
             left = op.count % plan.lanes
             lanes = max(2, 1 << (left - 1).bit_length())
@@ -405,7 +410,8 @@ class VectorEmitter(Emitter):
             elements = f.binary("and", f.binary("lshr", to_boundary, itemsize.bit_length() - 1), plan.tail - 1)
             long = f.compare("sge", f.binary("sub", stop, start), ALIGNED_VECTORS * plan.tail)
             skipped = f.select(long, elements, skipped)
-        with f.loop(f.binary("add", start, skipped), f.binary("sub", stop, plan.lanes - 1), (), plan.lanes) as main:
+        first, end = f.binary("add", start, skipped), f.binary("sub", stop, plan.lanes - 1)
+        with self.long_loop(op, first, end, (), plan.lanes) as main:
             main.next(*self.vector_step(op, ops, plan.lanes, main.index, None, ()))
         last = f.binary("sub", stop, plan.tail)
         end = f.select(f.compare("eq", skipped, 0), stop, f.binary("add", stop, plan.tail)) if store else stop

@@ -96,6 +96,14 @@ def diverges(op: Op, varying: set[Value]) -> bool:
     return not varying.isdisjoint([*sizes.symbols(op.count or 0), *conditions])
 
 
+def may_not_end(op: Op, outer: Parallel, layout: Layout) -> bool:
+    """Whether `op` is a loop that one iteration of `outer` may stay in for good, while the others soon leave it."""
+    if not isinstance(op, Loop | Parallel) or bound(op.count) is not None:
+        return False
+    walks = any(isinstance(inner, Load | Store) and layout.step(inner, op.index) for inner in op.body.ops)
+    return not walks and (op.count is None or not all(s in outer.uses for s in sizes.symbols(op.count)))
+
+
 def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
     """Stores that leave gaps, but together fill them, such as the parts of a complex number; in memory's order."""
     groups: dict[Store, list[Store]] = {}
@@ -169,13 +177,25 @@ class Planner:
         return cycles, plans
 
     def can_vectorise(self, loop: Parallel) -> bool:
-        return not any(
+        return not self.holds_up_a_check(loop.body, loop) and not any(
             isinstance(op, Empty)
             or (op.has_effect and not op.blocks and not isinstance(op, Store | Check))
             or op in self.fixed
             or (op.blocks and any(r.rank for r in op.results))
             for op in loop.body.walk()
         )
+
+    def holds_up_a_check(self, block: Block, loop: Parallel, followed: bool = False) -> bool:
+        """Lanes leave a loop together, so a later one that stays would keep an earlier one from its error."""
+        for op in reversed(block.ops):
+            if followed and may_not_end(op, loop, self.layout):
+                return True
+            checks = [any(isinstance(inner, Check) for inner in side.walk()) for side in op.blocks]
+            for k, side in enumerate(op.blocks):
+                if self.holds_up_a_check(side, loop, followed or any(checks[k + isinstance(op, If) :])):
+                    return True
+            followed = followed or isinstance(op, Check) or any(checks)
+        return False
 
     def vector_cycles(self, block: Block, index: Value, varying: set[Value], lanes: int) -> float:
         total = 0.0

@@ -25,7 +25,7 @@ def over_tasks(body, sites=(), hosts=()):
 
     @program(3, 0, [Failure("ValueError", "task {}", None)], sites)
     def main(f, call, slots):
-        return f.call("tc_parallel", call, task(body).address(f), slots, slots[1], slots[2])
+        return f.call("tc_parallel", call, task(body).address(f), slots, slots[1], slots[2], 0)
 
     out = ArrayInput(Argument(0), I64, (Param(1),), (0,), None, True, Param(0))
     steps = [out, ScalarInput(Argument(1), int, Param(2))]
@@ -72,7 +72,7 @@ def test_nested_regions_run():
         Atomic.at(slots[0] + k * 8).add(1)
 
     def outer(f, call, slots, k):
-        return f.call("tc_parallel", call, task(add_one).address(f), slots, slots[1], LONG)
+        return f.call("tc_parallel", call, task(add_one).address(f), slots, slots[1], LONG, 0)
 
     assert over_tasks(outer)(zeros(9), LONG).tolist() == [9] * 9
 

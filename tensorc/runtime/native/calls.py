@@ -23,7 +23,10 @@ class Call(Word):
     """One thread's part in a call: the `call` of `abi.py`."""
 
     details = Area(abi.DETAILS)
+    spent = Field()
     root = Field()
+    task = Field()
+    first_failure = Field()  # while it runs `task` for the pool: the address of the lowest task that has failed
     spare = Area(SMALL_CLASSES)  # lists of the blocks that this thread has freed
 
 
@@ -87,7 +90,9 @@ def status_of(f: Code, root: Root, otherwise: Word | int = abi.OK) -> Word:
 
 @routine
 def poll(f: Code, call: Call) -> Word:
-    root = Root.at(call.root)
+    root, call.spent = Root.at(call.root), 0
+    with f.when(call.first_failure):
+        f.ret_if(Atomic.at(call.first_failure).get() < call.task, abi.OVERTAKEN)
     with f.when((root == call) & (root.raised.get() == 0)):
         moment = now(f)
         with f.when(root.polled == 0):

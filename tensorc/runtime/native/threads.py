@@ -21,7 +21,8 @@ MAX_THREADS = 256
 SHARE_NS = 3_000
 WAKE_NS = 100_000
 SPIN_NS = 100_000
-LONG_NS = 200_000  # work worth releasing the GIL and polling for
+LONG_NS = 200_000  # work worth releasing the GIL for
+FORWARDS_NS = 50_000_000  # work that gains nothing from a warm start, and that an early error should not wait for
 CPU_SET_BYTES = 128
 _CAN_MIGRATE = hasattr(os, "sched_setaffinity")
 
@@ -32,7 +33,6 @@ class Pool(Word):
     env = Field()
     count = Field()
     root = Field()
-    long = Field()
     backwards = Field()
     cpu = Field()  # the caller's
     threads = Field()
@@ -80,19 +80,19 @@ def run_share(f: Code, call: Call, share: Word) -> None:
     with f.repeat(lambda: cursor.get() < stop):
         turn = cursor.add(1)
         f.ret_if((turn >= stop) | Root.at(call.root).raised.get())
-        task = f.select(pool.backwards, start + stop - 1 - turn, turn)
+        call.task = task = f.select(pool.backwards, start + stop - 1 - turn, turn)
         # Tasks below a failure still run, so that the error reported is the one a single thread would meet.
         with f.when(task < pool.first_failure.get()), f.when(status := f.call(pool.task, call, pool.env, task)):
             record_failure(f, call, task, status)
-        with f.when(pool.long):
-            poll(f, call)
 
 
 @routine
 def run_shares(f: Code, call: Call, thread: Word) -> None:
-    threads = the_pool(f).threads
+    pool = the_pool(f)
+    threads, call.first_failure = pool.threads, pool.first_failure
     with f.each(threads) as k:
         run_share(f, call, (thread + k) % threads)
+    call.first_failure = 0
 
 
 @routine
@@ -153,10 +153,11 @@ def wake(f: Code) -> None:
 
 
 @routine
-def run_together(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word) -> Word:
+def run_together(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word, in_order: Word) -> Word:
     pool = the_pool(f)
-    pool.task, pool.env, pool.count, pool.root, pool.long = task, env, count, call.root, work > LONG_NS
-    pool.backwards = pool.backwards == 0
+    pool.task, pool.env, pool.count, pool.root = task, env, count, call.root
+    # Forwards, the caller starts no task before all lower ones have started.
+    pool.backwards = (pool.backwards == 0) & (in_order == 0) & (work < FORWARDS_NS)
     if _CAN_MIGRATE:
         pool.cpu = f.call("sched_getcpu").int32
     pool.first_failure.release(count)
@@ -181,17 +182,15 @@ def run_together(f: Code, call: Call, task: Word, env: Word, count: Word, work: 
 
 
 @routine
-def parallel(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word) -> Word:
+def parallel(f: Code, call: Call, task: Word, env: Word, count: Word, work: Word, in_order: Word) -> Word:
     pool = the_pool(f)
     with f.when(work > LONG_NS):
         release_gil(f, call)
     with f.when((count > 1) & (work > SHARE_NS) & (pool.threads > 1)), f.when(pool.busy.swap(1) == 0):
-        f.ret(run_together(f, call, task, env, count, work))
+        f.ret(run_together(f, call, task, env, count, work, in_order))
     with f.each(count) as k:
         status = f.call(task, call, env, k)
         f.ret_if(status, status)
-        with f.when(work > LONG_NS):
-            f.ret_if(poll(f, call), abi.RAISED)
     return f.word(abi.OK)
 
 
