@@ -68,16 +68,30 @@ def test_captured_arrays_of_any_layout(reloaded, table):
     np.testing.assert_array_equal(reloaded(lambda k: table * k, 2.0)(3.0), table * 3)
 
 
-def test_a_captured_field_is_saved_without_its_neighbours_and_can_be_written(reloaded, path):
-    scores = np.array([(b"ann", 1.0), (b"bob", 2.0)], [("name", "S3"), ("score", "f8")])["score"]
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_captured_field_is_saved_without_its_neighbours_and_can_be_written(reloaded, path, count):
+    scores = np.array([(b"ann", 1.0)] * count, [("name", "S3"), ("score", "f8")])["score"]
 
     def add(k):
         scores[:] += k
         return scores
 
     loaded = reloaded(add, 1.0)
-    assert [loaded(1.0).tolist(), loaded(1.0).tolist()] == [[2, 3], [3, 4]]
+    assert [loaded(1.0).tolist(), loaded(1.0).tolist()] == [[2] * count, [3] * count]
     assert b"ann" not in path.read_bytes()
+
+
+def test_a_memory_map_is_saved_as_the_part_that_is_read(reloaded, path):
+    np.save(path.with_name("records.npy"), np.arange(10_000.0))
+    records = np.load(path.with_name("records.npy"), mmap_mode="r")
+    assert reloaded(lambda k: records[5] * k, 1.0)(2.0) == 10 and path.stat().st_size < 5000
+
+
+def test_a_captured_device_array_is_refused(reloaded, monkeypatch):
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+    weights = tensorc.cuda.to_device(X)
+    with pytest.raises(tensorc.UnsupportedError, match="captures an array on the GPU"):
+        reloaded(lambda: weights * 2)
 
 
 def test_it_writes_to_arguments_and_to_its_own_copy_of_a_method_s_object(reloaded):

@@ -36,7 +36,7 @@ class Archive:
         with self._zip.open(member) as file:
             return file.read(member.file_size)  # without a count, it would inflate past a false size
 
-    def array(self, number: int, strides: tuple[int, ...], writeable: bool) -> np.ndarray:
+    def array(self, number: int, strides: tuple[int, ...], writeable: bool, aligned: bool = True) -> np.ndarray:
         """With the layout that the program was traced for."""
         file = io.BytesIO(content := self.read(f"{number}.npy"))
         is_short = np.lib.format.read_magic(file) == (1, 0)
@@ -47,18 +47,18 @@ class Archive:
             raise ValueError(f"{number}.npy does not hold the numbers that its header promises")
         file.seek(0)
         array = np.lib.format.read_array(file, allow_pickle=False)
-        if array.size and array.strides != strides:
-            array = self._spread(array, strides)
+        if array.size and (array.strides != strides or not aligned):
+            array = self._spread(array, strides, int(not aligned))
         array.flags.writeable = writeable
         return array
 
-    def _spread(self, values: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
+    def _spread(self, values: np.ndarray, strides: tuple[int, ...], offset: int) -> np.ndarray:
         reaches = [stride * (length - 1) for stride, length in zip(strides, values.shape, strict=True)]
         span = sum(map(abs, reaches)) + values.itemsize
         self._left_for_gaps -= max(min(span, values.size * mmap.PAGESIZE) - values.nbytes, 0)
         if self._left_for_gaps < 0:
             raise ValueError(f"the strides of an array spread {values.nbytes:,} bytes over {span:,}")
-        memory = mmap.mmap(-1, span, mmap.MAP_PRIVATE)  # only the pages with an element cost anything
-        array = np.ndarray(values.shape, values.dtype, memory, -sum(min(r, 0) for r in reaches), strides)
+        memory = mmap.mmap(-1, offset + span, mmap.MAP_PRIVATE)  # only the pages with an element cost anything
+        array = np.ndarray(values.shape, values.dtype, memory, offset - sum(min(r, 0) for r in reaches), strides)
         array[...] = values
         return array

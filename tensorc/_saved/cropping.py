@@ -42,14 +42,24 @@ def crop(function: Function, signature: sig.Signature) -> tuple[Function, sig.Si
 def _only_inputs(signature: sig.Signature) -> dict[int, tuple[sig.ArrayInput, np.ndarray]]:
     """By step, the captured arrays that only native code sees. One that is returned, say, must stay as it is."""
     captured = {
-        number: (step, step.source.value)
+        number: (step, *found)
         for number, step in enumerate(signature.steps)
-        if isinstance(step, sig.ArrayInput) and isinstance(step.source, sig.Fixed) and step.source.value.size
+        if isinstance(step, sig.ArrayInput) and (found := _captured(step.source)) and found[0].size
     }
     others = [step for number, step in enumerate(signature.steps) if number not in captured]
     (encoder := Encoder()).encode(dataclasses.replace(signature, steps=others))
     mentioned = set(map(id, encoder.arrays))
-    return {number: (step, array) for number, (step, array) in captured.items() if id(array) not in mentioned}
+    return {number: (step, given) for number, (step, array, given) in captured.items() if id(array) not in mentioned}
+
+
+def _captured(source: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The user's array, and what native code is given for it. They differ for one that is byte-swapped, say."""
+    match source:
+        case sig.Fixed(array):
+            return array, array
+        case sig.Computed(fn, (inner, *options)) if found := _captured(inner):
+            return found[0], fn(found[1], *options)
+    return None
 
 
 def _reads(function: Function) -> dict[Value, list[Index]]:

@@ -88,7 +88,8 @@ class Encoder:
             return ["dtype", item.str]
         if kind is np.ndarray and item.dtype.kind in "biufc":
             self.arrays.append(item)
-            return ["array", len(self.arrays) - 1, self.encode(item.strides), item.flags.writeable]
+            unaligned = [] if item.flags.aligned else [False]
+            return ["array", len(self.arrays) - 1, self.encode(item.strides), item.flags.writeable, *unaligned]
         if kind in (slice, range):
             return [kind.__name__, *map(self.encode, (item.start, item.stop, item.step))]
         if item is ...:

@@ -28,14 +28,6 @@ class _Snapshot:
             self.nodes[node] = self._rewrite(node, reading)
         return self.nodes[node]
 
-    def settle(self, node: Any) -> sig.Fixed:
-        """Make a captured input once and for all: the aligned copy of an unaligned array, say."""
-        if isinstance(node, sig.Fixed):
-            return node
-        made = sig.Fixed(_value(node))
-        self.nodes = {old: made if new is node else new for old, new in self.nodes.items()}
-        return made
-
     def _rewrite(self, node: sig.Result, reading: bool) -> sig.Result:
         match node:
             case sig.Argument(position) if position < len(self.bound):
@@ -64,12 +56,6 @@ class _Snapshot:
         return node
 
 
-def _value(node: Any) -> Any:
-    if isinstance(node, sig.Computed):
-        return node.fn(*map(_value, node.args))
-    return node.value if isinstance(node, sig.Fixed) else node
-
-
 def _is_captured(node: Any) -> bool:
     """Whether it owes nothing to the arguments."""
     if isinstance(node, sig.Computed):
@@ -79,13 +65,12 @@ def _is_captured(node: Any) -> bool:
     return not isinstance(node, sig.Argument)
 
 
-def _captured_input(step: sig.ArrayInput, taken: _Snapshot) -> sig.ArrayInput:
+def _check_captured(step: sig.ArrayInput) -> None:
     if step.on_device:
         raise cannot_save("captures an array on the GPU", "pass it as an argument")
     # Each array is saved by itself, so those that share memory would no longer see each other's writes.
     if step.group is not None or (isinstance(step.source, sig.Computed) and step.source.fn is memory.span):
         raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
-    return dataclasses.replace(step, source=taken.settle(step.source))
 
 
 def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
@@ -101,7 +86,7 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
                     "was lowered with an argument that it also captures", "lower it with a copy or a spec"
                 )
         if isinstance(step, sig.ArrayInput) and _is_captured(step.source):
-            step = _captured_input(step, taken)
+            _check_captured(step)
         if not isinstance(step.source, sig.Fixed) or not isinstance(step, sig.Guard):
             steps.append(step)
 
