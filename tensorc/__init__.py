@@ -44,6 +44,9 @@ __all__ = [
     "vjp",
 ]
 
+# Pickles name a thing by its `__module__`, and only the public path will last.
+compile.__module__ = CompiledFunction.__module__ = __name__
+
 # The module that defines each lazy name. A public submodule, such as `nn`, is its own home.
 _HOMES = {
     "Program": "_program",
@@ -66,8 +69,10 @@ if not _typing.TYPE_CHECKING:  # or type checkers would accept any name
             raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
         with _COMPILING:
             home = _importlib.import_module(f".{_HOMES[name]}", __name__)
-        globals()[name] = home if _HOMES[name] == name else getattr(home, name)
-        return globals()[name]
+        found = globals()[name] = home if _HOMES[name] == name else getattr(home, name)
+        if found is not home:
+            found.__module__ = __name__
+        return found
 
     def __dir__() -> list[str]:
         return sorted({*__all__, *_HOMES, "__version__"})

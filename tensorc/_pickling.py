@@ -2,7 +2,7 @@
 
 A function that can be imported goes by name. Any other (from `__main__`, a notebook, a closure or a lambda) carries
 its source and the values it captured, and so do such functions that it calls. Source outlasts Python versions, and
-the tracer needs it; a function that has none carries bytecode. Pickles name the functions here, so keep their names.
+the tracer needs it; a function that has none carries bytecode. Our own names go by their keys in `_stored_names.py`.
 """
 
 from __future__ import annotations
@@ -11,12 +11,13 @@ import ast
 import dis
 import functools
 import hashlib
-import importlib
+import inspect
 import io
 import linecache
 import marshal
 import os
 import pickle
+import pkgutil
 import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -25,10 +26,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from . import _stored_names
 from ._function import CompiledFunction, Options
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, np.number, np.bool, np.ufunc)
+
+
+def _is_ours(module: str | None) -> bool:
+    return f"{module}.".startswith("tensorc.")
 
 
 def _is_importable(item: Any) -> bool:
@@ -36,7 +42,12 @@ def _is_importable(item: Any) -> bool:
     found = sys.modules.get(name) if name not in (None, "__main__", "__mp_main__") else None
     for part in getattr(item, "__qualname__", "<unnamed>").split("."):
         found = getattr(found, part, None)
-    return found is item
+    return found is item and all(map(str.isidentifier, str(name).split(".")))  # as `pkgutil.resolve_name` wants
+
+
+def _builtin_around(fn: FunctionType) -> CompiledFunction | None:
+    found = getattr(sys.modules[fn.__module__], fn.__qualname__, None)
+    return found if isinstance(found, CompiledFunction) and found.__wrapped__ is fn else None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -112,11 +123,15 @@ def fill_cell(cell: CellType, state: tuple[Any]) -> None:
 
 
 def new_compiled(fn: Any, options: dict[str, Any]) -> CompiledFunction:
+    if isinstance(fn, FunctionType) and _is_ours(fn.__module__) and fn.__qualname__.isidentifier():
+        fn = inspect.unwrap(imported(fn.__module__, fn.__qualname__))  # format 1 has a copy, for `compile(nn.relu)`
     return CompiledFunction(fn, Options(**options))
 
 
 def imported(module: str, qualname: str = "") -> Any:
-    return functools.reduce(getattr, filter(None, qualname.split(".")), importlib.import_module(module))
+    if (key := f"{module}.{qualname}") in _stored_names.HOMES:
+        return _stored_names.find(key)
+    return pkgutil.resolve_name(f"{module}:{qualname}")
 
 
 class _Code:
@@ -140,7 +155,9 @@ class _Pickler(pickle.Pickler):
         self.has_state = False
         self._namespaces: dict[int, dict[str, Any]] = {}
 
-    def persistent_id(self, item: Any) -> int | None:
+    def persistent_id(self, item: Any) -> int | str | None:
+        if isinstance(item, type | FunctionType) and (key := _stored_names.key_of(item)):
+            return key
         if isinstance(item, type) and item.__module__ != "builtins" and not _is_importable(item):
             return self.classes.setdefault(item, len(self.classes))
         return None
@@ -158,6 +175,8 @@ class _Pickler(pickle.Pickler):
                 return imported, (item.__module__, item.__qualname__)
             return new_compiled, (*self._captured(item.__wrapped__), item._options._asdict())
         if isinstance(item, FunctionType) and not _is_importable(item):
+            if _is_ours(item.__module__) and (builtin := _builtin_around(item)):
+                return getattr, (builtin, "__wrapped__")
             return self._by_value(item)
         return NotImplemented
 
@@ -191,10 +210,30 @@ def reduce(function: CompiledFunction) -> tuple[Any, ...]:
     return restore, (FORMAT_VERSION, file.getvalue(), tuple(pickler.classes), pickler.has_state)
 
 
+class _Gone:
+    """A helper of ours that a function in format 1 refers to. `new_compiled` drops the functions that are ours too."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise pickle.UnpicklingError(f"this pickle uses {self.name}, which was internal and no longer exists")
+
+
 def _load(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> type:
-            return classes[number]
+        def persistent_load(self, key: int | str) -> Any:
+            return classes[key] if isinstance(key, int) else _stored_names.find(key)
+
+        def find_class(self, module: str, name: str) -> Any:
+            if (key := f"{module}.{name}") in _stored_names.HOMES:
+                return _stored_names.find(key)
+            try:
+                return super().find_class(module, name)
+            except (ImportError, AttributeError):
+                if _is_ours(module):
+                    return _Gone(key)
+                raise
 
     return Unpickler(io.BytesIO(content)).load()
 

@@ -6,6 +6,8 @@ from .runtime.cuda.arrays import DeviceArray, to_device
 
 __all__ = ["CudaError", "DeviceArray", "is_available", "synchronize", "to_device"]
 
+CudaError.__module__ = to_device.__module__ = __name__  # pickles name them by their public path
+
 
 def is_available() -> bool:
     """Whether the `cuda` target can run: on a GPU, or on the emulator if `TENSORC_CUDA_EMULATOR=1`."""

@@ -3,7 +3,8 @@ objects, so that what was one object is still one.
 
     (2.5, "a")   ->   [1]   with the objects   [["scalar", "float", "0000000000000440"], ["tuple", [0], "a"]]
 
-Functions and classes go by name, and only those of tensorc, NumPy and Python's own that a signature can need.
+Functions and classes go by name, and only those of NumPy and Python's own that a signature can need. Ours go by their
+keys in `_stored_names.py`.
 """
 
 from __future__ import annotations
@@ -16,13 +17,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import _stored_names
 from ..ir import UnsupportedError
 from ..ir import signature as sig
 
 _PYTHON_SCALARS: dict[str, type] = {"float": float, "complex": complex}
 _CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list}
 _NODES = {name: cls for name, cls in vars(sig).items() if isinstance(cls, type) and dataclasses.is_dataclass(cls)}
-_PACKAGES = ("tensorc.frontend", "numpy.linalg", "numpy.fft", "numpy.random")
+_PACKAGES = ("numpy.linalg", "numpy.fft", "numpy.random")
 _NAMES = {
     "builtins": "bool int float complex str tuple list dict set slice range type zip len print",
     "_operator": "getitem setitem delitem",
@@ -37,6 +39,8 @@ def cannot_save(what: str, way_out: str) -> UnsupportedError:
 
 def _named(module: str, name: str) -> Any:
     """The function or class, or None if a saved program may not mention it."""
+    if (key := f"{module}.{name}") in _stored_names.IN_SAVED_PROGRAMS:
+        return _stored_names.find(key)
     if (module, name) == ("builtins", "NoneType"):
         return type(None)
     if module == "numpy" and name in np.sctypeDict:
@@ -51,6 +55,9 @@ def _named(module: str, name: str) -> Any:
 
 
 def _name_of(item: Any) -> tuple[str, str]:
+    if key := _stored_names.key_of(item):
+        module, _, name = key.rpartition(".")
+        return module, name
     owner = getattr(item, "__objclass__", item)
     if getattr(item, "__self__", None) is np.random.mtrand._rand:
         return "numpy.random", item.__name__

@@ -87,7 +87,7 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
                 )
         if isinstance(step, sig.ArrayInput) and _is_captured(step.source):
             _check_captured(step)
-        if not isinstance(step.source, sig.Fixed) or not isinstance(step, sig.Guard):
+        if not (isinstance(step, sig.Guard) and _is_captured(step.source)):
             steps.append(step)
 
     effects = [taken.of(effect) for effect in signature.effects]

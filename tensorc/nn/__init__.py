@@ -20,3 +20,6 @@ __all__ = [
     "local_response_norm", "log_softmax", "max_pool1d", "max_pool2d", "max_pool3d", "one_hot", "pad", "relu", "sigmoid",
     "softmax", "softplus",
 ]  # fmt: skip
+
+for _name in __all__:  # pickles name a layer by its public path
+    globals()[_name].__module__ = __name__

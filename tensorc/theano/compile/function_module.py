@@ -176,9 +176,9 @@ class Function:
 
 
 def _blank(version: int) -> Function:
-    if version != PICKLE_FORMAT:
+    if version > PICKLE_FORMAT:
         raise pickle.UnpicklingError(
-            f"this function was pickled in format {version}, and this tensorc reads format {PICKLE_FORMAT}"
+            f"this function was pickled in format {version}, and this tensorc reads up to format {PICKLE_FORMAT}"
         )
     return object.__new__(Function)
 

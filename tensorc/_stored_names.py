@@ -1,0 +1,106 @@
+"""The names that saved programs and pickles hold, and where each thing is now.
+
+A key looks like a path, since the first release wrote paths, but it never changes. Nor do the arguments that it takes,
+or the fields of a class. To move a thing, change its home here. Each key has a file in `tests/kept/` that holds it.
+
+A public name needs no key: files hold its public path.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import Any
+
+# All of ours that a saved program may use, besides the classes of `ir/signature.py`, which go by bare name.
+IN_SAVED_PROGRAMS = {
+    "tensorc.frontend.containers.build": "tensorc.frontend.containers:build",
+    "tensorc.frontend.expressions.concatenate": "tensorc.frontend.expressions:concatenate",
+    "tensorc.frontend.expressions.formatted": "tensorc.frontend.expressions:formatted",
+    "tensorc.frontend.hosts.apply": "tensorc.frontend.hosts:apply",
+    "tensorc.frontend.hosts.generator_method": "tensorc.frontend.hosts:generator_method",
+    "tensorc.frontend.hosts.keep": "tensorc.frontend.hosts:keep",
+    "tensorc.frontend.hosts.pack": "tensorc.frontend.hosts:pack",
+    "tensorc.frontend.hosts.perform": "tensorc.frontend.hosts:perform",
+    "tensorc.frontend.hosts.shuffled": "tensorc.frontend.hosts:shuffled",
+    "tensorc.frontend.hosts.throw": "tensorc.frontend.hosts:throw",
+    "tensorc.frontend.memory.are_separate": "tensorc.frontend.memory:are_separate",
+    "tensorc.frontend.memory.place_in": "tensorc.frontend.memory:place_in",
+    "tensorc.frontend.memory.span": "tensorc.frontend.memory:span",
+    "tensorc.frontend.memory.staged": "tensorc.frontend.memory:staged",
+    "tensorc.frontend.memory.view": "tensorc.frontend.memory:view",
+    "tensorc.frontend.memory.view_if_possible": "tensorc.frontend.memory:view_if_possible",
+    "tensorc.frontend.methods.call_named": "tensorc.frontend.methods:call_named",
+    "tensorc.frontend.methods.joined": "tensorc.frontend.methods:joined",
+    "tensorc.frontend.outside.has_attribute": "tensorc.frontend.outside:has_attribute",
+    "tensorc.frontend.outside.refill": "tensorc.frontend.outside:refill",
+    "tensorc.frontend.reach.overlaps": "tensorc.frontend.reach:overlaps",
+    "tensorc.frontend.reach.watch_array": "tensorc.frontend.reach:watch_array",
+    "tensorc.frontend.reach.watch_items": "tensorc.frontend.reach:watch_items",
+    "tensorc.frontend.reach.watch_member": "tensorc.frontend.reach:watch_member",
+    "tensorc.frontend.reach.watching": "tensorc.frontend.reach:watching",
+    "tensorc.frontend.results.pick": "tensorc.frontend.results:pick",
+    "tensorc.frontend.specs.Spec": "tensorc.frontend.specs:Spec",
+}
+
+# The first release named the layers by the files that define them.
+_LAYERS = {
+    "_activations": "dropout gelu log_softmax relu sigmoid softmax softplus",
+    "_convolution": "conv1d conv2d conv3d conv_transpose2d",
+    "_dense": "embedding linear one_hot",
+    "_losses": "cross_entropy ctc_loss",
+    "_normalisation": "batch_norm layer_norm local_response_norm",
+    "_padding": "pad",
+    "_pooling": "adaptive_avg_pool2d avg_pool1d avg_pool2d avg_pool3d max_pool1d max_pool2d max_pool3d",
+}
+
+# Inside a pickled compiled function, which our own unpickler reads.
+IN_PICKLES = {
+    "tensorc._gradients.transforms.Gradient": "tensorc._gradients.transforms:Gradient",
+    "tensorc._pickling.code_from_bytes": "tensorc._pickling:code_from_bytes",
+    "tensorc._pickling.code_from_source": "tensorc._pickling:code_from_source",
+    "tensorc._pickling.fill_cell": "tensorc._pickling:fill_cell",
+    "tensorc._pickling.fill_function": "tensorc._pickling:fill_function",
+    "tensorc._pickling.imported": "tensorc._pickling:imported",
+    "tensorc._pickling.new_cell": "tensorc._pickling:new_cell",
+    "tensorc._pickling.new_compiled": "tensorc._pickling:new_compiled",
+    "tensorc._pickling.new_function": "tensorc._pickling:new_function",
+    **{f"tensorc.nn.{file}.{name}": f"tensorc.nn:{name}" for file, names in _LAYERS.items() for name in names.split()},
+}
+
+# The user's own `pickle.loads` imports these, so each must stay importable by its key. So must all of `tensorc.theano`.
+PINNED = (
+    "tensorc._function.CompiledFunction",
+    "tensorc._function.CompiledMethod",
+    "tensorc._function.compile",
+    "tensorc._gradients.checking.check_grad",
+    "tensorc._gradients.custom.custom_vjp",
+    "tensorc._gradients.custom.stop_gradient",
+    "tensorc._gradients.transforms.grad",
+    "tensorc._gradients.transforms.value_and_grad",
+    "tensorc._gradients.transforms.vjp",
+    "tensorc._pickling.restore",
+    "tensorc._saved.from_bytes",
+    "tensorc._saved.load",
+    "tensorc.frontend.functional.inc_subtensor",
+    "tensorc.frontend.functional.set_subtensor",
+    "tensorc.frontend.hosts.HostFunction",
+    "tensorc.frontend.hosts.host",
+    "tensorc.frontend.specs.Spec",
+    "tensorc.frontend.specs.spec",
+    "tensorc.ir.core.Location",
+    "tensorc.passes.report.Report",
+    "tensorc.runtime.cuda.arrays.to_device",
+    "tensorc.runtime.cuda.driver.CudaError",
+)
+
+HOMES = IN_SAVED_PROGRAMS | IN_PICKLES
+_KEYS = {home: key for key, home in HOMES.items()}
+
+
+def key_of(item: Any) -> str | None:
+    """The key of a function or class."""
+    return _KEYS.get(f"{getattr(item, '__module__', '')}:{getattr(item, '__qualname__', '')}")
+
+
+def find(key: str) -> Any:
+    return pkgutil.resolve_name(HOMES[key])
