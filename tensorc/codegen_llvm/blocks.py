@@ -9,6 +9,7 @@ from ..ir import Builder, Load, Op, Parallel, Shape, sizes
 from ..ir.nests import map_loops
 from ..passes.elements import nest
 from ..passes.graph import written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 from .layout import Layout
 from .transpose import Transpose, can_transpose
@@ -38,6 +39,7 @@ def in_blocks(loop: Parallel, layout: Layout) -> list[Op] | None:
     outer = next((outer for outer in options if any(crosses(op, outer) for op in inner.body.ops)), None)
     if outer is None:
         return None
+    Transformation.BLOCKED_TRANSPOSE.acted(loop.location)
     crossing = [op for op in inner.body.ops if isinstance(op, Load) and crosses(op, outer)]
     sides = {outer: HEIGHT, inner: ROW_BYTES // max(op.array.dtype.itemsize for op in crossing)}
     b = Builder()

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from ..ir import F32, F64, Builder, Load, Op, Parallel, Size, Value, sizes
 from ..passes.graph import needed_for, written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 from .layout import Layout
 from .vector_plan import bound
@@ -41,6 +42,7 @@ def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
     if any(isinstance(n, int) and abs(n) * itemsize < least for n, least in limits) or fold.count in range(4 * ROWS):
         return None
 
+    Transformation.COLUMN_INTERCHANGE.acted(loop.location)
     b, widest = Builder(), TOTALS_BYTES // itemsize
     b.location = loop.location
     chunks = sizes.ceildiv(loop.count, widest)

@@ -11,6 +11,7 @@ from collections.abc import Container, Sequence
 
 from ..ir import Block, Builder, Cast, Check, Constant, Empty, Iota, Load, Op, Parallel, Size, Value, sizes
 from ..passes.graph import written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 
 
@@ -34,6 +35,7 @@ def check_while_gathering(block: Block, arguments: Container[Value]) -> list[Op]
         # Only within one statement may a bad shape be reported before a bad index.
         its_own &= all(op.location == check.location for op in of_shapes for check in checks)
         if its_own and not any(array in arguments for array in written_by(gather)):
+            Transformation.CHECK_FUSION.acted(gather.location)
             ops[start : end + 1] = [*(op for op in between if op not in checks), _with_checks(gather, scan, checks)]
     return ops
 

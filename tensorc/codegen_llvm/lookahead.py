@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..ir import Block, Load, Op, Parallel, Size, Store, Type, Value, core, sizes
+from ..passes.remarks import Transformation
 from .layout import Layout
 from .vector_plan import op_cycles
 
@@ -61,7 +62,10 @@ def _in_rows(rows: Parallel, passes: list[Parallel], layout: Layout) -> dict[Par
                 row = rows.index.size + (number < passes.index(host))
                 offset = sizes.substitute(layout.offset(op), {rows.index: row, each.index: host.index.size})
                 fetches[op.array, offset] = None
-    return {host: list(fetches)} if fetches else {}
+    if not fetches:
+        return {}
+    Transformation.PREFETCHING.acted(rows.location)
+    return {host: list(fetches)}
 
 
 def _is_far(array: Value, length: Size) -> bool:

@@ -42,6 +42,7 @@ from ..ir import (
 from ..ir.dependence import accesses
 from ..ir.nests import map_loops
 from ..passes.graph import written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 from .lookahead import FetchRow
 
@@ -165,6 +166,7 @@ class _Group:
 
             (found,) = b.loop(count, [b.constant(0)], consider)
             if len(self.loops) > 1:
+                Transformation.SCATTER_FUSION.acted(self.loops[0].location)
                 found = self.finish_single_rows(b, mine, sizes.minimum(found.size, count), alike)
             # The minimum changes nothing, but tells the estimate of work how long this may be.
             left = sizes.minimum(found.size, count)
@@ -177,6 +179,7 @@ class _Group:
                 b.loop(left, (), functools.partial(run, loop))
             b.free(mine)
 
+        Transformation.OWNER_COMPUTES.acted(self.loops[0].location)
         b.parallel(owners, task)
         before = [op for op in self.ops if isinstance(op, Empty | Constant)]
         return [*before, *b.block.ops, *(op for op in self.ops if isinstance(op, Free))]

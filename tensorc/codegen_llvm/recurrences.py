@@ -17,6 +17,7 @@ from ..ir import Block, Builder, Cast, Check, HostCall, Load, Loop, Op, Parallel
 from ..ir.nests import map_loops
 from ..passes.elements import nest
 from ..passes.graph import written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 from .layout import Layout
 
@@ -39,6 +40,7 @@ def keep_in_register(loop: Loop) -> list[Op] | None:
         if isinstance(store, Store) and all(v in loop.uses for v in (store.array, *sizes.symbols(*store.position))):
             users = [op for op in ops if store.array in op.operands]
             if all(isinstance(op, Access) and op.position == store.position and op in loop.body.ops for op in users):
+                Transformation.SCALAR_REPLACEMENT.acted(loop.location)
                 return _carrying(loop, store, users)
     return None
 
@@ -88,6 +90,7 @@ def interleave_chains(loop: Parallel, layout: Layout) -> list[Op] | None:
     steps = [layout.step(op, chain.index) for op in chain.body.ops if isinstance(op, Store)]
     if not steps or any(step not in (1, -1) for step in steps) or not loop.uses.keys() >= {*sizes.symbols(chain.count)}:
         return None
+    Transformation.UNROLL_AND_JAM.acted(loop.location)
     b, place, count = Builder(), rows.body.ops.index(chain), sizes.maximum(rows.count, 0)
     b.location = loop.location
 
@@ -138,10 +141,12 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
             lag = max(lag, -(columns // rows) if rows else 0)
     if lag > MAX_LAG:
         return None
+    Transformation.SKEWING.acted(outer.location)
     wavefront = _Wavefront(outer, inner, accesses, lag + SLACK)
     height, width = sizes.maximum(outer.count or 0, 0), sizes.maximum(inner.count or 0, 0)
     strips = sizes.minimum(width // STRIP_COLUMNS, height * width // STRIP_ELEMENTS)
     if threads and not lag and strips not in (0, 1):  # with a lag, a strip would wait for its right neighbour too
+        Transformation.WAVEFRONT.acted(outer.location)
         wavefront.in_strips(
             height, width, sizes.minimum(sizes.maximum(sizes.minimum(strips, threads.size), 1), MAX_STRIPS)
         )

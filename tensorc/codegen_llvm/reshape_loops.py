@@ -9,6 +9,7 @@ from ..ir import Block, Builder, Function, Iota, Load, Op, Parallel, Size, Store
 from ..ir.nests import is_product, map_loops
 from ..passes.dead_code import remove_dead_code
 from ..passes.elements import nest
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
 from ..passes.scratch import forward_stores
 from .layout import Layout
@@ -46,6 +47,7 @@ class _Splitter(Rewriter):
         if not isinstance(op, Parallel) or op not in self.divisors:
             return self.copy(op)
         divisor, count = self.divisors[op], self.size(op.count // self.divisors[op])
+        Transformation.STRIP_MINING.acted(op.location)
         self.inside = True
         results = nest(self.b, (count, divisor), lambda i: self.inline(op.body, i[0] * divisor + i[1]), op.combine)
         self.inside = False
@@ -90,6 +92,7 @@ class _Unroller(Rewriter):
         if op not in self.chosen or _unrolled_length(Block((), [op]), self.chosen) > MAX_UNROLLED_OPS:
             return self.copy(op)
         assert isinstance(op, Parallel) and isinstance(op.count, int)
+        Transformation.FULL_UNROLLING.acted(op.location)
         runs = [self.inline(op.body, i) for i in range(op.count)]
         # Starting from the identity matters: a sum of negative zeros is 0.0.
         starts = [self.b.identity(fn, r.dtype) for fn, r in zip(op.combine, op.results)]
@@ -138,7 +141,10 @@ def _joined(outer: Parallel, contiguous: bool) -> Parallel:
 def join_contiguous_loops(block: Block, layout: Layout) -> Block:
     def visit(op: Op) -> Op:
         op = with_blocks(op, [join_contiguous_loops(inner, layout) for inner in op.blocks])
-        return _joined(op, contiguous=True) if isinstance(op, Parallel) and _is_contiguous(op, layout) else op
+        if not isinstance(op, Parallel) or not _is_contiguous(op, layout):
+            return op
+        Transformation.COALESCING.acted(op.location)
+        return _joined(op, contiguous=True)
 
     return with_ops(block, map(visit, block.ops))
 
@@ -149,5 +155,6 @@ def widen_outer_loop(loop: Parallel) -> Parallel:
         few = loop.count < ENOUGH_TASKS if isinstance(loop.count, int) else len(loops) > 3
         if not few:
             break
+        Transformation.OUTER_COALESCING.acted(loop.location)
         loop = _joined(loop, contiguous=False)
     return loop

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..ir import I64, Block, Function, Loop, Op, Parallel, Size, Type, Value, sizes
 from ..passes.graph import is_barrier
+from ..passes.remarks import Transformation
 from ..passes.rewrite import with_blocks, with_ops
 from .blocks import in_blocks
 from .columns import sweep_rows
@@ -101,4 +102,7 @@ def schedule(function: Function, target: Target) -> Schedule:
         return with_ops(block, ops)
 
     body = arrange(join_contiguous_loops(advance_in_bands(function.body, threads), layout), True)
-    return Schedule(function.with_body(body), target, layout, Planner(target, layout, fixed).plan(body)[1], threads)
+    plans = Planner(target, layout, fixed).plan(body)[1]
+    for loop in plans:
+        Transformation.VECTORISATION.acted(loop.location)
+    return Schedule(function.with_body(body), target, layout, plans, threads)

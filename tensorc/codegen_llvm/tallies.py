@@ -9,6 +9,7 @@ from ..ir import Builder, Elementwise, Load, Loop, Op, Shape, Size, Store, Value
 from ..ir.elementwise import COMBINERS
 from ..passes.elements import nest
 from ..passes.graph import is_barrier
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 
 # A copy pays if it takes so many updates, and so many more for each of its elements.
@@ -23,6 +24,7 @@ def share_tally(loop: Loop, threads: Value) -> list[Op] | None:
     worthwhile = count // (LEAST_UPDATES + UPDATES_PER_ELEMENT * sizes.product(table.shape))
     if table.dtype.kind not in "biu" or worthwhile in (0, 1):
         return None
+    Transformation.PRIVATISATION.acted(loop.location)
     b, parts = Builder(), sizes.minimum(worthwhile, threads.size)
     b.location = loop.location
 

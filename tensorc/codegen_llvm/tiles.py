@@ -22,6 +22,7 @@ from ..ir import Builder, Load, Op, Parallel, Shape, Size, Store, Value, sizes
 from ..ir.nests import folded_loads, indices_used, is_product, map_loops
 from ..passes.elements import nest
 from ..passes.graph import needed_for, nested, written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 from .layout import Layout
 from .target import Target
@@ -61,6 +62,7 @@ def tile(loop: Parallel, target: Target, layout: Layout, plans: dict[Parallel, V
         return None
     b = Builder()
     b.location = loop.location
+    Transformation.REGISTER_TILING.acted(loop.location)
     _TileWriter(b, product, tiling, plans).write()
     return b.block.ops
 

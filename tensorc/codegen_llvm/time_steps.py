@@ -17,6 +17,7 @@ from typing import NamedTuple
 from ..ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
 from ..ir.dependence import accesses
 from ..passes.graph import is_barrier, written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
 
 BAND_BYTES = 256 << 10  # fits a second-level cache
@@ -58,6 +59,7 @@ def _banded(loop: Loop, threads: Value) -> list[Op] | None:
     size = _bytes_in_a_step(stages, loop)
     if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
         return None
+    Transformation.TIME_TILING.acted(loop.location)
     return _Bands(loop, stages, reach).write(size, threads)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from ..ir import I64, Builder, Facts, Load, Loop, Op, Parallel, Size, Store, Type, Value, sizes
 from ..passes.graph import is_barrier, needed_for, written_by
+from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter
 
 STEPS = 4
@@ -61,6 +62,7 @@ def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
 
 
 def _several_at_once(loop: Loop, fold: Parallel, before: list[Op], slide: int) -> list[Op]:
+    Transformation.INDEX_SET_SPLITTING.acted(loop.location)
     b, count = Builder(), sizes.maximum(loop.count or 0, 0)
     b.location = loop.location
 

@@ -12,6 +12,7 @@ from ..ir.elementwise import COMBINERS, identity
 from ..ir.nests import is_column_fold, is_product
 from .elements import Inlined, draft, fill, nest, stored
 from .overlap import Put, write_overlapping
+from .remarks import Transformation
 from .writes import write_over
 
 # A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
@@ -36,6 +37,7 @@ def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length:
     if block is None or b.facts.at_most(x.shape[split], 2 * block):
         b.block.ops += ops
         return results[0]
+    Transformation.BLOCKED_REDUCTION.acted(b.location)
     length = x.shape[split]
 
     def partial(position: Shape) -> Value:
@@ -121,6 +123,7 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     if b.facts.at_most(sizes.product(mask.shape), 4 * MASK_BLOCK):
         write(0, rows, b.constant(0), count)
         return out
+    Transformation.BLOCKED_NONZERO.acted(b.location)
     height = sizes.ceildiv(MASK_BLOCK, sizes.maximum(sizes.product(rest), 1))
     blocks = sizes.ceildiv(rows, height)
     ends = b.empty(I64, (blocks + 1,))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ..ir import Block, Constant, Empty, Free, Function, If, Loop, Op, Type, Value
+from .remarks import Transformation
 from .rewrite import Rewriter, with_blocks, with_ops
 
 
@@ -55,6 +56,7 @@ class _Reuse(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         new = self.translate(op)
         if isinstance(new, Empty) and (frees := self.freed[Type(new.dtype, new.shape)]):
+            Transformation.BUFFER_REUSE.acted(op.location)
             self.b.block.ops.remove(free := frees.pop())
             return list(free.operands)
         results = self.emit(new, op)

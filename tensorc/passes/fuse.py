@@ -16,6 +16,7 @@ from ..ir.dependence import accesses, facts_inside, independent
 from ..ir.nests import is_column_fold, is_product, map_loops
 from .dead_code import remove_dead_code
 from .graph import Reachability, dependence_graph
+from .remarks import Transformation
 from .rewrite import Rewriter, with_blocks, with_ops
 from .scratch import forward_stores, shrink_arrays
 
@@ -130,6 +131,7 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
             if any(order.precedes(early, between) for between in order.graph.pred[late]):
                 continue
             if obstacle(first, second, facts) is None and drawback(first, second, facts) is None:
+                Transformation.FUSION.acted(second.location)
                 del ops[other]
                 ops[node] = _merge(first, second)
                 order.merge(node, other)

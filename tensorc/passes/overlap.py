@@ -12,6 +12,7 @@ from collections.abc import Callable
 from ..ir import Builder, Facts, Op, Parallel, Shape, Size, Value, sizes
 from ..ir.dependence import Access, accesses, conflicts, facts_inside, is_independent, meets_later
 from .elements import Inlined, draft, nest
+from .remarks import Transformation
 
 # A band's new values wait in a buffer of about this size, which stays in the second-level cache.
 BAND_BYTES = 64 << 10
@@ -42,6 +43,7 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
     size = sizes.product(y.shape) * y.dtype.itemsize
     small = size < SMALL_BYTES if isinstance(size, int) else len(y.shape) == 1
     if not small and (reach := _reach(pairs, outer.index)) is not None:
+        Transformation.BANDED_OVERLAP.acted(b.location)
         _in_bands(b, y, put, reach)
         return True
     if len(y.shape) < 2 or not _all_independent(outer.body.ops, facts_inside(b.facts, outer, outer.body)):
@@ -54,6 +56,7 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
         i = step if forwards else y.shape[0] - 1 - step
         nest(b, y.shape[1:], lambda j: put((i, *j), y.element((i, *j))))
 
+    Transformation.ORDERED_OVERLAP.acted(b.location)
     b.loop(y.shape[0], (), row)
     return True
 

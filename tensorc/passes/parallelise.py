@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..ir import Block, Check, Facts, Function, Loop, Op, Parallel
 from ..ir.dependence import accesses, facts_inside, independent
 from .fuse import facts_of, learn
+from .remarks import Transformation
 from .rewrite import with_blocks, with_ops
 
 
@@ -20,6 +21,7 @@ def parallelise(function: Function) -> Function:
             return op
         if not independent(found, found, facts):
             return op
+        Transformation.PARALLELISATION.acted(op.location)
         parallel = Parallel(op.count, op.body)
         parallel.location = op.location
         return parallel

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..ir import Block, Empty, Function, If, Load, Op, Parallel, Shape, Store, Value
 from .graph import written_by
+from .remarks import Transformation
 from .rewrite import Rewriter, with_blocks, with_ops
 
 
@@ -77,6 +78,7 @@ def _shrink_block(block: Block) -> Block:
         if isinstance(op, Empty) and op.result.rank > 1 and len(users[op.result]) == 1:
             (loop,) = users[op.result]
             if isinstance(loop, Parallel) and (axis := _private_axis(op.result, loop)) is not None:
+                Transformation.ARRAY_CONTRACTION.acted(op.location)
                 moved[loop][op.result] = axis
                 continue
         blocks = [_Shrinker(moved[op]).loop_body(op.blocks[0])] if op in moved else op.blocks

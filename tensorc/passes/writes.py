@@ -8,6 +8,7 @@ from ..ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, Shape, Si
 from ..ir.dependence import facts_inside, is_independent
 from .elements import Inlined, draft, fill, nest, stored
 from .overlap import Put
+from .remarks import Transformation
 
 MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass
 
@@ -81,6 +82,7 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
         replaces_a_run = k == len(x.shape) - 1 == len(index.shape) - 1 and alone and not combine
         if replaces_a_run and weaves(step, start):
             assert isinstance(step, int)
+            Transformation.INTERLEAVED_FILL.acted(b.location)
             nest(b, index.shape[k:], lambda j: weave(outer, step * j[0], step, start, y.element(source + j)))
             return
         if k == len(x.shape) - 1 or not (isinstance(step, int) and step > 0 and scalar_start):
@@ -103,6 +105,7 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
 
         nest(b, x.shape[k : k + 1], lambda i: row(*i))
 
+    Transformation.FILL_WITH_WRITE.acted(b.location)
     level((), ())
     return target
 

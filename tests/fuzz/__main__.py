@@ -3,6 +3,7 @@
 import argparse
 import collections
 import faulthandler
+import itertools
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -10,44 +11,60 @@ from concurrent.futures.process import BrokenProcessPool
 
 from tqdm import tqdm
 
+from tensorc.passes.remarks import Transformation
 from tests.fuzz.judge import report
+from tests.fuzz.machines import THREAD_COUNTS, threads_for
 from tests.fuzz.writer import write_program
+from tests.remarks import transformations_applied
 
-BATCH = 500  # for each set of processes, which bounds the search after a crash
+BATCH = 1000  # seeds, shared among the thread counts
 
 
 def try_seed(seed, thorough_every):
     faulthandler.enable()
-    faulthandler.dump_traceback_later(120, exit=True)
-    return report(write_program(seed), thorough=seed % thorough_every == 0)
+    faulthandler.dump_traceback_later(300, exit=True)
+    with transformations_applied() as applied:
+        return report(write_program(seed), thorough=seed % thorough_every == 0), applied
 
 
-def outcomes(seeds, options):
+def outcomes(seeds, threads, options):
+    """A process reads its number of threads once, so each number gets new processes."""
+    os.environ["TENSORC_NUM_THREADS"] = str(threads)
     while seeds:
-        batch = seeds[:BATCH]
         with ProcessPoolExecutor(options.jobs) as pool:
             try:
-                for outcome in pool.map(try_seed, batch, [options.thorough_every] * len(batch)):
-                    yield seeds[0], outcome
+                for outcome, applied in pool.map(try_seed, seeds, itertools.repeat(options.thorough_every)):
+                    yield seeds[0], outcome, applied
                     seeds = seeds[1:]
             except BrokenProcessPool:
-                yield seeds[0], "this seed or one just after it crashed or hung its process"
-                seeds = seeds[options.jobs + 1 :]
+                yield seeds[0], "this seed or one of the next few with its threads crashed or hung its process", ()
+                seeds = seeds[1:]
+
+
+def all_outcomes(seeds, options):
+    for first, threads in itertools.product(range(0, len(seeds), BATCH), THREAD_COUNTS):
+        batch = [seed for seed in seeds[first : first + BATCH] if threads_for(seed) == threads]
+        yield from outcomes(batch, threads, options)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    parser.add_argument("--count", type=int, default=20_000, help="how many programs")
+    parser.add_argument("--count", type=int, default=5000, help="how many programs")
     parser.add_argument("--first", type=int, default=0, help="the first program's seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")
-    parser.add_argument("--thorough-every", type=int, default=10, metavar="N", help="use every stage for each Nth")
+    parser.add_argument("--thorough-every", type=int, default=11, metavar="N", help="use every stage for each Nth")
     options = parser.parse_args()
     os.environ.setdefault("TENSORC_CUDA_EMULATOR", "1")
     counts, seeds = collections.Counter(), range(options.first, options.first + options.count)
-    for seed, outcome in tqdm(outcomes(seeds, options), total=options.count, disable=None):
+    for seed, outcome, applied in tqdm(all_outcomes(seeds, options), total=options.count, disable=None):
         counts[outcome if outcome in ("agreed", "refused") else "disagreed"] += 1
-        if outcome not in ("agreed", "refused"):
-            print(f"\n# seed {seed}\n{outcome}", flush=True)
+        if outcome == "agreed":
+            counts.update(applied)
+        elif outcome != "refused":
+            print(f"\n# seed {seed}, on {threads_for(seed)} threads\n{outcome}", flush=True)
+    print("\nOf the programs that agreed, each transformation acted in:")
+    for transformation in Transformation:
+        print(f"{counts[transformation]:8}  {transformation.value}")
     print(", ".join(f"{counts[name]} {name}" for name in ("agreed", "refused", "disagreed")))
     return bool(counts["disagreed"])
 

@@ -19,7 +19,8 @@ from tests.conformance.compare import Mismatch
 from tests.fuzz.programs import Inexact, variables_after
 from tests.interpreted import Interpreted
 
-INTERPRETED_ELEMENTS = 70  # beyond this, interpreting loops takes too long
+# Beyond these, interpreting or emulating loops takes too long.
+MOST_ELEMENTS = dict.fromkeys(passes.PIPELINE, 70) | {"traced": 1000, "cuda": 1000}
 STEP = 1e-6
 
 
@@ -120,12 +121,11 @@ def assert_allowed(got, want, program):
 def judge(program, thorough):
     """Gives "agreed", or "refused" after an `UnsupportedError`. Anything else raises `Disagreement`."""
     plain, compiled = with_gradient(program) if program.smooth else [program.function()] * 2
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"), program.machine.in_use():
         calls = [call for call in range(len(program.sizes)) if is_decided(program, call)]
         for who, fn in implementations(compiled, thorough):
             for call in calls:
-                if who in passes.PIPELINE and np.prod(program.sizes[call]) > INTERPRETED_ELEMENTS:
+                if np.prod(program.sizes[call]) > MOST_ELEMENTS.get(who, np.inf):
                     continue
                 got = Call(program.inputs(call), {}).run(fn)
                 if is_refusal(got.error):
@@ -152,7 +152,7 @@ def smaller(program):
             yield dataclasses.replace(
                 program, body=(*body[:start], *(s[4:] for s in body[start + 1 : end]), *body[end:])
             )
-    for field, least in (("results", 1), ("sizes", 1), ("arguments", 3)):
+    for field, least in (("results", 1), ("sizes", 1), ("arguments", 1 if program.exact else 3)):
         items = getattr(program, field)
         for k in range(least - 1, len(items)) if len(items) > least else ():
             yield dataclasses.replace(program, **{field: items[:k] + items[k + 1 :]})
@@ -176,7 +176,7 @@ def report(program, thorough):
 
     def fails(candidate):
         try:
-            if any(re.fullmatch(r"[ti]\d+", name) for name in candidate.function().__code__.co_names):
+            if any(re.fullmatch(r"[tir]\d+", name) for name in candidate.function().__code__.co_names):
                 return False  # a variable has lost its assignment
             variables_after(candidate)
             return getattr(outcome(candidate), "kind", None) == found.kind
@@ -187,4 +187,4 @@ def report(program, thorough):
         return found
     least = shrink(program, fails)
     thorough = True  # to name the first stage that is wrong
-    return f"{least}{outcome(least)}"
+    return f"{least}{again if isinstance(again := outcome(least), Disagreement) else found}"  # a race may not recur

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensorc import inc_subtensor, set_subtensor
+from tests.fuzz.machines import Machine
+
 LARGEST = 256
 MOST_ELEMENTS = 6000
 MOST_STEPS = 20_000  # shrinking can leave a loop without an end
@@ -21,6 +24,8 @@ class Program:
     results: tuple[str, ...]
     sizes: tuple[tuple[int, int], ...]
     smooth: bool = False  # real data in float64, to differentiate
+    exact: bool = False  # whether it was written so that the order of a sum cannot show
+    machine: Machine = Machine()  # noqa: RUF009
 
     @property
     def parameters(self):
@@ -31,7 +36,8 @@ class Program:
         return f"def f({', '.join(self.parameters)}):\n" + "".join(f"    {line}\n" for line in lines)
 
     def function(self, returned=None):
-        text, scope = self.source(returned), {"np": np, "__name__": "fuzzed"}
+        text = self.source(returned)
+        scope = {"np": np, "set_subtensor": set_subtensor, "inc_subtensor": inc_subtensor, "__name__": "fuzzed"}
         name = "<draft>" if returned else f"<fuzzed {hash(text):x}>"
         linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
         exec(compile(text, name, "exec"), scope)
@@ -54,7 +60,7 @@ class Program:
         return [scope[name] for name in self.parameters]
 
     def __str__(self):
-        return "\n".join([f"# n, m = {self.sizes}", *self.arguments, "", self.source()])
+        return "\n".join([f"# n, m = {self.sizes}; {self.machine}", *self.arguments, "", self.source()])
 
 
 class Inexact(Exception):
@@ -72,6 +78,9 @@ def require_exact(value):
 def variables_after(program, call=0):
     """Run the body in NumPy. While all values stay short and exact, every correct compiler gives the same bits."""
     fn, args = program.function("locals()"), program.inputs(call)
+    if program.exact:
+        with np.errstate(all="ignore"):
+            return fn(*args)
     steps = itertools.count()
 
     def watch(frame, event, arg):

@@ -7,6 +7,8 @@ import warnings
 
 import numpy as np
 
+from tests.fuzz.machines import Machine
+from tests.fuzz.nests import NestWriter
 from tests.fuzz.programs import Inexact, Program, variables_after
 
 DTYPES = ["f8", "f8", "f4", "f4", "i8", "i8", "i4", "i2", "i1", "u1", "u4", "u8", "?", "c16"]
@@ -63,7 +65,8 @@ class Writer:
             self.argument(name, r.choice(dtypes), "abc"[:k]) for k, name in enumerate("abc"[: r.randint(1, 3)])
         ]
         sizes = [r.choice(SIZES[:7] + SIZES[-2:-1]), *r.sample(SIZES, r.choice([0, 0, 0, 0, 1, 1, 2]))]
-        self.program = Program(tuple(arguments), (), (), tuple(sizes), self.smooth)
+        machine = Machine.draw(seed, lowered=True) if seed % 2 else Machine()
+        self.program = Program(tuple(arguments), (), (), tuple(sizes), self.smooth, machine=machine)
         self.variables = variables_after(self.program)
         self.names, self.ints, self.count = self.program.parameters[2:], ["k", "0", "1", "-1"], 0
 
@@ -179,4 +182,5 @@ class Writer:
 
 
 def write_program(seed):
-    return Writer(seed).write()
+    """Two in three are loop nests."""
+    return (NestWriter if seed % 3 else Writer)(seed).write()

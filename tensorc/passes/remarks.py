@@ -1,0 +1,49 @@
+"""Each loop transformation says when it acts, to the logger `tensorc.loops` at `DEBUG`."""
+
+from __future__ import annotations
+
+import enum
+import logging
+
+from ..ir import Location
+
+LOGGER = logging.getLogger("tensorc.loops")
+
+
+class Transformation(enum.Enum):
+    # While lowering
+    ORDERED_OVERLAP = "overlapping write in row order"
+    BANDED_OVERLAP = "overlapping write in bands"
+    FILL_WITH_WRITE = "fill fused with a write"
+    INTERLEAVED_FILL = "fill interleaved with a strided write"
+    BLOCKED_REDUCTION = "reduction in blocks"
+    BLOCKED_NONZERO = "nonzero in blocks"
+    # On loops, for either target
+    FUSION = "fusion"
+    ARRAY_CONTRACTION = "array contraction"
+    PARALLELISATION = "parallelisation"
+    BUFFER_REUSE = "buffer reuse"
+    # In the CPU's schedule
+    STRIP_MINING = "strip-mining"
+    FULL_UNROLLING = "full unrolling"
+    COALESCING = "coalescing of contiguous loops"
+    OUTER_COALESCING = "coalescing of outer loops"
+    TIME_TILING = "time tiling"
+    CHECK_FUSION = "fusion of a check with its gather"
+    OWNER_COMPUTES = "owner-computes scatter"
+    SCATTER_FUSION = "fusion of scatters"
+    REGISTER_TILING = "register tiling"
+    COLUMN_INTERCHANGE = "interchange of a column fold"
+    BLOCKED_TRANSPOSE = "transposition in blocks"
+    UNROLL_AND_JAM = "unroll-and-jam"
+    SKEWING = "skewing"
+    WAVEFRONT = "wavefront"
+    INDEX_SET_SPLITTING = "index-set splitting"
+    SCALAR_REPLACEMENT = "scalar replacement"
+    PRIVATISATION = "reduction privatisation"
+    PREFETCHING = "prefetching"
+    VECTORISATION = "vectorisation"
+
+    def acted(self, location: Location | None) -> None:
+        where = f"{location.file}:{location.line}" if location else "an unknown line"
+        LOGGER.debug("%s at %s", self.value, where, extra={"transformation": self})

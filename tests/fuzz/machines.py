@@ -1,0 +1,77 @@
+"""The conditions that a program is compiled under: a CPU, a number of threads, and sizes at which loops change."""
+
+import contextlib
+import os
+import random
+from dataclasses import dataclass
+from unittest import mock
+
+from tensorc.codegen_llvm.target import cpu_target
+
+THREAD_COUNTS = (2, 3, 1, 5)  # a process has one for life, so seeds are grouped by it
+CPUS = ("", "", "x86-64", "x86-64-v2", "haswell", "skylake-avx512")
+# Each threshold of size, with values so low that a few thousand elements pass it. None may change a result.
+LOWERED = {
+    "passes.overlap.BAND_BYTES": (8, 200, 3000),
+    "passes.overlap.SMALL_BYTES": (0, 0, 4000),
+    "passes.algorithms.COLUMN_BLOCK": (3, 8, 128),
+    "passes.algorithms.PRODUCT_BLOCK": (5, 16, 1024),
+    "passes.algorithms.MASK_BLOCK": (1, 7, 100),
+    "passes.algorithms.SHORT_SORT": (4, 40),
+    "codegen_llvm.blocks.SHORTEST": (2, 16),
+    "codegen_llvm.blocks.ROW_BYTES": (64, 128),
+    "codegen_llvm.blocks.HEIGHT": (8, 32),
+    "codegen_llvm.columns.LONG_SUM": (16, 2048),
+    "codegen_llvm.columns.TOTALS_BYTES": (1024, 4096),
+    "codegen_llvm.columns.NEAR_BYTES": (8,),
+    "codegen_llvm.columns.SMALL_BYTES": (0,),
+    "codegen_llvm.lookahead.LEAST_BYTES": (0,),
+    "codegen_llvm.owners.SHORTEST_ROW": (2, 16),
+    "codegen_llvm.owners.ELEMENTS_PER_OWNER": (4, 100),
+    "codegen_llvm.owners.SLOTS_PER_ROW": (1, 16),
+    "codegen_llvm.recurrences.STRIP_COLUMNS": (3, 8, 17),
+    "codegen_llvm.recurrences.STRIP_ELEMENTS": (16,),
+    "codegen_llvm.tallies.LEAST_UPDATES": (2, 50),
+    "codegen_llvm.tallies.UPDATES_PER_ELEMENT": (0, 1),
+    "codegen_llvm.tiles.ROWS_PER_TASK": (6, 20, 384),
+    "codegen_llvm.time_steps.BAND_BYTES": (64, 2000),
+    "codegen_llvm.time_steps.SHARED_BYTES": (8, 200),
+    "codegen_llvm.vector_emitter.SUM_BLOCK": (128, 4096),
+    "codegen_llvm.vector_emitter.LANE_SUM_BLOCK": (7, 512),
+    "codegen_llvm.cpu.TASK_NS": (1, 30),
+    "codegen_llvm.cpu.THREADED_NS": (60,),
+    "codegen_llvm.cpu.WORK_PER_NS": (1,),
+}
+
+
+def threads_for(seed):
+    return THREAD_COUNTS[seed % len(THREAD_COUNTS)]
+
+
+def can_run(cpu):
+    with contextlib.suppress(ValueError):
+        return bool(cpu_target(cpu))
+    return False
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str = ""
+    thresholds: tuple[tuple[str, int], ...] = ()
+
+    @staticmethod
+    def draw(seed, lowered):
+        r = random.Random(f"machine {seed}")
+        cpu, thresholds = r.choice(CPUS), tuple((name, r.choice(values)) for name, values in LOWERED.items())
+        return Machine(cpu if can_run(cpu) else "", thresholds if lowered else ())
+
+    @contextlib.contextmanager
+    def in_use(self):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(mock.patch.dict(os.environ, {"TENSORC_CPU": self.cpu} if self.cpu else {}))
+            for name, value in self.thresholds:
+                stack.enter_context(mock.patch(f"tensorc.{name}", value))
+            yield
+
+    def __str__(self):
+        return f"the CPU is {self.cpu or 'this one'}, and thresholds are {'lowered' if self.thresholds else 'as set'}"

@@ -1,0 +1,325 @@
+"""Writes programs in the shapes that loop transformations look for, and just beside them, where they must not act.
+
+In a template, `<a|b>` is one of its alternatives, and `{name}` is drawn once for the whole template. Results do not
+depend on the order of a sum: integers wrap, and floats are summed only while they are small whole numbers.
+"""
+
+import random
+import re
+import textwrap
+import warnings
+
+import numpy as np
+
+from tests.fuzz.machines import Machine
+from tests.fuzz.programs import Program
+
+INTEGERS, FLOATS = ["i8", "i8", "i4", "i4", "i2", "u1"], ["f8", "f8", "f8", "f4", "f4", "f4", "c16"]
+ARRAYS = {
+    "a": "n, m", "b": "n, m", "c": "m, n", "s": "n, n", "x": "n", "y": "m", "line": "n * m", "tall": "4 * n + 12, m",
+    "cube": "n, {w}, m", "other": "n, {w}, m", "hyper": "2, 3, n, m",
+}  # fmt: skip
+INDICES = {
+    "k": "int(rng.integers(<2|7|40>))",
+    "idx": "<rng.integers(-n, n, n)|rng.integers(0, n, n)|rng.permutation(n)|rng.integers(0, min(n, 3), n)>",
+    "jdx": "rng.integers(0, n, n)",
+    "many": "rng.integers(<0|-n>, n, n * m).astype('<i8|i8|i4>')",
+}
+# What a `{name}` may be.
+DRAWN = {
+    "op": "=|=|+=|+=|-=|*=", "fn": "add|add|subtract|maximum|minimum|multiply", "fold": "sum|sum|max|min",
+    "T": "a|a|line|cube|tall|x", "G": "a|a|a|cube|line", "p": "1|2|2|3|4", "q": "0|0|1|2|3", "r": "1|1|2|3",
+    "near": "- 1|- 1|+ 0|+ 1|- 2|+ 2", "steps": "k|k|5|19", "far": "1|2|17|20",
+}  # fmt: skip
+
+WINDOWS = """
+for t in range(len(cube)):
+    tall[{p} * t + {q} : {p} * t + {q} + {w}] {op} <cube[t]|cube[t]|cube[t] * 2|cube[t] + y|cube[t, ::-1]|t % 5>
+--
+for t in <range(len(cube))|range(len(cube) - 1, -1, -1)>:
+    tall[jdx[t] : jdx[t] + {w}] {op} cube[t]<| + other[t]>
+--
+for t in range(len(cube)):
+    cube[t] <=|+=> tall[{p} * t : {p} * t + {w}]
+    <tall[{p} * t + {q}] += cube[t, 0]|tall[t : t + {w}] = cube[t]|pass>
+--
+for t in range(len(a) // {p} - 1):
+    line[{p} * t : {p} * t + len(y)] {op} a[t]
+--
+np.{fn}.at(tall, {p} * np.arange(len(cube))[:, None] + np.arange({w}), cube)
+--
+r0 = np.lib.stride_tricks.sliding_window_view({T}, 2, <0|-1>).{fold}(-1)
+"""
+OVERLAPS = """
+{T}[{r}:] {op} {T}[:-{r}]<| * 2| + 1>
+--
+{T}[:-{r}] {op} {T}[{r}:]<| * 2| - {T}[:-{r}]>
+--
+{T}[{r}:-{r}] {op} {T}[: -2 * {r}] - {T}[2 * {r} :]<| + {T}[{r}:-{r}]>
+--
+a[1:-1, 1:-1] {op} a[:-2, 1:-1] + a[2:, 1:-1] - a[1:-1, :-2] + a[<1:-1|2:>, 2:]
+--
+np.{fn}.at({T}, slice({r}, None), {T}[:-{r}]<| * 2>)
+--
+np.{fn}.at({T}, slice({r}, -{r}), {T}[2 * {r} :] + {T}[: -2 * {r}])
+--
+r0 = inc_subtensor(r0 := {T} * 2, np.s_[:-{r}], r0[{r}:] + 1)
+--
+{T}[...] = <inc|set>_subtensor({T}, np.s_[{r}:], {T}[:-{r}] * 2)
+--
+{T}[{r}:][{T}[:-{r}].real <!=|==> 1] <= 3|+= 1>
+--
+np.add({T}[{r}:], {T}[:-{r}], out={T}[{r}:], where=<{T}[:-{r}]|{T}[{r}:]> != 2)
+"""
+ROW_MOVES = """
+a[{far}:, <:|1:>] <=|+=> a[:-{far}, <:|:-1>] + <1|y[0]>
+--
+<tall|cube>[:-{far}] <=|-=> <tall|cube>[{far}:]<| * 2>
+--
+a[:-{far}] <=|-=> a[{far}:, <:|:|::-1>] + a[:-{far}]
+--
+tall[k + 1 : k + 1 + len(a)] {op} tall[: len(a)] + a
+"""
+SCATTERS = """
+a[idx] {op} <b|b|b[idx]|a[jdx]|y|b * 2 + a[idx]>
+--
+np.{fn}.at(a, idx, <b|b * y|a>)
+--
+<cube[idx] {op} other|np.{fn}.at(cube, idx, other)|cube[idx, 1] {op} b|cube[idx, 1:] {op} other[:, :-1]>
+--
+r0 = a[idx]
+b[idx] += r0 * <r0|2>
+a[<idx|idx|jdx>] -= b[idx] + <r0|1>
+--
+cube[idx] += other * other
+tall[idx] <-=|=> cube[idx, 0] + b
+--
+for i in range(len(jdx)):
+    a[<jdx[i]|jdx[i]|i // 2|i * i % len(a)>] {op} <b[i]|b[i] + a[jdx[i]]|a[i]|a[jdx[i] - 1]>
+--
+r0 = np.zeros_like(a)
+np.add.at(r0, idx, b)
+a[idx] <+=|=> <r0[idx]|b>
+"""
+SWEEPS = """
+for i in <range(2, len(a) - 2)|range(2, len(a) - 2)|range(len(a) - 3, 1, -1)>:
+    for j in <range(2, a.shape[1] - 2)|range(2, a.shape[1] - 2)|range(a.shape[1] - 3, 1, -1)>:
+        a[i, j] = a[i <- 1|+ 1|- 2>, j <+ 0|{near}>] - a[i, j <- 1|+ 1>] * (b[i, j] == 1) + <b[i, j]|1|x[i]>
+--
+for i in range(1, len(a)):
+    for j in range(1, a.shape[1]):
+        a[i, j] = a[i - 1, j - 1] + 1 if b[i, j] == 1 else <a[i - 1, j]|-a[i, j - 1]>
+        <b[i, j] = a[i, j - 1]|b[i - 1, j] = a[i, j - 1]|a[i, j] += a[i, j - 1] == 0|a[i, j] -= a[i, j - 1] == 1>
+--
+for j in range(2, a.shape[1] - 2):
+    for i in range(1, len(a) - 1):
+        a[i, j] = a[i - 1, j] * (b[i, j] != 0) - a[i <- 1|+ 0|+ 1>, j {near}]
+"""
+CHAINS = """
+r0 = <np.cumsum(<a|tall|cube>, -1)|np.cumsum(a * b, 1) + a|np.cumsum(a[:, ::-1], 1)|np.cumsum(a, <0|1>, a.dtype)>
+--
+for i in range(len(a)):
+    for j in <range(2, a.shape[1] - 2)|range(a.shape[1] - 3, 1, -1)>:
+        a[i, j] = b[i, j] - a[i, j <- 1|+ 1|- 2>]
+"""
+ACCUMULATIONS = """
+for i in range(len(a)):
+    for j in range(<a.shape[1]|i % a.shape[1]|jdx[i] % a.shape[1]>):
+        <x[i]|x[i]|x[0]|x[jdx[i]]|b[i, 0]> <+=|-=> a[i, j]<| + b[i, j]| + (x[0] == 1)>
+--
+for i in range(len(x)):
+    left = jdx[i]
+    while left:
+        left //= 2
+        x[i] += <1|s[i, left]>
+"""
+# Only for integers, since each step sums what the last ones wrote.
+SUBSTITUTIONS = """
+for j in range(<0|0|1>, len(x)):
+    <x[j]|x[j]|x[j]|x[j // 2]|s[j, j]> = x[j] - <s[j, :j] @ x[:j]|s[:j, j] @ x[:j]|(s[j, :j] * s[j, :j]).sum()>
+--
+for j in range(len(x) - 1, -1, -1):
+    x[j] -= s[j, j + 1 : len(x)] @ x[j + 1 :]
+--
+for j in range(1, len(x)):
+    x[j] = (x[:j] + s[j, :j]).<max|min>()
+--
+for j in range(a.shape[1]):
+    for i in range(len(a)):
+        a[i, j] -= <s[i, :i] @ a[:i, j]|s[i, :i] @ b[:i, j]>
+"""
+STENCILS = """
+r0 = {G}.copy()
+for t in range({steps}):
+    r0[{r}:-{r}] = {G}[: -2 * {r}] - {G}[2 * {r} :] * (r0[{r}:-{r}] == 1)<| + t % 3>
+    <pass|pass|r0[0] = t % 4|r0[-1] = r0[-2]|r0[0] = r0[-2]>
+    {G}, r0 = r0, {G}
+--
+for t in range({steps}):
+    b[1:-1, 1:-1] = a[:-2, 1:-1] - a[2:, 1:-1] * (a[1:-1, :-2] == a[1:-1, 2:])
+    a[1:-1, 1:-1] = b[<:-2|1:-1>, 1:-1] - b[2:, <1:-1|2:>] * (b[1:-1, :-2] == 0)
+--
+r0, r1 = {G} * 2, {G} + 1
+for t in range({steps}):
+    <r0[0] = t % 5|pass>
+    r0[1:] -= r1[1:] == r1[:-1]
+    r1[:-{r}] += r0[{r}:] != r0[:-{r}]
+--
+r0, r1, r2 = {G}.copy(), {G} * 2, np.zeros_like({G})
+for t in range({steps}):
+    r2[2:-1] = r1[:-3] * (r1[3:] != 1) - r0[2:-1]
+    r0, r1, r2 = r1, r2, r0
+"""
+PRODUCTS = """
+r0 = <a @ c|a.T @ b|a @ b.T|c @ s|cube @ c|a[::-1] @ c[:, ::2]|s.T @ tall[: len(s)]><|| + 1| * 2>
+--
+r0 = <a[:, :5].T @ b[:, :7]|tall[:, :6].T @ tall[:, 1:9]|np.einsum('nwm,nvm->wv', cube, other)>
+--
+r0 = np.einsum(<'nwm,nvm->nwv'|'nwm,kwm->nk'|'nwm,nwk->mk'>, cube, other)
+--
+r0 = (<(a[:, None] - b) * (a[:, None] - b)|a[:, None] * b|a[:, None] + c.T>).{fold}(-1)
+--
+<s {op} a @ c|a {op} s @ b|a[...] = s @ a|s[1:] = a[:-1] @ c>
+--
+r0 = np.einsum('ijk,lk->lij', np.lib.stride_tricks.sliding_window_view(a, {w}, 1), other[:, :, 0])
+--
+for i in range(len(s)):
+    for j in range(<len(s)|i>):
+        s[i, j] <=|+=> a[<i|i|jdx[i]>] @ <c[:, j]|b[j]>
+"""
+FOLDS = """
+r0 = <{G}|tall|tall|(a * b)|hyper>.{fold}(<0|0|0|-1|None>)<| + 1>
+--
+r0 = <x @ a|y @ c|a @ y|(tall * y).sum(0) * y>
+--
+for j in range(len(y)):
+    y[j] <=|+=> <tall[:, j]|(tall[:, j] * tall[:, j])|tall[::2, j]|a[:, j]>.{fold}()
+--
+r0 = (a * b + 1).cumsum(0)[-1] * 2
+r1 = (a - b * r0).cumsum(0)[-1]
+"""
+ROW_PASSES = """
+moved = (a - a.{fold}(1, keepdims=True) == 0) * b + 1
+r0 = moved <+|*> moved.{fold}(1, keepdims=True)
+--
+moved = a * b + (a == b) * 3
+<r0|a[...]|b[...]> = (moved - moved.{fold}(1, keepdims=True)) * (moved == moved.max(1, keepdims=True))
+--
+moved = (cube == cube.max(-1, keepdims=True)) * other + cube
+r0 = moved - moved.{fold}(-1, keepdims=True)
+"""
+TRANSPOSES = """
+<r0 = a + c.T|r0 = np.ascontiguousarray(c.T)|a {op} c.T|s {op} s.T|r0 = cube.transpose(2, 1, 0).copy()>
+--
+<r0 = c.T * b - a|b[...] = c.T + 1|r0 = hyper.mT + c>
+"""
+REARRANGEMENTS = """
+r0 = <{G}|y>.repeat(<2|2|3|5>, -1)<| + 1>
+--
+r0 = np.full((len(a), {p} * a.shape[1]), 3, a.dtype)
+r0[:, {q} % {p} :: {p}] <=|=|=|+=> a
+--
+r0 = np.zeros((2 * len(a), 2 * a.shape[1]), a.dtype)
+r0[<0|1>::2, <0|1>::2] = a
+--
+r0 = <np.pad({G}, {r})|np.pad(a, (({q}, 0), (1, {r})), 'edge')|np.roll(a, k, <0|1>)|np.concatenate([a, b], <0|1>)>
+--
+r0 = np.zeros_like(s)
+r0[np.arange(len(s)), idx] = 1
+"""
+BATCHES = """
+r0 = <hyper[..., 1:] + a[:, :-1]|hyper[:, :, ::2] * y|hyper[::-1, 1:] - b * y|cube[:, :3].sum(1)>
+--
+<hyper[..., 1:] {op} a[:, :-1]|hyper[:, ::2] {op} y|r0 = cube.transpose(1, 0, 2)[..., 1:] + b[:, 1:]>
+"""
+GATHERS = """
+r0 = x[many]<| * 2| + line>
+--
+r0 = <x[many].sum()|line[many] - x[many]|a[idx]|a[many, 0]|a[:, 0][many]|x[idx] * x>
+"""
+SELECTIONS = """
+r0 = <{G}[{G} != 1]|np.nonzero({G})[-1]|a[x != 0]|b[a == 2]>
+--
+{G}[{G} <==|!=> 1] <= 0|+= 2|*= 2>
+--
+r0 = np.sort({G}.real, <0|-1>)
+"""
+TALLIES = """
+r0 = np.bincount(many % <7|len(x)>)
+--
+r0 = np.ones(len(x), '<i8|i4|u1>')
+np.<add|add|maximum|bitwise_xor|multiply>.at(r0, many, <r0.dtype.type(3)|many.astype(r0.dtype)>)
+--
+np.<add|minimum>.at(jdx, many, <1|many>)
+--
+r0 = np.zeros((3, 4), int)
+for i in range(len(many)):
+    r0[many[i] % 3, i % 4] += <1|i|r0[0, 0] % 2>
+"""
+FOR_ANY = (
+    WINDOWS,
+    OVERLAPS,
+    OVERLAPS,
+    ROW_MOVES,
+    SCATTERS,
+    SWEEPS,
+    CHAINS,
+    ACCUMULATIONS,
+    STENCILS,
+    PRODUCTS,
+    PRODUCTS,
+)
+FOR_ANY += (FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES)
+FOR_INTEGERS = (*FOR_ANY, SUBSTITUTIONS)
+
+
+class NestWriter:
+    def __init__(self, seed):
+        self.seed, self.random = seed, random.Random(f"nest {seed}")
+        self.window = self.random.choice("23458")
+
+    def expand(self, template):
+        drawn = {name: self.random.choice(options.split("|")) for name, options in DRAWN.items()}
+        while found := re.search(r"<((?:[^<>]|->)*?)(?<!-)>", template):
+            template = template[: found.start()] + self.random.choice(found[1].split("|")) + template[found.end() :]
+        return template.format(**drawn, w=self.window)
+
+    def array(self, name, dtype):
+        plain = f"data('{dtype}', {self.expand(ARRAYS[name])})"
+        others = [f"np.asfortranarray({plain})", f"{plain}[::-1]", f"np.repeat({plain}, 2, -1)[..., ::2]"]
+        return self.random.choice([plain] * 12 + others)
+
+    def sizes(self, large):
+        """Tasks run backwards in every other call. A second pair opens the sizes, and further ones come free."""
+        r = self.random
+
+        def side():
+            return r.randint(130, 600) if large else r.choice([r.randint(16, 70)] * 5 + [r.randint(1, 15), 32, 33])
+
+        later = [(side(), side()), (r.randint(1, 9), r.randint(1, 9)), (side(), side()), (side(), r.randint(1, 5))]
+        return (*[(side(), side())] * 2, *(later if r.random() < 0.4 else ()))
+
+    def propose(self):
+        r = self.random
+        dtype = r.choice(INTEGERS + FLOATS)
+        families = r.choices(FOR_INTEGERS, k=r.choice([1, 2, 3, 3])) if dtype in INTEGERS else [r.choice(FOR_ANY)]
+        parts = [self.expand(textwrap.dedent(r.choice(family.split("\n--\n"))).strip()) for family in families]
+        text = "\n".join(re.sub(r"\br(\d)\b", rf"r{k}\1", part) for k, part in enumerate(parts))
+        words = set(re.findall(r"\w+", text))
+        arguments = [f"{name} = {self.expand(made)}" for name, made in INDICES.items() if name in words]
+        arguments += [f"{name} = {self.array(name, dtype)}" for name in ARRAYS if name in words]
+        results = sorted(word for word in words if re.fullmatch(r"r\d\d", word))[-2:] or ["0"]
+        # Plain Python is too slow for scalar loops at the sizes that pass the real thresholds.
+        large = r.random() < 0.1 and text.count("for ") < 2 and not {"many", "cube", "hyper", "None"} & words
+        body, machine = tuple(text.splitlines()), Machine.draw(self.seed, lowered=not large)
+        return Program(tuple(arguments), body, tuple(results), self.sizes(large), machine=machine, exact=True)
+
+    def write(self):
+        while True:
+            program = self.propose()
+            try:
+                with warnings.catch_warnings(action="error"), np.errstate(over="ignore"):
+                    program.function()(*program.inputs(0))
+            except (ArithmeticError, LookupError, TypeError, ValueError, Warning):
+                continue
+            return program
