@@ -9,6 +9,7 @@ from ..ir import Block, Builder, Function, Iota, Load, Op, Parallel, Size, Store
 from ..ir.nests import is_product, map_loops
 from ..passes.dead_code import remove_dead_code
 from ..passes.elements import nest
+from ..passes.graph import nested
 from ..passes.remarks import Transformation
 from ..passes.rewrite import Rewriter, with_blocks, with_ops
 from ..passes.scratch import forward_stores
@@ -107,35 +108,52 @@ def _is_contiguous(outer: Parallel, layout: Layout) -> bool:
     inner = outer.body.ops[0] if len(outer.body.ops) == 1 else None
     if not isinstance(inner, Parallel) or (inner.combine, inner.results) != (outer.combine, outer.body.results):
         return False
-    for op in (inner, *inner.body.walk()):
+    for op in nested(inner):
         if outer.index in op.operands or inner.index in op.operands:
-            if not isinstance(op, Load | Store | Iota) or (
-                isinstance(op, Store) and op.value in (outer.index, inner.index)
-            ):
+            if not isinstance(op, Load | Store | Iota):
                 return False
             offset = op.element if isinstance(op, Iota) else layout.offset(op)
             across, along = sizes.split(offset, outer.index), sizes.split(offset, inner.index)
             if not across or not along or across[0] != along[0] * inner.count:
                 return False
-    blocks = (inner.body, *(block for op in inner.body.walk() for block in op.blocks))
-    return not any(r in (outer.index, inner.index) for block in blocks for r in block.results)
+    return not any(_is_used_as_a_value(loop.index, inner) for loop in (outer, inner))
 
 
-def _joined(outer: Parallel, contiguous: bool) -> Parallel:
-    """One loop in place of two. If they are `contiguous`, it may run off the end of the first row."""
+def _joined(outer: Parallel) -> Parallel:
+    """One loop in place of two, whose indices are a quotient and a remainder.
+
+    Positions stay true, since later transformations reason about rows. Where rows are contiguous, the divisions cancel
+    in the offset.
+    """
     (inner,) = outer.body.ops
     assert isinstance(inner, Parallel)
     b = Builder()
+    b.location = outer.location
 
     def body(k: Size) -> Sequence[Value]:
-        rewriter = Rewriter(b)
-        rewriter.bind([outer.index], [b.scalar(0 if contiguous else k // inner.count)])
-        return rewriter.inline(inner.body, k if contiguous else k % inner.count)
+        rewriter = _Joiner(b)
+        for index, position in ((outer.index, k // inner.count), (inner.index, k % inner.count)):
+            rewriter.sizes[index] = position
+            if _is_used_as_a_value(index, inner):
+                rewriter.values[index] = b.scalar(position)
+        return rewriter.body(inner.body)
 
     b.parallel(sizes.maximum(outer.count, 0) * inner.count, body, outer.combine)
     (joined,) = b.block.ops
     assert isinstance(joined, Parallel)
     return joined.defining(outer.results)
+
+
+class _Joiner(Rewriter):
+    def translate(self, op: Op) -> Op:
+        new = super().translate(op)
+        return new.replace(element=sizes.cancel_remainders(new.element)) if isinstance(new, Iota) else new
+
+
+def _is_used_as_a_value(index: Value, loop: Parallel) -> bool:
+    """As opposed to within a size."""
+    fields = [item for op in nested(loop) for item in (*op.fields, *(block.results for block in op.blocks))]
+    return any(item is index or (isinstance(item, tuple) and index in item) for item in fields)
 
 
 def join_contiguous_loops(block: Block, layout: Layout) -> Block:
@@ -144,7 +162,7 @@ def join_contiguous_loops(block: Block, layout: Layout) -> Block:
         if not isinstance(op, Parallel) or not _is_contiguous(op, layout):
             return op
         Transformation.COALESCING.acted(op.location)
-        return _joined(op, contiguous=True)
+        return _joined(op)
 
     return with_ops(block, map(visit, block.ops))
 
@@ -156,5 +174,5 @@ def widen_outer_loop(loop: Parallel) -> Parallel:
         if not few:
             break
         Transformation.OUTER_COALESCING.acted(loop.location)
-        loop = _joined(loop, contiguous=False)
+        loop = _joined(loop)
     return loop

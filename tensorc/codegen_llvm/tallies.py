@@ -41,7 +41,9 @@ def share_tally(loop: Loop, threads: Value) -> list[Op] | None:
 
         def merge(i: Shape) -> None:
             (total,) = b.parallel(parts, lambda k: [b.load(copies, (k, *i))], [fn])
-            b.store(table, i, b.elementwise(fn, b.load(table, i), total))
+            # Other threads may be counting in the elements that this loop never named.
+            counted = b.elementwise("not_equal", total, b.identity(fn, table.dtype))
+            b.branch(counted, lambda: b.store(table, i, b.elementwise(fn, b.load(table, i), total)))
 
         b.parallel(parts, part)
         nest(b, table.shape, merge)

@@ -96,8 +96,9 @@ def _in_bands(b: Builder, y: Inlined, put: Put, reach: int) -> None:
     def each_edge(band: Size, visit: Callable[[Shape, Shape], None]) -> None:
         """Call `visit` with each edge element's place in `edges` and in the band."""
         length = sizes.minimum(rows - band * height, height)
-        depth = sizes.minimum(length, reach)
-        for side, first in enumerate((0, length - depth)):
+        top = sizes.minimum(length, reach)
+        bottom = sizes.minimum(length - top, reach)  # in a short last band, no row is in both
+        for side, (first, depth) in enumerate(((0, top), (length - bottom, bottom))):
             nest(b, (depth, *row_shape), lambda i: visit((band, side, *i), (first + i[0], *i[1:])))
 
     def whole(band: Size, i: Shape) -> Shape:

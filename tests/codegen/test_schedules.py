@@ -355,3 +355,25 @@ def test_a_table_that_is_read_while_it_is_filled_is_not_copied(acted):
 
     check(ranks, [rng.integers(0, 60, 70_000)])
     assert "share_tally" not in acted
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (5, 4, 6)])
+def test_windows_that_overlap_are_written_in_order(shape):
+    def frames(out, windows):
+        for t in range(len(windows)):
+            out[2 * t : 2 * t + windows.shape[1]] = windows[t]
+
+    check(frames, *[[np.zeros((2 * n + 6, *shape[1:])), whole(n, *shape)] for n in (400, 901, 3)])
+
+
+@pytest.mark.parametrize("reach", [1, 3])
+def test_a_short_last_band_is_combined_once(reach):
+    def at(x):
+        np.add.at(x, slice(reach, None), x[:-reach] * 2)
+
+    def functional(x):
+        return tensorc.inc_subtensor(y := x * 2, np.s_[:-reach], y[reach:])
+
+    for fn in (at, functional):
+        check(fn, [whole(8192 * 20 + 1 + reach)])
+        check(fn, *[[whole(rows, rows + 1)] for rows in range(9, 1, -1)])
