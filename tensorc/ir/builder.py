@@ -289,8 +289,10 @@ class Builder:
     def subtensor(self, x: Value, index: Index) -> Value:
         return x if index.is_identity(x.shape) else self.emit(Subtensor(x, index))
 
-    def set_subtensor(self, x: Value, index: Index, y: Value, combine: str = "", unique: bool = False) -> Value:
-        return self.emit(SetSubtensor(x, index, y, combine, unique))
+    def set_subtensor(
+        self, x: Value, index: Index, y: Value, combine: str = "", unique: bool = False, where: Value | None = None
+    ) -> Value:
+        return self.emit(SetSubtensor(x, index, y, combine, unique, where=where))
 
     def reduce(self, fn: str, x: Value, axes: Sequence[int]) -> Value:
         return self.emit(Reduce(fn, x, tuple(sorted(axes)))) if axes else x

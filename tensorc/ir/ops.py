@@ -132,7 +132,8 @@ class SetSubtensor(Op):
     """`x` after `x[index(i)] = y[i]` for each `i` in row-major order; `y` may be a scalar.
 
     With `combine`, each write is `x[index(i)] = combine(x[index(i)], y[i])`. `unique` promises that no element is
-    written twice. `inplace` says that the result takes over `x`'s memory, so `x` may not be used again.
+    written twice. `inplace` says that the result takes over `x`'s memory, so `x` may not be used again. With `where`,
+    a bool array of the index's shape, the writes at which it is false are left out.
     """
 
     x: Value
@@ -141,6 +142,7 @@ class SetSubtensor(Op):
     combine: str = ""
     unique: bool = False
     inplace: bool = False
+    where: Value | None = None
 
     def infer(self) -> list[Type]:
         _check_index(self.index, self.x.rank)
@@ -149,16 +151,19 @@ class SetSubtensor(Op):
         require(not self.y.shape or may_be_equal(self.y.shape, self.index.shape), "the written value has another shape")
         if self.combine:
             require(Elementwise(self.combine, (self.y, self.y)).infer()[0].dtype == self.y.dtype, "bad combiner")
+        if self.where:
+            require(self.where.dtype == BOOL and may_be_equal(self.where.shape, self.index.shape), "a bad mask")
+            require(self.unique and not self.combine, "a write under a mask must be unique, and combine nothing")
         return [self.x.type]
 
     def evaluate(self, frame: Any) -> Any:
-        x = frame[self.x].copy()
-        where = tuple(p.ravel() for p in frame.positions(self.index, x.shape))
-        y = np.broadcast_to(frame[self.y], frame.shape(self.index.shape)).ravel()
+        x, kept = frame[self.x].copy(), frame[self.where].ravel() if self.where else ...
+        places = tuple(p.ravel()[kept] for p in frame.positions(self.index, x.shape))
+        y = np.broadcast_to(frame[self.y], frame.shape(self.index.shape)).ravel()[kept]
         if self.combine:
-            getattr(np, self.combine).at(x, where, y)
+            getattr(np, self.combine).at(x, places, y)
         else:
-            x[where] = y
+            x[places] = y
         return x
 
 

@@ -18,6 +18,7 @@ from ..ir import (
     Block,
     Cast,
     Elementwise,
+    Empty,
     Function,
     HostCall,
     If,
@@ -43,7 +44,7 @@ from .inlining import POINTWISE, inlined_values
 from .inplace import consumed_by
 from .origins import Origins
 from .rewrite import Rewriter
-from .writes import write
+from .writes import blended, write
 
 
 def lower(function: Function, algorithms: Algorithms = FOR_CPU) -> Function:
@@ -178,12 +179,16 @@ class _Lowering(Rewriter):
         if op.x not in self.inlined:
             self.protect([self.value(op.x)], but=op)
         at, reads = self.coordinates(op.index)
+        y, mask = self.source(op.y), self.source(op.where) if op.where else None
         if op.x in self.inlined:
             outline = Index(tuple(c if Index((c,)).arrays else self.size(c) for c in index.coordinates), index.shape)
-            y, x = self.source(op.y), self.inlined.pop(op.x)
+            x = self.inlined.pop(op.x)
+            y = blended(self.b, mask, y, x, at) if mask else y
             return self.algorithms.write_over(self.b, x, outline, at, y, op.combine, op.unique)
-        target, y = self.value(op.x), self.source(op.y)
-        write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, self.algorithms.write_overlapping)
+        target = self.value(op.x)
+        if mask and isinstance(target.op, Empty):  # no other thread sees it, and whole vectors are quicker to store
+            y, mask = blended(self.b, mask, y, stored(self.b, target), at), None
+        write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, mask, self.algorithms.write_overlapping)
         return target
 
     # Regions

@@ -139,7 +139,7 @@ def _identity(op: Op) -> tuple[Any, ...]:
 class _Simplifier(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self.origins = Origins(through_writes=False)
+        self.origins, self.updated = Origins(through_writes=False), Origins(through_writes=True)
         self.arrays: dict[Any, Value] = {}
         # Sharing an array that is later overwritten, or returned twice, would only bring a copy back.
         self.overwritten: set[Value] = set()
@@ -168,7 +168,14 @@ class _Simplifier(Rewriter):
         new = self.translate(op)
         while isinstance(simpler := next(filter(None, (r(self.b, new) for r in RULES)), None), Op):
             new = simpler
+        if isinstance(new, SetSubtensor) and not simpler and self.writes_back(new):
+            return (new.y,)
         return (simpler or self.share(new, op),)
+
+    def writes_back(self, op: SetSubtensor) -> bool:
+        """Whether `x` is replaced by an update of itself, which then touches no more than it names."""
+        whole = op.index.is_identity(op.x.shape) and op.y.type == op.x.type and not (op.combine or op.where)
+        return whole and self.updated(op.y) is self.updated(op.x)
 
     def share(self, new: Op, old: Op) -> Value:
         shareable = Constant | Iota | Elementwise | Cast | Subtensor | Reduce | Scan | Nonzero | Sort | SetSubtensor

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, Shape, Size, Value, size_of, sizes
 from ..ir.dependence import facts_inside, is_independent
 from .elements import Inlined, draft, fill, nest, stored
-from .overlap import Put
+from .overlap import Put, write_independent
 from .remarks import Transformation
 
 MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass
@@ -24,20 +24,37 @@ def write(
     y: Inlined,
     combine: str,
     unique: bool,
+    mask: Inlined | None,
     write_overlapping: Callable[[Builder, Inlined, Put], bool],
 ) -> None:
     """`target[at(i)] = y[i]` for each `i` within `shape`. Only if writes would disturb reads is `y` buffered."""
+
+    def put(i: Shape, value: Value) -> None:
+        if mask:
+            b.branch(mask.element(i), lambda: _store(b, target, at(i), value, combine))
+        else:
+            _store(b, target, at(i), value, combine)
+
     if target in index_reads:
         at = _buffered(b, shape, at, target.rank)
+    if mask and target in mask.reads:
+        if write_independent(b, y._replace(shape=shape), put):
+            return
+        mask = stored(b, fill(b, mask))
     if target in y.reads and any(n != 1 for n in shape):
-        if (
-            unique
-            and y.shape
-            and write_overlapping(b, y._replace(shape=shape), lambda i, v: _store(b, target, at(i), v, combine))
-        ):
+        if unique and y.shape and write_overlapping(b, y._replace(shape=shape), put):
             return
         y = stored(b, fill(b, y))
-    _scatter(b, shape, lambda i: _store(b, target, at(i), y.element(i), combine), unique)
+    _scatter(b, shape, lambda i: put(i, y.element(i)), unique)
+
+
+def blended(b: Builder, mask: Inlined, y: Inlined, x: Inlined, at: Coordinates) -> Inlined:
+    """What to write to every place, so that `x` keeps its elements where `mask` is false."""
+
+    def element(i: Shape) -> Value:
+        return b.elementwise("where", mask.element(i), y.element(i), x.element(at(i)))
+
+    return Inlined(x.dtype, mask.shape, element, mask.reads | y.reads | x.reads)
 
 
 def fill_and_write(

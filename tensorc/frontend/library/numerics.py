@@ -68,7 +68,13 @@ def angle(z: Any, deg: Any = False) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     y = math.pi * strong(x)
-    return unwrapped(np.where(y == 0, 1, np.sin(y) / y))
+    # Near zero the quotient's derivatives cancel to noise, and the series is exact to the last bit.
+    small = abs(y) < 0.25
+    near, far = np.where(small, y, 0), np.where(small, 1, y)
+    series: Any = 1
+    for k in range(14, 0, -2):
+        series = 1 - near * near * (1 / (k * (k + 1))) * series
+    return unwrapped(np.where(small, series, np.sin(far) / far))
 
 
 @implements(np.nan_to_num)

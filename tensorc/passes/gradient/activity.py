@@ -7,9 +7,24 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from ...ir import Cast, CustomGradient, Elementwise, If, Location, Loop, Op, UnsupportedError, Value
-from .derivatives import is_flat
+from ...ir import (
+    Block,
+    Cast,
+    CustomGradient,
+    Elementwise,
+    If,
+    Location,
+    Loop,
+    Op,
+    Reduce,
+    Scan,
+    SetSubtensor,
+    UnsupportedError,
+    Value,
+)
+from .derivatives import PLAIN, SINGULAR, is_flat
 
 
 class NoGradient(UnsupportedError):
@@ -18,13 +33,34 @@ class NoGradient(UnsupportedError):
         self.location = location
 
 
-def active_values(ops: Sequence[Op], inputs: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
+class Activity(NamedTuple):
+    active: set[Value]
+    nonlinear: set[Value]  # those that the outputs are not linear in, even piece by piece
+    weighed: set[Value]  # of those, the results of singular functions, and all that is made from them
+
+
+def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Iterable[Value]) -> Activity:
     forwards: dict[Value, list[Value]] = defaultdict(list)
     backwards: dict[Value, list[Value]] = defaultdict(list)
     for source, target in _flows(ops):
         forwards[source].append(target)
         backwards[target].append(source)
-    return _reach(inputs, forwards) & _reach(outputs, backwards)
+    active = _reach(inputs, forwards) & _reach(outputs, backwards)
+    used = [op for op in Block(ops=ops).walk() if not active.isdisjoint(op.results)]
+    nonlinear = active & _reach((v for op in used if not _is_linear(op, active) for v in op.operands), backwards)
+    singular = [op.result for op in used if isinstance(op, Elementwise) and op.fn in SINGULAR | {"hypot"}]
+    return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards))
+
+
+def _is_linear(op: Op, active: set[Value]) -> bool:
+    match op:
+        case Elementwise("multiply", args):
+            return not active.issuperset(args)
+        case Elementwise("divide", (_, divisor)):
+            return divisor not in active
+        case Elementwise(fn) | Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
+            return not fn or fn in PLAIN
+    return not isinstance(op, CustomGradient)
 
 
 def _flows(ops: Sequence[Op]) -> Iterator[tuple[Value, Value]]:

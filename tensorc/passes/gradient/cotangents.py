@@ -8,7 +8,10 @@ A view's cotangent is added where the view came from, in place, so it costs what
 
 from __future__ import annotations
 
-from ...ir import Index, Shape, Value, sizes
+import functools
+
+from ...ir import Index, Op, Shape, Value, sizes
+from .activity import Activity
 from .recall import Recall
 from .terms import Term, transposed, zeros_like
 
@@ -16,11 +19,16 @@ from .terms import Term, transposed, zeros_like
 class Cotangents:
     """Keyed by the values of the forward program. A value with no entry has zeros."""
 
-    def __init__(self, recall: Recall, active: set[Value]) -> None:
-        self.recall, self.b, self.active = recall, recall.b, active
+    def __init__(self, recall: Recall, activity: Activity) -> None:
+        self.recall, self.b, self.activity, self.active = recall, recall.b, activity, activity.active
+        self.ops: set[Op] = set()  # those of the block that is being reversed
         self.sums: dict[Value, Value] = {}
         self.in_place: set[Value] = set()  # those whose sum a loop carries
         self.masked: set[Value] = set()  # those whose sum has zeros that stand for "not chosen"
+
+    @functools.cached_property
+    def weights(self) -> Weights:
+        return Weights(self.recall, Activity(self.activity.weighed, set(), set()))
 
     def primal(self, value: Value) -> Term:
         return Term(self.b, lambda: self.recall.value(value))
@@ -77,6 +85,17 @@ class Cotangents:
         g = self.b.reduce("add", transposed(self.b, g, used + ignored), range(len(used), g.rank))
         position = [sizes.axis(used.index(k)) if k in used else 0 for k in range(len(index.shape))]
         return Index(index.at(position), tuple(index.shape[k] for k in used)), g
+
+
+class Weights(Cotangents):
+    """Zero just where an element is sure not to count; see `support.py`."""
+
+    def __init__(self, recall: Recall, activity: Activity) -> None:
+        super().__init__(recall, activity)
+        self.whole: set[Value] = set()  # those of which any element may count
+
+    def of(self, value: Value) -> Value | None:
+        return None if value in self.whole else self.sums.get(value)
 
 
 def _unmerged(merged: Shape, shape: Shape) -> Index | None:

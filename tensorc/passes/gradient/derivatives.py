@@ -33,6 +33,10 @@ def _absolute(g: Term, y: Term, a: Term) -> Term:
     return g * direction if a.value.dtype.kind == "f" else g.cast(a.value.dtype) * apply("conjugate", direction)
 
 
+def _squared_magnitude(g: Term, y: Term, a: Term) -> Term:
+    return g * a * 2 if a.value.dtype.kind == "f" else (g * 2).cast(a.value.dtype) * apply("conjugate", a)
+
+
 def _sign(g: Term, y: Term, a: Term) -> Term:
     return (g - apply("conjugate", g * y * y)) / (apply("absolute", a) * 2).cast(g.value.dtype)
 
@@ -91,24 +95,23 @@ RULES: dict[str, Sequence[Rule | None]] = {
     "real": [lambda g, y, a: apply("complex", g, 0)],
     "imag": [lambda g, y, a: apply("complex", 0, -g)],
     "complex": [lambda g, y, a, b: apply("real", g), lambda g, y, a, b: -apply("imag", g)],
+    # The square of a length is smooth at zero, although the length is not.
+    "sqrt squared": [lambda g, y, a: g],
+    "absolute squared": [_squared_magnitude],
+    "hypot squared": [lambda g, y, a, b: g * a * 2, lambda g, y, a, b: g * b * 2],
 }
 
 # The derivative may be infinite or NaN at a finite operand.
 SINGULAR = frozenset(
     "divide remainder fmod power sign sqrt cbrt log log2 log10 log1p arcsin arccos arccosh arctanh arctan2".split()  # noqa: SIM905
 )
-# The rule only moves or selects `g`.
-PLAIN = frozenset("add subtract negative where maximum minimum fmax fmin conjugate real imag complex".split())  # noqa: SIM905
+# Of those, the ones that are NaN outside a domain.
+PARTIAL = frozenset(["sqrt", "power", "arcsin", "arccos", "arccosh"])
+# The rule only selects `g`, or only that or moves it.
+SELECTING = frozenset(["where", "maximum", "minimum", "fmax", "fmin"])
+PLAIN = SELECTING | {"add", "subtract", "negative", "conjugate", "real", "imag", "complex"}
 
 
 def _share(exp: str, part: Term, total: Term) -> Term:
     """Where both are -inf, as for an impossible path in a log-space recursion, the share is 0."""
     return apply(exp, part - where(total.equals(-math.inf), 0, total))
-
-
-def keeping_zeros(g: Term, cotangent: Term) -> Term:
-    """An element that does not count passes nothing on, whatever its derivative: `where(x > 0, sqrt(x), 0)`.
-
-    Only a NaN is replaced. At any other zero of `g`, the second derivative is not zero.
-    """
-    return where(g.equals(0) & apply("isnan", cotangent), 0, cotangent)

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...ir import (
+    BOOL,
     I64,
+    Block,
     Builder,
     Cast,
+    Constant,
     Copy,
     CustomGradient,
     Elementwise,
@@ -29,10 +35,8 @@ from ...ir import (
 from ..rewrite import Rewriter
 from .activity import NoGradient
 from .cotangents import Cotangents
-from .derivatives import PLAIN, RULES, SINGULAR, is_flat, keeping_zeros
+from .derivatives import PARTIAL, PLAIN, RULES, SELECTING, SINGULAR, is_flat
 from .terms import Term, along, apply, flipped, where, zeros_like
-
-_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 @functools.singledispatch
@@ -80,15 +84,73 @@ def _(op: Cast, c: Cotangents) -> None:
 
 @pass_back.register
 def _(op: Elementwise, c: Cotangents) -> None:
-    g, masked = Term(c.b, c.get(op.result)), op.result in c.masked
-    primals = [c.primal(value) for value in (op.result, *op.args)]
-    for arg, rule in zip(op.args, RULES[op.fn]):
+    g, masked, (fn, args) = Term(c.b, c.get(op.result)), op.result in c.masked, formula(op, c)
+    primals = [c.primal(value) for value in (op.result, *args)]
+    for arg, rule in zip(args, RULES[fn]):
         if rule and arg in c.active:
             part = rule(g, *primals)
-            guarded = op.fn in SINGULAR or (masked and op.fn not in PLAIN)
-            c.add(arg, (keeping_zeros(g, part) if guarded else part).value)
-            if masked or op.fn == "where":
+            if fn in SINGULAR or (masked and fn not in PLAIN):
+                # Only a NaN is replaced. At any other zero of `g`, the second derivative is not zero.
+                part = where(_passes_nothing(op, g, c) & apply("isnan", part), 0, part)
+            if op.result in c.activity.nonlinear and _is_length(op, fn):
+                part = _without_second_derivative(op, part, c)
+            c.add(arg, part.value)
+            if masked or fn == "where":
                 c.masked.add(arg)
+
+
+def formula(op: Elementwise, c: Cotangents) -> tuple[str, tuple[Value, ...]]:
+    """The rule for `op`, and its operands."""
+    match op:
+        case Elementwise("multiply", (Value(op=Elementwise(fn, args) as root) as a, b)):
+            if a is b and root in c.ops and f"{fn} squared" in RULES:
+                return f"{fn} squared", args
+    return op.fn, op.args
+
+
+def _passes_nothing(op: Elementwise, g: Term, c: Cotangents) -> Term:
+    """Where the operands' cotangents are zero, whatever the slope. A length grows no faster than its vector."""
+    if op.fn not in SINGULAR or op.result not in c.activity.nonlinear or _is_length(op, op.fn):
+        return g.equals(0)
+    idle = _is_left_out(op.result, c)
+    return idle | (g.equals(0) & apply("isnan", c.primal(op.result))) if op.fn in PARTIAL else idle
+
+
+def _is_left_out(value: Value, c: Cotangents) -> Term:
+    weights = c.weights.of(value)
+    return Term(c.b, weights).equals(0) if weights else Term(c.b, c.b.constant(False, BOOL))
+
+
+def _is_length(op: Elementwise, fn: str) -> bool:
+    return fn == "hypot" or (fn == "sqrt" and op.result.dtype.kind == "f" and _is_sum_of_squares(op.args[0], 8))
+
+
+def _is_sum_of_squares(value: Value, depth: int) -> bool:
+    match depth and value.op:
+        case Elementwise("multiply", (a, b)) if a is b or _are_one_view(a.op, b.op):
+            return not (isinstance(a.op, Elementwise) and a.op.fn == "sqrt")
+        case Elementwise("add", args):
+            return all(_is_sum_of_squares(arg, depth - 1) for arg in args)
+        case Elementwise("divide", (x, Value(op=Constant() | Cast(Value(dtype=np.dtypes.Int64DType()))))):  # a mean
+            return _is_sum_of_squares(x, depth - 1)
+        case Reduce("add", x) | Subtensor(x) | Cast(x, bits=False):
+            return _is_sum_of_squares(x, depth - 1)
+    return False
+
+
+def _are_one_view(a: Op | None, b: Op | None) -> bool:
+    return isinstance(a, Subtensor | Elementwise) and type(a) is type(b) and b is not None and a.fields == b.fields
+
+
+def _without_second_derivative(op: Elementwise, part: Term, c: Cotangents) -> Term:
+    """`part`, whose own derivative is NaN where the length is zero: the rules would miss the curvature there."""
+    b, length = c.b, c.primal(op.result)
+    at_zero = length.equals(0) & ~_is_left_out(op.result, c)
+    rule: Block
+    with b.region() as rule:
+        unknown = where(at_zero, Term(b, b.constant(math.nan, op.result.dtype)), 0)
+        rule.results = (b.param(part.value.type), unknown.value)
+    return Term(b, b.emit(CustomGradient((part.value,), (part.value, length.value), (), rule)))
 
 
 def _partials(fn: str, g: Term, y: Term, a: Term, b: Term) -> list[Value]:
@@ -121,9 +183,15 @@ def _(op: SetSubtensor, c: Cotangents) -> None:
         to_x, to_y = _partials(op.combine, here, new, old, y)
     else:
         g, to_y = _one_by_one(op.combine, g, index, x.value, y.value, b)
+    mask = c.recall.value(op.where) if op.where else None
+    if mask:
+        to_y = where(Term(b, mask), Term(b, to_y), 0).value
+        c.masked.add(op.y)
     c.add(op.y, to_y)
     if op.x in c.active:
-        c.add(op.x, g if to_x is None else b.set_subtensor(g, index, to_x, unique=op.unique))
+        c.add(op.x, g if to_x is None else b.set_subtensor(g, index, to_x, unique=op.unique, where=mask))
+        if mask:
+            c.masked.add(op.x)
         if op.result in c.in_place:
             c.in_place.add(op.x)
 
@@ -170,7 +238,7 @@ def _(op: Reduce, c: Cotangents) -> None:
     spread = functools.partial(_spread, b, shape=shape, axes=op.axes)
     if op.fn == "add":
         c.add(op.x, spread(g))
-    elif op.fn in _EXTREMES:
+    elif op.fn in SELECTING:
         x, best = c.primal(op.x), Term(b, spread(c.recall.value(op.result)))
         hits = x.equals(best) | (apply("isnan", x) & apply("isnan", best))
         count = b.cast(b.reduce("add", b.cast(hits.value, I64), op.axes), g.dtype)

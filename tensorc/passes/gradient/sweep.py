@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...ir import I64, Block, Builder, If, Index, Loop, Op, SetSubtensor, Type, Value, size_of, sizes
-from .activity import active_values
+from .activity import analyse
 from .cotangents import Cotangents
 from .memo import Memo
 from .recall import Recall
 from .rules import pass_back
+from .support import pass_weights
 from .tapes import Stack, Tape
 
 
@@ -21,9 +22,10 @@ def pull_back(
     `ops`, a part of `block`, computed the outputs. A region that must remember something is replaced in both.
     """
     location = b.location
-    sweep = _Sweep(Recall(b), active_values(ops, inputs, [output for output, _ in seeds]))
+    sweep = _Sweep(Recall(b), analyse(ops, inputs, [output for output, _ in seeds]))
+    sweep.ops = set(ops)
     for output, g in seeds:
-        sweep.add(output, g)
+        sweep.seed(output, g)
     replaced: dict[Op, list[Op]] = {}
     for op in reversed(ops):
         b.location = op.location
@@ -32,6 +34,7 @@ def pull_back(
                 replaced[op] = sweep.outermost(op)
             else:
                 pass_back(op, sweep)
+            pass_weights(op, sweep)
     for sequence in (ops, block.ops):
         sequence[:] = [new for op in sequence for new in replaced.get(op, (op,))]
     b.location = location
@@ -41,12 +44,16 @@ def pull_back(
 class _Sweep(Cotangents):
     """The reverse of one block."""
 
+    def seed(self, output: Value, g: Value) -> None:
+        self.add(output, g)
+        self.weights.whole.add(output)
+
     def outermost(self, op: Loop | If) -> list[Op]:
         """Reverse a region, and give its new forward code. A draft that finds new tapes is made again with them."""
         memo = Memo(op)
         while True:
             count = len(memo.tapes)
-            draft = _Sweep(Recall(Builder(self.b.facts.child()), memo), self.active)
+            draft = _Sweep(Recall(Builder(self.b.facts.child()), memo), self.activity)
             draft.b.location = op.location
             draft.sums, draft.in_place = dict(self.sums), set(self.in_place)
             draft.recall.tops = {tape: tape.final[1] for tape in memo.tapes.values() if isinstance(tape, Stack)}
@@ -65,14 +72,15 @@ class _Sweep(Cotangents):
 
     def inside(self, block: Block) -> _Sweep:
         """A builder of its own lets outer blocks take what this one recalls from them."""
-        inner = _Sweep(Recall(Builder(self.b.facts.child()), self.memo, block, self.recall), self.active)
+        inner = _Sweep(Recall(Builder(self.b.facts.child()), self.memo, block, self.recall), self.activity)
         inner.b.location = self.b.location
         return inner
 
     def run(self, block: Block, results: Mapping[int, Value]) -> None:
         """Go back through a block, from the cotangents of some of its results."""
+        self.ops = set(block.ops)
         for k, g in results.items():
-            self.add(block.results[k], g)
+            self.seed(block.results[k], g)
             self.in_place.add(block.results[k])
         for op in reversed(block.ops):
             self.b.location = op.location
@@ -80,11 +88,13 @@ class _Sweep(Cotangents):
             if isinstance(op, Loop | If):
                 if wanted or not self.memo.versions.isdisjoint(op.results):
                     self.region(op)
+                    pass_weights(op, self)
                 continue
             if isinstance(op, SetSubtensor) and op in self.memo.overwritten:
                 self.undo(op)
             if wanted:
                 pass_back(op, self)
+                pass_weights(op, self)
 
     def undo(self, op: SetSubtensor) -> None:
         recall = self.recall

@@ -41,6 +41,9 @@ class Term:
     def __neg__(self) -> Term:
         return apply("negative", self)
 
+    def __invert__(self) -> Term:
+        return apply("invert", self)
+
     def __and__(self, other: Term) -> Term:
         return apply("bitwise_and", self, other)
 
