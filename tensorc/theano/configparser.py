@@ -9,6 +9,8 @@ import configparser
 import contextlib
 import os
 import re
+import shlex
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,6 +34,7 @@ _DEFAULTS: dict[str, Any] = {
     "profile": False,
     "warn_float64": "ignore",
 }
+_SPELLINGS = {name.lower(): name for name in _DEFAULTS}
 _SECTIONS = ("blas", "dnn", "gcc", "gpuarray", "lib", "nvcc", "scan", "traceback", "unittests", "warn")
 _ALLOWED = {
     "floatX": "float16|float32|float64",
@@ -49,24 +52,54 @@ class _Section:
 class Config(_Section):
     def __init__(self, flags: dict[str, Any]) -> None:
         for name, value in (_DEFAULTS | {section: _Section() for section in _SECTIONS} | flags).items():
-            section, _, option = name.partition(".")
-            setattr(vars(self).setdefault(section, _Section()) if option else self, option or name, value)
+            *sections, option = name.split(".")
+            holder: Any = self
+            for section in sections:
+                holder = vars(holder).setdefault(section, _Section()) if isinstance(holder, _Section) else None
+            if isinstance(holder, _Section):  # else its section has the name of a flag, as `[profile]` would
+                setattr(holder, option, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "floatX" and value in ("16", "32", "64"):
+            value = f"float{value}"
         if name in _ALLOWED and not (isinstance(value, str) and re.fullmatch(_ALLOWED[name], value)):
             raise ValueError(f"theano.config.{name} cannot be {value!r}; it must match {_ALLOWED[name]}")
         super().__setattr__(name, value)
 
 
+def _flags_in_files() -> dict[str, str]:
+    """A later file overrides an earlier one. The names of options have no case, but those of sections do."""
+    files = configparser.ConfigParser(strict=False)
+    for path in os.environ.get("THEANORC", "~/.theanorc").split(os.pathsep):
+        with (
+            contextlib.suppress(OSError),
+            open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file,
+        ):
+            files.read_file(file)
+    flags = {}
+    for section in files.sections():
+        for option in files[section]:
+            try:
+                value = files.get(section, option)
+            except configparser.InterpolationError:  # a `%` that stands for itself
+                value = files.get(section, option, raw=True)
+            flags[_SPELLINGS.get(option, option) if section == "global" else f"{section}.{option}"] = value
+    return flags
+
+
+def _flags_in_environment() -> dict[str, str]:
+    """These names do have case. Quotes work as in a shell, so a value may hold commas."""
+    items = shlex.shlex(os.environ.get("THEANO_FLAGS", ""), posix=True)
+    items.whitespace, items.whitespace_split = ",", True
+    flags = {name.strip(): value.strip() for name, value in (item.split("=", 1) for item in items if "=" in item)}
+    for name in flags:
+        if (meant := _SPELLINGS.get(name.lower(), name)) != name:
+            warnings.warn(f"THEANO_FLAGS has {name}, which is no flag; write {meant}", stacklevel=1)
+    return flags
+
+
 def _user_flags() -> dict[str, Any]:
-    files = configparser.RawConfigParser(strict=False)
-    files.optionxform = str  # type: ignore[assignment, method-assign]
-    files.read([os.path.expanduser(path) for path in os.environ.get("THEANORC", "~/.theanorc").split(os.pathsep)])
-    flags = dict(files["global"]) if files.has_section("global") else {}
-    for item in os.environ.get("THEANO_FLAGS", "").split(","):
-        name, equals, value = item.partition("=")
-        if equals:
-            flags[name.strip()] = value.strip().strip("'\"")
+    flags = _flags_in_files() | _flags_in_environment()
     return {name: {"True": True, "False": False}.get(value, value) for name, value in flags.items()}
 
 

@@ -23,7 +23,7 @@ from ._finite_differences import GradientError, verify_grad
 from ._names import missing
 from .configparser import config
 from .gof.fg import Gradient
-from .gof.graph import Apply, Op, Variable, ancestors, clock, made_since, postorder
+from .gof.graph import Apply, Op, Variable, clock, made_since, postorder, sources_first
 from .tensor.elemwise import Elemwise
 from .tensor.subtensor import IncSubtensor, Subtensor
 from .tensor.type import is_discrete, upcast
@@ -75,7 +75,7 @@ class _Backward:
         if (twin := stabilised(v)) is None:
             return None
         kept = {x for node in made_since(start, twin) for x in node.inputs}
-        skipped = set(ancestors(v.owner.inputs, kept)) - kept
+        skipped = set(sources_first(v.owner.inputs, kept)) - kept
         return twin if self.named.isdisjoint(skipped) else None
 
     def run(self, known: Mapping[Any, Any]) -> None:
@@ -217,7 +217,7 @@ def jacobian(expression: Any, wrt: Any, consider_constant: Any = None, disconnec
     if not expression.ndim:
         return _in_form_of(wrt, row(expression))
     # Every row must see the same random numbers, so nothing that the expression is made of runs in the loop.
-    fixed = [v for v in ancestors([expression]) if v.owner]
+    fixed = [v for v in sources_first([expression]) if v.owner]
     rows, _ = scan(lambda k, *_: row(expression[k]), T.arange(expression.shape[0]), non_sequences=fixed)
     return _in_form_of(wrt, _listed(rows))
 

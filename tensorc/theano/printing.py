@@ -13,7 +13,7 @@ from . import _traced
 from ._names import missing
 from .compile.function_module import Function
 from .gof.fg import FunctionGraph
-from .gof.graph import Apply, Constant, Op, Variable, ancestors, io_toposort
+from .gof.graph import Apply, Constant, Op, Variable, io_toposort, sources_first
 
 _DEEPEST_INDENT = 40  # a chain of thousands of nodes would otherwise take megabytes of bars
 _INFIX = {
@@ -107,7 +107,7 @@ def _dot(outputs: Sequence[Any], simple: bool, limit: int) -> str:
     def connect(v: Any, item: Any, label: str) -> None:
         lines.append(f"{nodes[v.owner or v]} -> {nodes[item]} [label={_quoted(label, limit)}]")
 
-    for v in ancestors(outputs):
+    for v in sources_first(outputs):
         if v.owner is None:
             box(v, v, "white" if isinstance(v, Constant) else "palegreen")
     for node in io_toposort([], outputs):
@@ -159,7 +159,7 @@ def pydotprint(
 def pprint(variable: Any) -> str:
     """A variable as a formula."""
     texts: dict[Any, str] = {}
-    for v in ancestors([variable]):
+    for v in sources_first([variable]):
         if v.owner is None:
             texts[v] = str(v)
             continue

@@ -127,3 +127,25 @@ def test_random_streams():
 @recorded
 def test_random_streams_mrg():
     return stream_properties(MRG_RandomStreams)
+
+
+@recorded
+def test_scan_truncated_with_taps():
+    def mixes(x, other, older, newer, h, w):
+        return T.tanh(x * older + w * newer + other * h), h * w + older * other, x * newer * w
+
+    def hands_on(x, other, older, newer, h, w):
+        return newer, older, h * x * w
+
+    xs, first, h, w, n = T.dvector(), T.dvector(), T.dscalar(), T.dscalar(), T.lscalar()
+    results = []
+    for step, reads, taps, backwards, kept in [
+        (mixes, [-2, 1], [-3, -1], True, 2),
+        (hands_on, [-1, 0], [-3, -2], False, 3),
+    ]:
+        sequences, states = [{"input": xs, "taps": reads}], [{"initial": first, "taps": taps}, h, None]
+        ys, _ = theano.scan(step, sequences, states, [w], n, truncate_gradient=kept, go_backwards=backwards)
+        f = theano.function([xs, first, h, w, n], with_grads(T.concatenate(ys), [xs, first, h, w]))
+        for steps in (1, 3, 4, 6):
+            results += f(normal(1, 9), normal(2, 3), 0.3, 0.7, steps)
+    return results

@@ -24,7 +24,7 @@ from .. import _device, _traced
 from .._names import missing
 from ..configparser import config
 from ..gof.fg import FunctionGraph
-from ..gof.graph import Constant, Variable, ancestors
+from ..gof.graph import Constant, Variable, sources_first
 from ._updates import write_updates
 from .io import In, Out
 from .mode import Mode, get_mode
@@ -238,7 +238,7 @@ def function(
         no_default_updates=no_default_updates,
     )
     computed = [y.variable if isinstance(y, Out) else y for y in results] + list(update_of.values())
-    used = ancestors(computed, variables)
+    used = sources_first(computed, variables)
     _report_unused(variables, {*used, *[variables[k] for k in stateful]}, on_unused_input or config.on_unused_input)
 
     constants = [x for x in used if isinstance(x, Constant) and not x.is_small]

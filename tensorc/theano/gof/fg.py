@@ -12,7 +12,7 @@ from ...ir import IRError, Value
 from ...ir.errors import describe
 from .. import _traced
 from .._names import missing
-from .graph import Apply, Constant, Op, Variable, ancestors, first_match, io_toposort
+from .graph import Apply, Constant, Op, Variable, first_match, io_toposort, sources_first
 
 Known = MutableMapping[Variable, Value]
 
@@ -68,7 +68,7 @@ class FunctionGraph:
     ) -> None:
         clones = {x: Variable.clone(x) for x in inputs}
         merged: dict[Any, Any] = {}
-        for v in ancestors(outputs, clones):
+        for v in sources_first(outputs, clones):
             if v in clones:
                 continue
             if v.owner is None:
@@ -85,7 +85,7 @@ class FunctionGraph:
         # The nodes come first, so that pickle meets each one after those that it uses and stays shallow.
         self.nodes = io_toposort([], copied)
         self.inputs, self.outputs = [clones[x] for x in inputs], copied
-        for variable in ancestors([*self.inputs, *self.outputs]):
+        for variable in sources_first([*self.inputs, *self.outputs]):
             variable.fgraph = self
 
     @property
@@ -94,7 +94,7 @@ class FunctionGraph:
 
     @property
     def variables(self) -> set[Variable]:
-        return set(ancestors([*self.inputs, *self.outputs]))
+        return set(sources_first([*self.inputs, *self.outputs]))
 
     def toposort(self) -> list[Apply]:
         return list(self.nodes)
@@ -119,7 +119,7 @@ def _constant(leaf: Variable, inputs: Sequence[Variable], outputs: Sequence[Vari
 
 def _evaluate(outputs: Sequence[Variable], known: Known) -> list[Value]:
     b = builder()
-    variables = [v for v in ancestors(outputs, known) if v not in known]
+    variables = [v for v in sources_first(outputs, known) if v not in known]
     used = set(variables)
     for variable in _surely_needed(variables, outputs):
         if variable in known:

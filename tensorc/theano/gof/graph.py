@@ -192,10 +192,28 @@ def postorder(outputs: Iterable[Variable], sources: Callable[[Any], Sequence[Var
     return order[:-1]
 
 
-def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
-    """The variables and all that they are computed from, sources first. The search ends at `blockers`."""
+def _sources_up_to(blockers: Collection[Variable] | None) -> Callable[[Any], Sequence[Variable]]:
     stop = set(blockers) if isinstance(blockers, list | tuple) else blockers or ()
-    return postorder(variable_list, lambda v: () if v in stop else _inputs_of(v))
+    return lambda v: () if v in stop else _inputs_of(v)
+
+
+def sources_first(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """`outputs` and all that they are computed from, in an order to compute them in. The search ends at `blockers`."""
+    return postorder(outputs, _sources_up_to(blockers))
+
+
+# Programs rely on the orders of the next three: Lasagne's files list parameters in that of `inputs`.
+
+
+def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """Depth first, from the last of the list to its first: a variable, and then its inputs from left to right."""
+    sources, pending = _sources_up_to(blockers), list(variable_list)
+    found: dict[Variable, None] = {}
+    while pending:
+        if (variable := pending.pop()) not in found:
+            found[variable] = None
+            pending += reversed(sources(variable))
+    return list(found)
 
 
 def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
@@ -203,9 +221,10 @@ def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | N
 
 
 def io_toposort(inputs: Collection[Variable], outputs: Iterable[Variable]) -> list[Apply]:
-    """The nodes between `inputs` and `outputs`, each after those that it uses."""
+    """The nodes between `inputs` and `outputs`, each after those of its inputs, which are taken from right to left."""
     stop = set(inputs)
-    return list(dict.fromkeys(v.owner for v in ancestors(outputs, stop) if v.owner and v not in stop))
+    order = postorder(outputs, lambda v: () if v in stop else _inputs_of(v)[::-1])
+    return list(dict.fromkeys(v.owner for v in order if v.owner and v not in stop))
 
 
 def made_since(time: int, output: Variable) -> list[Apply]:
@@ -237,7 +256,7 @@ def rebuild(
     strict: bool = True,
 ) -> list[Any]:
     """Copy the graph of `outputs`, except what is in `clones` already, and record each copy there."""
-    for variable in ancestors(outputs, clones):
+    for variable in sources_first(outputs, clones):
         if variable in clones:
             continue
         if (node := variable.owner) is None:

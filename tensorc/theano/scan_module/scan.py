@@ -12,7 +12,7 @@ from ..compile.mode import get_mode
 from ..compile.pfunc import as_update, wants_default_update
 from ..compile.sharedvalue import SharedVariable
 from ..gof.fg import FunctionGraph, MissingInputError
-from ..gof.graph import Constant, ancestors
+from ..gof.graph import Constant, sources_first
 from ..tensor.arrange import like
 from ..tensor.shapes import as_length
 from ..tensor.type import upcast
@@ -66,9 +66,11 @@ def scan(
     results = [*outputs, *[following for _, _, following in states], *stop]
     captured = _invariants(results, varying, outside)
     if strict:
-        _check_passed([*ancestors(results, {*varying, *fixed})], {*varying, *fixed})
+        _check_passed([*sources_first(results, {*varying, *fixed})], {*varying, *fixed})
     body = FunctionGraph([*varying, *captured], results, rules(get_mode(mode)))
-    op = Scan(body, len(rows), len(states), len(outputs), int(truncate_gradient), name)
+    older = {x for history in histories if history for x in history.placeholders[:-1]}
+    delays = tuple(k for k, (placeholder, _, _) in enumerate(states) if placeholder in older)
+    op = Scan(body, len(rows), len(states), len(outputs), int(truncate_gradient), name, delays)
     made = op.make_node(count, *rows, *[first for _, first, _ in states], *captured).outputs
     stacks = made[: len(outputs)]
     returned = stacks if return_list or len(stacks) > 1 else stacks[0] if stacks else None
@@ -138,7 +140,7 @@ def _with_default_updates(updates: Mapping[Any, Any], results: list[Any], outsid
     found = {target: as_update(target, value) for target, value in updates.items()}
     pending = [*results, *found.values()]
     while pending:
-        new = [x for x in ancestors(pending, outside) if x not in found and wants_default_update(x, False)]
+        new = [x for x in sources_first(pending, outside) if x not in found and wants_default_update(x, False)]
         pending = [as_update(x, x.default_update) for x in new]
         found.update(zip(new, pending))
     return found
@@ -147,7 +149,7 @@ def _with_default_updates(updates: Mapping[Any, Any], results: list[Any], outsid
 def _invariants(results: Sequence[Any], placeholders: Sequence[Any], outside: set[Any]) -> list[Any]:
     """The variables that the body uses and that are the same in every step. They are computed before the loop."""
     varying, used = set(placeholders), list(results)
-    for v in ancestors(results, outside):
+    for v in sources_first(results, outside):
         if v.owner and v not in outside and not varying.isdisjoint(v.owner.inputs):
             varying.add(v)
             used += v.owner.inputs

@@ -31,6 +31,7 @@ class Scan(Op):
     stacks: int
     truncate_gradient: int
     name: str | None
+    delays: tuple[int, ...] = ()  # the states that only keep an earlier value for a tap
 
     is_loop = True
 
@@ -68,7 +69,9 @@ class Scan(Op):
             elements = [b.subtensor(row, _row(position, row.shape[1:])) for row in rows]
             numbers = [*stacked, *range(self.stacks, len(self.body.outputs))]
             results = self.body.replay([*elements, *states, *invariants], numbers)
-            return [self._truncated(y, count - position) for y in results]
+            # A counted step may read a value from before the truncation, so a delay always passes its gradient on.
+            delayed = [k - self.stacks in self.delays for k in numbers]
+            return [y if kept else self._truncated(y, count - position) for y, kept in zip(results, delayed)]
 
         # A loop that may stop early first carries whether to go on, and how many steps it has made.
         progress = [b.constant(True, BOOL), b.constant(0)] if self.stops_early else []
