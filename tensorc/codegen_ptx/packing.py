@@ -55,7 +55,9 @@ def plan_packing(nest: Nest, layout: Layout, threads: int) -> Packing | None:
         return not any(isinstance(size, int) and size % width for size in multiples)
 
     needs = {op: _coefficients(layout.offset(op) - index.size, nest) for op in along}
-    packed = tuple(op for op in along if may_hold(needs[op]))
+    # LLVM would join single loads to a packed neighbour, and round the whole up to beyond the array's end.
+    ragged = {op.array for op in along if not may_hold(needs[op])}
+    packed = tuple(op for op in along if op.array not in ragged)
     multiples = [size for op in packed for size in needs[op]] + [nest.counts[-1]] * (len(nest.counts) > 1)
     # Single stores that lie a packet apart would waste most of each memory transaction.
     if not packed or not may_hold(multiples) or any(isinstance(op, Store) and op not in packed for op in ops):

@@ -28,6 +28,12 @@ def layer_norm(x):
     return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
 
 
+def test_a_neighbour_of_a_packed_load_is_not_read_beyond_the_end():
+    difference = tensorc.compile(lambda x: x[:-6] - x[6:])
+    for n in (608, 270):
+        assert_matches_numpy(difference, np.arange(n, dtype="i2") ** 2)
+
+
 def test_elementwise_kernels_move_16_bytes_and_cope_with_any_alignment():
     def axpy(x, y):
         return 2 * x + y

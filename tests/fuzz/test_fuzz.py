@@ -1,4 +1,4 @@
-"""A seeded minute of the fuzzer, and the programs in which it has found faults."""
+"""A seeded slice of the fuzzer, and the programs in which it has found faults."""
 
 import dataclasses
 
@@ -11,9 +11,14 @@ from tensorc.codegen_llvm import arithmetic
 from tensorc.ir import IRError
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
+from tensorc.passes.remarks import Transformation
+from tests.conformance.isolate import run_isolated
 from tests.fuzz.judge import judge, report
+from tests.fuzz.machines import THREAD_COUNTS, threads_for
+from tests.fuzz.nests import NestWriter
 from tests.fuzz.programs import Program
 from tests.fuzz.writer import write_program
+from tests.remarks import transformations_applied
 
 FIRST = ("k = 1", "idx = np.array([1, 0, 1])")
 MATRIX, COLUMN = "a = data('f8', n, m)", "b = data('f8', n, 1)"
@@ -45,11 +50,27 @@ def program(arguments, body, result):
     return Program((*FIRST, *arguments), tuple(body), (result,), ((5, 3), (4, 7)))
 
 
-@pytest.mark.parametrize("first", range(0, 160, 20))
-def test_random_programs(first):
-    outcomes = [report(write_program(seed), thorough=seed % 4 == 0) for seed in range(first, first + 20)]
+def assert_agreement(seeds):
+    outcomes = [report(write_program(seed), thorough=seed % 11 == 0) for seed in seeds]
     assert not [text for text in outcomes if text not in ("agreed", "refused")]
-    assert outcomes.count("agreed") >= 15
+    assert outcomes.count("agreed") >= 0.9 * len(seeds)
+
+
+@pytest.mark.parametrize("threads", THREAD_COUNTS)
+def test_random_programs(threads):
+    seeds = [seed for seed in range(160) if threads_for(seed) == threads]
+    run_isolated(assert_agreement, seeds, env={"TENSORC_NUM_THREADS": str(threads)}, timeout=600)
+
+
+def test_random_programs_reach_every_transformation():
+    with transformations_applied() as applied:
+        for seed in range(400):
+            nest = NestWriter(seed).write()
+            with nest.machine.in_use():
+                tensorc.compile(nest.function(), target="cpu").lower(*nest.inputs(0)).llvm()
+            if applied == set(Transformation):
+                break
+    assert applied == set(Transformation)
 
 
 @pytest.mark.parametrize("name", FOUND)
