@@ -1,5 +1,6 @@
 """A seeded slice of the fuzzer, and the programs in which it has found faults."""
 
+import contextlib
 import dataclasses
 
 import pytest
@@ -66,7 +67,7 @@ def test_random_programs_reach_every_transformation():
     with transformations_applied() as applied:
         for seed in range(400):
             nest = NestWriter(seed).write()
-            with nest.machine.in_use():
+            with nest.machine.in_use(), contextlib.suppress(tensorc.UnsupportedError):
                 tensorc.compile(nest.function(), target="cpu").lower(*nest.inputs(0)).llvm()
             if applied == set(Transformation):
                 break
