@@ -15,7 +15,7 @@ from ._function import CompiledFunction, compile
 from .runtime.locks import COMPILING as _COMPILING
 
 if _typing.TYPE_CHECKING:
-    from . import cuda, nn, random
+    from . import cuda, nn, random, theano
     from ._gradients import check_grad, custom_vjp, grad, stop_gradient, value_and_grad, vjp
     from ._program import Program
     from ._saved import load
@@ -40,6 +40,7 @@ __all__ = [
     "set_subtensor",
     "spec",
     "stop_gradient",
+    "theano",
     "value_and_grad",
     "vjp",
 ]
@@ -59,6 +60,7 @@ _HOMES = {
     "random": "random",
     "set_subtensor": "frontend",
     "spec": "frontend",
+    "theano": "theano",
     **dict.fromkeys(["check_grad", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"], "_gradients"),
 }
 

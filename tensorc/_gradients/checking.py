@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .recording import Recording, is_inexact
 # Up to this many elements, each is checked alone. A larger array is checked along random directions.
 EVERY_ELEMENT = 32
 DIRECTIONS = 4
+
+Direction = tuple[str, np.ndarray]  # words for it, and the step for each element
 
 
 def check_grad(
@@ -45,23 +47,62 @@ def check_grad(
     weights = [_random_like(rng, y) for y in outputs]
     gradients = differentiate(fn, copy.deepcopy(args), weights)
 
-    for k, (x, gradient) in enumerate(zip(map(np.asarray, leaves), gradients)):
-        for label, direction in _directions(rng, x):
+    def directions(x: np.ndarray) -> Iterable[Direction]:
+        if x.size <= EVERY_ELEMENT:
+            return each_element(x)
+        return [("along a random direction", _random_like(rng, x)) for _ in range(DIRECTIONS)]
+
+    for slope in slopes(outputs_at, leaves, weights, gradients, step, directions):
+        # Each output that moved is rounded anew, and the difference of two is divided by the step.
+        noise = np.sqrt(sum((abs(w * y)[moved] ** 2).sum() for w, y, moved in zip(weights, outputs, slope.moved)))
+        allowed = rtol * max(abs(slope.numeric), float(np.linalg.norm(slope.terms))) + (
+            4 * precision * (noise + 1) / step if atol is None else atol
+        )
+        if not abs(slope.terms.sum() - slope.numeric) <= allowed:
+            raise AssertionError(
+                f"the gradient with respect to float argument {slope.argument}, {slope.label}, is "
+                f"{slope.terms.sum():.8g}, but finite differences give {slope.numeric:.8g} "
+                f"(allowed difference {allowed:.2g})"
+            )
+
+
+class Slope(NamedTuple):
+    """That of the weighted sum of the outputs, along one direction in one argument."""
+
+    argument: int
+    label: str
+    numeric: float
+    terms: np.ndarray  # their sum is the slope according to the gradient
+    taken: float  # how much of the step was left after rounding; both slopes have this factor
+    moved: list[np.ndarray]  # which elements of each output changed
+
+
+def slopes(
+    outputs_at: Callable[[list[Any]], list[Any]],
+    point: Sequence[Any],
+    weights: Sequence[np.ndarray],
+    gradients: Sequence[Any],
+    step: float,
+    directions: Callable[[np.ndarray], Iterable[Direction]],
+) -> Iterator[Slope]:
+    """Central differences around `point`, each beside what `gradients` predict."""
+    for k, (x, gradient) in enumerate(zip(map(np.asarray, point), gradients)):
+        for label, direction in directions(x):
             ends = [(x + sign * step * direction).astype(x.dtype) for sign in (1, -1)]
-            moved = [outputs_at([*leaves[:k], _as(leaves[k], end), *leaves[k + 1 :]]) for end in ends]
+            moved = [outputs_at([*point[:k], _as(point[k], end), *point[k + 1 :]]) for end in ends]
             changes = [w * (_wide(a) - _wide(b)) for w, a, b in zip(weights, *moved)]
             numeric = sum(change.real.sum() for change in changes) / (2 * step)
-            terms = (_wide(gradient) * (_wide(ends[0]) - _wide(ends[1]))).real / (2 * step)
-            # Each output that moved is rounded anew, and the difference of two is divided by the step.
-            noise = np.sqrt(sum((abs(w * y)[c != 0] ** 2).sum() for w, y, c in zip(weights, outputs, changes)))
-            allowed = rtol * max(abs(numeric), np.linalg.norm(terms)) + (
-                4 * precision * (noise + 1) / step if atol is None else atol
-            )
-            if not abs(terms.sum() - numeric) <= allowed:
-                raise AssertionError(
-                    f"the gradient with respect to float argument {k}, {label}, is {terms.sum():.8g}, "
-                    f"but finite differences give {numeric:.8g} (allowed difference {allowed:.2g})"
-                )
+            way = (_wide(ends[0]) - _wide(ends[1])) / (2 * step)
+            taken = abs(way).max() / abs(direction).max()
+            yield Slope(k, label, numeric, (_wide(gradient) * way).real, taken, [change != 0 for change in changes])
+
+
+def each_element(x: np.ndarray) -> Iterator[Direction]:
+    for at in np.ndindex(x.shape):
+        for part in (1, 1j) if x.dtype.kind == "c" else (1,):
+            unit = np.zeros_like(x)
+            unit[at] = part
+            yield f"at {at}", unit
 
 
 def _wide(x: Any) -> np.ndarray:
@@ -76,14 +117,6 @@ def _random_like(rng: np.random.Generator, x: Any) -> np.ndarray:
     x = np.asarray(x)
     real, imag = rng.uniform(0.5, 1, (2, *x.shape)) * rng.choice([-1, 1], (2, *x.shape))
     return np.asarray(real + 1j * imag if x.dtype.kind == "c" else real, x.dtype)
-
-
-def _directions(rng: np.random.Generator, x: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    if x.size > EVERY_ELEMENT:
-        return [("along a random direction", _random_like(rng, x)) for _ in range(DIRECTIONS)]
-    units = np.eye(x.size, dtype=x.dtype).reshape(x.size, *x.shape)
-    parts = (1, 1j) if x.dtype.kind == "c" else (1,)
-    return [(f"at {at}", unit * part) for at, unit in zip(np.ndindex(x.shape), units) for part in parts]
 
 
 def _on_floats(fn: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Callable[..., list[Any]], list[Any]]:

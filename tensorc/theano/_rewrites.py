@@ -10,16 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import tensor as T
 from .compile.mode import Mode
 from .gof.graph import first_match
 from .scan_module.scan_op import Scan
-from .tensor.arrange import DimShuffle, like
-from .tensor.elemwise import Elemwise
-from .tensor.nnet.nnet import Softmax
-from .tensor.reductions import Accumulate
+from .tensor.arrange import DimShuffle, like, patternbroadcast
+from .tensor.elemwise import Elemwise, cast, expm1, log1p, logaddexp, second
+from .tensor.nnet.nnet import Softmax, sigmoid, softplus
+from .tensor.reductions import Accumulate, logsumexp
 from .tensor.shapes import Assert, known_value
 from .tensor.subtensor import HOLE, IncSubtensor, Subtensor
+from .tensor.type import float_dtypes
 
 Rule = Callable[[Any], Any]
 
@@ -27,7 +27,7 @@ Rule = Callable[[Any], Any]
 def _operands(v: Any, name: str) -> Sequence[Any]:
     """The inputs of `v` if it is that elementwise function of floats, or else none."""
     op = v is not None and v.owner and v.owner.op
-    return v.owner.inputs if isinstance(op, Elemwise) and op.name == name and v.dtype in T.float_dtypes else ()
+    return v.owner.inputs if isinstance(op, Elemwise) and op.name == name and v.dtype in float_dtypes else ()
 
 
 def _argument(v: Any, name: str) -> Any:
@@ -69,15 +69,15 @@ def _logit(v: Any) -> Any:
 
 
 def sigmoid_spelt_out(v: Any) -> Any:
-    return (x := _spelt_out_logit(v)) and T.nnet.sigmoid(x)
+    return (x := _spelt_out_logit(v)) and sigmoid(x)
 
 
 def log_of_sigmoid(v: Any) -> Any:
     inner = _argument(v, "log")
     if x := _logit(inner):
-        return -T.nnet.softplus(-like(x, v))
+        return -softplus(-like(x, v))
     x = _logit(_after_one(inner, "sub") or _argument(_argument(v, "log1p"), "neg"))
-    return x and -T.nnet.softplus(like(x, v))
+    return x and -softplus(like(x, v))
 
 
 def log_of_softmax(v: Any) -> Any:
@@ -96,14 +96,14 @@ def log_of_sum_of_exps(v: Any) -> Any:
     inner = _argument(v, "log")
     exponents = [_argument(term, "exp") for term in _operands(inner, "add")]
     if exponents and all(exponents):
-        return T.logaddexp(*exponents)
+        return logaddexp(*exponents)
     shuffle = inner.owner if inner and inner.owner and isinstance(inner.owner.op, DimShuffle) else None
     node = inner and (shuffle.inputs[0] if shuffle else inner).owner
     if not (node and isinstance(node.op, Accumulate) and node.op.fn == "add"):
         return None
     if (x := _argument(node.inputs[0], "exp")) is None:
         return None
-    total = T.logsumexp(x, node.op.axes)
+    total = logsumexp(x, node.op.axes)
     return shuffle.op(total) if shuffle else total
 
 
@@ -111,16 +111,16 @@ def log_near_one(v: Any) -> Any:
     inner = _argument(v, "log")
     x = _one_plus(inner)
     if exponent := _argument(x or _argument(v, "log1p"), "exp"):
-        return T.nnet.softplus(like(exponent, v))
+        return softplus(like(exponent, v))
     if x:
-        return T.log1p(like(x, v))
-    return (x := _after_one(inner, "sub")) and T.log1p(-like(x, v))
+        return log1p(like(x, v))
+    return (x := _after_one(inner, "sub")) and log1p(-like(x, v))
 
 
 def exp_minus_one(v: Any) -> Any:
     operands = _operands(v, "sub")
     x = _argument(operands[0], "exp") if operands and _is_one(operands[1]) else None
-    return x and T.expm1(like(x, v))
+    return x and expm1(like(x, v))
 
 
 STABILISING: list[Rule] = [
@@ -142,7 +142,7 @@ def set_to_increment(v: Any) -> Any:
         return None
     for old, y in (node.inputs, node.inputs[::-1]):
         if old.owner and old.owner.op == Subtensor((HOLE,)) and old.owner.inputs == [x, index]:
-            increased = IncSubtensor((HOLE,), False)(x, T.cast(y, x.dtype), index)
+            increased = IncSubtensor((HOLE,), False)(x, cast(y, x.dtype), index)
             increased._assigned = total
             return increased
     return None
@@ -159,7 +159,7 @@ def read_of_write(v: Any) -> Any:
     y = node.inputs[1] if node.op.set_instead_of_inc else getattr(written, "_assigned", None)
     if y is None or node.inputs[2] is not index:
         return None
-    return T.patternbroadcast(T.second(node.inputs[0][index], T.cast(y, v.dtype)), v.broadcastable)
+    return patternbroadcast(second(node.inputs[0][index], cast(y, v.dtype)), v.broadcastable)
 
 
 def last_step_of_scan(v: Any) -> Any:

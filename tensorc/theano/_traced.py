@@ -1,4 +1,7 @@
-"""What a node may call while it is replayed. It takes and gives IR values, so nothing is ever shared or changed."""
+"""What a node may call while it is replayed. No other module of this package imports the front end.
+
+The functions here take and give IR values, so nothing is ever shared or changed.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +13,26 @@ import numpy as np
 
 import tensorc
 
-from ..frontend.array import wrap
-from ..frontend.broadcasting import require_same_shape
-from ..frontend.context import builder
-from ..frontend.conversion import lift
+from ..frontend.arithmetic import LARGEST, count_atoms, magnitude
+from ..frontend.array import Array, wrap
+from ..frontend.broadcasting import require_equal, require_same_shape, spread
+from ..frontend.context import builder, current, require, same, shape_text
+from ..frontend.conversion import as_shape, from_nested, lift
+from ..frontend.indexing import Selection, fitted, select
 from ..frontend.library import implementation
+from ..frontend.operand import length
+from ..frontend.scalars import at_least, at_most, integer, is_negative, simplify
+from ..frontend.specs import Spec
 from ..frontend.storage import with_shape
+from ..frontend.ufuncs import compute
 from ..ir import Shape, Value
+
+# Passed on from the front end.
+__all__ = [
+    "LARGEST", "Array", "Selection", "Spec", "as_shape", "at_least", "at_most", "builder", "compute", "count_atoms",
+    "current", "fitted", "from_nested", "implementation", "integer", "is_negative", "length", "magnitude", "require",
+    "require_equal", "same", "select", "shape_text", "simplify", "spread", "with_shape", "wrap",
+]  # fmt: skip
 
 Linearised = tuple[list[Value], Callable[[Sequence[Value]], list[Value]]]
 

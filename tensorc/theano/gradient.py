@@ -9,30 +9,37 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._gradients.checking import each_element, slopes
 from ..ir import Value
 from ..ir.errors import describe
 from . import _traced
-from . import tensor as T
-from ._finite_differences import GradientError, verify_grad
 from ._names import missing
+from .compile.function_module import function
 from .configparser import config
 from .gof.fg import Gradient
 from .gof.graph import Apply, Op, Variable, clock, made_since, postorder, sources_first
-from .tensor.elemwise import Elemwise
+from .tensor.arrange import patternbroadcast
+from .tensor.creation import arange, ones_like, zeros_like
+from .tensor.elemwise import Elemwise, eq, neq, switch, tensor_copy
 from .tensor.subtensor import IncSubtensor, Subtensor
-from .tensor.type import is_discrete, upcast
+from .tensor.type import is_discrete, tensor, upcast
+from .tensor.var import as_tensor_variable, constant
 
 __all__ = [
     "DisconnectedInputError", "GradientError", "Lop", "NullTypeGradError", "Rop", "consider_constant",
     "disconnected_grad", "grad", "grad_clip", "grad_scale", "hessian", "jacobian", "subgraph_grad", "undefined_grad",
     "verify_grad", "zero_grad",
 ]  # fmt: skip
+
+# For `verify_grad`, by dtype: the step of a central difference, and the error that is allowed.
+_STEPS = {"float16": 1e-1, "float32": 3e-3, "float64": 1e-6}
+_TOLERANCES = {"float16": 5e-2, "float32": 1e-2, "float64": 1e-4}
 
 
 class DisconnectedInputError(ValueError):
@@ -41,6 +48,10 @@ class DisconnectedInputError(ValueError):
 
 class NullTypeGradError(TypeError):
     """The gradient is not defined."""
+
+
+class GradientError(Exception):
+    """The symbolic gradient is not the numerical one."""
 
 
 class _Backward:
@@ -122,9 +133,9 @@ class _Backward:
             return term
         chosen = self.chosen.get(given)
         if chosen is not None:
-            term = T.switch(chosen, term, T.constant(0, dtype=term.dtype))
+            term = switch(chosen, term, constant(0, dtype=term.dtype))
         if node.op.name == "switch" and position:
-            side = (T.neq if position == 1 else T.eq)(node.inputs[0], 0)
+            side = (neq if position == 1 else eq)(node.inputs[0], 0)
             chosen = side if chosen is None else chosen & side
         self.chosen[term] = chosen
         return term
@@ -172,7 +183,7 @@ def grad(
         if x not in backward.reached and return_disconnected.lower() != "zero":
             gradients.append(None)
             continue
-        gradient = backward.totals.get(x) or T.zeros_like(x, _float_dtype(x))
+        gradient = backward.totals.get(x) or zeros_like(x, _float_dtype(x))
         if add_names and cost is not None and cost.name and x.name and not gradient.name:
             gradient.name = f"(d{cost.name}/d{x.name})"
         gradients.append(gradient)
@@ -182,15 +193,15 @@ def grad(
 def _seeds(cost: Any, known_grads: Mapping[Any, Any]) -> dict[Any, Any]:
     known = {}
     for y, given in known_grads.items():
-        given = T.as_tensor_variable(given)
+        given = as_tensor_variable(given)
         if is_discrete(given.dtype) or given.ndim != y.ndim:
             raise TypeError(f"a gradient of {given.type} does not fit {y}, of {y.type}")
-        known[y] = T.patternbroadcast(given, y.broadcastable)
+        known[y] = patternbroadcast(given, y.broadcastable)
     if cost is None and not known:
         raise AssertionError("grad needs a cost or known_grads")
     if cost is not None and (not isinstance(cost, Variable) or cost.type.ndim):
         raise TypeError("cost must be a scalar variable")
-    return known if cost is None else {cost: T.ones_like(cost, _float_dtype(cost))} | known
+    return known if cost is None else {cost: ones_like(cost, _float_dtype(cost))} | known
 
 
 def Lop(f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
@@ -201,13 +212,13 @@ def Lop(f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disco
 
 def Rop(f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise") -> Any:
     """The Jacobian of `f` times `eval_points`. `Lop` is linear in its points, and this is its gradient for them."""
-    points = [T.zeros_like(y, _float_dtype(y)) for y in _listed(f)]
-    transposed = [T.tensor_copy(g) for g in Lop(_listed(f), _listed(wrt), points, disconnected_inputs="ignore")]
+    points = [zeros_like(y, _float_dtype(y)) for y in _listed(f)]
+    transposed = [tensor_copy(g) for g in Lop(_listed(f), _listed(wrt), points, disconnected_inputs="ignore")]
     return _in_form_of(f, Lop(transposed, points, _listed(eval_points), disconnected_inputs=disconnected_outputs))
 
 
 def jacobian(expression: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
-    from .scan_module import scan
+    from .scan_module.scan import scan
 
     if expression.ndim > 1:
         raise AssertionError("jacobian takes a scalar or a vector; flatten the expression")
@@ -218,21 +229,64 @@ def jacobian(expression: Any, wrt: Any, consider_constant: Any = None, disconnec
         return _in_form_of(wrt, row(expression))
     # Every row must see the same random numbers, so nothing that the expression is made of runs in the loop.
     fixed = [v for v in sources_first([expression]) if v.owner]
-    rows, _ = scan(lambda k, *_: row(expression[k]), T.arange(expression.shape[0]), non_sequences=fixed)
+    rows, _ = scan(lambda k, *_: row(expression[k]), arange(expression.shape[0]), non_sequences=fixed)
     return _in_form_of(wrt, _listed(rows))
 
 
 def hessian(cost: Any, wrt: Any, consider_constant: Any = None, disconnected_inputs: str = "raise") -> Any:
     if any(x.ndim != 1 for x in _listed(wrt)):
         raise AssertionError("hessian is taken with respect to vectors")
-    slopes = grad(cost, _listed(wrt), consider_constant, disconnected_inputs)
-    return _in_form_of(wrt, [jacobian(g, x, consider_constant, "ignore") for g, x in zip(slopes, _listed(wrt))])
+    gradients = grad(cost, _listed(wrt), consider_constant, disconnected_inputs)
+    return _in_form_of(wrt, [jacobian(g, x, consider_constant, "ignore") for g, x in zip(gradients, _listed(wrt))])
 
 
 def subgraph_grad(wrt: list[Any], end: list[Any], start: Any = None, cost: Any = None) -> tuple[list[Any], list[Any]]:
     """The gradients for `wrt` and for `end`, of `cost` and the known gradients in `start`, going no further."""
     gradients = grad(cost, [*wrt, *end], end, "ignore", known_grads=start)
     return gradients[: len(wrt)], gradients[len(wrt) :]
+
+
+def verify_grad(
+    fun: Callable[..., Any],
+    pt: Sequence[Any],
+    n_tests: int = 2,
+    rng: Any = None,
+    eps: float | None = None,
+    out_type: Any = None,
+    abs_tol: float | None = None,
+    rel_tol: float | None = None,
+    mode: Any = None,
+    cast_to_output_type: bool = False,
+    no_debug_ref: bool = True,
+) -> None:
+    """Raise `GradientError` unless the gradient of `fun` at the arrays `pt` is right, for random weightings."""
+    if rng is None:
+        raise TypeError("verify_grad needs rng, a numpy.random.RandomState")
+    point = [np.array(p, order="C") for p in pt]
+    if not all(p.dtype.name in _STEPS for p in point):
+        raise TypeError("verify_grad takes arrays of floats")
+    inputs = [tensor(p.dtype, [n == 1 for n in p.shape]) for p in point]
+    output = fun(*inputs)
+    if isinstance(output, list | tuple):
+        raise NotImplementedError("verify_grad takes a function with one output")
+    narrowest = min(x.dtype for x in (*inputs, output) if x.dtype in _STEPS)
+    absolute, relative = (_TOLERANCES[narrowest] if given is None else given for given in (abs_tol, rel_tol))
+    step = eps or _STEPS[narrowest]
+
+    weights = output.type()
+    gradients = grad((weights * output).sum(), inputs, disconnected_inputs="ignore")
+    forward = function(inputs, [output], mode, on_unused_input="ignore")
+    backward = function([*inputs, weights], gradients, mode, on_unused_input="ignore")
+    for _ in range(n_tests):
+        weighting = np.asarray(rng.uniform(0.5, 1.5, forward(*point)[0].shape), output.dtype)
+        predicted = backward(*point, weighting)
+        for slope in slopes(lambda xs: forward(*xs), point, [weighting], predicted, step, each_element):
+            symbolic, numeric = slope.terms.sum() / slope.taken, slope.numeric / slope.taken
+            if not abs(symbolic - numeric) <= max(absolute, relative * (abs(symbolic) + abs(numeric))):
+                raise GradientError(
+                    f"the gradient for argument {slope.argument} {slope.label} is {symbolic}, "
+                    f"but finite differences give {numeric}"
+                )
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..frontend.context import builder, current
 from ..ir import BOOL, Value
 from . import _traced
 from ._names import missing
+from ._traced import builder, current
 from .gof.fg import Choice
 from .tensor.var import as_tensor_variable
 

@@ -14,10 +14,8 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...frontend.array import Array
-from ...frontend.context import builder
-from ...frontend.storage import with_shape
 from ...ir import If, Index, Loop, Op, SetSubtensor, Value
+from .._traced import Array, builder, with_shape
 
 
 def write_updates(arguments: Sequence[Any], updates: Mapping[int, Value]) -> dict[int, Value]:

@@ -18,10 +18,9 @@ import numpy as np
 
 from ..._builtin import Builtin
 from ..._function import Options
-from ...frontend.array import Array
-from ...frontend.specs import Spec
 from .. import _device, _traced
 from .._names import missing
+from .._traced import Array, Spec
 from ..configparser import config
 from ..gof.fg import FunctionGraph
 from ..gof.graph import Constant, Variable, sources_first

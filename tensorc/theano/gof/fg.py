@@ -7,11 +7,11 @@ from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...frontend.context import builder
 from ...ir import IRError, Value
 from ...ir.errors import describe
 from .. import _traced
 from .._names import missing
+from .._traced import builder
 from .graph import Apply, Constant, Op, Variable, first_match, io_toposort, sources_first
 
 Known = MutableMapping[Variable, Value]

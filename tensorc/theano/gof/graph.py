@@ -24,6 +24,14 @@ _LARGEST_LITERAL = 4096  # elements
 clock = itertools.count()
 
 
+class Above:
+    """What a graph needs of the modules that are built on it. `tensor/__init__.py` supplies these."""
+
+    as_variable: Callable[..., Any]
+    like: Callable[..., Any]
+    function: Callable[..., Any]
+
+
 class Variable:
     """A typed value: a leaf, or output number `index` of the node `owner`."""
 
@@ -43,12 +51,10 @@ class Variable:
         return [self.owner] if self.owner else []
 
     def eval(self, inputs_to_values: dict[Variable, Any] | None = None) -> Any:
-        from ..compile import function
-
         given = inputs_to_values or {}
         functions = self.__dict__.setdefault("_evaluators", {})
         if (key := tuple(given)) not in functions:
-            functions[key] = function(key, self)
+            functions[key] = Above.function(key, self)
         return functions[key](*given.values())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -150,9 +156,7 @@ class Op:
         return False
 
     def make_node(self, *inputs: Any) -> Apply:
-        from ..tensor.var import as_tensor_variable
-
-        variables = [as_tensor_variable(x) for x in inputs]
+        variables = [Above.as_variable(x) for x in inputs]
         types = self.infer(*variables)
         return Apply(self, variables, [kind() for kind in (types if isinstance(types, list) else [types])])
 
@@ -238,12 +242,10 @@ def made_since(time: int, output: Variable) -> list[Apply]:
 
 def first_match(rules: Iterable[Callable[[Any], Any]], variable: Any) -> Any:
     """What the first rule that applies gives instead of `variable`, with its type and its line; or None."""
-    from ..tensor.arrange import like
-
     start = next(clock)
     new = next(filter(None, (rule(variable) for rule in rules)), None)
     if new is not None:
-        new = like(new, variable)
+        new = Above.like(new, variable)
         for node in made_since(start, new):
             node.location = variable.owner.location
     return new

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .. import tensor as T
 from .._names import missing
 from ..compile.mode import get_mode
 from ..compile.pfunc import as_update, wants_default_update
@@ -14,8 +13,10 @@ from ..compile.sharedvalue import SharedVariable
 from ..gof.fg import FunctionGraph, MissingInputError
 from ..gof.graph import Constant, sources_first
 from ..tensor.arrange import like
+from ..tensor.elemwise import smallest
 from ..tensor.shapes import as_length
 from ..tensor.type import upcast
+from ..tensor.var import as_tensor_variable
 from ..updates import OrderedUpdates
 from .scan_op import Scan
 from .scan_utils import get_updates_and_outputs
@@ -43,7 +44,7 @@ def scan(
     count = _count(rows, n_steps)
     elements = [row[0].type() for row in rows]
     histories = [_History.of(info) for info in _listed(outputs_info)]
-    fixed = [T.as_tensor_variable(x) for x in _listed(non_sequences)]
+    fixed = [as_tensor_variable(x) for x in _listed(non_sequences)]
     earlier = [history.placeholders[tap] for history in histories if history for tap in history.taps]
     condition, outputs, updates = get_updates_and_outputs(fn(*elements, *earlier, *fixed))
     if histories and len(histories) != len(outputs):
@@ -84,7 +85,7 @@ def _listed(items: Any) -> list[Any]:
 def _tapped(sequence: Any, backwards: bool) -> list[Any]:
     """For each tap, the tensor whose rows it takes in turn."""
     spec = sequence if isinstance(sequence, Mapping) else {"input": sequence}
-    x, taps = T.as_tensor_variable(spec["input"]), _listed(spec.get("taps")) or [0]
+    x, taps = as_tensor_variable(spec["input"]), _listed(spec.get("taps")) or [0]
     if not x.ndim:
         raise TypeError(f"a sequence needs at least one dimension, unlike {x}")
     # The step's own position, tap 0, is always within the sequence.
@@ -98,7 +99,7 @@ def _count(rows: Sequence[Any], n_steps: Any) -> Any:
         return as_length(n_steps, "n_steps")
     if not rows:
         raise ValueError("scan needs sequences or n_steps")
-    return T.smallest(*[row.shape[0] for row in rows])
+    return smallest(*[row.shape[0] for row in rows])
 
 
 class _History:
@@ -115,7 +116,7 @@ class _History:
     def of(info: Any) -> _History | None:
         spec = info if isinstance(info, Mapping) else {"initial": info}
         if spec.get("initial") is not None:
-            return _History(T.as_tensor_variable(spec["initial"]), _listed(spec.get("taps")) or [-1])
+            return _History(as_tensor_variable(spec["initial"]), _listed(spec.get("taps")) or [-1])
         if spec.get("taps"):
             raise ValueError("an output with taps needs an initial value")
         return None

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...frontend.context import builder, current, require
 from ...ir import BOOL, I64, Block, Index, Shape, Size, Type, Value, size_of, sizes
 from .. import _traced
 from .._names import missing
+from .._traced import builder, current, require
 from ..gof.fg import FunctionGraph
 from ..gof.graph import Op
 

@@ -1,7 +1,8 @@
 """Symbolic tensors, and the functions on them."""
 
 from .._names import missing as _missing
-from . import elemwise, type
+from ..gof.graph import Above as _Above
+from . import _methods, arrange, elemwise, type
 from .arrange import *
 from .creation import *
 from .extra_ops import *
@@ -10,23 +11,33 @@ from .reductions import *
 from .shapes import *
 from .sort import *
 from .subtensor import *
-from .type import TensorType, tensor
+from .type import (
+    TensorType,
+    all_dtypes,
+    complex_dtypes,
+    continuous_dtypes,
+    discrete_dtypes,
+    float_dtypes,
+    int_dtypes,
+    integer_dtypes,
+    tensor,
+    uint_dtypes,
+)
 from .var import *
+from .var import TensorConstant, TensorVariable, as_tensor_variable
 
 globals().update(type.constructors() | elemwise.functions())
 
+# What the lower modules need of the higher ones, so that they do not import them.
+_methods.install()
+TensorType.Variable, TensorType.Constant = TensorVariable, TensorConstant
+_Above.as_variable, _Above.like = as_tensor_variable, arrange.like
+
 # These need the names above, and two of them share their name with a module.
+from ..compile.function_module import function as _function
 from ..gradient import Lop, Rop, consider_constant, grad, hessian, jacobian, verify_grad
 from . import basic, nlinalg, nnet, opt, shared_randomstreams, sharedvar, signal, slinalg
 from .reductions import var
 
-float_dtypes = ["float16", "float32", "float64"]
-complex_dtypes = ["complex64", "complex128"]
-int_dtypes = ["int8", "int16", "int32", "int64"]
-uint_dtypes = ["uint8", "uint16", "uint32", "uint64"]
-integer_dtypes = int_dtypes + uint_dtypes
-discrete_dtypes = ["bool", *integer_dtypes]
-continuous_dtypes = float_dtypes + complex_dtypes
-all_dtypes = discrete_dtypes + continuous_dtypes
-
+_Above.function = _function
 __getattr__ = _missing(__name__)

@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.array import wrap
-from ...frontend.broadcasting import require_equal
-from ...frontend.context import builder
-from ...frontend.scalars import integer
 from ...ir import Index, Value, size_of, sizes
 from .. import _traced
+from .._traced import builder, integer, require_equal, wrap
 from ..gof.graph import Op
 from .elemwise import cast, mul
 from .library import call

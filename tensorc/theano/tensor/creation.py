@@ -7,12 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.array import wrap
-from ...frontend.broadcasting import spread
-from ...frontend.conversion import as_shape
-from ...frontend.indexing import fitted
-from ...frontend.scalars import integer
 from ...ir import Value, size_of
+from .._traced import as_shape, fitted, integer, spread, wrap
 from ..gof.graph import Op
 from .arrange import dimshuffle
 from .elemwise import Elemwise, cast

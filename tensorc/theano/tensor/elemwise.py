@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...frontend import arithmetic, ufuncs
-from ...frontend.broadcasting import require_equal, spread
-from ...frontend.context import builder, shape_text
 from ...ir import BOOL, I64, Index, Shape, Size, Value, size_of, sizes
 from .. import _traced
 from .._names import missing
+from .._traced import LARGEST, builder, compute, count_atoms, magnitude, require_equal, shape_text, spread
 from ..configparser import config
 from ..gof.graph import Apply, Op
 from .type import TensorType, dtype_name, is_discrete, upcast
@@ -32,7 +30,7 @@ class Row(NamedTuple):
 
 
 def _ufunc(name: str) -> Callable[..., Value]:
-    return lambda *values: ufuncs.compute(name, *values)[0]
+    return lambda *values: compute(name, *values)[0]
 
 
 def _through(fn: Callable[..., Any]) -> Callable[..., Value]:
@@ -162,11 +160,27 @@ class Elemwise(Op):
         if self.name not in _ON_SIZES:
             return None
         size = _ON_SIZES[self.name](*map(size_of, operands))
-        short = arithmetic.count_atoms(size) <= _LONGEST_FORMULA
-        return size if short and arithmetic.magnitude(size) <= arithmetic.LARGEST else None
+        short = count_atoms(size) <= _LONGEST_FORMULA
+        return size if short and magnitude(size) <= LARGEST else None
 
     def __str__(self) -> str:
         return f"Elemwise{{{self.name}}}"
+
+
+# Those that other modules here use. `functions` has them all.
+eq = Elemwise("eq")
+expm1 = Elemwise("expm1")
+ge = Elemwise("ge")
+inv = Elemwise("inv")
+log = Elemwise("log")
+log1p = Elemwise("log1p")
+logaddexp = Elemwise("logaddexp")
+maximum = Elemwise("maximum")
+minimum = Elemwise("minimum")
+neq = Elemwise("neq")
+second = Elemwise("second")
+sqrt = Elemwise("sqrt")
+tensor_copy = Elemwise("identity")
 
 
 @functools.cache

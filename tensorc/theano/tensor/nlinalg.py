@@ -9,15 +9,16 @@ import numpy as np
 
 import tensorc
 
-from ...frontend.array import wrap
 from ...ir import Value
 from .. import _traced
-from .. import tensor as T
 from .._names import missing
+from .._traced import wrap
 from ..gof.graph import Op
-from .creation import diag, diagonal
-from .products import trace
+from .creation import diag, diagonal, identity_like
+from .elemwise import cast
+from .products import dot, trace
 from .type import TensorType, upcast
+from .var import as_tensor_variable
 
 __all__ = [
     "MatrixInverse", "alloc_diag", "det", "diag", "eigh", "extract_diag", "matrix_dot", "matrix_inverse",
@@ -46,9 +47,9 @@ class Linalg(Op):
 
 
 def apply(name: str, ranks: tuple[int, ...], *operands: Any, options: tuple[Any, ...] = ()) -> Any:
-    variables = [T.as_tensor_variable(x) for x in operands]
+    variables = [as_tensor_variable(x) for x in operands]
     dtype = upcast("float32", *[x.dtype for x in variables])
-    return Linalg(name, ranks, options)(*[T.cast(x, dtype) for x in variables])
+    return Linalg(name, ranks, options)(*[cast(x, dtype) for x in variables])
 
 
 def matrix_inverse(x: Any) -> Any:
@@ -81,12 +82,12 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
 
 def matrix_dot(first: Any, *others: Any) -> Any:
     for other in others:
-        first = T.dot(first, other)
+        first = dot(first, other)
     return first
 
 
 def matrix_power(M: Any, n: int) -> Any:
-    return matrix_dot(*[M if n > 0 else matrix_inverse(M)] * abs(n)) if n else T.identity_like(M)
+    return matrix_dot(*[M if n > 0 else matrix_inverse(M)] * abs(n)) if n else identity_like(M)
 
 
 __getattr__ = missing(__name__)

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.broadcasting import require_equal
-from ...frontend.context import shape_text
 from ...ir import Value
 from .. import _traced
+from .._traced import require_equal, shape_text
 from ..gof.graph import Op
 from .arrange import dimshuffle, flatten
 from .creation import diagonal

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.array import wrap
-from ...frontend.context import builder, require
 from ...ir import Index, Value, sizes
 from .. import _traced
+from .._traced import builder, require, wrap
 from ..gof.graph import Op, Variable
 from .arrange import dimshuffle, flatten
 from .elemwise import Elemwise, cast, isclose, mul

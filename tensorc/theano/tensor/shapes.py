@@ -11,14 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...frontend.array import wrap
-from ...frontend.broadcasting import require_equal
-from ...frontend.context import builder
-from ...frontend.conversion import from_nested
-from ...frontend.operand import length
-from ...frontend.storage import with_shape
 from ...ir import Value, size_of
 from .. import _traced
+from .._traced import builder, from_nested, length, require_equal, with_shape, wrap
 from ..gof.graph import Constant, Op, Variable
 from .elemwise import Cast, Elemwise, cast
 from .type import TensorType, is_discrete, upcast

@@ -13,14 +13,18 @@ import numpy as np
 
 import tensorc
 
-from .. import tensor as T
 from .._names import missing
 from ..compile.sharedvalue import shared
 from ..configparser import config
-from .elemwise import common_pattern
+from .arrange import shape_padright
+from .creation import arange, ones
+from .elemwise import cast, clip, common_pattern, eq, log1p, mul, sqrt, switch
 from .library import call
-from .shapes import Assert, as_length, as_lengths, known_value, lengths, pattern_of
+from .shapes import Assert, as_length, as_lengths, known_value, lengths, pattern_of, specify_shape
 from .type import dtype_name, is_discrete, upcast
+from .var import as_tensor_variable
+
+__all__ = ["RandomStreams", "random_sample"]
 
 
 def random_sample(counter: Any, *shape: Any, distribution: str, dtype: str) -> Any:
@@ -58,7 +62,7 @@ def _floats(dtype: Any, parameters: Sequence[Any]) -> str:
 
 
 def _variables(*parameters: Any) -> list[Any]:
-    return [T.as_tensor_variable(p) for p in parameters]
+    return [as_tensor_variable(p) for p in parameters]
 
 
 class RandomStreams:
@@ -104,7 +108,7 @@ class RandomStreams:
     def uniform(self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: Any = None, dtype: Any = None) -> Any:
         bounds = _variables(low, high)
         dtype = _floats(dtype, bounds)
-        low, high = (T.cast(bound, dtype) for bound in bounds)
+        low, high = (cast(bound, dtype) for bound in bounds)
         return self._standard("uniform", _shape(size, ndim, bounds), dtype) * (high - low) + low
 
     @_tagged
@@ -123,11 +127,11 @@ class RandomStreams:
         if truncate:
             # That all eight are too far out has a chance of 2e-11.
             tries = self._standard("normal", [8, *shape], dtype)
-            z = functools.reduce(lambda z, other: T.switch(abs(z) <= 2, z, other), [tries[k] for k in range(8)])
-            z = T.clip(z, -2, 2)
+            z = functools.reduce(lambda z, other: switch(abs(z) <= 2, z, other), [tries[k] for k in range(8)])
+            z = clip(z, -2, 2)
         else:
             z = self._standard("normal", shape, dtype)
-        return z * T.cast(std, dtype) + T.cast(avg, dtype)
+        return z * cast(std, dtype) + cast(avg, dtype)
 
     @_tagged
     def binomial(
@@ -137,26 +141,26 @@ class RandomStreams:
         n, p = _variables(n, p if prob is None else prob)
         shape = _shape(size, ndim, [n, p])
         if known_value(n) == 1:
-            return T.cast(self._fractions(shape, p) < p, dtype)
-        trials = T.shape_padright(T.arange(n.max(), dtype="int64"), len(shape))
-        return T.cast(((self._fractions([trials.shape[0], *shape], p) < p) & (trials < n)).sum(0), dtype)
+            return cast(self._fractions(shape, p) < p, dtype)
+        trials = shape_padright(arange(n.max(), dtype="int64"), len(shape))
+        return cast(((self._fractions([trials.shape[0], *shape], p) < p) & (trials < n)).sum(0), dtype)
 
     @_tagged
     def poisson(self, size: Any = None, lam: Any = 1.0, ndim: Any = None, dtype: Any = "int64") -> Any:
         """Counts arrivals, so it takes time in proportion to the largest `lam`."""
         (lam,) = _variables(lam)
-        enough = T.cast(lam.max() + 12 * T.sqrt(lam.max()) + 20, "int64")
-        waits = -T.log1p(-self._standard("uniform", [enough, *_shape(size, ndim, [lam])]))
-        return T.cast((waits.cumsum(0) < lam).sum(0), dtype)
+        enough = cast(lam.max() + 12 * sqrt(lam.max()) + 20, "int64")
+        waits = -log1p(-self._standard("uniform", [enough, *_shape(size, ndim, [lam])]))
+        return cast((waits.cumsum(0) < lam).sum(0), dtype)
 
     @_tagged
     def random_integers(
         self, size: Any = None, low: Any = 0, high: Any = 1, ndim: Any = None, dtype: Any = "int64"
     ) -> Any:
         """From `low` to `high`, both included."""
-        low, high = (T.cast(bound, "int64") for bound in (low, high))
+        low, high = (cast(bound, "int64") for bound in (low, high))
         fractions = self._standard("uniform", _shape(size, ndim, [low, high]))
-        return T.cast(low + T.cast(fractions * (high - low + 1), "int64"), dtype)
+        return cast(low + cast(fractions * (high - low + 1), "int64"), dtype)
 
     @_tagged
     def multinomial(
@@ -166,12 +170,12 @@ class RandomStreams:
         (p,) = _variables(pvals)
         shape = lengths(p)[:-1] if size is None else as_lengths(size, ndim)
         drawn = self._classes(p, [as_length(n), *shape])
-        return T.cast(T.eq(T.shape_padright(drawn), T.arange(p.shape[-1])).sum(0), dtype)
+        return cast(eq(shape_padright(drawn), arange(p.shape[-1])).sum(0), dtype)
 
     def _classes(self, p: Any, shape: Sequence[Any]) -> Any:
         """The last class takes what rounding leaves over."""
-        bounds = T.cast(p, "float64").cumsum(-1)[..., :-1]
-        return (bounds <= T.shape_padright(self._standard("uniform", shape))).sum(-1)
+        bounds = cast(p, "float64").cumsum(-1)[..., :-1]
+        return (bounds <= shape_padright(self._standard("uniform", shape))).sum(-1)
 
     @_tagged
     def choice(
@@ -181,30 +185,30 @@ class RandomStreams:
         (a,), shape = _variables(a), [] if size is None else as_lengths(size, ndim)
         count = a.shape[0] if a.ndim else a
         if not replace:
-            picks = self._without_replacement(T.ones([count]) if p is None else p, T.mul(1, *shape)).reshape(shape)
+            picks = self._without_replacement(ones([count]) if p is None else p, mul(1, *shape)).reshape(shape)
         elif p is None:
-            picks = T.cast(self._standard("uniform", shape) * count, "int64")
+            picks = cast(self._standard("uniform", shape) * count, "int64")
         else:
-            picks = self._classes(T.specify_shape(p, [count]), shape)
-        return T.cast(a[picks] if a.ndim else picks, dtype)
+            picks = self._classes(specify_shape(p, [count]), shape)
+        return cast(a[picks] if a.ndim else picks, dtype)
 
     def _without_replacement(self, p: Any, count: Any) -> Any:
         """The classes that arrive first, if each does so at the rate `p`."""
         (p,) = _variables(p)
         p = Assert("cannot draw more classes than there are without replacement", "ValueError")(p, p.shape[-1] >= count)
-        return (-T.log1p(-self._standard("uniform", lengths(p))) / p).argsort()[..., :count]
+        return (-log1p(-self._standard("uniform", lengths(p))) / p).argsort()[..., :count]
 
     @_tagged
     def permutation(self, size: Any = None, n: Any = 1, ndim: Any = None, dtype: Any = "int64") -> Any:
         shape = [] if size is None else as_lengths(size, ndim)
-        return T.cast(self._standard("uniform", [*shape, n]).argsort(), dtype)
+        return cast(self._standard("uniform", [*shape, n]).argsort(), dtype)
 
     @_tagged
     def shuffle_row_elements(self, input: Any) -> Any:
         (x,) = _variables(input)
         rows = x.reshape([-1, x.shape[-1]])
         order = self.permutation([rows.shape[0]], rows.shape[1])
-        return rows[T.arange(rows.shape[0])[:, None], order].reshape(x.shape)
+        return rows[arange(rows.shape[0])[:, None], order].reshape(x.shape)
 
 
 __getattr__ = missing(__name__)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import tensor as T
 from .._names import missing
+from .creation import tril, triu
 from .nlinalg import apply
+from .var import as_tensor_variable
+
+__all__ = ["cholesky", "kron", "solve", "solve_lower_triangular", "solve_upper_triangular"]
 
 
 def solve(A: Any, b: Any) -> Any:
-    return apply("solve", (T.as_tensor_variable(b).ndim,), A, b)
+    return apply("solve", (as_tensor_variable(b).ndim,), A, b)
 
 
 def solve_lower_triangular(A: Any, b: Any) -> Any:
-    return solve(T.tril(A), b)
+    return solve(tril(A), b)
 
 
 def solve_upper_triangular(A: Any, b: Any) -> Any:
-    return solve(T.triu(A), b)
+    return solve(triu(A), b)
 
 
 def cholesky(x: Any) -> Any:
@@ -26,7 +29,7 @@ def cholesky(x: Any) -> Any:
 
 
 def kron(a: Any, b: Any) -> Any:
-    a, b = T.as_tensor_variable(a), T.as_tensor_variable(b)
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
     if (a.ndim, b.ndim) != (2, 2):
         raise TypeError("kron takes two matrices")
     blocks = a[:, None, :, None] * b[None, :, None, :]

@@ -13,13 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...frontend.array import wrap
-from ...frontend.broadcasting import spread
-from ...frontend.context import builder
-from ...frontend.indexing import Selection, fitted, select
 from ...ir import Value
 from .. import _traced
 from .._names import missing
+from .._traced import Selection, builder, fitted, select, spread, wrap
 from ..gof.graph import Constant, Op
 from .arrange import dimshuffle, flatten
 from .elemwise import cast, clip, common_pattern

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ...ir import DTYPES
-from .. import tensor as T
 from .._device import is_device_array
 from .._names import missing
 from ..configparser import config
 from ..gof.graph import Variable
+
+float_dtypes = ["float16", "float32", "float64"]
+complex_dtypes = ["complex64", "complex128"]
+int_dtypes = ["int8", "int16", "int32", "int64"]
+uint_dtypes = ["uint8", "uint16", "uint32", "uint64"]
+integer_dtypes = int_dtypes + uint_dtypes
+discrete_dtypes = ["bool", *integer_dtypes]
+continuous_dtypes = float_dtypes + complex_dtypes
+all_dtypes = discrete_dtypes + continuous_dtypes
 
 _NAMES = {dtype: dtype.name for dtype in DTYPES.values()}  # `dtype.name` takes microseconds
 _PREFIXES = {
@@ -44,6 +52,10 @@ def is_discrete(dtype: Any) -> bool:
 
 
 class TensorType:
+    # The classes of its variables, which `__init__.py` supplies.
+    Variable: ClassVar[Any]
+    Constant: ClassVar[Any]
+
     def __init__(self, dtype: Any, broadcastable: Iterable[Any], name: str | None = None) -> None:
         self.dtype = dtype_name(dtype)
         self.numpy_dtype = np.dtype(self.dtype)
@@ -62,7 +74,7 @@ class TensorType:
         return f"TensorType({self.dtype}, {kind})"
 
     def __call__(self, name: str | None = None) -> Any:
-        return T.TensorVariable(self, name=name)
+        return self.Variable(self, name=name)
 
     make_variable = __call__
 
@@ -113,7 +125,7 @@ class TensorType:
     def filter_variable(self, other: Any, allow_convert: bool = True) -> Any:
         """`other` as a variable of this type. To convert it is to forget that an axis is broadcastable."""
         if not isinstance(other, Variable):
-            return T.TensorConstant(self, other)
+            return self.Constant(self, other)
         if other.type == self:
             return other
         converted = self.convert_variable(other) if allow_convert else None
@@ -122,9 +134,11 @@ class TensorType:
         return converted
 
     def convert_variable(self, other: Any) -> Any:
+        from .arrange import patternbroadcast
+
         alike = (other.dtype, other.ndim) == (self.dtype, self.ndim)
         if alike and all(ours <= theirs for ours, theirs in zip(self.broadcastable, other.broadcastable)):
-            return T.patternbroadcast(other, self.broadcastable)
+            return patternbroadcast(other, self.broadcastable)
         return None
 
     def is_valid_value(self, data: Any) -> bool:

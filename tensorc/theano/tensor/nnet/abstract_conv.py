@@ -10,12 +10,21 @@ import numpy as np
 
 import tensorc
 
-from ... import tensor as T
 from ..._names import missing
 from ...gradient import Lop
+from ..arrange import shape_padright
+from ..creation import arange, zeros
+from ..elemwise import clip, minimum
 from ..library import call
 from ..shapes import as_lengths, known_int, lengths, with_lengths
 from ..type import upcast
+from ..var import as_tensor_variable, constant
+
+__all__ = [
+    "AbstractConv2d_gradInputs", "bilinear_upsampling", "causal_conv1d", "conv2d", "conv2d_grad_wrt_inputs",
+    "conv2d_grad_wrt_weights", "conv2d_transpose", "conv3d", "conv3d_grad_wrt_inputs", "conv3d_grad_wrt_weights",
+    "convolution", "get_conv_output_shape", "get_conv_shape_1axis", "separable_conv2d",
+]  # fmt: skip
 
 _NAMED_BORDERS = ("valid", "full", "half")
 
@@ -89,7 +98,7 @@ def _convolve(
     filter_dilation: Any = None,
     num_groups: int = 1,
 ) -> Any:
-    x, w = T.as_tensor_variable(input), T.as_tensor_variable(filters)
+    x, w = as_tensor_variable(input), as_tensor_variable(filters)
     if x.ndim != rank + 2 or w.ndim != rank + 2:
         raise TypeError(f"the input and the filters must have {rank + 2} dimensions, not {x.ndim} and {w.ndim}")
     if num_groups < 1:
@@ -137,13 +146,13 @@ def _sized(shape: Sequence[Any], model: Any, first: Any) -> Any:
     given = list(shape)
     if any(n is None for n in given[1:]):
         raise ValueError(f"only the first length of {tuple(given)} may be None")
-    return T.zeros([first if given[0] is None else given[0], *given[1:]], model.dtype)
+    return zeros([first if given[0] is None else given[0], *given[1:]], model.dtype)
 
 
 def _input_gradient(
     rank: int, output_grad: Any, filters: Any, input_shape: Any, filter_shape: Any = None, *args: Any, **options: Any
 ) -> Any:
-    g, w = T.as_tensor_variable(output_grad), T.as_tensor_variable(filters)
+    g, w = as_tensor_variable(output_grad), as_tensor_variable(filters)
     shape = list(input_shape) if isinstance(input_shape, list | tuple) else as_lengths(input_shape, rank + 2)
     channels = w.shape[1] * options.get("num_groups", 1)
     x = _sized([None, channels, *shape[2:]], g, g.shape[0])
@@ -153,7 +162,7 @@ def _input_gradient(
 def _weight_gradient(
     rank: int, input: Any, output_grad: Any, filter_shape: Any, input_shape: Any = None, *args: Any, **options: Any
 ) -> Any:
-    x, g = T.as_tensor_variable(input), T.as_tensor_variable(output_grad)
+    x, g = as_tensor_variable(input), as_tensor_variable(output_grad)
     w = _sized(filter_shape, g, g.shape[1])
     return Lop(_convolve(rank, x, w, input_shape, None, *args, **options), w, g)
 
@@ -224,13 +233,13 @@ def bilinear_upsampling(
     input: Any, ratio: int, batch_size: Any = None, num_input_channels: Any = None, use_1D_kernel: bool = True
 ) -> Any:
     """Each of the last two axes becomes `ratio` times as long. The edges are repeated outwards."""
-    x = T.as_tensor_variable(input)
+    x = as_tensor_variable(input)
     for axis in (2, 3):
         n = lengths(x)[axis]
-        position = T.clip(T.arange(n * ratio) - (ratio - 1) // 2, 0, (n - 1) * ratio)
-        below, share = position // ratio, (position % ratio).astype(x.dtype) / T.constant(ratio, dtype=x.dtype)
-        share = T.shape_padright(share, 3 - axis)
-        x = x.take(below, axis) * (1 - share) + x.take(T.minimum(below + 1, n - 1), axis) * share
+        position = clip(arange(n * ratio) - (ratio - 1) // 2, 0, (n - 1) * ratio)
+        below, share = position // ratio, (position % ratio).astype(x.dtype) / constant(ratio, dtype=x.dtype)
+        share = shape_padright(share, 3 - axis)
+        x = x.take(below, axis) * (1 - share) + x.take(minimum(below + 1, n - 1), axis) * share
     return x
 
 

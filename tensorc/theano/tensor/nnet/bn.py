@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ... import tensor as T
 from ..._names import missing
-from ..arrange import like
+from ..arrange import addbroadcast, like
+from ..elemwise import cast, inv, sqrt
 from ..reductions import as_axes
+from ..var import as_tensor_variable
+
+__all__ = ["batch_normalization", "batch_normalization_test", "batch_normalization_train"]
 
 
 def batch_normalization(inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem") -> Any:
@@ -24,8 +27,8 @@ def _aligned(x: Any, axes: Any, parameters: Sequence[Any]) -> tuple[tuple[int, .
     axes = as_axes(axes, x.ndim)
     others = [k for k in range(x.ndim) if k not in axes]
     spread = ["x" if k in axes else others.index(k) for k in range(x.ndim)]
-    variables = map(T.as_tensor_variable, parameters)
-    return axes, [T.addbroadcast(p, *axes) if p.ndim == x.ndim else p.dimshuffle(spread) for p in variables]
+    variables = map(as_tensor_variable, parameters)
+    return axes, [addbroadcast(p, *axes) if p.ndim == x.ndim else p.dimshuffle(spread) for p in variables]
 
 
 def _shaped_as(statistic: Any, model: Any, axes: Sequence[int]) -> Any:
@@ -44,15 +47,15 @@ def batch_normalization_train(
     running_var: Any = None,
 ) -> tuple[Any, ...]:
     """The output, the mean and one over the deviation; then the next running statistics, if those are given."""
-    x = T.as_tensor_variable(inputs)
+    x = as_tensor_variable(inputs)
     if (running_mean is None) != (running_var is None):
         raise ValueError("running_mean and running_var go together")
     axes, (scale, shift) = _aligned(x, axes, [gamma, beta])
     mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
-    inverse = T.inv(T.sqrt(variance + T.cast(epsilon, x.dtype)))
+    inverse = inv(sqrt(variance + cast(epsilon, x.dtype)))
     results = [(x - mean) * (scale * inverse) + shift, *[_shaped_as(s, gamma, axes) for s in (mean, inverse)]]
     if running_mean is not None:
-        count, share = T.cast(x.size // mean.size, x.dtype), T.cast(running_average_factor, x.dtype)
+        count, share = cast(x.size // mean.size, x.dtype), cast(running_average_factor, x.dtype)
         for old, new in ((running_mean, mean), (running_var, variance * count / (count - 1))):
             results.append(like(old * (1 - share) + _shaped_as(new, old, axes) * share, old))
     return tuple(results)
@@ -61,9 +64,9 @@ def batch_normalization_train(
 def batch_normalization_test(
     inputs: Any, gamma: Any, beta: Any, mean: Any, var: Any, axes: Any = "per-activation", epsilon: float = 1e-4
 ) -> Any:
-    x = T.as_tensor_variable(inputs)
+    x = as_tensor_variable(inputs)
     _, (scale, shift, centre, variance) = _aligned(x, axes, [gamma, beta, mean, var])
-    return batch_normalization(x, scale, shift, centre, T.sqrt(variance + T.cast(epsilon, x.dtype)))
+    return batch_normalization(x, scale, shift, centre, sqrt(variance + cast(epsilon, x.dtype)))
 
 
 __getattr__ = missing(__name__)

@@ -9,11 +9,17 @@ import tensorc
 
 from ....ir import Value
 from ... import _traced
-from ... import tensor as T
 from ..._names import missing
 from ...gof.graph import Op
-from ..elemwise import Elemwise
+from ..arrange import concatenate, shape_padleft
+from ..creation import arange
+from ..elemwise import Elemwise, clip, eq, expm1, log, switch
+from ..extra_ops import Unique
+from ..products import dot
+from ..reductions import sum
 from ..shapes import Assert
+from ..type import float_dtypes, integer_dtypes
+from ..var import as_tensor_variable, constant
 
 __all__ = [
     "binary_crossentropy", "categorical_crossentropy", "confusion_matrix", "crossentropy_categorical_1hot",
@@ -38,10 +44,10 @@ class Softmax(Op):
 
 
 def _rows(x: Any) -> Any:
-    x = T.as_tensor_variable(x)
-    if not x.ndim or x.dtype not in T.float_dtypes:
+    x = as_tensor_variable(x)
+    if not x.ndim or x.dtype not in float_dtypes:
         raise ValueError(f"softmax takes a vector or a matrix of floats, not {x.type}")
-    return T.shape_padleft(x) if x.ndim == 1 else x
+    return shape_padleft(x) if x.ndim == 1 else x
 
 
 def softmax(c: Any) -> Any:
@@ -62,15 +68,15 @@ def softmax_with_bias(x: Any, b: Any) -> Any:
 
 def relu(x: Any, alpha: Any = 0) -> Any:
     """In this form the slope at 0 is halfway between the two."""
-    x = T.as_tensor_variable(x)
+    x = as_tensor_variable(x)
     if isinstance(alpha, int | float) and alpha == 0:
         return 0.5 * (x + abs(x))
-    alpha = T.as_tensor_variable(alpha)
+    alpha = as_tensor_variable(alpha)
     return 0.5 * (1 + alpha) * x + 0.5 * (1 - alpha) * abs(x)
 
 
 def elu(x: Any, alpha: Any = 1) -> Any:
-    return T.switch(x > 0, x, alpha * T.expm1(x))
+    return switch(x > 0, x, alpha * expm1(x))
 
 
 def selu(x: Any) -> Any:
@@ -78,13 +84,13 @@ def selu(x: Any) -> Any:
 
 
 def softsign(x: Any) -> Any:
-    return x / (1 + abs(T.as_tensor_variable(x)))
+    return x / (1 + abs(as_tensor_variable(x)))
 
 
 def hard_sigmoid(x: Any) -> Any:
-    x = T.as_tensor_variable(x)
+    x = as_tensor_variable(x)
     dtype = sigmoid(x).dtype
-    return T.clip(x * T.constant(0.2, dtype=dtype) + T.constant(0.5, dtype=dtype), 0, 1)
+    return clip(x * constant(0.2, dtype=dtype) + constant(0.5, dtype=dtype), 0, 1)
 
 
 def ultra_fast_sigmoid(x: Any) -> Any:
@@ -93,8 +99,8 @@ def ultra_fast_sigmoid(x: Any) -> Any:
 
 
 def binary_crossentropy(output: Any, target: Any) -> Any:
-    output, target = T.as_tensor_variable(output), T.as_tensor_variable(target)
-    return -(target * T.log(output) + (1.0 - target) * T.log(1.0 - output))
+    output, target = as_tensor_variable(output), as_tensor_variable(target)
+    return -(target * log(output) + (1.0 - target) * log(1.0 - output))
 
 
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
@@ -103,18 +109,18 @@ def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
 
 
 def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:
-    p, labels = T.as_tensor_variable(coding_dist), T.as_tensor_variable(true_one_of_n)
-    if (p.ndim, labels.ndim) != (2, 1) or labels.dtype not in T.integer_dtypes:
+    p, labels = as_tensor_variable(coding_dist), as_tensor_variable(true_one_of_n)
+    if (p.ndim, labels.ndim) != (2, 1) or labels.dtype not in integer_dtypes:
         raise TypeError(f"expected a matrix and a vector of integers, but got {p.type} and {labels.type}")
     one_each = Assert("the cross-entropy needs one label for each row", "ValueError")
-    return -T.log(p[T.arange(labels.shape[0]), one_each(labels, T.eq(labels.shape[0], p.shape[0]))])
+    return -log(p[arange(labels.shape[0]), one_each(labels, eq(labels.shape[0], p.shape[0]))])
 
 
 def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Any:
     """`true_dist` holds distributions, or the numbers of the true classes."""
-    p, true = T.as_tensor_variable(coding_dist), T.as_tensor_variable(true_dist)
+    p, true = as_tensor_variable(coding_dist), as_tensor_variable(true_dist)
     if true.ndim == p.ndim:
-        return -T.sum(true * T.log(p), axis=-1)
+        return -sum(true * log(p), axis=-1)
     if true.ndim != p.ndim - 1:
         raise TypeError(f"predictions of {p.ndim} dimensions do not go with targets of {true.ndim}")
     return crossentropy_categorical_1hot(p, true)
@@ -127,9 +133,9 @@ def crossentropy_softmax_1hot(x: Any, y_idx: Any) -> list[Any]:
 
 def confusion_matrix(actual: Any, pred: Any) -> list[Any]:
     """The counts of each pair of classes, and the classes in order."""
-    order = T.extra_ops.Unique()(T.concatenate([actual, pred]))
-    rows, columns = (T.eq(labels.dimshuffle(0, "x"), order).astype("int64") for labels in (actual, pred))
-    return [T.dot(rows.T, columns), order]
+    order = Unique()(concatenate([actual, pred]))
+    rows, columns = (eq(labels.dimshuffle(0, "x"), order).astype("int64") for labels in (actual, pred))
+    return [dot(rows.T, columns), order]
 
 
 __getattr__ = missing(__name__)

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ....frontend.context import builder, current, require, same
-from ....frontend.scalars import at_least, at_most, is_negative, simplify
 from ....ir import Size, Value, size_of, sizes
 from ....ir.elementwise import identity
-from ... import tensor as T
 from ..._names import missing
+from ..._traced import at_least, at_most, builder, current, is_negative, require, same, simplify
 from ...gof.graph import Op, Variable
 from ...gradient import Lop
+from ..elemwise import ge, maximum, switch, tensor_copy
 from ..reductions import extreme
 from ..shapes import as_lengths, known_value
+from ..var import as_tensor_variable
+
+__all__ = ["Pool", "Pooling", "max_pool_2d_same_size", "pool_2d", "pool_3d"]
 
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
@@ -115,7 +117,7 @@ class Pool:
         self.ignore_border, self.mode, self.ndim = ignore_border, mode, ndim
 
     def __call__(self, x: Any, ws: Any, stride: Any = None, pad: Any = None) -> Any:
-        x, rank = T.as_tensor_variable(x), self.ndim
+        x, rank = as_tensor_variable(x), self.ndim
         if x.ndim < rank:
             raise NotImplementedError(f"pooling over {rank} axes needs at least {rank} dimensions, not {x.ndim}")
         window = as_lengths(ws, rank, "a window")
@@ -151,16 +153,16 @@ class Pool:
 
 def _windows_along(ignore_border: bool, n: Any, size: Any, stride: Any, pad: Any) -> Any:
     is_symbolic = any(isinstance(x, Variable) for x in (n, size, stride, pad))
-    larger = T.maximum if is_symbolic else max
+    larger = maximum if is_symbolic else max
     if ignore_border:
         return larger((n + 2 * pad - size) // stride + 1, 0)
     apart, overlapping = -(-n // stride), larger(-((size - n) // stride), 0) + 1
-    return T.switch(T.ge(stride, size), apart, overlapping) if is_symbolic else apart if stride >= size else overlapping
+    return switch(ge(stride, size), apart, overlapping) if is_symbolic else apart if stride >= size else overlapping
 
 
 def max_pool_2d_same_size(input: Any, patch_size: Sequence[int]) -> Any:
     """Each patch's maximum in its own place, and zeros elsewhere."""
-    x = T.tensor_copy(input)
+    x = tensor_copy(input)
     maxima = pool_2d(x, patch_size, True)
     return Lop(maxima, x, maxima)
 
