@@ -18,8 +18,8 @@ from .ir import Function, UnsupportedError
 from .ir.signature import Signature
 from .ir.text import format_function
 from .runtime import cache
-from .runtime.library import building_meanwhile, library
 from .runtime.locks import COMPILING
+from .runtime.native_library import building_meanwhile, library
 from .runtime.versions import Version
 
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped

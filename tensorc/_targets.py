@@ -6,15 +6,15 @@ import os
 from typing import TYPE_CHECKING
 
 from ._function import TARGETS, Options
-from .codegen_llvm.target import host_target
+from ._llvm.target import host_target
 from .ir import Function, UnsupportedError
 from .ir.signature import Signature
 from .runtime import versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
-    from .codegen_llvm import abi
-    from .runtime.cuda import abi as cuda_abi
+    from .ir import abi
+    from .ir import abi_cuda as cuda_abi
 
 DEFAULT_ARCH = "sm_80"
 
@@ -34,7 +34,7 @@ class Cpu:
         return passes.run(traced)
 
     def _generate(self, lowered: Function) -> abi.Compiled:
-        from .codegen_llvm.cpu import generate
+        from .codegen_llvm.emit.cpu import generate
 
         return generate(lowered, self.target, self.fastmath)
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from tensorc import passes
-from tensorc.codegen_llvm.cpu import generate
-from tensorc.codegen_llvm.target import cpu_target
+from tensorc._llvm.target import cpu_target
+from tensorc.codegen_llvm.emit.cpu import generate
 from tensorc.ir import interpret
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
-from tensorc.runtime.direct import execute
+from tests.direct import execute
 
 
 def _outcome(run, args):

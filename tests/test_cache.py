@@ -9,7 +9,7 @@ import pytest
 import tensorc
 from tensorc import passes
 from tensorc.runtime import cache
-from tensorc.runtime.library import library
+from tensorc.runtime.native_library import library
 from tests.scripts import python, script
 
 X = np.arange(5.0)
@@ -109,7 +109,7 @@ def test_processes_share_it_and_a_warm_one_loads_no_passes(tmp_path):
 
         def work(_):
             result = tensorc.compile(lambda x: x @ x)(np.arange(4.0))
-            return float(result), "tensorc.codegen_llvm.cpu" in sys.modules
+            return float(result), "tensorc.codegen_llvm.emit.cpu" in sys.modules
 
         with multiprocessing.get_context("fork").Pool(3) as pool:
             results, compiled = zip(*pool.map(work, range(3)))

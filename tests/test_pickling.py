@@ -160,7 +160,7 @@ def test_dask_workers_compile_once_and_keep_to_their_threads(monkeypatch):
     smooth = tensorc.compile(lambda x: x + np.roll(x, 1) if x[0] >= 0 else x)
 
     def report():
-        from tensorc.runtime.library import library
+        from tensorc.runtime.native_library import library
 
         return os.getpid(), smooth.compilations, library().threads
 

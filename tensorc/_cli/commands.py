@@ -14,19 +14,18 @@ import llvmlite.binding
 import numpy as np
 
 from .. import __version__, passes
+from .._llvm.target import host_target
 from .._program import Program, render
-from ..codegen_llvm.target import host_target
 from ..ir import IRError
 from ..ir.parser import MAX_CHARACTERS, parse
 from ..ir.text import format_function
 from ..ir.verify import verify
 from ..runtime import cache as disk_cache
 from ..runtime import cuda
-from ..runtime.library import thread_count
+from ..runtime.native_library import thread_count
 from . import UsageError
 from .arguments import find_function, parse_arguments
 from .output import Output
-from .running import run as run
 
 _CODE = ("llvm", "asm", "ptx")
 

@@ -24,8 +24,8 @@ from ..ir import Check, Function, errors
 from ..ir import signature as sig
 from ..ir.parser import parse
 from ..ir.text import format_function
-from ..runtime.library import library
 from ..runtime.locks import COMPILING
+from ..runtime.native_library import library
 from .archive import Archive, TooLarge
 from .encoding import Decoder, Encoder
 from .locations import Scrubber

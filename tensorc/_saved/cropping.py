@@ -19,8 +19,8 @@ import numpy as np
 from ..ir import Function, Index, Loop, Op, Size, Subtensor, Type, Value, sizes
 from ..ir import signature as sig
 from ..ir.interpreter import SIZE_CALLS
+from ..passes.arrays.simplify import simplify
 from ..passes.rewrite import Rewriter
-from ..passes.simplify import simplify
 from .encoding import Encoder
 
 

@@ -1,6 +1,6 @@
 """Takes the author's folders and source lines out of a saved program.
 
-/home/ann/project/model.py:12   ->   <saved>/model.py:12
+/any/project/model.py:12   ->   <saved>/model.py:12
 
 A bare name would make an error quote whatever `model.py` the loading process has.
 """

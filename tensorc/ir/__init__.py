@@ -1,6 +1,20 @@
 """The intermediate representation: sizes, types, operations, and their text, checks and meaning."""
 
 from . import sizes
+from .array_ops import (
+    Cast,
+    Constant,
+    Copy,
+    Elementwise,
+    Empty,
+    Iota,
+    Nonzero,
+    Reduce,
+    Scan,
+    SetSubtensor,
+    Sort,
+    Subtensor,
+)
 from .builder import Builder, constant_of, size_of
 from .control import Check, CustomGradient, HostCall, If, Loop, Prefix
 from .core import (
@@ -21,8 +35,7 @@ from .core import (
 )
 from .facts import Facts
 from .interpreter import interpret
-from .memory import Free, Load, Parallel, Store
-from .ops import Cast, Constant, Copy, Elementwise, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor
+from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Poly, Shape, Size
 
 __all__ = [

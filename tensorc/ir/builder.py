@@ -18,13 +18,13 @@ from typing import Any
 import numpy as np
 
 from . import sizes
+from .array_ops import Cast, Constant, Elementwise, Empty, Iota, Reduce, SetSubtensor, Subtensor
 from .control import Check, If, Loop
 from .core import BOOL, I64, Block, Function, Index, Location, Op, Type, Value
 from .elementwise import identity
 from .facts import Facts
 from .interpreter import Frame
-from .memory import Free, Load, Parallel, Store
-from .ops import Cast, Constant, Elementwise, Empty, Iota, Reduce, SetSubtensor, Subtensor
+from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Shape, Size
 
 # `a <fn> b` as sizes that are all at least 0, and the opposite comparison.

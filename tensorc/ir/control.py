@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from .array_ops import may_be_equal
 from .core import BOOL, I64, Block, Op, Type, Value, op, require
 from .errors import ERRORS, Failure
-from .ops import may_be_equal
 from .sizes import Size
 
 

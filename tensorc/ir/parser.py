@@ -12,9 +12,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from . import sizes
+from .array_ops import Elementwise
 from .core import DTYPES, I64, OPS, Block, Function, Index, IRError, Location, Op, Type, Value
 from .elementwise import FUNCTIONS
-from .ops import Elementwise
 from .sizes import Size
 from .text import FORMAT_VERSION
 from .verify import verify

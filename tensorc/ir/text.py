@@ -21,8 +21,8 @@ from typing import Any
 import numpy as np
 
 from . import sizes
+from .array_ops import Elementwise
 from .core import DTYPE_NAMES, Block, Function, Index, Location, Op, Type, Value
-from .ops import Elementwise
 
 FORMAT_VERSION = 1
 

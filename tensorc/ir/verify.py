@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from . import sizes
+from .array_ops import Constant, Copy, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor, may_be_equal
 from .control import If, Loop
 from .core import I64, Block, Function, IRError, Op, Value, map_field, require
-from .memory import Free, Load, Parallel, Store
-from .ops import Constant, Copy, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor, may_be_equal
+from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Size
 from .text import Printer
 

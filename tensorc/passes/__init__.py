@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..ir import Function
-from .algorithms import FOR_CPU, Algorithms
-from .buffers import plan_buffers
-from .fuse import fuse
-from .infer_shapes import infer_shapes
-from .inplace import make_inplace
-from .lower import lower
-from .parallelise import parallelise
-from .simplify import simplify
-from .split_complex import split_complex
+from .arrays.infer_shapes import infer_shapes
+from .arrays.inplace import make_inplace
+from .arrays.simplify import simplify
+from .loops.buffers import plan_buffers
+from .loops.fuse import fuse
+from .loops.parallelise import parallelise
+from .loops.split_complex import split_complex
+from .lowering.algorithms import FOR_CPU, Algorithms
+from .lowering.lower import lower
 
 
 def finish_loops(function: Function) -> Function:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..ir import Block, Constant, Function, Load, Op, Store, Value
 from ..ir.text import Printer
-from .graph import dependence_graph
+from .analysis.graph import dependence_graph
 from .report import kernels
 
 MAX_LABEL = 90

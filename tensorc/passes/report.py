@@ -24,9 +24,9 @@ from ..ir import (
     Value,
     sizes,
 )
-from ..ir.dependence import facts_inside
-from .fuse import drawback, facts_of, learn, obstacle
-from .graph import nested, written_by
+from .analysis.dependence import facts_inside, facts_of, learn
+from .analysis.effects import nested, written_by
+from .loops.fuse import drawback, obstacle
 
 Note = tuple[Location | None, str]
 

@@ -13,23 +13,24 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from ..codegen_llvm import abi
-from ..codegen_llvm.target import Target
+from .._llvm import translation
+from .._llvm.target import Target
+from ..ir import abi
 from ..ir.core import Location
 from ..ir.errors import Failure
-from . import jit
-from .library import FOR_PROGRAMS, library
+from . import linker
 from .locks import COMPILING
 from .native.objects import c_function
+from .native_library import FOR_PROGRAMS, library
 
 # `ctypes.string_at` stops at 2 GiB.
 _bytes_at = c_function("PyBytes_FromStringAndSize", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)
 
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
-    with COMPILING, jit.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
-        machine = jit.machine(target.cpu, target.features)
-        return jit.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
+    with COMPILING, translation.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
+        machine = translation.machine(target.cpu, target.features)
+        return translation.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
 
 
 def assembly(compiled: abi.Compiled, target: Target) -> str:
@@ -94,7 +95,7 @@ class Executable:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
         imports = imports or {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
-        linked = jit.Linked(code.code, imports, [abi.MAIN])
+        linked = linker.Linked(code.code, imports, [abi.MAIN])
         self.main = linked.addresses[abi.MAIN]
         # The cycle collector cannot see into an array, so the code stays until no finalizer can call it any more.
         self._linked = np.array(linked, object)

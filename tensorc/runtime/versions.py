@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..codegen_llvm import abi
+from ..ir import abi
 from ..ir import signature as sig
 from .executable import Executable
-from .library import library
 from .native import entry
 from .native.objects import c_address
 from .native.words import Routine
+from .native_library import library
 
 Version: TypeAlias = tuple[Any, ...]  # the table, and then the objects that it mentions
 _INEXACT = (float, complex, np.float16, np.float32, np.float64, np.complex64, np.complex128)

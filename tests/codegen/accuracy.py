@@ -12,7 +12,7 @@ import sys
 import mpmath
 import numpy as np
 
-from tensorc.codegen_llvm.target import cpu_target
+from tensorc._llvm.target import cpu_target
 from tensorc.ir.elementwise import FUNCTIONS
 
 from .native import apply, combinations, random_bits, special_values

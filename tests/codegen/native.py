@@ -9,9 +9,9 @@ import re
 import llvmlite.binding as llvm
 import numpy as np
 
-from tensorc.codegen_llvm.arithmetic import Arithmetic, memory_type, register_type
-from tensorc.codegen_llvm.target import cpu_target
-from tensorc.codegen_llvm.text import Module, vector
+from tensorc._llvm.target import cpu_target
+from tensorc._llvm.writer import Module, vector
+from tensorc.codegen_llvm.emit.arithmetic import Arithmetic, memory_type, register_type
 from tensorc.ir.elementwise import FUNCTIONS
 
 _names = itertools.count()

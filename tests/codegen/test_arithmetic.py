@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tensorc.codegen_llvm.target import cpu_target
+from tensorc._llvm.target import cpu_target
 from tensorc.ir import DTYPES
 from tensorc.ir.elementwise import FUNCTIONS
 

@@ -1,18 +1,15 @@
 """Each of the CPU's loop transformations acts where it should, and there gives NumPy's result at any size."""
 
-import functools
-
 import numpy as np
 import pytest
 
 import tensorc
 from tensorc import nn
-from tensorc.codegen_llvm import schedule, time_steps
+from tensorc.passes.remarks import Transformation
 from tests.conformance import assert_matches_numpy
+from tests.remarks import transformations_applied
 
 rng = np.random.default_rng(0)
-TRANSFORMATIONS = """in_blocks interleave_chains interleave_rows keep_in_register share_growing_folds share_tally
-sweep_rows tile"""
 
 
 @pytest.fixture(autouse=True, params=["", "x86-64-v2"], ids=["host", "v2"])
@@ -21,18 +18,9 @@ def cpu(request, monkeypatch):
 
 
 @pytest.fixture
-def acted(monkeypatch):
-    """The names of the transformations that changed something."""
-    names = set()
-
-    def spy(transform, *args):
-        if found := transform(*args):
-            names.add(transform.__name__)
-        return found
-
-    for name in TRANSFORMATIONS.split():
-        monkeypatch.setattr(schedule, name, functools.partial(spy, getattr(schedule, name)))
-    return names
+def acted():
+    with transformations_applied() as applied:
+        yield applied
 
 
 def whole(*shape, dtype="f8"):
@@ -67,7 +55,7 @@ def down_columns(u):
 @pytest.mark.parametrize("fn", [gauss_seidel, backwards_and_far_ahead, down_columns])
 def test_sweeps_run_several_rows_at_once(fn, acted):
     check(fn, *[[whole(*shape)] for shape in ((50, 61), (43, 47), (7, 20), (30, 3), (2, 90), (38, 40))])
-    assert "interleave_rows" in acted
+    assert Transformation.SKEWING in acted
 
 
 def common_subsequence(u):
@@ -77,8 +65,9 @@ def common_subsequence(u):
 
 
 @pytest.mark.parametrize("fn", [gauss_seidel, common_subsequence, backwards_and_far_ahead])
-def test_large_sweeps_are_shared_between_threads(fn):
+def test_large_sweeps_are_shared_between_threads(fn, acted):
     check(fn, *[[whole(*shape)] for shape in ((401, 701), (530, 523), (6, 900), (0, 7))])
+    assert (Transformation.WAVEFRONT in acted) == (fn is not backwards_and_far_ahead)
 
 
 def forward_substitution(a, x):
@@ -116,7 +105,7 @@ SUBSTITUTIONS = forward_substitution, back_substitution, running_peaks
 @pytest.mark.parametrize("fn", [*SUBSTITUTIONS, rewrites_an_old_term, writes_a_term_first])
 def test_steps_of_a_substitution_share_their_older_terms(fn, acted):
     check(fn, *[[whole(n, n) / 64, whole(n) + 9] for n in (40, 43, 3, 0, 18)])
-    assert ("share_growing_folds" in acted) == (fn in SUBSTITUTIONS)
+    assert (Transformation.INDEX_SET_SPLITTING in acted) == (fn in SUBSTITUTIONS)
 
 
 def test_a_sweep_whose_position_depends_on_data():
@@ -150,7 +139,7 @@ def test_a_row_that_needs_all_of_the_last_is_not_interleaved(acted):
                 u[i, j] = u[i - 1, u.shape[1] - j] + u[i, j - 1] / 2
 
     check(mirrored, [whole(20, 40)])
-    assert "interleave_rows" not in acted
+    assert Transformation.SKEWING not in acted
 
 
 def test_an_element_that_a_loop_updates_stays_in_a_register(acted):
@@ -162,14 +151,14 @@ def test_an_element_that_a_loop_updates_stays_in_a_register(acted):
                 counts[i] += n
 
     check(halvings, *[[rng.integers(0, 999, n), np.ones(n, int)] for n in (100, 37, 0)])
-    assert "keep_in_register" in acted
+    assert Transformation.SCALAR_REPLACEMENT in acted
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_folds_down_columns_read_along_rows(dtype, acted):
     shapes = (203, 1500), (1000, 300), (3, 2), (77, 1025), (9, 0)
     check(lambda x: (x.sum(0) + x[0], x.max(0), x[:, :1].sum(1) @ x), *[[whole(*s, dtype=dtype)] for s in shapes])
-    assert "sweep_rows" in acted
+    assert Transformation.COLUMN_INTERCHANGE in acted
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -178,14 +167,14 @@ def test_transposed_operands_are_read_in_blocks(dtype, acted):
         [whole(2, n, m, dtype=dtype), whole(2, m, n, dtype=dtype)] for n, m in ((70, 300), (33, 129), (1, 5), (0, 4))
     ]
     check(lambda a, b: (a + b.mT, np.ascontiguousarray(a.T)), *sets)
-    assert "in_blocks" in acted
+    assert Transformation.BLOCKED_TRANSPOSE in acted
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(37, 5000, 29), (130, 70, 300), (5, 4099, 70), (64, 64, 64)])
 def test_products_of_any_depth_and_layout(m, k, n, acted):
     a, b = whole(m, k, dtype="f4"), whole(k, n, dtype="f4")
     check(lambda a, b: np.maximum(a @ b, 1), (a, b), (a, np.asfortranarray(b)), (np.asfortranarray(a), b[::-1]))
-    assert "tile" in acted
+    assert Transformation.REGISTER_TILING in acted
 
 
 def test_the_gradient_of_a_kernel_is_tiled_for_any_batch(acted):
@@ -194,29 +183,31 @@ def test_the_gradient_of_a_kernel_is_tiled_for_any_batch(acted):
         x, g = whole(batch, 5, 12, 12), whole(batch, 20, 10, 10)
         windows = np.lib.stride_tricks.sliding_window_view(x, (10, 10), (2, 3))
         np.testing.assert_array_equal(gradient(whole(20, 5, 3, 3), x, g), np.einsum("ncijpq,nopq->ocij", windows, g))
-    assert "tile" in acted
+    assert Transformation.REGISTER_TILING in acted
 
 
-def test_rolls_edges_and_repeats():
+def test_rolls_edges_and_repeats(acted):
     def rearranged(x, k):
         j = np.arange(x.shape[1])
         edges = x[:, np.clip(j + k, 0, len(j) - 1)]
         return np.roll(x, k, 1) + edges + x[:, (j + 3) % len(j)], x.repeat(2, 1), x.repeat(3, 1), x.repeat(7, 1)
 
     check(rearranged, *[[whole(3, n, dtype="f4"), k] for n, k in ((100, 1), (100, -37), (61, 70), (5, 2))])
+    assert Transformation.STRIP_MINING in acted
 
 
 @pytest.mark.parametrize("step", [2, 3, 4])
-def test_stores_with_gaps_are_woven_together(step):
+def test_stores_with_gaps_are_woven_together(step, acted):
     def spread(x):
         out = np.full((len(x), step * x.shape[1]), 9, x.dtype)
         out[:, 1::step] = x
         return out, x * 1j + 2
 
     check(spread, *[[whole(3, n, dtype="f4")] for n in (64, 37, 5, 0)])
+    assert Transformation.INTERLEAVED_FILL in acted
 
 
-def test_a_gather_checks_as_it_goes_and_names_the_first_bad_index():
+def test_a_gather_checks_as_it_goes_and_names_the_first_bad_index(acted):
     gather, x = tensorc.compile(lambda x, i: x[i] * 2, cache=False), whole(50)
     indices = rng.integers(-50, 50, 100_000)
     assert_matches_numpy(gather, x, indices)
@@ -224,10 +215,12 @@ def test_a_gather_checks_as_it_goes_and_names_the_first_bad_index():
     for _ in range(2):  # the threads run forwards, and then backwards
         with pytest.raises(IndexError, match="index -51 is out of bounds for axis 0 with size 50"):
             gather(x, indices)
+    assert Transformation.CHECK_FUSION in acted
 
 
-def test_nonzero_in_blocks():
+def test_nonzero_in_blocks(acted):
     check(lambda x: (x[x > 0], np.nonzero(x)), *[[whole(*s)] for s in ((300, 301), (3, 40_000), (70_000, 1), (0, 3))])
+    assert Transformation.BLOCKED_NONZERO in acted
 
 
 def product_of_picked_rows(a, rows):
@@ -259,13 +252,14 @@ def sparse_step(table, squares, rows, g):
     table[rows] -= g / (1 + squares[rows]) + old / 2
 
 
-def test_rows_that_repeat_or_wrap_are_updated_as_if_all_were_read_first():
+def test_rows_that_repeat_or_wrap_are_updated_as_if_all_were_read_first(acted):
     def arguments(length, other_length, count, width):
         rows = rng.integers(-min(length, other_length), min(length, other_length), count)
         return whole(length, width), abs(whole(other_length, width)), rows, whole(count, width)
 
     sizes = (3000, 3000, 700, 32), (900, 900, 800, 19), (500, 700, 900, 40), (800, 800, 1, 3), (9, 9, 0, 20)
     check(sparse_step, *[arguments(*each) for each in sizes])
+    assert {Transformation.OWNER_COMPUTES, Transformation.SCATTER_FUSION} <= acted
 
 
 def test_the_last_vector_of_a_row_may_step_back_but_not_in_place():
@@ -313,16 +307,15 @@ def periodic(u, steps):
 
 
 @pytest.mark.parametrize("fn", [three_levels, staggered_fields, there_and_back, periodic])
-def test_stencils_take_several_steps_on_a_band(fn, monkeypatch):
-    banded, write = [], time_steps._Bands.write
-    monkeypatch.setattr(time_steps._Bands, "write", lambda *args: banded.append(fn) or write(*args))
+def test_stencils_take_several_steps_on_a_band(fn, acted):
     runs = (301, 203, 37), (97, 1100, 5), (700, 130, 20), (5, 9, 3), (4, 30000, 4), (60, 7, 0)
     check(fn, *[[whole(rows, columns), steps] for rows, columns, steps in runs])
-    assert bool(banded) == (fn is not periodic)
+    assert (Transformation.TIME_TILING in acted) == (fn is not periodic)
 
 
-def test_a_long_line_takes_several_steps_on_a_stretch():
+def test_a_long_line_takes_several_steps_on_a_stretch(acted):
     check(three_levels, *[[whole(n), 21] for n in (70_001, 50_000, 6)])
+    assert Transformation.TIME_TILING in acted
 
 
 def test_running_sums_take_several_rows_at_once(acted):
@@ -334,7 +327,7 @@ def test_running_sums_take_several_rows_at_once(acted):
         return y, np.stack([x, -x]).cumsum(2)
 
     check(smoothed, *[[whole(*shape)] for shape in ((37, 50), (40, 21), (3, 9), (0, 5), (18, 0))])
-    assert "interleave_chains" in acted
+    assert Transformation.UNROLL_AND_JAM in acted
 
 
 def test_threads_count_in_copies_of_a_table(acted):
@@ -343,7 +336,7 @@ def test_threads_count_in_copies_of_a_table(acted):
         return np.bincount(i), np.histogram(i, 7, (0, 50))[0]
 
     check(tallies, *[[rng.integers(0, 60, n), whole(3, 6, dtype="i8") - 60] for n in (70_001, 50_000, 9, 0)])
-    assert "share_tally" in acted
+    assert Transformation.PRIVATISATION in acted
 
 
 def test_a_table_that_is_read_while_it_is_filled_is_not_copied(acted):
@@ -354,7 +347,7 @@ def test_a_table_that_is_read_while_it_is_filled_is_not_copied(acted):
         return counts
 
     check(ranks, [rng.integers(0, 60, 70_000)])
-    assert "share_tally" not in acted
+    assert Transformation.PRIVATISATION not in acted
 
 
 @pytest.mark.parametrize("shape", [(8, 16), (5, 4, 6)])
@@ -367,7 +360,7 @@ def test_windows_that_overlap_are_written_in_order(shape):
 
 
 @pytest.mark.parametrize("reach", [1, 3])
-def test_a_short_last_band_is_combined_once(reach):
+def test_a_short_last_band_is_combined_once(reach, acted):
     def at(x):
         np.add.at(x, slice(reach, None), x[:-reach] * 2)
 
@@ -377,3 +370,4 @@ def test_a_short_last_band_is_combined_once(reach):
     for fn in (at, functional):
         check(fn, [whole(8192 * 20 + 1 + reach)])
         check(fn, *[[whole(rows, rows + 1)] for rows in range(9, 1, -1)])
+    assert Transformation.BANDED_OVERLAP in acted

@@ -1,7 +1,7 @@
 import llvmlite.binding as llvm
 import pytest
 
-from tensorc.codegen_llvm.target import cpu_target, host_target
+from tensorc._llvm.target import cpu_target, host_target
 
 
 def test_the_default_is_this_machine(monkeypatch):

@@ -6,41 +6,41 @@ import random
 from dataclasses import dataclass
 from unittest import mock
 
-from tensorc.codegen_llvm.target import cpu_target
+from tensorc._llvm.target import cpu_target
 
 THREAD_COUNTS = (2, 3, 1, 5)  # a process has one for life, so seeds are grouped by it
 CPUS = ("", "", "x86-64", "x86-64-v2", "haswell", "skylake-avx512")
 # Each threshold of size, with values so low that a few thousand elements pass it. None may change a result.
 LOWERED = {
-    "passes.overlap.BAND_BYTES": (8, 200, 3000),
-    "passes.overlap.SMALL_BYTES": (0, 0, 4000),
-    "passes.algorithms.COLUMN_BLOCK": (3, 8, 128),
-    "passes.algorithms.PRODUCT_BLOCK": (5, 16, 1024),
-    "passes.algorithms.MASK_BLOCK": (1, 7, 100),
-    "passes.algorithms.SHORT_SORT": (4, 40),
-    "codegen_llvm.blocks.SHORTEST": (2, 16),
-    "codegen_llvm.blocks.ROW_BYTES": (64, 128),
-    "codegen_llvm.blocks.HEIGHT": (8, 32),
-    "codegen_llvm.columns.LONG_SUM": (16, 2048),
-    "codegen_llvm.columns.TOTALS_BYTES": (1024, 4096),
-    "codegen_llvm.columns.NEAR_BYTES": (8,),
-    "codegen_llvm.columns.SMALL_BYTES": (0,),
-    "codegen_llvm.lookahead.LEAST_BYTES": (0,),
-    "codegen_llvm.owners.SHORTEST_ROW": (2, 16),
-    "codegen_llvm.owners.ELEMENTS_PER_OWNER": (4, 100),
-    "codegen_llvm.owners.SLOTS_PER_ROW": (1, 16),
-    "codegen_llvm.recurrences.STRIP_COLUMNS": (3, 8, 17),
-    "codegen_llvm.recurrences.STRIP_ELEMENTS": (16,),
-    "codegen_llvm.tallies.LEAST_UPDATES": (2, 50),
-    "codegen_llvm.tallies.UPDATES_PER_ELEMENT": (0, 1),
-    "codegen_llvm.tiles.ROWS_PER_TASK": (6, 20, 384),
-    "codegen_llvm.time_steps.BAND_BYTES": (64, 2000),
-    "codegen_llvm.time_steps.SHARED_BYTES": (8, 200),
-    "codegen_llvm.vector_emitter.SUM_BLOCK": (128, 4096),
-    "codegen_llvm.vector_emitter.LANE_SUM_BLOCK": (7, 512),
-    "codegen_llvm.cpu.TASK_NS": (1, 30),
-    "codegen_llvm.cpu.THREADED_NS": (60,),
-    "codegen_llvm.cpu.WORK_PER_NS": (1,),
+    "passes.lowering.overlap.BAND_BYTES": (8, 200, 3000),
+    "passes.lowering.overlap.SMALL_BYTES": (0, 0, 4000),
+    "passes.lowering.algorithms.COLUMN_BLOCK": (3, 8, 128),
+    "passes.lowering.algorithms.PRODUCT_BLOCK": (5, 16, 1024),
+    "passes.lowering.algorithms.MASK_BLOCK": (1, 7, 100),
+    "passes.lowering.algorithms.SHORT_SORT": (4, 40),
+    "codegen_llvm.schedule.blocked_transpose.SHORTEST": (2, 16),
+    "codegen_llvm.schedule.blocked_transpose.ROW_BYTES": (64, 128),
+    "codegen_llvm.schedule.blocked_transpose.HEIGHT": (8, 32),
+    "codegen_llvm.schedule.column_interchange.LONG_SUM": (16, 2048),
+    "codegen_llvm.schedule.column_interchange.TOTALS_BYTES": (1024, 4096),
+    "codegen_llvm.schedule.column_interchange.NEAR_BYTES": (8,),
+    "codegen_llvm.schedule.column_interchange.SMALL_BYTES": (0,),
+    "codegen_llvm.schedule.prefetching.LEAST_BYTES": (0,),
+    "codegen_llvm.schedule.owner_computes.SHORTEST_ROW": (2, 16),
+    "codegen_llvm.schedule.owner_computes.ELEMENTS_PER_OWNER": (4, 100),
+    "codegen_llvm.schedule.owner_computes.SLOTS_PER_ROW": (1, 16),
+    "codegen_llvm.schedule.skewing.STRIP_COLUMNS": (3, 8, 17),
+    "codegen_llvm.schedule.skewing.STRIP_ELEMENTS": (16,),
+    "codegen_llvm.schedule.privatisation.LEAST_UPDATES": (2, 50),
+    "codegen_llvm.schedule.privatisation.UPDATES_PER_ELEMENT": (0, 1),
+    "codegen_llvm.schedule.register_tiling.ROWS_PER_TASK": (6, 20, 384),
+    "codegen_llvm.schedule.time_tiling.BAND_BYTES": (64, 2000),
+    "codegen_llvm.schedule.time_tiling.SHARED_BYTES": (8, 200),
+    "codegen_llvm.emit.vector.SUM_BLOCK": (128, 4096),
+    "codegen_llvm.emit.vector.LANE_SUM_BLOCK": (7, 512),
+    "codegen_llvm.emit.cpu.TASK_NS": (1, 30),
+    "codegen_llvm.emit.cpu.THREADED_NS": (60,),
+    "codegen_llvm.emit.cpu.WORK_PER_NS": (1,),
 }
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorc
-from tensorc.codegen_llvm import arithmetic
+from tensorc.codegen_llvm.emit import arithmetic
 from tensorc.ir import IRError
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function

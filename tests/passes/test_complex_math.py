@@ -5,7 +5,7 @@ import pytest
 
 from tensorc.ir import Builder, Type, interpret
 from tensorc.ir.elementwise import FUNCTIONS
-from tensorc.passes.complex_math import FORMULAS, Complex, Real
+from tensorc.passes.loops.complex_math import FORMULAS, Complex, Real
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

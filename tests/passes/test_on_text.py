@@ -4,12 +4,12 @@ import numpy as np
 
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
-from tensorc.passes.buffers import plan_buffers
+from tensorc.passes.arrays.infer_shapes import infer_shapes
+from tensorc.passes.arrays.inplace import make_inplace
+from tensorc.passes.arrays.simplify import simplify
 from tensorc.passes.dead_code import remove_dead_code
-from tensorc.passes.infer_shapes import infer_shapes
-from tensorc.passes.inplace import make_inplace
-from tensorc.passes.parallelise import parallelise
-from tensorc.passes.simplify import simplify
+from tensorc.passes.loops.buffers import plan_buffers
+from tensorc.passes.loops.parallelise import parallelise
 from tests.stages import assert_same_meaning
 
 X = np.array([1.0, -0.0, 3.0, -4.0])

@@ -7,7 +7,7 @@ import pytest
 
 from tensorc.ir import BOOL, DTYPES, F64, I64, Builder, Elementwise, Free, HostCall, Type, Value, interpret, size_of
 from tensorc.ir.verify import verify
-from tensorc.passes.split_complex import split_complex
+from tensorc.passes.loops.split_complex import split_complex
 
 C64, C128 = DTYPES["c64"], DTYPES["c128"]
 Z = np.array([1 + 2j, -3 + 0.5j, 0, 2j, 4])

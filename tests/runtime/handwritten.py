@@ -1,11 +1,11 @@
 """Programs written straight in LLVM IR, so that the runtime is tested apart from the compiler."""
 
-from tensorc.codegen_llvm import abi
-from tensorc.codegen_llvm.target import host_target
-from tensorc.codegen_llvm.text import Module
+from tensorc._llvm.target import host_target
+from tensorc._llvm.writer import Module
+from tensorc.ir import abi
 from tensorc.runtime.executable import Executable, ObjectCode
-from tensorc.runtime.library import library
 from tensorc.runtime.native.words import Routine, Word
+from tensorc.runtime.native_library import library
 from tensorc.runtime.versions import version
 
 MISSED = object()

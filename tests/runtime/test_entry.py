@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from tensorc.codegen_llvm import abi
-from tensorc.ir import I64, Location
+from tensorc.ir import I64, Location, abi
 from tensorc.ir.errors import Failure
 from tensorc.ir.signature import (
     Argument,
@@ -27,7 +26,7 @@ from tensorc.ir.signature import (
     ScalarResult,
     Signature,
 )
-from tensorc.runtime.library import library
+from tensorc.runtime.native_library import library
 from tensorc.runtime.versions import version
 
 from .handwritten import MISSED, callable_for, program

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc.codegen_llvm import cpu, polls
+from tensorc.codegen_llvm.emit import cpu, polls
 from tests.scripts import python
 
 HUGE = 10**15

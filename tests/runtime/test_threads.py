@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tensorc.codegen_llvm import abi
-from tensorc.ir import I64
+from tensorc.ir import I64, abi
 from tensorc.ir.errors import Failure
 from tensorc.ir.signature import Argument, ArrayInput, Param, ScalarInput, Signature
-from tensorc.runtime.library import library, thread_count
 from tensorc.runtime.native.words import Atomic
+from tensorc.runtime.native_library import library, thread_count
 
 from .handwritten import callable_for, program, task
 

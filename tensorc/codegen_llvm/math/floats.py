@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from ..text import Val, const
+from ..._llvm.writer import Val, const
 from .lanes import Lanes, Number, by_register, where
 
 _LONGEST_HORNER = 5

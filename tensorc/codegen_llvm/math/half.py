@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..text import const, vector
+from ..._llvm.writer import const, vector
 from .floats import isnan, step_bits
 from .lanes import Lanes, where
 

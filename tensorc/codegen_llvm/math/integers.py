@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..text import vector
+from ..._llvm.writer import vector
 from .lanes import Lanes, by_lane, rarely, repeat, where
 
 

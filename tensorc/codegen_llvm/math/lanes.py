@@ -13,8 +13,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ..target import Target
-from ..text import Val, Writer, const, mangle, vector
+from ..._llvm.target import Target
+from ..._llvm.writer import Val, Writer, const, mangle, vector
 
 
 class Format(NamedTuple):

@@ -4,7 +4,7 @@
     %s = reduce add, %y, (0)    ->     %gx = multiply %gy, %y
 
 `sweep.py` walks the operations backwards and asks `rules.py` and `derivatives.py` what each passes on. The result is
-ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `recall.py` and
+ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `primals.py` and
 `tapes.py`.
 """
 

@@ -12,15 +12,15 @@ import functools
 
 from ...ir import Index, Op, Shape, Value, sizes
 from .activity import Activity
-from .recall import Recall
+from .primals import Primals
 from .terms import Term, transposed, zeros_like
 
 
 class Cotangents:
     """Keyed by the values of the forward program. A value with no entry has zeros."""
 
-    def __init__(self, recall: Recall, activity: Activity) -> None:
-        self.recall, self.b, self.activity, self.active = recall, recall.b, activity, activity.active
+    def __init__(self, primals: Primals, activity: Activity) -> None:
+        self.primals, self.b, self.activity, self.active = primals, primals.b, activity, activity.active
         self.ops: set[Op] = set()  # those of the block that is being reversed
         self.sums: dict[Value, Value] = {}
         self.in_place: set[Value] = set()  # those whose sum a loop carries
@@ -28,13 +28,13 @@ class Cotangents:
 
     @functools.cached_property
     def weights(self) -> Weights:
-        return Weights(self.recall, Activity(self.activity.weighed, set(), set()))
+        return Weights(self.primals, Activity(self.activity.weighed, set(), set()))
 
     def primal(self, value: Value) -> Term:
-        return Term(self.b, lambda: self.recall.value(value))
+        return Term(self.b, lambda: self.primals.value(value))
 
     def get(self, value: Value) -> Value:
-        return self.sums.get(value) or zeros_like(self.b, value.dtype, self.recall.shape(value.shape))
+        return self.sums.get(value) or zeros_like(self.b, value.dtype, self.primals.shape(value.shape))
 
     def add(self, value: Value, g: Value) -> None:
         """`g` has the value's shape, or any if the value is a scalar that was broadcast."""
@@ -55,7 +55,7 @@ class Cotangents:
         b = self.b
         if not value.rank:
             return self.add(value, g)
-        shape = self.recall.shape(value.shape)
+        shape = self.primals.shape(value.shape)
         if not index.arrays:
             reads = sizes.product(index.shape)
             index, g = self._sum_over_repeats(index, g)
@@ -90,8 +90,8 @@ class Cotangents:
 class Weights(Cotangents):
     """Zero just where an element is sure not to count; see `support.py`."""
 
-    def __init__(self, recall: Recall, activity: Activity) -> None:
-        super().__init__(recall, activity)
+    def __init__(self, primals: Primals, activity: Activity) -> None:
+        super().__init__(primals, activity)
         self.whole: set[Value] = set()  # those of which any element may count
 
     def of(self, value: Value) -> Value | None:

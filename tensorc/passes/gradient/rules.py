@@ -64,7 +64,7 @@ def _(op: CustomGradient, c: Cotangents) -> None:
     if not op.inputs:
         return
     inliner, captures = Rewriter(c.b), op.rule.captures()
-    inliner.bind(captures, map(c.recall.value, captures))
+    inliner.bind(captures, map(c.primals.value, captures))
     inliner.bind(op.rule.params, map(c.get, op.results))
     for value, g in zip(op.inputs, inliner.body(op.rule)):
         c.add(value, g)
@@ -85,10 +85,10 @@ def _(op: Cast, c: Cotangents) -> None:
 @pass_back.register
 def _(op: Elementwise, c: Cotangents) -> None:
     g, masked, (fn, args) = Term(c.b, c.get(op.result)), op.result in c.masked, formula(op, c)
-    primals = [c.primal(value) for value in (op.result, *args)]
+    operands = [c.primal(value) for value in (op.result, *args)]
     for arg, rule in zip(args, RULES[fn]):
         if rule and arg in c.active:
-            part = rule(g, *primals)
+            part = rule(g, *operands)
             if fn in SINGULAR or (masked and fn not in PLAIN):
                 # Only a NaN is replaced. At any other zero of `g`, the second derivative is not zero.
                 part = where(_passes_nothing(op, g, c) & apply("isnan", part), 0, part)
@@ -161,7 +161,7 @@ def _partials(fn: str, g: Term, y: Term, a: Term, b: Term) -> list[Value]:
 
 @pass_back.register
 def _(op: Subtensor, c: Cotangents) -> None:
-    c.add_at(op.x, c.recall.index(op.index), c.get(op.result))
+    c.add_at(op.x, c.primals.index(op.index), c.get(op.result))
 
 
 # Writes
@@ -169,7 +169,7 @@ def _(op: Subtensor, c: Cotangents) -> None:
 
 @pass_back.register
 def _(op: SetSubtensor, c: Cotangents) -> None:
-    b, g, index = c.b, c.get(op.result), c.recall.index(op.index)
+    b, g, index = c.b, c.get(op.result), c.primals.index(op.index)
     here = Term(b, b.emit(Subtensor(g, index)))
     x, y, result = map(c.primal, (op.x, op.y, op.result))
     to_x: Value | None = None  # what replaces `g` at the index
@@ -183,7 +183,7 @@ def _(op: SetSubtensor, c: Cotangents) -> None:
         to_x, to_y = _partials(op.combine, here, new, old, y)
     else:
         g, to_y = _one_by_one(op.combine, g, index, x.value, y.value, b)
-    mask = c.recall.value(op.where) if op.where else None
+    mask = c.primals.value(op.where) if op.where else None
     if mask:
         to_y = where(Term(b, mask), Term(b, to_y), 0).value
         c.masked.add(op.y)
@@ -234,17 +234,17 @@ def _one_by_one(fn: str, g: Value, index: Index, x: Value, y: Value, b: Builder)
 
 @pass_back.register
 def _(op: Reduce, c: Cotangents) -> None:
-    b, g, shape = c.b, c.get(op.result), c.recall.shape(op.x.shape)
+    b, g, shape = c.b, c.get(op.result), c.primals.shape(op.x.shape)
     spread = functools.partial(_spread, b, shape=shape, axes=op.axes)
     if op.fn == "add":
         c.add(op.x, spread(g))
     elif op.fn in SELECTING:
-        x, best = c.primal(op.x), Term(b, spread(c.recall.value(op.result)))
+        x, best = c.primal(op.x), Term(b, spread(c.primals.value(op.result)))
         hits = x.equals(best) | (apply("isnan", x) & apply("isnan", best))
         count = b.cast(b.reduce("add", b.cast(hits.value, I64), op.axes), g.dtype)
         c.add(op.x, where(hits, Term(b, spread(b.elementwise("divide", g, count))), 0).value)
     else:
-        c.add(op.x, _of_product(b, g, c.recall.value(op.x), op.axes))
+        c.add(op.x, _of_product(b, g, c.primals.value(op.x), op.axes))
 
 
 def _spread(b: Builder, value: Value, shape: Shape, axes: Sequence[int]) -> Value:
@@ -271,7 +271,7 @@ def _(op: Scan, c: Cotangents) -> None:
     b, g, axis = c.b, c.get(op.result), op.axis
     if op.fn == "add":
         return c.add(op.x, flipped(b, b.emit(Scan("add", flipped(b, g, axis), axis)), axis))
-    x, y = c.recall.value(op.x), c.recall.value(op.result)
+    x, y = c.primals.value(op.x), c.primals.value(op.result)
 
     def row(i: Size) -> Index:
         others = sizes.axes(g.rank - 1)
@@ -290,5 +290,5 @@ def _(op: Scan, c: Cotangents) -> None:
 @pass_back.register
 def _(op: Sort, c: Cotangents) -> None:
     b, g = c.b, c.get(op.result)
-    order = b.emit(Sort(c.recall.value(op.x), order=True))
+    order = b.emit(Sort(c.primals.value(op.x), order=True))
     c.add(op.x, b.set_subtensor(b.empty(g.dtype, g.shape), along(g, g.rank - 1, order.size), g, unique=True))

@@ -10,7 +10,7 @@ which selections make zero and factors never do. Weights that no singular functi
 from __future__ import annotations
 
 from ...ir import Cast, Copy, Elementwise, Op, Reduce, Scan, SetSubtensor, Sort, Subtensor, Value, sizes
-from ..inlining import repeats
+from ..lowering.inlining import repeats
 from .cotangents import Cotangents
 from .derivatives import SELECTING
 from .rules import formula, pass_back
@@ -31,7 +31,7 @@ def pass_weights(op: Op, c: Cotangents) -> None:
     if given is None and not _selects(op, c):
         weights.whole.update(wanted)
         return
-    weights.sums[op.result] = given or c.b.full(c.recall.shape(op.result.shape), c.b.constant(1, op.result.dtype))
+    weights.sums[op.result] = given or c.b.full(c.primals.shape(op.result.shape), c.b.constant(1, op.result.dtype))
     if not isinstance(op, Elementwise) or op.fn in SELECTING:
         pass_back(op, weights)
         return

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from ...ir import I64, Block, Builder, If, Index, Loop, Op, SetSubtensor, Type, Value, size_of, sizes
 from .activity import analyse
 from .cotangents import Cotangents
-from .memo import Memo
-from .recall import Recall
+from .primals import Primals
 from .rules import pass_back
 from .support import pass_weights
+from .tape_plan import TapePlan
 from .tapes import Stack, Tape
 
 
@@ -22,7 +22,7 @@ def pull_back(
     `ops`, a part of `block`, computed the outputs. A region that must remember something is replaced in both.
     """
     location = b.location
-    sweep = _Sweep(Recall(b), analyse(ops, inputs, [output for output, _ in seeds]))
+    sweep = _Sweep(Primals(b), analyse(ops, inputs, [output for output, _ in seeds]))
     sweep.ops = set(ops)
     for output, g in seeds:
         sweep.seed(output, g)
@@ -50,29 +50,29 @@ class _Sweep(Cotangents):
 
     def outermost(self, op: Loop | If) -> list[Op]:
         """Reverse a region, and give its new forward code. A draft that finds new tapes is made again with them."""
-        memo = Memo(op)
+        plan = TapePlan(op)
         while True:
-            count = len(memo.tapes)
-            draft = _Sweep(Recall(Builder(self.b.facts.child()), memo), self.activity)
+            count = len(plan.tapes)
+            draft = _Sweep(Primals(Builder(self.b.facts.child()), plan), self.activity)
             draft.b.location = op.location
             draft.sums, draft.in_place = dict(self.sums), set(self.in_place)
-            draft.recall.tops = {tape: tape.final[1] for tape in memo.tapes.values() if isinstance(tape, Stack)}
+            draft.primals.tops = {tape: tape.final[1] for tape in plan.tapes.values() if isinstance(tape, Stack)}
             draft.region(op)
-            if len(memo.tapes) == count:
+            if len(plan.tapes) == count:
                 break
         for new in draft.b.block.ops:
             self.b.append(new)
         self.sums = draft.sums
-        return memo.recording()
+        return plan.recording()
 
     @property
-    def memo(self) -> Memo:
-        assert self.recall.memo
-        return self.recall.memo
+    def plan(self) -> TapePlan:
+        assert self.primals.plan
+        return self.primals.plan
 
     def inside(self, block: Block) -> _Sweep:
         """A builder of its own lets outer blocks take what this one recalls from them."""
-        inner = _Sweep(Recall(Builder(self.b.facts.child()), self.memo, block, self.recall), self.activity)
+        inner = _Sweep(Primals(Builder(self.b.facts.child()), self.plan, block, self.primals), self.activity)
         inner.b.location = self.b.location
         return inner
 
@@ -86,23 +86,23 @@ class _Sweep(Cotangents):
             self.b.location = op.location
             wanted = any(result in self.sums for result in op.results)
             if isinstance(op, Loop | If):
-                if wanted or not self.memo.versions.isdisjoint(op.results):
+                if wanted or not self.plan.versions.isdisjoint(op.results):
                     self.region(op)
                     pass_weights(op, self)
                 continue
-            if isinstance(op, SetSubtensor) and op in self.memo.overwritten:
+            if isinstance(op, SetSubtensor) and op in self.plan.overwritten:
                 self.undo(op)
             if wanted:
                 pass_back(op, self)
                 pass_weights(op, self)
 
     def undo(self, op: SetSubtensor) -> None:
-        recall = self.recall
-        index, old = recall.index(op.index), recall.value(self.memo.overwritten[op])
-        recall.known[op.x] = self.b.set_subtensor(recall.value(op.result), index, old, unique=op.unique)
+        primals = self.primals
+        index, old = primals.index(op.index), primals.value(self.plan.overwritten[op])
+        primals.known[op.x] = self.b.set_subtensor(primals.value(op.result), index, old, unique=op.unique)
 
     def region(self, op: Loop | If) -> None:
-        stacks: list[Tape] = [tape for tape in self.memo.tapes_in(op) if tape in self.recall.tops]
+        stacks: list[Tape] = [tape for tape in self.plan.tapes_in(op) if tape in self.primals.tops]
         captures = [v for v in dict.fromkeys(v for block in op.blocks for v in block.captures()) if v in self.active]
         if isinstance(op, Loop):
             self.loop(op, stacks, captures)
@@ -111,13 +111,13 @@ class _Sweep(Cotangents):
 
     def loop(self, op: Loop, stacks: list[Tape], captures: list[Value]) -> None:
         """It carries the stacks' tops, the updated arrays, and the cotangents of what `op` carries and captures."""
-        recall, body = self.recall, op.body
-        updated = [k for k, param in enumerate(op.carried) if param in self.memo.versions]
+        primals, body = self.primals, op.body
+        updated = [k for k, param in enumerate(op.carried) if param in self.plan.versions]
         moving = [k for k, param in enumerate(op.carried) if param in self.active or body.results[k] in self.active]
-        count = size_of(recall.value(self.memo.trips[op])) if op.conditional else recall.size(op.count or 0)
+        count = size_of(primals.value(self.plan.trips[op])) if op.conditional else primals.size(op.count or 0)
         init = [
-            *(recall.tops[tape] for tape in stacks),
-            *(recall.value(op.results[k]) for k in updated),
+            *(primals.tops[tape] for tape in stacks),
+            *(primals.value(op.results[k]) for k in updated),
             *(self.get(op.results[k]) for k in moving),
             *map(self.get, captures),
         ]
@@ -126,54 +126,54 @@ class _Sweep(Cotangents):
 
         inner = self.inside(body)
         b = inner.b
-        inner.recall.known[op.index] = b.scalar(count - 1 - b.loop_index(count))
+        inner.primals.known[op.index] = b.scalar(count - 1 - b.loop_index(count))
         types = [value.type for value in init]
         for j in resized:
             types[j] = Type(init[j].dtype, tuple(b.param(Type(I64)).size for _ in init[j].shape))
         params = iter([b.param(t) for t in types])
-        inner.recall.tops = {tape: next(params) for tape in stacks}
-        inner.recall.known.update({body.results[k]: next(params) for k in updated})
+        inner.primals.tops = {tape: next(params) for tape in stacks}
+        inner.primals.known.update({body.results[k]: next(params) for k in updated})
         seeds = {k: next(params) for k in moving}
         inner.sums = {value: next(params) for value in captures}
         inner.in_place = set(captures)
         for k in moving:
             if _changes_size(op, k):
-                seeds[k] = b.subtensor(seeds[k], Index.identity(inner.recall.shape(body.results[k].shape)))
+                seeds[k] = b.subtensor(seeds[k], Index.identity(inner.primals.shape(body.results[k].shape)))
         inner.run(body, seeds)
         following = [
-            *(inner.recall.value(op.carried[k]) for k in updated),
+            *(inner.primals.value(op.carried[k]) for k in updated),
             *(inner.get(op.carried[k]) for k in moving),
             *map(inner.get, captures),
         ]
-        following[:0] = [inner.recall.tops[tape] for tape in stacks]  # last, since the others may pop
+        following[:0] = [inner.primals.tops[tape] for tape in stacks]  # last, since the others may pop
         b.block.results = (*(b.scalar(n) for j in resized for n in following[j].shape), *following)
 
         lengths = [self.b.scalar(n) for j in resized for n in init[j].shape]
         results = iter(self.b.emit_loop(count, [*lengths, *init], b.block).results[len(lengths) :])
-        recall.tops.update({tape: next(results) for tape in stacks})
+        primals.tops.update({tape: next(results) for tape in stacks})
         for k, restored in zip(updated, results):
-            if op.results[k] in self.memo.versions:
-                recall.known[op.init[k]] = restored
+            if op.results[k] in self.plan.versions:
+                primals.known[op.init[k]] = restored
         at_start = {k: next(results) for k in moving}
         self.sums.update(zip(captures, results))
         for k, g in at_start.items():
-            self.add(op.init[k], self.b.subtensor(g, Index.identity(recall.shape(op.init[k].shape))))
+            self.add(op.init[k], self.b.subtensor(g, Index.identity(primals.shape(op.init[k].shape))))
             self.in_place.add(op.init[k])
 
     def branch(self, op: If, stacks: list[Tape], captures: list[Value]) -> None:
-        recall = self.recall
-        updated = {k: self.memo.start_of(op, k) for k, result in enumerate(op.results) if result in self.memo.versions}
-        condition = recall.value(op.condition)
+        primals = self.primals
+        updated = {k: self.plan.start_of(op, k) for k, result in enumerate(op.results) if result in self.plan.versions}
+        condition = primals.value(op.condition)
         sweeps = []
         for block in op.blocks:
             inner = self.inside(block)
             inner.b.assume(condition, block is op.then)
-            inner.recall.tops = {tape: recall.tops[tape] for tape in stacks}
-            inner.recall.known.update({block.results[k]: recall.value(op.results[k]) for k in updated})
+            inner.primals.tops = {tape: primals.tops[tape] for tape in stacks}
+            inner.primals.known.update({block.results[k]: primals.value(op.results[k]) for k in updated})
             inner.sums = {value: self.sums[value] for value in captures if value in self.sums}
             inner.in_place = self.in_place & set(inner.sums)
             seeds = {
-                k: inner.b.subtensor(self.sums[result], Index.identity(inner.recall.shape(block.results[k].shape)))
+                k: inner.b.subtensor(self.sums[result], Index.identity(inner.primals.shape(block.results[k].shape)))
                 for k, result in enumerate(op.results)
                 if result in self.sums and block.results[k] in self.active
             }
@@ -181,12 +181,12 @@ class _Sweep(Cotangents):
             sweeps.append(inner)
         changed = [v for v in captures if any(inner.sums.get(v) is not self.sums.get(v) for inner in sweeps)]
         for inner in sweeps:
-            values = [*map(inner.recall.value, updated.values())]
-            values += [inner.b.subtensor(inner.get(v), Index.identity(recall.shape(v.shape))) for v in changed]
-            inner.b.block.results = (*(inner.recall.tops[tape] for tape in stacks), *values)
+            values = [*map(inner.primals.value, updated.values())]
+            values += [inner.b.subtensor(inner.get(v), Index.identity(primals.shape(v.shape))) for v in changed]
+            inner.b.block.results = (*(inner.primals.tops[tape] for tape in stacks), *values)
         results = iter(self.b.emit_if(condition, *(inner.b.block for inner in sweeps)))
-        recall.tops.update({tape: next(results) for tape in stacks})
-        recall.known.update({start: next(results) for start in updated.values()})
+        primals.tops.update({tape: next(results) for tape in stacks})
+        primals.known.update({start: next(results) for start in updated.values()})
         self.sums.update(zip(changed, results))
         self.in_place.update(changed)
 

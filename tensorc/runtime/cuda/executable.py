@@ -15,12 +15,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from ...codegen_llvm import abi as host_abi
-from ...codegen_llvm.target import Target
+from ..._llvm.target import Target
+from ...ir import abi as host_abi
+from ...ir import abi_cuda
 from ...ir import signature as sig
 from .. import versions
 from ..executable import Executable, ObjectCode, memory_at
-from . import abi, native
+from . import native
 from .context import Device
 from .pool import Memory
 from .shadows import dense_strides, shadow_at
@@ -38,7 +39,7 @@ class DeviceCode(NamedTuple):
     constants: tuple[bytes, ...]
 
     @classmethod
-    def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
+    def build(cls, compiled: abi_cuda.Compiled, returned: int, target: Target) -> Self:
         host = ObjectCode.build(compiled.host, returned, target)
         return cls(host, compiled.ptx, tuple(compiled.kernels), tuple(compiled.constants))
 
@@ -68,7 +69,7 @@ class DeviceExecutable(Executable):
         self._tables = _table([k.handle for k in self._kernels]), _table([c.address for c in self._constants])
         functions = map(device.driver.address, ("cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuLaunchKernel"))
         tables = [table.buffer_info()[0] for table in self._tables]
-        self.program = _table([self.main, device.context, device.stream, *functions, *tables])  # a `native.Program`
+        self.program = _table([self.main, device.context, device.stream, *functions, *tables])  # a `native.KernelTable`
         self.main = self.routines[native.gpu_main.name]
 
     def fetch(self, address: int, nbytes: int) -> Any:

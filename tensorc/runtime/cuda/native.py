@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import enum
 
-from ...codegen_llvm import abi
-from ...codegen_llvm.text import Module
-from .. import cache, jit
-from ..library import library
+from ..._llvm import translation
+from ..._llvm.writer import Module
+from ...ir import abi
+from .. import cache, linker
 from ..locks import COMPILING
 from ..native import calls
-from ..native.calls import Call
+from ..native.calls import CallState
 from ..native.words import BYTES, Area, Code, Field, Number, Word, routine
+from ..native_library import library
 
 REQUEST_WORDS = 3
 
@@ -26,7 +27,7 @@ class Request(enum.IntEnum):
     BEGIN, END, REFUSED, ALLOCATE, FREE, READ, FILL = range(-1, -8, -1)
 
 
-class Program(Word):
+class KernelTable(Word):
     main = Field()
     context = Field()
     stream = Field()
@@ -61,14 +62,14 @@ def call_driver(f: Code, call: GpuCall, function: Word, *args: Number) -> None:
 
 
 @routine
-def gpu_choose(f: Code, outer: Call, operands: Word) -> None:
+def gpu_choose(f: Code, outer: CallState, operands: Word) -> None:
     """A step of the entry, which tells `gpu_main` the program."""
     outer.details[0] = operands[0]
 
 
 @routine
-def gpu_main(f: Code, outer: Call, slots: Word) -> Word:
-    call, program = GpuCall.at(f.stack(GpuCall.SIZE)), Program.at(outer.details[0])
+def gpu_main(f: Code, outer: CallState, slots: Word) -> Word:
+    call, program = GpuCall.at(f.stack(GpuCall.SIZE)), KernelTable.at(outer.details[0])
     call.outer, call.program = outer, program
     call_driver(f, call, program.push_context, program.context)
     with f.when(ask(f, call, Request.BEGIN, slots)[0]):
@@ -84,7 +85,7 @@ def gpu_main(f: Code, outer: Call, slots: Word) -> Word:
 @routine
 def gpu_launch(f: Code, call: GpuCall, k: Word, blocks: Word, threads: Word, args: Word, count: Word) -> Word:
     f.ret_if((blocks <= 0) | (threads <= 0), abi.OK)
-    program, pointers = Program.at(call.program), f.stack((count + 1) * BYTES)
+    program, pointers = KernelTable.at(call.program), f.stack((count + 1) * BYTES)
     with f.each(count) as number:
         pointers[number] = args + number * BYTES
     # The driver takes 32 bits. It refuses 0, where it would run what is left of a larger number.
@@ -96,7 +97,7 @@ def gpu_launch(f: Code, call: GpuCall, k: Word, blocks: Word, threads: Word, arg
 
 @routine
 def gpu_constant(f: Code, call: GpuCall, k: Word) -> Word:
-    return Program.at(call.program).constants[k]
+    return KernelTable.at(call.program).constants[k]
 
 
 @routine
@@ -147,10 +148,10 @@ def _build() -> bytes:
     module = Module()
     for export in _EXPORTS:
         export.define(module)
-    return jit.translate(str(module), jit.machine(effort=1), "variables")
+    return translation.translate(str(module), translation.machine(effort=1), "variables")
 
 
-_loaded: list[jit.Linked] = []
+_loaded: list[linker.Linked] = []
 
 
 def addresses(use_cache: bool) -> dict[str, int]:
@@ -159,5 +160,5 @@ def addresses(use_cache: bool) -> dict[str, int]:
         if not _loaded:
             code = cache.fetch(cache.key("cuda library"), _build) if use_cache else _build()
             imports = {shared.name: library(use_cache).address(shared) for shared in (calls.poll, calls.host)}
-            _loaded.append(jit.Linked(code, imports, [export.name for export in _EXPORTS]))
+            _loaded.append(linker.Linked(code, imports, [export.name for export in _EXPORTS]))
     return _loaded[0].addresses

@@ -9,7 +9,7 @@ from __future__ import annotations
 import platform
 import time
 
-from ...codegen_llvm import abi
+from ...ir import abi
 from .objects import call_python
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Word, routine
 
@@ -19,7 +19,7 @@ SIGNALS_NS = 50_000_000
 SPINS_PER_YIELD = 256
 
 
-class Call(Word):
+class CallState(Word):
     """One thread's part in a call: the `call` of `abi.py`."""
 
     details = Area(abi.DETAILS)
@@ -30,7 +30,7 @@ class Call(Word):
     spare = Area(SMALL_CLASSES)  # lists of the blocks that this thread has freed
 
 
-class Root(Call):
+class Root(CallState):
     """The calling thread's part, and what all the threads share."""
 
     owned = Area()  # the list of blocks to release at the end
@@ -70,7 +70,7 @@ def acquire(f: Code, lock: Atomic) -> None:
 
 
 @routine
-def release_gil(f: Code, call: Call) -> None:
+def release_gil(f: Code, call: CallState) -> None:
     root = Root.at(call.root)
     with f.when((root == call) & (root.thread_state == 0)):
         root.thread_state = f.call("PyEval_SaveThread")
@@ -89,7 +89,7 @@ def status_of(f: Code, root: Root, otherwise: Word | int = abi.OK) -> Word:
 
 
 @routine
-def poll(f: Code, call: Call) -> Word:
+def poll(f: Code, call: CallState) -> Word:
     root, call.spent = Root.at(call.root), 0
     with f.when(call.first_failure):
         f.ret_if(Atomic.at(call.first_failure).get() < call.task, abi.OVERTAKEN)
@@ -110,7 +110,7 @@ def poll(f: Code, call: Call) -> Word:
 
 
 @routine
-def host(f: Code, call: Call, site: Word, slots: Word) -> Word:
+def host(f: Code, call: CallState, site: Word, slots: Word) -> Word:
     root = Root.at(call.root)
     gil = f.call("PyGILState_Ensure")
     with f.when(call_python(f, root.host, call, site, slots)):

@@ -11,7 +11,7 @@ import contextlib
 import mmap
 from collections.abc import Iterator
 
-from .calls import SMALL_CLASSES, Call, Root, acquire
+from .calls import SMALL_CLASSES, CallState, Root, acquire
 from .words import BYTES, Area, Code, Field, Shared, Variable, Word, routine
 
 LINE = 64
@@ -162,7 +162,7 @@ def give_back(f: Code, block: Block) -> None:
 
 
 @routine
-def give_back_spares(f: Code, call: Call) -> None:
+def give_back_spares(f: Code, call: CallState) -> None:
     with f.each(SMALL_CLASSES) as size_class, f.repeat(lambda: call.spare[size_class]):
         block = Block.at(call.spare[size_class])
         call.spare[size_class] = block.next_free
@@ -170,7 +170,7 @@ def give_back_spares(f: Code, call: Call) -> None:
 
 
 @routine
-def alloc(f: Code, call: Call, size: Word) -> Word:
+def alloc(f: Code, call: CallState, size: Word) -> Word:
     size_class = class_of(f, size)
     with f.when((size >= 0) & (size <= LARGEST) & (size_class < SMALL_CLASSES)):
         block = Block.at(call.spare[size_class])
@@ -181,7 +181,7 @@ def alloc(f: Code, call: Call, size: Word) -> Word:
 
 
 @routine
-def free(f: Code, call: Call, memory: Word) -> None:
+def free(f: Code, call: CallState, memory: Word) -> None:
     f.ret_if(memory == 0)
     block = Block.at(memory - LINE)
     with f.when(block.size_class < SMALL_CLASSES):

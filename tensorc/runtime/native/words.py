@@ -20,7 +20,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self, TypeAlias
 
-from ...codegen_llvm.text import Module, Val, Writer, const
+from ..._llvm.writer import Module, Val, Writer, const
 
 Number: TypeAlias = "Word | int"
 BYTES = 8

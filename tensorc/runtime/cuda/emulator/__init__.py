@@ -17,6 +17,6 @@ Threads run in lockstep and launches finish before they return, so this shows no
 of streams, and a thread that spins until another makes progress spins for ever.
 """
 
-from .library import Emulator
+from .driver_api import Emulator
 
 __all__ = ["Emulator"]

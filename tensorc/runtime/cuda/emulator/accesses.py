@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import scalars
-from .memory import UNITS, WINDOWS, Fault, Region, find, region_start
+from .address_spaces import UNITS, WINDOWS, Fault, Region, find, region_start
 from .parser import TYPES, Operand
 from .races import History, Race
 from .steps import TYPE, Decoder, Reader, Step, elements, rule

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ....codegen_llvm.target import cpu_target
-from ....codegen_llvm.text import Module
-from ... import jit
+from ...._llvm import translation
+from ...._llvm.target import cpu_target
+from ...._llvm.writer import Module
+from ... import linker
 from ...locks import COMPILING
 from ...native.objects import Object, verify_layouts
 
@@ -18,7 +19,7 @@ _ELEMENTS = {4: "float", 8: "double"}
 
 
 @functools.cache
-def _loops() -> tuple[jit.Linked, dict[int, Any]]:
+def _loops() -> tuple[linker.Linked, dict[int, Any]]:
     """Loops over the arrays `out, a, b, c`, each of which is followed by its step. Without FMA they call libm's."""
     verify_layouts()
     module, target = Module(), cpu_target()
@@ -30,8 +31,8 @@ def _loops() -> tuple[jit.Linked, dict[int, Any]]:
                 f.store(f.intrinsic("fma", *[f.load(element, place, align=1) for place in places]), out)
             f.ret()
     with COMPILING:
-        code = jit.translate(str(module), jit.machine(target.cpu, target.features))
-    linked = jit.Linked(code, {}, list(_ELEMENTS.values()))
+        code = translation.translate(str(module), translation.machine(target.cpu, target.features))
+    linked = linker.Linked(code, {}, list(_ELEMENTS.values()))
     operand: list[Any] = [ctypes.py_object, ctypes.c_int64]
     prototype = ctypes.PYFUNCTYPE(None, ctypes.c_int64, *operand * 4)
     return linked, {size: prototype(linked.addresses[element]) for size, element in _ELEMENTS.items()}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..driver import KernelFault, Status
-from .memory import WINDOWS, Fault, Heap, Region
+from .address_spaces import WINDOWS, Fault, Heap, Region
 from .program import Block, Kernel
 from .races import Clock
 from .steps import Step

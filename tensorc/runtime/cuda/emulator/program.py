@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import accesses, warps  # noqa: F401  (they register rules)
+from .address_spaces import VARIABLE_SPACING
 from .inlining import inline_calls
-from .memory import VARIABLE_SPACING
 from .parser import Function, Instruction, Location, Source, Variable
 from .steps import Decoder, Reader, Scope, Step, decode
 from .threads import SPECIAL_REGISTERS, Group

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import scalars
-from .memory import WINDOWS
+from .address_spaces import WINDOWS
 from .parser import TYPES, Instruction, Location, Operand, Variable, literal
 from .threads import Group
 

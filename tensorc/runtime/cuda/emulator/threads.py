@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .memory import POISON, Region
+from .address_spaces import POISON, Region
 from .races import WARP, Clock
 
 _AXES = "xyz"

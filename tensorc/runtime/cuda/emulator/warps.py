@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .memory import Fault
+from .address_spaces import Fault
 from .parser import Operand
 from .races import WARP
 from .steps import Decoder, Step, rule

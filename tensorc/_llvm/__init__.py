@@ -1,0 +1,1 @@
+"""LLVM itself: a writer of its IR as text, the target machine, and the way from text to object code."""

@@ -1,0 +1,62 @@
+"""LLVM IR as text to object code or assembly."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import llvmlite.binding as llvm
+
+
+@functools.cache
+def machine(cpu: str = "", features: str = "", effort: int = 3) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=effort, reloc="pic", codemodel="small")
+
+
+def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
+    passes.run(module, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's `close` never gets to it, which leaks 50 kB
+    passes.detach()
+
+
+def _optimise(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
+    """LLVM's scalar passes. The emitter has already vectorised and unrolled whatever gains by it."""
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(target, options)
+    _run(builder.getModulePassManager(), module, builder)
+
+
+def _promote_variables(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    _run(passes, module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+
+
+PIPELINES = {"none": lambda module, target: None, "variables": _promote_variables, "scalar": _optimise}
+
+
+@contextlib.contextmanager
+def ignoring_register_pressure() -> Iterator[None]:
+    """To spare registers, LLVM puts independent chains one after another. Its only switch is for the whole process."""
+    llvm.set_option("tensorc", "-misched-regpressure=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("tensorc", "-misched-regpressure=true")
+
+
+def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
+    """Object code, or assembly text, for a module of LLVM IR. Only one thread may use `target` at a time."""
+    # Types and constants live as long as their context, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(target.target_data)
+        module.verify()
+        PIPELINES[pipeline](module, target)
+        return target.emit_assembly(module) if assembly else target.emit_object(module)

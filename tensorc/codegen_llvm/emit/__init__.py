@@ -1,0 +1,1 @@
+"""Scheduled IR to LLVM IR. Start at `cpu.py`; the GPU shares `scalar.py`, `arithmetic.py` and `main.py`."""

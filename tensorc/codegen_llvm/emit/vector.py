@@ -1,0 +1,444 @@
+"""Writes parallel loops with explicit vectors, as the schedule chose.
+
+Inside a vector loop a register holds either one value for all lanes or one for each. The loop's index stays
+symbolic in addresses, so that consecutive elements are seen to be consecutive.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..._llvm.target import Target
+from ..._llvm.writer import Val, Writer, const, const_vector, vector
+from ...ir import (
+    F64,
+    Block,
+    Cast,
+    Check,
+    Constant,
+    Elementwise,
+    If,
+    Iota,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Size,
+    Store,
+    Value,
+    sizes,
+)
+from ...passes.analysis.effects import written_by
+from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import bound, likely
+from ..schedule.vectorisation import ALIGNED_VECTORS, VectorPlan, diverges, selectors_of, store_groups, varying_values
+from . import vector_memory
+from .arithmetic import memory_type, register_type
+from .scalar import Emitter, Step
+
+# A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
+SUM_BLOCK = 4096
+LANE_SUM_BLOCK = 512  # where lanes do not share the terms
+# A fold inside a vector loop is unrolled up to these: the taps of a convolution.
+UNROLLED_STEPS, UNROLLED_OPS = 8, 120
+_PURE = (Constant, Iota, Elementwise, Cast)
+
+
+def _split_invariants(loop: Parallel) -> tuple[list[Op], list[Op]]:
+    """The operations that give the same in every iteration, and the others."""
+    changing, guarded = {loop.index, *written_by(loop)}, False
+    fixed: list[Op] = []
+    rest: list[Op] = []
+    for op in loop.body.ops:
+        guarded = guarded or isinstance(op, Check) or (bool(op.blocks) and op.has_effect)
+        if (isinstance(op, _PURE) or (isinstance(op, Load) and not guarded)) and changing.isdisjoint(op.operands):
+            fixed.append(op)
+        else:
+            rest.append(op)
+            changing.update(op.results)
+    return fixed, rest
+
+
+def _continuation(fold: Parallel) -> Parallel | None:
+    """The fold that ends this one's body, if its results are all that this one combines."""
+    last = fold.body.ops[-1] if fold.body.ops else None
+    return (
+        last
+        if isinstance(last, Parallel) and (last.combine, last.results) == (fold.combine, fold.body.results)
+        else None
+    )
+
+
+def _divisions(size: Size) -> Iterator[sizes.Call]:
+    """Those by a number that is not known, which are slow."""
+    for atom in sizes.atoms(size):
+        if isinstance(atom, sizes.Call):
+            if atom.fn in ("floordiv", "mod") and not isinstance(atom.args[1], int):
+                yield atom
+            yield from (inner for arg in atom.args for inner in _divisions(arg))
+
+
+def _needs_blocks(term: Value) -> bool:
+    """A float64 dot product of two arrays is as accurate without them as NumPy's, and is often short."""
+    match term.op:
+        case Elementwise("multiply", (a, b)) if term.dtype == F64 and a is not b:
+            return not (isinstance(a.op, Load) and isinstance(b.op, Load))
+    return term.dtype.kind == "f"
+
+
+class VectorEmitter(Emitter):
+    def __init__(
+        self, f: Writer, target: Target, layout: Layout, fastmath: bool, plans: dict[Parallel, VectorPlan]
+    ) -> None:
+        super().__init__(f, target, layout, fastmath)
+        self.plans = plans
+        self.lanes = 1
+        self.lane: Value | None = None  # the vector loop's index; `values` has that of its first lane
+        self.varying: set[Value] = set()
+        self.mask: Val | None = None
+        self.groups: dict[Store, list[Store]] = {}
+        self.unstored: dict[Store, Val] = {}  # until the rest of their group comes
+        self.prefixes: dict[Val, int] = {}  # the masks that are known to have just their first lanes on
+
+    def value(self, value: Value) -> Val:
+        if value is self.lane:
+            return self.f.binary(
+                "add", self.f.splat(self.values[value], self.lanes), const_vector("i64", range(self.lanes))
+            )
+        return super().value(value)
+
+    def widened(self, values: Sequence[Value], registers: Sequence[Val]) -> list[Val]:
+        return [self.f.splat(x, self.lanes) if v in self.varying else x for v, x in zip(values, registers)]
+
+    # Masks
+
+    @contextlib.contextmanager
+    def under(self, mask: Val | None) -> Iterator[None]:
+        outer, self.mask = self.mask, mask
+        yield
+        self.mask = outer
+
+    def active(self, condition: Val) -> Val:
+        condition = self.f.splat(condition, self.lanes)
+        return self.f.binary("and", self.mask, condition) if self.mask else condition
+
+    def bits(self, mask: Val) -> Val:
+        return self.f.pure(f"i{mask.lanes}", f"bitcast {mask} to i{mask.lanes}")
+
+    def any(self, mask: Val) -> Val:
+        return self.f.compare("ne", self.bits(mask), 0)
+
+    # Memory
+
+    def spacing(self, op: Load | Store) -> tuple[Val, Size] | None:
+        """The first lane's address and the distance between lanes, if they are evenly spaced."""
+        offset = self.layout.offset(op)
+        step = self.layout.step(op, self.lane) if self.lane else 0
+        if step is None or any(s in self.varying and s is not self.lane for s in sizes.symbols(offset)):
+            return None
+        lane, self.lane = self.lane, None
+        first = self.place(op)
+        self.lane = lane
+        return first, step
+
+    def load(self, op: Load) -> Val:
+        f, element = self.f, memory_type(op.array.dtype)
+        if self.varying.isdisjoint(sizes.symbols(self.layout.offset(op))):
+            return super().load(op)
+        if not (spaced := self.spacing(op)):
+            return self.load_unevenly(op)
+        first, step = spaced
+
+        def read(step: int | Val) -> list[Val]:
+            return [vector_memory.load_spaced(f, element, self.lanes, first, step, self.mask)]
+
+        if isinstance(step, int):
+            return read(step)[0]
+        distance = self.size(step)  # often 1: a broadcast that is decided at run time
+        return f.choose(f.compare("eq", distance, 1), lambda: read(1), lambda: read(distance))[0]
+
+    def load_unevenly(self, op: Load) -> Val:
+        f, element, offset, lane = self.f, memory_type(op.array.dtype), self.layout.offset(op), self.lane
+        assert lane
+
+        def gather() -> list[Val]:
+            return [vector_memory.gather(f, element, self.address(op.array, offset), self.mask)]
+
+        if (pieces := selectors_of(op, self.layout, lane, self.varying)) is None:
+            return gather()[0]
+        self.lane = None
+        last = {lane: lane.size + (self.lanes - 1)}
+        gaps = [self.size(sizes.substitute(size, last) - size) for size in (*pieces, offset - lane.size)]
+        first, self.lane = self.address(op.array, offset), lane
+        in_a_row = f.compare("eq", functools.reduce(functools.partial(f.binary, "or"), gaps), 0)
+        return f.choose(
+            in_a_row, lambda: [vector_memory.load_spaced(f, element, self.lanes, first, 1, self.mask)], gather
+        )[0]
+
+    def store(self, op: Store, x: Val) -> None:
+        if not self.lane:
+            return super().store(op, x)
+        x = self.f.splat(x, self.lanes)
+        if isinstance(op.value.op, Elementwise) and op.value.op.fn == "where" and not self.target.has("avx512bw"):
+            x = self.f.pure(x.type, f"freeze {x}")  # or LLVM may make it a masked store
+        if op in self.groups:
+            return self.store_in_group(op, x)
+        if not (spaced := self.spacing(op)):
+            return vector_memory.scatter(self.f, x, self.address(op.array, self.layout.offset(op)), self.mask)
+        first, step = spaced
+        if step == 1 and self.mask and not self.target.has("avx512bw"):
+            return vector_memory.store_sparingly(self.f, x, first, self.mask, self.prefixes.get(self.mask))
+        # Only AVX-512 has a quick masked store, which a short constant step would use.
+        known = isinstance(step, int) and (abs(step) != 2 or self.target.has("avx512bw"))
+        vector_memory.store_spaced(
+            self.f, x, first, step if isinstance(step, int) and known else self.size(step), self.mask
+        )
+
+    def store_in_group(self, op: Store, x: Val) -> None:
+        group = self.groups[op]
+        self.unstored[op] = x
+        if all(member in self.unstored for member in group):
+            spaced = self.spacing(group[0])
+            assert spaced
+            vector_memory.store_interleaved(
+                self.f, [self.unstored.pop(member) for member in group], spaced[0], self.mask
+            )
+
+    def check(self, op: Check) -> None:
+        if not self.lane:
+            return super().check(op)
+        failing = self.active(self.failing(op))
+        with self.f.when(self.any(failing), unlikely=True):
+            lane = self.f.intrinsic("cttz", self.bits(failing), const("i1", 1))
+            self.fail(op, [self.f.extract(self.f.splat(self.size(d), self.lanes), lane) for d in op.details])
+
+    # Regions inside a vector loop
+
+    def branch(self, op: If) -> Sequence[Val]:
+        if not self.lane:
+            return super().branch(op)
+        condition = self.value(op.condition)
+
+        def side(block: Block) -> list[Val]:
+            return self.widened(op.results, self.block(block))
+
+        if not diverges(op, self.varying):
+            return self.f.choose(condition, lambda: side(op.then), lambda: side(op.otherwise))
+        skipped = [Val(vector(register_type(r.dtype), self.lanes), "zeroinitializer") for r in op.results]
+        sides = []
+        for block, taken in ((op.then, condition), (op.otherwise, self.f.binary("xor", condition, 1))):
+            with self.under(mask := self.active(taken)):
+                pure = all(isinstance(inner, _PURE) for inner in block.ops)
+                sides.append(
+                    side(block) if pure else self.f.choose(self.any(mask), lambda: side(block), lambda: skipped)
+                )
+        return [self.f.select(condition, a, b) for a, b in zip(*sides)]
+
+    def loop(self, op: Loop) -> Sequence[Val]:
+        if not self.lane:
+            return super().loop(op)
+        init = self.widened(op.carried, [self.value(v) for v in op.init])
+        return self.in_step(op, init, lambda i, carried: self.iteration(op, i, carried))
+
+    def in_step(self, op: Loop | Parallel, init: Sequence[Val], step: Step) -> list[Val]:
+        """A loop that all lanes run together. A lane that has finished keeps its values."""
+        f, zero, count = self.f, const("i64", 0), None if op.count is None else self.size(op.count)
+        if not diverges(op, self.varying):
+            return self.iterate(op, zero, count, init, step)
+
+        def going(index: Val, carried: Sequence[Val]) -> Val:
+            go = carried[0] if isinstance(op, Loop) and op.conditional else const("i1", 1)
+            return self.active(
+                f.binary("and", *self.align([go, f.compare("slt", *self.align([index, count]))])) if count else go
+            )
+
+        with self.long_loop(
+            op, zero, None, [going(zero, init), *init], proceed=lambda loop: self.any(loop.carried[0])
+        ) as loop:
+            mask, *carried = loop.carried
+            with self.under(mask):
+                new = [f.select(mask, f.splat(a, self.lanes), b) for a, b in zip(step(loop.index, carried), carried)]
+                loop.next(going(f.binary("add", loop.index, 1), new), *new)
+        return loop.results[1:]
+
+    def lane_fold(self, op: Parallel) -> list[Val]:
+        """A fold that each lane runs for itself. A long sum restarts, as others do."""
+        start, folds = self.widened(op.results, self.identities(op, 1)), [op]
+        while last := _continuation(folds[-1]):
+            folds.append(last)
+        lengths = [bound(fold.count) for fold in folds]
+        short = None not in lengths and math.prod(filter(None, lengths)) <= SUM_BLOCK // 2
+        sums = any(fn == "add" and _needs_blocks(term) for fn, term in zip(op.combine, folds[-1].body.results))
+        if short or not sums or diverges(op, self.varying):
+            return self.inner_fold(op, start)
+        f, count = self.f, self.size(op.count)
+        steps = max(LANE_SUM_BLOCK // max(math.prod(likely(fold.count) for fold in folds[1:]), 1), 1)
+        with self.long_loop(op, const("i64", 0), count, start, steps) as loop:
+            stop = f.intrinsic("smin", f.binary("add", loop.index, steps), count)
+            parts = zip(op.combine, op.results, loop.carried, self.inner_fold(op, start, (loop.index, stop)))
+            loop.next(*(self.apply(fn, result.dtype, total, part) for fn, result, total, part in parts))
+        return loop.results
+
+    def inner_fold(self, op: Parallel, totals: Sequence[Val], part: tuple[Val, Val] | None = None) -> list[Val]:
+        """A fold of folds keeps one set of totals, which in a matrix product are the tile."""
+        last = _continuation(op)
+
+        def step(index: Val, totals: Sequence[Val]) -> list[Val]:
+            if not last or diverges(op, self.varying):
+                return self.accumulate(op, op.body.ops, index, totals)
+            self.block(Block(op.body.params, op.body.ops[:-1]), index)
+            return self.inner_fold(last, totals)
+
+        if part:
+            return self.iterate(None, *part, totals, step)
+        short = op.count in range(1, UNROLLED_STEPS + 1) and not any(inner.blocks for inner in op.body.ops)
+        if short and isinstance(op.count, int) and op.count * len(op.body.ops) <= UNROLLED_OPS:
+            return functools.reduce(lambda totals, k: step(const("i64", k), totals), range(op.count), list(totals))
+        return self.in_step(op, totals, step)
+
+    # Parallel loops
+
+    def parallel(self, op: Parallel) -> Sequence[Val]:
+        if self.lane:
+            return self.lane_fold(op)
+        return self.part_of(op, const("i64", 0), self.size(op.count), whole=True)
+
+    def part_of(self, op: Parallel, start: Val, stop: Val, whole: bool) -> Sequence[Val]:
+        """The iterations from `start`, a multiple of the vector's width, to `stop`."""
+        fixed, ops = _split_invariants(op)
+
+        def run() -> Sequence[Val]:
+            self.block(Block((), fixed))
+            for division in self.fixed_divisions(op):
+                self.atom(division)  # the writer shares it from here on; LLVM would not take it out of the loop
+            sums = any(fn == "add" and _needs_blocks(part) for fn, part in zip(op.combine, op.body.results))
+            block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
+            if sums and bound(op.count) not in range(block + 1):
+                return self.in_blocks(op, ops, start, stop, block)
+            return self.span(op, ops, start, stop, whole, long=True)
+
+        if whole and isinstance(op.count, int):
+            return run() if op.count > 0 else self.identities(op, 1)
+        return self.f.choose(self.f.compare("slt", start, stop), run, lambda: self.identities(op, 1))
+
+    def fixed_divisions(self, loop: Parallel) -> list[sizes.Call]:
+        used = [n for op in loop.body.walk() for n in (op.position if isinstance(op, Load | Store) else ())]
+        used += [op.count for op in loop.body.walk() if isinstance(op, Parallel)]
+        calls = dict.fromkeys(call for size in used for call in _divisions(size))
+        return [call for call in calls if all(symbol in loop.uses for symbol in sizes.symbols(call.size))]
+
+    def wide_dtypes(self, op: Parallel) -> list[np.dtype]:
+        """Sums of sums are kept in float64."""
+        return [F64 if fn == "add" and r.dtype.kind == "f" else r.dtype for fn, r in zip(op.combine, op.results)]
+
+    def fold_parts(self, op: Parallel, start: Val, stop: Val, step: int, part: Step) -> list[Val]:
+        """Combine `part(i)` for `i` in `range(start, stop, step)`: blocks of `step` iterations, or else tasks."""
+        cast, kinds = self.arithmetic.cast, list(zip(op.combine, (r.dtype for r in op.results), self.wide_dtypes(op)))
+        init = [cast(x, dtype, wide) for x, (_, dtype, wide) in zip(self.identities(op, 1), kinds)]
+        with self.long_loop(op if step > 1 else None, start, stop, init, step) as loop:
+            pairs = zip(kinds, loop.carried, part(loop.index, ()))
+            loop.next(*(self.apply(fn, wide, total, cast(x, dtype, wide)) for (fn, dtype, wide), total, x in pairs))
+        return [cast(total, wide, dtype) for total, (_, dtype, wide) in zip(loop.results, kinds)]
+
+    def in_blocks(self, op: Parallel, ops: list[Op], start: Val, stop: Val, block: int) -> list[Val]:
+        def one(first: Val, _: Sequence[Val]) -> Sequence[Val]:
+            last = self.f.intrinsic("smin", self.f.binary("add", first, block), stop)
+            return self.span(op, ops, first, last, whole=False, long=False)
+
+        return self.fold_parts(op, start, stop, block, one)
+
+    def span(self, op: Parallel, ops: list[Op], start: Val, stop: Val, whole: bool, long: bool) -> Sequence[Val]:
+        def scalar(index: Val, totals: Sequence[Val]) -> list[Val]:
+            return self.accumulate(op, ops, index, totals)
+
+        bulk = op if long else None
+        if not (plan := self.plans.get(op)):
+            return self.iterate(bulk, start, stop, self.identities(op, 1), scalar)
+        f, totals = self.f, self.identities(op, plan.lanes)
+        ragged = not isinstance(op.count, int) or op.count % plan.lanes != 0
+        if plan.once:
+            left = (
+                (op.count if whole and isinstance(op.count, int) else f.binary("sub", stop, start)) if ragged else None
+            )
+            return self.narrowed(op, self.vector_step(op, ops, plan.lanes, start, left, totals), 1)
+        if plan.overlap and (plan.aligned or (ragged and not (whole and isinstance(op.count, int)))):
+            enough = f.compare("sge", f.binary("sub", stop, start), plan.tail)
+            return f.choose(
+                enough,
+                lambda: self.overlapping(op, ops, start, stop),
+                lambda: self.iterate(None, start, stop, (), scalar),
+            )
+        masked = plan.masked and ragged
+        end = f.binary("sub", stop, 0 if masked else plan.lanes - 1)
+        with self.long_loop(bulk, start, end, totals, plan.lanes) as main:
+            left = f.binary("sub", stop, main.index) if masked else None
+            main.next(*self.vector_step(op, ops, plan.lanes, main.index, left, main.carried))
+        if masked or not ragged:
+            return self.narrowed(op, main.results, 1)
+        if plan.tail == 1:
+            return self.iterate(None, main.index, stop, self.narrowed(op, main.results, 1), scalar)
+        if whole and isinstance(op.count, int):
+            left = op.count % plan.lanes
+            lanes = max(2, 1 << (left - 1).bit_length())
+            totals = self.narrowed(op, main.results, lanes)
+            return self.narrowed(op, self.vector_step(op, ops, lanes, const("i64", op.count - left), left, totals), 1)
+        with f.loop(main.index, stop, self.narrowed(op, main.results, plan.tail), plan.tail) as tail:
+            tail.next(
+                *self.vector_step(op, ops, plan.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried)
+            )
+        return self.narrowed(op, tail.results, 1)
+
+    def overlapping(self, op: Parallel, ops: list[Op], start: Val, stop: Val) -> list[Val]:
+        """The vectors at the ends run some iterations again, so none needs a mask, and the others can be aligned."""
+        f, plan, skipped = self.f, self.plans[op], const("i64", 0)
+        if store := plan.aligned:
+            self.values[op.index], itemsize = start, store.array.dtype.itemsize
+            to_boundary = f.binary("sub", skipped, f.convert("ptrtoint", self.place(store), "i64"))
+            elements = f.binary("and", f.binary("lshr", to_boundary, itemsize.bit_length() - 1), plan.tail - 1)
+            long = f.compare("sge", f.binary("sub", stop, start), ALIGNED_VECTORS * plan.tail)
+            skipped = f.select(long, elements, skipped)
+        first, end = f.binary("add", start, skipped), f.binary("sub", stop, plan.lanes - 1)
+        with self.long_loop(op, first, end, (), plan.lanes) as main:
+            main.next(*self.vector_step(op, ops, plan.lanes, main.index, None, ()))
+        last = f.binary("sub", stop, plan.tail)
+        end = f.select(f.compare("eq", skipped, 0), stop, f.binary("add", stop, plan.tail)) if store else stop
+        with f.loop(main.index, end, (), plan.tail) as tail:
+            first = f.intrinsic("smin", tail.index, last)
+            first = f.select(f.compare("slt", tail.index, stop), first, start) if store else first
+            tail.next(*self.vector_step(op, ops, plan.tail, first, None, ()))
+        return []
+
+    def vector_step(
+        self, op: Parallel, ops: list[Op], lanes: int, first: Val, left: Val | int | None, totals: Sequence[Val]
+    ) -> list[Val]:
+        """`lanes` iterations at once, or only as many as are `left`."""
+        f, mask = self.f, None
+        if isinstance(left, int):
+            mask = const_vector("i1", [lane < left for lane in range(lanes)])
+            self.prefixes[mask] = left
+        elif left:
+            limit = f.convert("trunc", f.intrinsic("smin", left, const("i64", lanes)), "i32")
+            mask = f.compare("slt", const_vector("i32", range(lanes)), f.splat(limit, lanes))
+        self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
+        self.groups = store_groups(op, self.layout)
+        with self.under(mask):
+            new = self.accumulate(op, ops, first, totals)
+        self.lanes, self.lane, self.varying = 1, None, set()
+        return [f.select(mask, a, b) for a, b in zip(new, totals)] if mask else new
+
+    def narrowed(self, op: Parallel, totals: Sequence[Val], lanes: int) -> list[Val]:
+        """Combine each vector's halves until it has `lanes` lanes."""
+        results = []
+        for fn, result, x in zip(op.combine, op.results, totals):
+            while (half := x.lanes // 2) >= lanes:
+                parts = [
+                    self.f.shuffle(x, None, range(k, k + half)) if half > 1 else self.f.extract(x, k) for k in (0, half)
+                ]
+                x = self.apply(fn, result.dtype, *parts)
+            results.append(x)
+        return results

@@ -1,0 +1,1 @@
+"""Which transformations the CPU applies, and how each loop then runs. Start at `recipe.py`."""

@@ -1,0 +1,68 @@
+"""Elementwise loops that read an array across its rows, as `a + a.T` does, run on square blocks.
+
+Each block of such an array is first transposed into a buffer, so that every cache line is fetched once.
+"""
+
+from __future__ import annotations
+
+from ...ir import Builder, Load, Op, Parallel, Shape, sizes
+from ...ir.loop_ops import Transpose, can_transpose
+from ...passes.analysis.effects import written_by
+from ...passes.analysis.folds import map_loops
+from ...passes.analysis.strides import Layout
+from ...passes.loops.elements import nest
+from ...passes.remarks import Transformation
+from ...passes.rewrite import Rewriter
+from .vectorisation import SHUFFLED_STRIDE
+
+ROW_BYTES, HEIGHT = 512, 32  # of a block
+SHORTEST = 16
+
+
+def in_blocks(loop: Parallel, layout: Layout) -> list[Op] | None:
+    """The operations that replace `loop`, if it is such a nest."""
+    loops = map_loops(loop)
+    inner, known = loops[-1], {*loop.uses, *(each.index for each in loops)} - written_by(loop)
+    if loop.combine or inner.count in range(SHORTEST) or any(op.blocks for op in inner.body.ops):
+        return None
+
+    inputs = layout.inputs(loop).keys()
+
+    def crosses(op: Op, outer: Parallel) -> bool:
+        if not (isinstance(op, Load) and known.issuperset(op.operands) and can_transpose(op.array.dtype)):
+            return False
+        pitch = layout.step(op, inner.index)
+        far = pitch is not None and pitch not in range(-SHUFFLED_STRIDE, SHUFFLED_STRIDE + 1)
+        return far and layout.step(op, outer.index) == 1 and inputs >= {*sizes.symbols(pitch or 0)}
+
+    options = [outer for outer in loops[:-1] if outer.count not in range(SHORTEST)]
+    outer = next((outer for outer in options if any(crosses(op, outer) for op in inner.body.ops)), None)
+    if outer is None:
+        return None
+    Transformation.BLOCKED_TRANSPOSE.acted(loop.location)
+    crossing = [op for op in inner.body.ops if isinstance(op, Load) and crosses(op, outer)]
+    sides = {outer: HEIGHT, inner: ROW_BYTES // max(op.array.dtype.itemsize for op in crossing)}
+    b = Builder()
+    b.location = loop.location
+
+    def block(position: Shape) -> None:
+        corner = {each.index: k * sides.get(each, 1) for each, k in zip(loops, position)}
+        height, width = (sizes.minimum(each.count - corner[each.index], side) for each, side in sides.items())
+        buffers = {op: b.empty(op.array.dtype, tuple(sides.values())) for op in crossing}
+        for op, buffer in buffers.items():
+            start, pitch = sizes.substitute(layout.offset(op), corner), layout.step(op, inner.index) or 0
+            b.add(Transpose(op.array, start, pitch, buffer, 0, sides[inner], width, height))
+
+        def element(within: Shape) -> None:
+            writer, offsets = Rewriter(b), dict(zip((outer.index, inner.index), within))
+            writer.bind(corner, [b.scalar(first + offsets.get(index, 0)) for index, first in corner.items()])
+            writer.bind([op.result for op in buffers], [b.load(buffer, within) for buffer in buffers.values()])
+            writer.ops(op for op in inner.body.ops if op not in buffers)
+
+        nest(b, (height, width), element)
+        for buffer in buffers.values():
+            b.free(buffer)
+
+    counts = tuple(sizes.ceildiv(sizes.maximum(each.count, 0), sides.get(each, 1)) for each in loops)
+    b.parallel(sizes.product(counts), lambda number: block(sizes.unflatten(number, counts)))
+    return b.block.ops

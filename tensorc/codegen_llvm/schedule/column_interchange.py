@@ -1,0 +1,106 @@
+"""Runs a fold down columns along the rows instead, so that memory is read in order.
+
+parallel j { y[j] = sum over k of x[k, j] }    ->    for each 8 rows:  parallel j { t[j] += sum of x[rows, j] }
+                                                     parallel j { y[j] = t[j] }
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir import F32, F64, Builder, Load, Op, Parallel, Size, Value, sizes
+from ...passes.analysis.effects import written_by
+from ...passes.analysis.graph import needed_for
+from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import bound
+from ...passes.remarks import Transformation
+from ...passes.rewrite import Rewriter
+
+ROWS = 8
+LONG_SUM = 2048  # of more terms, float32 totals are kept in float64
+TOTALS_BYTES = 4096  # for each fold, in the first-level cache
+# With rows closer than this, or with so few bytes in all, the hardware fetches ahead well enough.
+NEAR_BYTES, SMALL_BYTES = 512, 256 << 10
+
+
+def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
+    """The operations that replace `loop`, if it is such a fold."""
+    regions = [op for op in loop.body.ops if op.blocks]
+    if loop.combine or len(regions) != 1 or not isinstance(fold := regions[0], Parallel) or not fold.combine:
+        return None
+    before, written = needed_for(fold.uses, loop.body.ops), written_by(loop)
+    if any(op.blocks or op.has_effect or not written.isdisjoint(op.operands) for op in (*before, *fold.body.ops)):
+        return None
+    loads = [op for op in fold.body.ops if isinstance(op, Load) and {loop.index, fold.index} <= op.operands.keys()]
+    if (
+        not loads
+        or any(layout.step(op, loop.index) != 1 for op in loads)
+        or not fold.operands.keys() <= loop.uses.keys()
+    ):
+        return None
+    itemsize, pitch = loads[0].array.dtype.itemsize, layout.step(loads[0], fold.index)
+    limits = (pitch, NEAR_BYTES), (loop.count, NEAR_BYTES), (loop.count * fold.count, SMALL_BYTES)
+    if any(isinstance(n, int) and abs(n) * itemsize < least for n, least in limits) or fold.count in range(4 * ROWS):
+        return None
+
+    Transformation.COLUMN_INTERCHANGE.acted(loop.location)
+    b, widest = Builder(), TOTALS_BYTES // itemsize
+    b.location = loop.location
+    chunks = sizes.ceildiv(loop.count, widest)
+    width = sizes.ceildiv(loop.count, 64 * chunks) * 64 if isinstance(chunks, int) else widest
+
+    long = bound(fold.count) not in range(LONG_SUM + 1)
+    dtypes = [F64 if long and (fn, r.dtype) == ("add", F32) else r.dtype for fn, r in zip(fold.combine, fold.results)]
+
+    def chunk(number: Size) -> None:
+        first = number * width
+        count = width if loop.count % width == 0 else sizes.minimum(loop.count - first, width)
+        totals = [b.empty(dtype, (width,)) for dtype in dtypes]
+
+        def at(j: Size) -> Rewriter:
+            writer = Rewriter(b)
+            writer.bind([loop.index], [b.scalar(first + j)])
+            return writer
+
+        def put(j: Size, values: Sequence[Value]) -> None:
+            for array, value in zip(totals, values):
+                b.store(array, [j], value)
+
+        def add_rows(start: Size, rows: Size) -> None:
+            def column(j: Size) -> None:
+                writer = at(j)
+                writer.ops(before)
+                parts = b.parallel(rows, lambda k: writer.inline(fold.body, start + k), fold.combine)
+                put(
+                    j,
+                    list(
+                        map(
+                            b.elementwise,
+                            fold.combine,
+                            (b.load(array, [j]) for array in totals),
+                            map(b.cast, parts, dtypes),
+                        )
+                    ),
+                )
+
+            b.parallel(count, column)
+
+        def finish(j: Size) -> None:
+            writer = at(j)
+            writer.bind(fold.results, [b.cast(b.load(array, [j]), r.dtype) for array, r in zip(totals, fold.results)])
+            writer.ops(op for op in loop.body.ops if op is not fold)
+
+        depth = sizes.maximum(fold.count, 0)
+        b.parallel(count, lambda j: put(j, [b.identity(fn, t.dtype) for fn, t in zip(fold.combine, totals)]))
+        b.loop(depth // ROWS, (), lambda group: add_rows(group * ROWS, ROWS))
+        if depth % ROWS != 0:
+            b.branch(b.compare("greater", depth % ROWS, 0), lambda: add_rows(depth // ROWS * ROWS, depth % ROWS))
+        b.parallel(count, finish)
+        for array in totals:
+            b.free(array)
+
+    if chunks == 1:
+        chunk(0)
+    else:
+        b.parallel(sizes.ceildiv(loop.count, width), chunk)
+    return b.block.ops

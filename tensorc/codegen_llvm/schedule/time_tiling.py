@@ -1,0 +1,154 @@
+r"""A loop of stencils takes several steps on one band of rows, while that is in the cache.
+
+Each stencil reads rows near its own, so a band can advance alone if it gives up a few rows at each edge at every
+stage. The wedges left between the bands catch up afterwards. Every element is computed from the same values as before.
+
+    time    \ wedge /  band  \ wedge /
+     ^       \     /          \     /
+     |        \   /            \   /         rows ->
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
+from ...passes.analysis.dependence import accesses
+from ...passes.analysis.effects import is_barrier, written_by
+from ...passes.remarks import Transformation
+from ...passes.rewrite import Rewriter, with_blocks, with_ops
+
+BAND_BYTES = 256 << 10  # fits a second-level cache
+SHARED_BYTES = 32 << 10  # less is one thread's work
+MAX_STEPS, MAX_SLOPE = 16, 16  # steps at a time, and rows given up in each
+
+
+class _Stage(NamedTuple):
+    op: Parallel
+    row: Size | None  # the one at which it stands, such as a boundary; None if it is a loop over the rows
+    offsets: list[tuple[int, bool]]  # from that row to each one that it touches, and whether it writes there
+
+
+def advance_in_bands(block: Block, threads: Value) -> Block:
+    ops: list[Op] = []
+    for op in block.ops:
+        if isinstance(op, Loop) and (new := _banded(op, threads)):
+            ops += new
+        elif isinstance(op, Loop | If):
+            ops.append(with_blocks(op, [advance_in_bands(inner, threads) for inner in op.blocks]))
+        else:
+            ops.append(op)
+    return with_ops(block, ops)
+
+
+def _banded(loop: Loop, threads: Value) -> list[Op] | None:
+    if loop.count is None or loop.conditional or loop.count in range(4) or is_barrier(loop):
+        return None
+    changing = {value for value in (*written_by(loop), *loop.carried, *loop.init) if value.rank}
+    for op in loop.body.walk():
+        if isinstance(op, Loop) or (isinstance(op, Parallel) and op.combine) or any(r.rank for r in op.results):
+            return None
+    found = [_stage(op, loop, changing) for op in loop.body.ops if op.has_effect or not changing.isdisjoint(op.uses)]
+    stages = [stage for stage in found if stage]
+    if len(stages) < len(found) or all(stage.row is not None for stage in stages):
+        return None
+    offsets = [offset for stage in stages for offset in stage.offsets]
+    reach = max([1, *(abs(p - q) for (p, writes), (q, _) in itertools.product(offsets, repeat=2) if writes)])
+    size = _bytes_in_a_step(stages, loop)
+    if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
+        return None
+    Transformation.TIME_TILING.acted(loop.location)
+    return _Bands(loop, stages, reach).write(size, threads)
+
+
+def _bytes_in_a_step(stages: list[_Stage], loop: Loop) -> Size:
+    """An estimate. Of a large array, such as a history, a step may touch little."""
+    touched: dict[Value, Size] = {}
+    for stage in (stage for stage in stages if stage.row is None):
+        for access in accesses(stage.op) or ():
+            moving = [each.count or 0 for each in access.loops if each.index in sizes.symbols(*access.position)]
+            fixed = [count for count in moving if all(symbol in loop.uses for symbol in sizes.symbols(count))]
+            touched.setdefault(access.array, sizes.product(fixed) * access.array.dtype.itemsize)
+    return sum(touched.values())
+
+
+def _stage(op: Op, loop: Loop, changing: set[Value]) -> _Stage | None:
+    if not isinstance(op, Parallel) or (found := accesses(op)) is None or not op.operands.keys() <= loop.uses.keys():
+        return None
+    rows = [(access.position[0], access.writes) for access in found if access.array in changing]
+    for row in (None, *(row for row, _ in rows[:1] if all(s in loop.uses for s in sizes.symbols(row)))):
+        gaps = [(touched - (op.index.size if row is None else row), writes) for touched, writes in rows]
+        if all(isinstance(gap, int) for gap, _ in gaps):
+            return _Stage(op, row, [(gap, writes) for gap, writes in gaps if isinstance(gap, int)])
+    return None
+
+
+class _Bands:
+    def __init__(self, loop: Loop, stages: list[_Stage], reach: int) -> None:
+        self.b, self.loop, self.reach = Builder(), loop, reach
+        self.stages = {stage.op: (number, stage.row) for number, stage in enumerate(stages)}
+        self.b.location = loop.location
+
+    def named(self, size: Size) -> Size:
+        """Computed once, rather than wherever it is used."""
+        return size if isinstance(size, int) else self.b.scalar(size).size
+
+    def write(self, size: Size, threads: Value) -> list[Op]:
+        b, loop, slope = self.b, self.loop, self.reach * len(self.stages)
+        rows: Size = 1
+        for op, (_, row) in self.stages.items():
+            rows = sizes.maximum(rows, op.count if row is None else row + 1)
+        sharers = sizes.maximum(sizes.minimum(threads.size, size // SHARED_BYTES), 1)
+        wanted = sizes.maximum(sizes.ceildiv(size, BAND_BYTES * sharers), 1) * sharers
+        # Wedges must not meet. Long rows had better spill into the next cache than take few steps.
+        least = sizes.maximum(sizes.minimum(rows // (2 * sharers), MAX_STEPS * slope), 2 * slope) + self.reach
+        height = self.named(sizes.maximum(sizes.ceildiv(rows, wanted), least))
+        depth = self.named(sizes.minimum((height - self.reach) // (2 * slope), MAX_STEPS))
+        bands, total = self.named(sizes.ceildiv(rows, height)), sizes.maximum(loop.count or 0, 0)
+
+        def several(number: Size, *carried: Value) -> Sequence[Value]:
+            first = number * depth
+            steps = sizes.minimum(total - first, depth)
+
+            def part(wedge: Size, band: Size) -> None:
+                # The edges of the grid stand still.
+                moves = (sizes.negative(-band - wedge), sizes.negative(band + 1 - bands))
+                ends = (band + wedge) * height, (band + 1) * height
+                drift = tuple(self.named(self.reach * (1 - 2 * wedge) * flag) for flag in moves)
+                b.loop(steps, carried, lambda k, *now: self.step(first, k, now, ends, drift, height))
+
+            b.loop(2, (), lambda wedge: b.parallel(bands - wedge, lambda band: part(wedge, band)))
+            return b.loop(steps, carried, lambda k, *now: self.without_stages(first + k, now))
+
+        b.loop(sizes.ceildiv(total, depth), loop.init, several)
+        return [*b.block.ops[:-1], b.block.ops[-1].defining(loop.results)]
+
+    def without_stages(self, step: Size, carried: Sequence[Value]) -> list[Value]:
+        """What is left of a step swaps arrays and counts."""
+        writer = Rewriter(self.b)
+        writer.bind(self.loop.body.params, [self.b.scalar(step), *carried])
+        writer.ops(op for op in self.loop.body.ops if op not in self.stages)
+        return list(map(writer.value, self.loop.body.results))
+
+    def step(
+        self, first: Size, k: Size, carried: Sequence[Value], ends: Shape, drift: Shape, height: Size
+    ) -> list[Value]:
+        """One step on the rows between two `ends`, which `drift` inwards at each stage."""
+        b, writer = self.b, Rewriter(self.b)
+        writer.bind(self.loop.body.params, [b.scalar(first + k), *carried])
+        for op in self.loop.body.ops:
+            if not isinstance(op, Parallel) or op not in self.stages:
+                writer.ops([op])
+                continue
+            number, row = self.stages[op]
+            stage = k * len(self.stages) + number
+            start, stop = self.named(ends[0] + stage * drift[0]), ends[1] - stage * drift[1]
+            if row is None:
+                count = self.named(sizes.minimum(stop, op.count) - start)
+                b.parallel(sizes.minimum(count, height), lambda i: writer.inline(op.body, start + i))
+            else:
+                inside = b.compare("greater_equal", sizes.minimum(row - start, stop - 1 - row), 0)
+                b.branch(inside, lambda: writer.ops([op]))
+        return list(map(writer.value, self.loop.body.results))

@@ -1,0 +1,259 @@
+"""Divides a lowered function between the host and kernels.
+
+The host allocates, checks, branches and launches. A large parallel loop gets a kernel of its own. Whatever else
+touches memory joins a *run*, which one block executes: single elements, small loops, and the loops in order around
+them. A scalar that a kernel computes stays on the device, in a *cell*, and each later kernel that needs it loads it
+there. So the host waits only where a size, a branch, a check or a result depends on the data.
+
+    s = parallel i, add { x[i] }            launch 1024 blocks:  partials[block] = ...
+    r = 1 / s                       ->      launch 1 block:      cell[0] = sum of partials
+    parallel i { y[i] = x[i] * r }          launch:              r = 1 / cell[0];  y[i] = x[i] * r
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from ...ir import (
+    I64,
+    Block,
+    Builder,
+    Cast,
+    Check,
+    Constant,
+    Elementwise,
+    Empty,
+    Free,
+    Function,
+    HostCall,
+    If,
+    Iota,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Prefix,
+    Store,
+    Type,
+    Value,
+)
+from ...ir.gpu_ops import Fill, Launch, OnHost
+from ...passes.analysis.effects import contains, nested, written_by
+from ...passes.analysis.graph import needed_for
+from ...passes.analysis.nests import Nest
+from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import Bounds, at_most, outermost_wide, volume
+from ...passes.loops.distribution import define_as, distribute
+from ...passes.rewrite import Rewriter, with_blocks
+from .scatter import parallelise_scatters
+from .shared_tiling import has_product, launch_tiles
+from .teams import MANY_ROWS, is_shareable, launch_teams
+
+# One block runs this many iterations in about the time of a launch.
+SMALL = 4096
+# A run ends at this many operations or inputs. A kernel has room for 512 parameters.
+MAX_RUN_OPS, MAX_RUN_INPUTS = 400, 200
+
+
+def schedule(lowered: Function) -> Function:
+    """The host's program, with a `Launch` for each kernel."""
+    function = parallelise_scatters(_PartsFirst().run(lowered))
+    return function.with_body(_Placer(function.body, Layout(function.strides)).place_all())
+
+
+class _PartsFirst(Rewriter):
+    """Takes each complex scalar apart where it enters the program, so that kernels see only its parts."""
+
+    def split(self, values: Iterable[Value]) -> None:
+        for z in values:
+            if z.dtype.kind == "c":
+                self.b.elementwise("real", z)
+                self.b.elementwise("imag", z)
+
+    def body(self, block: Block) -> tuple[Value, ...]:
+        self.split(map(self.value, block.params))
+        return super().body(block)
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        results = self.copy(op)
+        self.split(results if isinstance(op, HostCall) else ())
+        return results
+
+
+def _fits_a_kernel(op: Op) -> bool:
+    bounds = Bounds(op)
+    return not any(
+        isinstance(inner, HostCall | Launch)
+        or (inner.blocks and any(result.rank for result in inner.results))
+        or (isinstance(inner, Free) and inner.array in op.uses)
+        or (isinstance(inner, Empty) and bounds.elements(inner.shape) is None)
+        for inner in nested(op)
+    )
+
+
+def _in_order(loop: Parallel) -> list[Op]:
+    b = Builder()
+    init = [b.identity(fn, result.dtype) for fn, result in zip(loop.combine, loop.results)]
+
+    def step(i: Value, *totals: Value) -> list[Value]:
+        return list(map(b.elementwise, loop.combine, totals, Rewriter(b).inline(loop.body, i)))  # type: ignore[arg-type]
+
+    define_as(b, loop.results, b.loop(loop.count, init, step))
+    return b.block.ops
+
+
+class _Placer:
+    """Places the operations of one block that the host runs."""
+
+    def __init__(self, block: Block, layout: Layout) -> None:
+        self.block, self.layout = block, layout
+        self.waiting = deque(block.ops)
+        self.host: list[Op] = []
+        self.deferred: list[Op] = []  # in order: the run, and how to compute each scalar that the host lacks
+        self.absent: set[Value] = set()  # their results
+        self.run: dict[Op, None] = {}
+        self.frees: list[Op] = []  # of arrays that the run uses
+        self.cells: list[Value] = []
+        self.last_write = {array: op for op in block.ops for array in written_by(op)}
+
+    def place_all(self) -> Block:
+        while self.waiting:
+            self.place(self.waiting[0], self.waiting.popleft)
+        self.fetch(self.block.results)
+        self.end_run()
+        return Block(self.block.params, [*self.host, *map(Free, self.cells)], self.block.results)
+
+    def place(self, op: Op, done: Callable[[], object]) -> None:
+        """`op` is first among the waiting, so that what it uses stays alive, until `done`."""
+        replacement: Sequence[Op] = ()
+        match op:
+            case Constant() | Iota() | Elementwise() | Cast():
+                (self.host.append if self.absent.isdisjoint(op.uses) else self.defer)(op)
+            case Load(array) if array not in self.last_write and not any(array in o.uses for o in self.run):
+                self.defer(op)
+            case Load() | Store():
+                self.join_run(op)
+            case Free(array):
+                (self.frees if any(array in other.uses for other in self.run) else self.host).append(op)
+            case Empty():
+                self.fetch(op.uses)
+                self.host.append(op)
+            case Launch():
+                self.end_run()
+                self.launch(op)
+            case Parallel():
+                replacement = self.parallel(op)
+            case Loop() | If():
+                self.control(op)
+            case Check() | HostCall() | Fill() | OnHost():
+                self.on_host(op)
+            case _:
+                raise NotImplementedError(f"the GPU has no schedule for {op.name}")
+        done()
+        self.waiting.extendleft(reversed(replacement))
+
+    # Scalars
+
+    def defer(self, op: Op) -> None:
+        self.deferred.append(op)
+        self.absent.update(op.results)
+
+    def fetch(self, values: Iterable[Value]) -> None:
+        """Compute the values on the host, which waits for the device if they depend on it."""
+        if not (wanted := self.absent.intersection(values)):
+            return
+        if any(op in self.run for op in needed_for(wanted, self.deferred)) and not self.only_loads():
+            self.end_run()
+        for op in needed_for(wanted, self.deferred):
+            self.host.append(op)
+            self.deferred.remove(op)
+            self.run.pop(op, None)
+            self.absent.difference_update(op.results)
+
+    def only_loads(self) -> bool:
+        return all(isinstance(op, Load) for op in self.run)
+
+    # Kernels
+
+    def launch(self, op: Launch) -> None:
+        self.fetch(op.operands)
+        prologue = needed_for(op.uses, self.deferred)
+        self.host.append(op.replace(body=Block((), [*prologue, *op.body.ops])))
+
+    def join_run(self, op: Op) -> None:
+        inputs = {value for other in (*self.run, op) for value in other.uses}
+        if len(inputs) > MAX_RUN_INPUTS or sum(1 for other in self.run for _ in nested(other)) > MAX_RUN_OPS:
+            self.end_run()
+        # The host sizes the team and its scratch arrays, so it must know the lengths of the loops and arrays.
+        sized: list[Op] = [inner for inner in nested(op) if isinstance(inner, Parallel | Prefix | Empty)]
+        if contains(op, Empty) or not at_most(Bounds(op).width([op]), SMALL):
+            sized += [inner for inner in nested(op) if isinstance(inner, Loop)]
+        self.fetch(value for inner in sized for value in inner.operands if value.dtype == I64)
+        self.defer(op)
+        self.run[op] = None
+
+    def end_run(self) -> None:
+        """Launch the run. What is used after it is left in cells."""
+        later = [*self.block.results, *(value for op in self.waiting for value in op.uses)]
+        scalars = [op for op in self.deferred if op not in self.run]
+        alive = {*later, *(value for op in needed_for(later, scalars) for value in op.uses)}
+        kept = [result for op in self.run for result in op.results if result in alive]
+        b = Builder()
+        arrays = {dtype: b.empty(dtype, (len(kept),)) for dtype in dict.fromkeys(value.dtype for value in kept)}
+        self.host += b.block.ops
+        self.cells += arrays.values()
+        steps = needed_for(kept, self.deferred, keep=[op for op in self.run if op.has_effect])
+        steps += [Store(arrays[value.dtype], (k,), value) for k, value in enumerate(kept)]
+        if steps:
+            for op in launch_teams(Parallel(1, Block((Value(Type(I64)),), steps)), self.layout):
+                self.host += op.body.ops if isinstance(op, OnHost) else [op]
+        loads: list[Op] = [Load(arrays[value.dtype], (k,)).defining([value]) for k, value in enumerate(kept)]
+        self.deferred, self.run = loads + scalars, {}
+        self.host += self.frees
+        self.frees = []
+
+    def parallel(self, loop: Parallel) -> Sequence[Op]:
+        """Gives the operations that replace `loop`, if it does not join the run."""
+        if not _fits_a_kernel(loop):
+            return _in_order(loop)
+        width = Bounds(loop).width([loop])
+        if at_most(width, SMALL) and is_shareable(loop):
+            self.join_run(loop)
+            return ()
+        nest = Nest.of(loop)
+        if tiled := launch_tiles(nest, self.layout):
+            return tiled
+        few = at_most(volume(nest.counts), MANY_ROWS) and not at_most(Bounds(loop).width(nest.body.ops), SMALL)
+        pieces = distribute(nest) if few or any(map(has_product, outermost_wide(nest.body.ops))) else None
+        return pieces or launch_teams(loop, self.layout)
+
+    # Control flow
+
+    def on_host(self, op: Op) -> None:
+        self.fetch(op.uses)
+        self.end_run()
+        if isinstance(op, OnHost):
+            self.host += op.body.ops
+        else:
+            self.host.append(with_blocks(op, [_Placer(block, self.layout).place_all() for block in op.blocks]))
+
+    def control(self, op: Loop | If) -> None:
+        """A region goes to one block if its loops are small. If that is not known yet, a loop is compiled both ways."""
+        if not contains(op, Load, Store, Parallel, Empty) and self.absent.isdisjoint(op.uses):
+            return self.on_host(op)
+        if not _fits_a_kernel(op) or len(op.uses) > MAX_RUN_INPUTS:
+            return self.on_host(op)
+        width = Bounds(op).width([op])
+        if isinstance(op, Prefix) or at_most(width, SMALL):
+            return self.join_run(op)
+        if isinstance(width, int) or isinstance(op, If):
+            return self.on_host(op)
+        self.fetch(op.uses)
+        self.end_run()
+        b = Builder()
+        small, large = (_Placer(Block((), [], op.results), self.layout) for _ in range(2))
+        small.join_run(op)
+        large.on_host(op)
+        b.append(If(b.compare("less_equal", width, SMALL), small.place_all(), large.place_all()).defining(op.results))
+        self.host += b.block.ops

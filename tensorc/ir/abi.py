@@ -1,0 +1,66 @@
+"""The agreement between generated code and the runtime library.
+
+A program is one function, `i64 tensorc_main(ptr call, ptr slots)`. `slots` has `SLOT` bytes for each parameter and
+then for each returned value: a scalar as NumPy stores it, or an array's data pointer. A returned array is a
+distinct block from `tc_alloc`. The result is a status, and `k > 0` means that `Compiled.failures[k - 1]` failed.
+
+`call` belongs to the runtime, one for each thread at work on the call, but for its first `DETAILS` i64 words, where
+a failed check leaves its details, and the word `SPENT`, where loops count their work since the last poll. Generated
+code may use these, from any thread and with or without the GIL:
+
+    ptr  tc_alloc(ptr call, i64 bytes)
+        Memory aligned to 64 bytes, or null (also if `bytes` is negative). Whatever is neither freed nor
+        returned is released when the call ends. Allocating what was just freed takes a few nanoseconds.
+    void tc_free(ptr call, ptr memory)
+    i64  tc_parallel(ptr call, ptr task, ptr env, i64 count, i64 work, i64 in_order)
+        `i64 task(ptr call, ptr env, i64 k)` for each `k` below `count`. `work` estimates the whole, in
+        nanoseconds on one thread. Gives the status and details of the lowest task that failed. With `in_order`,
+        that is so even if a higher task never ends.
+    i64  tc_threads()
+        The size of the pool. No result may depend on it.
+    i64  tc_poll(ptr call)
+        Long loops call it every 0.1 to 10 ms. It clears `SPENT`, lets other Python threads run, and notices
+        Ctrl-C. The caller must return any status but `OK`.
+    i64  tc_host(ptr call, i64 site, ptr slots)
+        Runs `Compiled.host_sites[site]`. `slots` holds each operand and then each result; an array takes one
+        slot for its pointer and one for each length. The operands are dense. The runtime fills in the results,
+        an array as a block from `tc_alloc`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .errors import Failure
+
+MAIN = "tensorc_main"
+SLOT = 16
+DETAILS = 12
+SPENT = DETAILS
+
+OK = 0
+NO_MEMORY = -1  # the first detail is the number of bytes, or negative if that overflowed
+RAISED = -2  # a host call or a signal handler raised, and the runtime holds the exception
+OTHER_VERSION = -3  # a `Guard` check failed
+OVERTAKEN = -4  # a lower task has failed, so this one's work is not needed
+
+
+class HostSite(NamedTuple):
+    callee: int
+    operands: tuple[tuple[np.dtype, int], ...]  # dtype and rank
+    results: tuple[tuple[np.dtype, int], ...]
+
+
+class Compiled(NamedTuple):
+    """A program in LLVM IR, and what the runtime must know to call it."""
+
+    llvm: str
+    params: int
+    failures: tuple[Failure, ...]
+    host_sites: tuple[HostSite, ...]
+    # Vector kernels are written ready for instruction selection; scalar loops gain from LLVM's own passes.
+    optimise: bool
+    # Whether long formulas should stay interleaved across registers, even if that spills some.
+    interleave: bool = False

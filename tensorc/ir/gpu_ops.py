@@ -1,0 +1,199 @@
+"""The operations that a GPU schedule adds to the loop IR.
+
+A scheduled function is the host's program, and the body of each `Launch` in it is the program of one thread.
+
+    launch %blocks, 256 {
+      %t = register tid
+      %a, %b, %c, %d = load_packed %x, (4*%t), 4
+      ...
+    }
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import BOOL, I64, Block, Load, Op, Shape, Size, Store, Type, Value
+from .core import op
+
+WARP = 32
+BLOCK = 256  # threads; no kernel has more
+PACKED_BYTES = 16
+
+
+@op
+class Launch(Op):
+    """Run `body` in every thread of `blocks` blocks, after the launches before it."""
+
+    blocks_wanted: Size
+    threads: Size
+    body: Block
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+
+@op
+class OnHost(Op):
+    """Run `body` on the host as it is, once the launches before it have finished. Each load there is a transfer."""
+
+    body: Block
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+
+@op
+class Fill(Op):
+    """Set every byte of an array, from the host."""
+
+    array: Value
+    byte: int
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+
+@op
+class Part(Op):
+    """The dense array that begins `offset` elements into another."""
+
+    array: Value
+    offset: Size
+    shape: Shape
+
+    def infer(self) -> Sequence[Type]:
+        return [Type(self.array.dtype, self.shape)]
+
+
+@op
+class Register(Op):
+    """One of PTX's special registers: `tid`, `ntid`, `ctaid` or `nctaid`."""
+
+    which: str
+
+    def infer(self) -> Sequence[Type]:
+        return [Type(I64)]
+
+
+@op
+class Scratch(Op):
+    """An array of constant shape that belongs to the block if `shared`, and otherwise to the thread."""
+
+    dtype: np.dtype
+    shape: Shape
+    shared: bool
+
+    def infer(self) -> Sequence[Type]:
+        return [Type(self.dtype, self.shape)]
+
+
+@op
+class Barrier(Op):
+    """Wait for the other threads of the warp, or of the whole block, and see what they wrote."""
+
+    whole_block: bool
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+
+@op
+class Shuffle(Op):
+    """`x` in another lane of this warp: ours `^ lanes` ("bfly"), ours `- lanes` ("up"), or lane `lanes` ("idx")."""
+
+    x: Value
+    mode: str
+    lanes: int
+
+    def infer(self) -> Sequence[Type]:
+        return [self.x.type]
+
+
+@op
+class Exit(Op):
+    """End this thread."""
+
+    has_effect = True
+
+    def infer(self) -> Sequence[Type]:
+        return []
+
+
+@op
+class DivMod(Op):
+    """The quotient and remainder of `0 <= a` by `0 < b`, which need no fixing of signs. `narrow` ones fit 32 bits."""
+
+    a: Size
+    b: Size
+    narrow: bool
+
+    def infer(self) -> Sequence[Type]:
+        return [Type(I64), Type(I64)]
+
+
+@op
+class MultiplyAdd(Op):
+    """`a * b + c`, rounded once."""
+
+    a: Value
+    b: Value
+    c: Value
+
+    def infer(self) -> Sequence[Type]:
+        return [self.c.type]
+
+
+@op
+class Aligned(Op):
+    """Whether the array's address is a multiple of `size` bytes."""
+
+    array: Value
+    size: int
+
+    def infer(self) -> Sequence[Type]:
+        return [Type(BOOL)]
+
+
+@op
+class LoadPacked(Load):
+    """`count` consecutive elements in one access, from an address that is a multiple of their size."""
+
+    count: int
+
+    def infer(self) -> list[Type]:
+        return super().infer() * self.count
+
+
+@op
+class StorePacked(Store):
+    """The same for a store, of `value` and then the `others`."""
+
+    others: tuple[Value, ...]
+
+
+@op
+class Atomic(Store):
+    """`array[position] = fn(array[position], value)` in one step, for elements of 4 or 8 bytes."""
+
+    fn: str
+
+
+@op
+class CompareSwap(Store):
+    """In one step, store an integer if the element equals `expected`. Gives the element as it was."""
+
+    expected: Value
+
+    def infer(self) -> list[Type]:
+        return [self.value.type]

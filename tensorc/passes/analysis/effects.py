@@ -1,0 +1,61 @@
+"""What operations do besides giving results: what they may raise, and the memory that they touch."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from ...ir import Check, Free, HostCall, Load, Loop, Op, Store, Value
+
+
+def nested(op: Op) -> Iterable[Op]:
+    """`op` and everything in it."""
+    yield op
+    for block in op.blocks:
+        yield from block.walk()
+
+
+def is_barrier(op: Op) -> bool:
+    """Whether `op` may raise. What follows may rely on that to stay in bounds."""
+    return op.has_effect and any(isinstance(inner, Check | HostCall) for inner in nested(op))
+
+
+def written_by(op: Op) -> set[Value]:
+    """The memory that a lowered operation changes, frees or takes over."""
+    found: set[Value] = set()
+    for inner in nested(op):
+        if isinstance(inner, Store | Free):
+            found.add(inner.array)
+        elif not isinstance(inner, Load):
+            found.update(inner.init if isinstance(inner, Loop) else (), *(block.results for block in inner.blocks))
+    return {value for value in found if value.rank}
+
+
+def contains(op: Op, *kinds: type[Op]) -> bool:
+    return any(isinstance(inner, kinds) for inner in nested(op))
+
+
+class Touched(NamedTuple):
+    """The arrays that some code reads and writes."""
+
+    reads: frozenset[Value] = frozenset()
+    writes: frozenset[Value] = frozenset()
+
+    @staticmethod
+    def by(ops: Iterable[Op]) -> Touched:
+        inner = [op for outer in ops for op in nested(outer)]
+        reads, writes = (frozenset(op.array for op in inner if isinstance(op, kind)) for kind in (Load, Store))
+        return Touched(reads, writes)
+
+    def union(self, other: Touched) -> Touched:
+        return Touched(self.reads | other.reads, self.writes | other.writes)
+
+    def conflicts(self, other: Touched) -> bool:
+        return bool(self.writes & (other.reads | other.writes) or self.reads & other.writes)
+
+
+def is_repeatable(op: Op, written: Container[Value]) -> bool:
+    """Whether a scalar operation gives the same result wherever it is done again, while only `written` changes."""
+    if op.blocks or op.has_effect or any(result.rank for result in op.results):
+        return False
+    return not (isinstance(op, Load) and op.array in written)

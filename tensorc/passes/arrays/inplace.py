@@ -1,0 +1,170 @@
+"""Gives every write memory that it may overwrite.
+
+An array is *consumed* by the `set_subtensor` that updates it, the loop that starts from it and the block that
+yields it. That must be its last use, and the block must own it. The pass first moves other readers ahead of
+the consumer, by write-after-read edges in the dependence graph, and copies only where that is impossible.
+
+    %y = set_subtensor %x, ...                %s = reduce add, %x
+    %s = reduce add, %x              ->       %y = set_subtensor %x, ..., inplace=true
+
+An argument's memory holds that argument alone: only the chain of writes that leads to its final value consumes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ...ir import Block, Constant, Copy, Function, If, Index, Loop, Op, SetSubtensor, Value
+from ..analysis.graph import Reachability, dependence_graph
+from ..analysis.origins import Origins
+from ..rewrite import Rewriter, with_ops
+from .simplify import filled_with
+
+READ_LATER = "the old value is read later"
+NOT_OURS = "the array is an argument or a constant, and must keep its value"
+OUTSIDE = "the array comes from outside the loop, or is needed after the branch"
+
+
+def make_inplace(function: Function) -> Function:
+    function = _with_write_backs(function)
+    return _InPlace(function).run(function)
+
+
+def consumed_by(op: Op) -> list[Value]:
+    """The outer arrays that `op` would take over."""
+    if isinstance(op, If):
+        wanted = [v for b in op.blocks for v in (*(v for inner in b.ops for v in consumed_by(inner)), *b.results)]
+        return [v for v in dict.fromkeys(wanted) if v.rank and v in op.uses]
+    return [op.x] if isinstance(op, SetSubtensor) else [v for v in op.init if v.rank] if isinstance(op, Loop) else []
+
+
+def _with_write_backs(function: Function) -> Function:
+    """Make each written parameter's final value an update of that parameter."""
+    origins, body = Origins(through_writes=True), function.body
+    ops, finals = list(body.ops), []
+    for param, final in zip(function.writes, body.results[len(function.returned) :]):
+        if origins(final) is not param:
+            ops.append(
+                SetSubtensor(param, Index.identity(param.shape), final, unique=True).defining([Value(param.type)])
+            )
+            final = ops[-1].result
+        finals.append(final)
+    return function.with_body(Block(body.params, ops, (*function.returned, *finals)))
+
+
+def _readers_first(block: Block) -> Block:
+    users: dict[Value, list[int]] = {}
+    for k, op in enumerate(block.ops):
+        for value in op.uses:
+            users.setdefault(value, []).append(k)
+    late = [(r, k) for k, op in enumerate(block.ops) for v in consumed_by(op) for r in users[v] if r > k]
+    if not late:
+        return block
+    order = Reachability(dependence_graph(block.ops, lowered=False))
+    for reader, consumer in late:
+        if not order.precedes(consumer, reader):
+            order.add_edge(reader, consumer, "memory")
+    return with_ops(block, (block.ops[k] for k in order.order()))
+
+
+class _InPlace(Rewriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.function = function
+        self.owned: set[Value] = set()  # what the current block may consume
+        self.last_use: dict[Value, int] = {}
+        self.position = 0
+        self.granted: set[Value] = set()  # what the next block inherits
+        # For each value in an argument's memory, the places that pass that memory on: (operation or block, slot).
+        self.heirs: dict[Value, set[tuple[Op | Block, int]]] = {}
+        for k, final in list(enumerate(function.body.results))[len(function.returned) :]:
+            self.follow(final, function.body, k)
+
+    def follow(self, value: Value, place: Op | Block, slot: int) -> None:
+        pending = [(value, place, slot)]
+        while pending:
+            value, place, slot = pending.pop()
+            seen, op = value in self.heirs, value.op
+            self.heirs.setdefault(value, set()).add((place, slot))
+            if op and not seen:
+                k = op.results.index(value)
+                pending += [(block.results[k], block, k) for block in op.blocks]
+                if isinstance(op, Loop | SetSubtensor):
+                    pending.append((op.init[k] if isinstance(op, Loop) else op.x, op, k))
+
+    def body(self, block: Block) -> tuple[Value, ...]:
+        outer = self.owned, self.last_use, self.position
+        ops = _readers_first(block).ops
+        params = self.function.writes if block is self.function.body else block.params
+        self.owned = {*self.granted, *params, *(r for op in ops if not isinstance(op, Constant) for r in op.results)}
+        self.last_use = {v: k for k, op in enumerate(ops) for v in op.uses} | dict.fromkeys(block.results, len(ops))
+        for self.position, op in enumerate(ops):
+            self.ops([op])
+        self.position = len(ops)
+        results = self.consume(block.results, block, ())
+        self.owned, self.last_use, self.position = outer
+        return results
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        self.granted = set()
+        match op:
+            case SetSubtensor():
+                new = self.translate(op)
+                return self.emit(new.replace(x=self.consume([op.x], op, ())[0], inplace=True), op)
+            case Loop():
+                init = self.consume(op.init, op, op.body.captures())
+                return self.emit(self.translate(op).replace(init=init), op)
+            case If():
+                return self.branch(op)
+        return self.copy(op)
+
+    def branch(self, op: If) -> Sequence[Value]:
+        """A branch inherits the arrays that it wants and that nothing needs afterwards."""
+        wanted = [v for v in consumed_by(op) if v in self.owned]
+        inside = {op, *op.blocks, *(p for b in op.blocks for inner in b.walk() for p in (inner, *inner.blocks))}
+        passed_on = [v for v in wanted if any(place in inside for place, _ in self.heirs.get(v, ()))]
+        saved = {v: self.duplicate(v, READ_LATER) for v in passed_on if self.last_use[v] > self.position}
+        granted = {v for v in wanted if v in saved or self.last_use[v] == self.position}
+        before = {v: self.value(v) for v in wanted}
+        blocks = []
+        new = op.replace(condition=self.value(op.condition))
+        for block in op.blocks:
+            self.granted = granted
+            blocks.append(self.region(new, block))
+            self.bind(before, before.values())
+        self.b.append(If(new.condition, *blocks).defining(results := self.define(op.results)))
+        self.bind(saved, saved.values())
+        return results
+
+    def consume(self, values: Sequence[Value], place: Op | Block, also_read: Iterable[Value]) -> tuple[Value, ...]:
+        """The new values to hand over: each array itself if that is safe, else a copy."""
+        handed, saved = [], {}
+        for slot, value in enumerate(values):
+            needed = self.last_use[value] > self.position or value in also_read
+            if not value.rank or (place, slot) in self.heirs.get(value, ()):
+                # An argument is updated where it is, so here it is the later readers that get the copy.
+                if value.rank and needed:
+                    saved[value] = self.duplicate(value, READ_LATER)
+                handed.append(self.value(value))
+            elif self.is_reserved(value):
+                handed.append(self.duplicate(value, NOT_OURS))
+            elif value not in self.owned:
+                handed.append(self.duplicate(value, OUTSIDE))
+            elif needed or value in values[slot + 1 :]:
+                handed.append(self.duplicate(value, READ_LATER))
+            else:
+                handed.append(self.value(value))
+        self.bind(saved, saved.values())
+        return tuple(handed)
+
+    def is_reserved(self, old: Value) -> bool:
+        """Whether the value is still in the memory of an argument or a constant, rather than a saved copy."""
+        reserved = old in self.heirs or old in self.function.params or isinstance(old.op, Constant)
+        return reserved and not isinstance(self.value(old).op, Copy)
+
+    def duplicate(self, old: Value, reason: str) -> Value:
+        """A fill is made again, and a literal is the source's own copy: neither counts as one of ours."""
+        value = self.value(old)
+        if scalar := filled_with(value):
+            return self.b.full(value.shape, scalar)
+        return self.b.emit(Copy(value, "" if isinstance(value.op, Constant) else reason))

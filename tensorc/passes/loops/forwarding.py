@@ -1,0 +1,60 @@
+"""Store-to-load forwarding: what fusion has made local stays in a register."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir import Block, Function, If, Load, Op, Shape, Store, Value
+from ..analysis.effects import written_by
+from ..rewrite import Rewriter
+
+
+def forward_stores(function: Function) -> Function:
+    """Reuse what was just loaded or stored, and drop a store that is overwritten before anything can see it."""
+    return _Forwarder().run(function)
+
+
+class _Forwarder(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.known: dict[Value, dict[Shape, Value]] = {}
+        self.unseen: dict[Value, dict[Shape, Op]] = {}  # stores of this block that nothing has read
+
+    def keep_apart(self, table: dict[Value, dict], array: Value, position: Shape) -> None:
+        """Forget the entries that may be at `position`."""
+
+        def apart(other: Shape) -> bool:
+            return any(isinstance(gap := p - q, int) and gap for p, q in zip(position, other))
+
+        table[array] = {other: item for other, item in table.get(array, {}).items() if apart(other)}
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        match new := self.translate(op):
+            case Load(array, position):
+                if position not in self.known.get(array, ()):
+                    self.keep_apart(self.unseen, array, position)
+                    self.known[array] = {**self.known.get(array, {}), position: self.emit(new, op)[0]}
+                return [self.known[array][position]]
+            case Store(array, position, value):
+                if earlier := self.unseen.get(array, {}).get(position):
+                    self.b.block.ops.remove(earlier)
+                self.keep_apart(self.known, array, position)
+                self.b.add(new)
+                self.known[array][position] = value
+                self.unseen.setdefault(array, {})[position] = new
+                return ()
+        if not op.blocks and not op.has_effect:
+            return self.emit(new, op)
+        self.unseen = {}
+        changed = set(map(self.value, written_by(op)))
+        after = {array: known for array, known in self.known.items() if array not in changed}
+        self.known = self.known if isinstance(op, If) else after
+        results = self.emit(new, op)
+        self.known = after
+        return results
+
+    def body(self, block: Block) -> tuple[Value, ...]:
+        outer, self.known = self.known, dict(self.known)
+        results = super().body(block)
+        self.known, self.unseen = outer, {}
+        return results

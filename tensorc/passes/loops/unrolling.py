@@ -1,0 +1,67 @@
+"""Full unrolling of very short loops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from ...ir import Block, Function, Op, Parallel, Value
+from ..analysis.folds import is_product
+from ..analysis.strides import Layout
+from ..dead_code import remove_dead_code
+from ..remarks import Transformation
+from ..rewrite import Rewriter
+from .coalescing import is_contiguous
+from .forwarding import forward_stores
+
+# Loops up to this long are unrolled: coordinates in space, and the windows of pooling.
+SHORT = 4
+MAX_UNROLLED_OPS = 200
+
+
+def unroll_short_loops(function: Function) -> Function:
+    """The loop around a short one can then be vectorised, and a short array can live in registers."""
+    layout = Layout(function.strides)
+    keep: set[Op] = set()
+    for op in function.body.walk():
+        if isinstance(op, Parallel):
+            if is_contiguous(op, layout):
+                keep.update([op, *op.body.ops])
+            if is_product(op) and any(
+                isinstance(o, Parallel) and o.combine and not _is_short(o) for o in op.body.walk()
+            ):
+                keep.update(op.body.walk())
+    chosen = {op for op in function.body.walk() if _is_short(op) and op not in keep}
+    return remove_dead_code(forward_stores(_Unroller(chosen).run(function))) if chosen else function
+
+
+def _is_short(op: Op) -> bool:
+    return isinstance(op, Parallel) and isinstance(op.count, int) and 0 < op.count <= SHORT
+
+
+def _unrolled_length(block: Block, chosen: set[Op]) -> float:
+    """Infinite if a loop would remain."""
+    return sum(
+        op.count * _unrolled_length(op.body, chosen) if isinstance(op, Parallel) and op in chosen  # type: ignore[operator,misc]
+        else float("inf") if op.blocks else 1
+        for op in block.ops
+    )  # fmt: skip
+
+
+class _Unroller(Rewriter):
+    def __init__(self, chosen: set[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if op not in self.chosen or _unrolled_length(Block((), [op]), self.chosen) > MAX_UNROLLED_OPS:
+            return self.copy(op)
+        assert isinstance(op, Parallel) and isinstance(op.count, int)
+        Transformation.FULL_UNROLLING.acted(op.location)
+        runs = [self.inline(op.body, i) for i in range(op.count)]
+        # Starting from the identity matters: a sum of negative zeros is 0.0.
+        starts = [self.b.identity(fn, r.dtype) for fn, r in zip(op.combine, op.results)]
+        return [
+            functools.reduce(functools.partial(self.b.elementwise, fn), parts, start)
+            for fn, start, *parts in zip(op.combine, starts, *runs)
+        ]

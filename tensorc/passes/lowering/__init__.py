@@ -1,0 +1,1 @@
+"""From operations on arrays to loops over memory. Start at `lower.py`."""

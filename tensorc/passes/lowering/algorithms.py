@@ -1,0 +1,256 @@
+"""Loops for the operations that are not pointwise: reductions, scans, `nonzero` and sorting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...ir import I64, Builder, Parallel, Shape, Size, Value, size_of, sizes
+from ...ir.elementwise import COMBINERS, identity
+from ..analysis.folds import is_column_fold, is_product
+from ..loops.elements import Inlined, draft, fill, nest, stored
+from ..remarks import Transformation
+from .overlap import Put, write_overlapping
+from .writes import write_over
+
+# A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
+COLUMN_BLOCK = 128
+# A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
+PRODUCT_BLOCK = 1024
+MASK_BLOCK = 16384  # elements, for one task of `nonzero`
+# Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
+SHORT_SORT = 192
+
+BlockLength = Callable[[object, Size, Sequence[Size]], int | None]
+
+
+def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length: BlockLength) -> Value:
+    whole = _reduced(b, fn, x, axes)
+    split = next((k for k in axes if x.shape[k] != 1), None)
+    if not whole.shape or split is None:
+        return fill(b, whole)
+    results: list[Value] = []
+    ops = draft(b, lambda: results.append(fill(b, whole)))
+    block = block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
+    if block is None or b.facts.at_most(x.shape[split], 2 * block):
+        b.block.ops += ops
+        return results[0]
+    Transformation.BLOCKED_REDUCTION.acted(b.location)
+    length = x.shape[split]
+
+    def partial(position: Shape) -> Value:
+        start = position[0] * block
+        count = block if length % block == 0 else b.facts.simplify(sizes.minimum(length - start, block))
+        part = x._replace(
+            shape=(*x.shape[:split], count, *x.shape[split + 1 :]),
+            element=lambda i: x.element((*i[:split], start + i[split], *i[split + 1 :])),
+        )
+        return _reduced(b, fn, part, axes).element(position[1:])
+
+    partials = fill(b, whole._replace(shape=(sizes.ceildiv(length, block), *whole.shape), element=partial))
+    return fill(b, _reduced(b, fn, stored(b, partials), (0,)))
+
+
+def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | None:
+    """How much of the outermost folded axis to take at a time, if not all."""
+    if not isinstance(loop, Parallel):
+        return None
+    inner = sizes.product(n for n in folded[1:] if isinstance(n, int))
+    assert isinstance(inner, int)
+    if is_product(loop):
+        if not isinstance(outputs, int) or not (inner >= 64 or isinstance(folded[0], int)):
+            return None
+        return max(max(PRODUCT_BLOCK, outputs // 32) // max(inner, 1), 1)
+    return max(COLUMN_BLOCK // max(inner, 1), 1) if is_column_fold(loop) else None
+
+
+def _reduced(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Inlined:
+    def element(outer: Shape) -> Value:
+        def term(inner: Shape) -> list[Value]:
+            kept, folded = iter(outer), iter(inner)
+            return [x.element(tuple(next(folded if k in axes else kept) for k in range(len(x.shape))))]
+
+        return nest(b, tuple(x.shape[k] for k in axes), term, [fn])[0]
+
+    return x._replace(shape=tuple(n for k, n in enumerate(x.shape) if k not in axes), element=element)
+
+
+def scan(b: Builder, fn: str, x: Inlined, axis: int) -> Value:
+    out, length = b.empty(x.dtype, x.shape), x.shape[axis]
+
+    def along_a_row(outer: Shape) -> None:
+        def step(i: Size, total: Value) -> list[Value]:
+            item = x.element((*outer, i))
+            total = b.elementwise(fn, total, item)
+            if not exact:
+                total = b.elementwise("where", b.compare("equal", i, 0), item, total)
+            b.store(out, (*outer, i), total)
+            return [total]
+
+        exact = fn in COMBINERS and x.dtype.kind != "c"
+        start = identity(fn, x.dtype) if exact else 0
+        b.loop(length, [b.constant(-start if fn == "add" and x.dtype.kind == "f" else start, x.dtype)], step)
+
+    def across_rows(outer: Shape) -> None:
+        def row(i: Size, value: Callable[[Shape, Value], Value]) -> None:
+            nest(b, x.shape[axis + 1 :], lambda j: b.store(out, (*outer, i, *j), value(j, x.element((*outer, i, *j)))))
+
+        b.branch(b.compare("greater", length, 0), lambda: row(0, lambda j, item: item))
+        b.loop(
+            length - 1, (), lambda i: row(i + 1, lambda j, item: b.elementwise(fn, b.load(out, (*outer, i, *j)), item))
+        )
+
+    nest(b, x.shape[:axis], along_a_row if axis == len(x.shape) - 1 else across_rows)
+    return out
+
+
+def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
+    """Without a branch on the data: every offset is written, and the next one overwrites it unless it counted."""
+    out, (rows, *rest) = b.empty(I64, (count,)), mask.shape
+
+    def write(first: Size, height: Size, start: Value, end: Size) -> None:
+        def level(position: Shape, found: Value) -> Sequence[Value]:
+            if len(position) < len(mask.shape):
+                return b.loop(mask.shape[len(position)], [found], lambda i, found: level((*position, i), found))
+            offset = b.scalar(sizes.flatten(position, sizes.row_major_strides(mask.shape)))
+            b.branch(b.compare("less", size_of(found), end), lambda: b.store(out, [size_of(found)], offset))
+            return [b.elementwise("add", found, b.cast(mask.element(position), I64))]
+
+        b.loop(height, [start], lambda i, found: level((first + i,), found))
+
+    if b.facts.at_most(sizes.product(mask.shape), 4 * MASK_BLOCK):
+        write(0, rows, b.constant(0), count)
+        return out
+    Transformation.BLOCKED_NONZERO.acted(b.location)
+    height = sizes.ceildiv(MASK_BLOCK, sizes.maximum(sizes.product(rest), 1))
+    blocks = sizes.ceildiv(rows, height)
+    ends = b.empty(I64, (blocks + 1,))
+
+    def block(k: Size) -> tuple[Size, Size]:
+        return k * height, sizes.minimum(rows - k * height, height)
+
+    def count_block(k: Size) -> None:
+        first, length = block(k)
+        (found,) = nest(b, (length, *rest), lambda i: [b.cast(mask.element((first + i[0], *i[1:])), I64)], ["add"])
+        b.store(ends, [k + 1], found)
+
+    b.store(ends, [0], b.constant(0))
+    b.parallel(blocks, count_block)
+    b.loop(blocks, (), lambda k: b.store(ends, [k + 1], b.elementwise("add", b.load(ends, [k]), b.load(ends, [k + 1]))))
+    b.parallel(blocks, lambda k: write(*block(k), b.load(ends, [k]), size_of(b.load(ends, [k + 1]))))
+    return out
+
+
+def sort_key(b: Builder, x: Value) -> Value:
+    """An unsigned integer that orders as `x` sorts: -0.0 with 0.0, and every NaN last."""
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    top = b.constant(1 << (8 * unsigned.itemsize - 1), unsigned)
+    if x.dtype.kind != "f":
+        return b.elementwise("bitwise_xor", b.cast(x, unsigned), top) if x.dtype.kind == "i" else b.cast(x, unsigned)
+    bits = b.cast(b.elementwise("absolute", x), unsigned, bits=True)
+    ordered = b.elementwise(
+        "where", b.elementwise("signbit", x), *(b.elementwise(f, top, bits) for f in ("subtract", "add"))
+    )
+    return b.elementwise("where", b.elementwise("isnan", x), b.constant(np.iinfo(unsigned).max, unsigned), ordered)
+
+
+def sort(b: Builder, x: Inlined, order: bool) -> Value:
+    out, length = b.empty(I64 if order else x.dtype, x.shape), x.shape[-1]
+
+    def row(outer: Shape) -> None:
+        items = fill(b, x._replace(shape=(length,), element=lambda i: x.element(outer + i)))
+
+        def put(rank: Size, item: Value) -> None:
+            b.store(out, (*outer, rank), item)
+
+        short = b.compare("less_equal", length, SHORT_SORT)
+        b.branch(short, lambda: _rank_sort(b, items, order, put), lambda: _radix_sort(b, items, order, put))
+
+    nest(b, x.shape[:-1], row)
+    return out
+
+
+def _rank_sort(b: Builder, items: Value, order: bool, put: Callable[[Size, Value], None]) -> None:
+    (length,) = items.shape
+    keys = fill(
+        b,
+        Inlined(np.dtype(f"u{items.dtype.itemsize}"), (length,), lambda i: sort_key(b, b.load(items, i)), frozenset()),
+    )
+    counter = np.dtype(f"u{items.dtype.itemsize}")
+
+    def place(i: Size) -> None:
+        def before(j: Size) -> list[Value]:
+            other, key = b.load(keys, [j]), b.load(keys, [i])
+            earlier = b.elementwise("less", *(b.cast(b.scalar(k), counter) for k in (j, i)))
+            tie = b.elementwise("bitwise_and", b.elementwise("equal", other, key), earlier)
+            return [b.cast(b.elementwise("bitwise_or", b.elementwise("less", other, key), tie), counter)]
+
+        (rank,) = b.parallel(length, before, ["add"])
+        put(size_of(b.cast(rank, I64)), b.scalar(i) if order else b.load(items, [i]))
+
+    b.parallel(length, place)
+
+
+def _radix_sort(b: Builder, items: Value, order: bool, put: Callable[[Size, Value], None]) -> None:
+    """Least significant byte first, between two halves of a buffer. A byte that all keys share is skipped."""
+    (length,) = items.shape
+    halves = [b.empty(dtype, (2, length)) for dtype in (items.dtype, I64)[: 1 + order]]
+    width = items.dtype.itemsize
+    counts = fill(b, Inlined(I64, (width, 256), lambda i: b.constant(0), frozenset()))
+
+    def digit(item: Value, byte: Size) -> Size:
+        key = sort_key(b, item)
+        shifted = b.elementwise("right_shift", key, b.cast(b.scalar(8 * byte), key.dtype))
+        return size_of(b.cast(b.cast(shifted, np.dtype("u1")), I64))
+
+    def bump(position: Shape) -> Size:
+        count = size_of(b.load(counts, position))
+        b.store(counts, position, b.scalar(count + 1))
+        return count
+
+    def start(i: Size) -> None:
+        item = b.load(items, [i])
+        for array, value in zip(halves, (item, b.scalar(i))):
+            b.store(array, (0, i), value)
+        for byte in range(width):
+            bump((byte, digit(item, byte)))
+
+    def one_pass(byte: Size, side: Value) -> Sequence[Value]:
+        def offsets(bucket: Size, total: Value) -> list[Value]:
+            count = b.load(counts, (byte, bucket))
+            b.store(counts, (byte, bucket), total)
+            return [b.elementwise("add", total, count)]
+
+        def move(i: Size) -> None:
+            values = [b.load(array, (size_of(side), i)) for array in halves]
+            place = bump((byte, digit(values[0], byte)))
+            for array, value in zip(halves, values):
+                b.store(array, (1 - size_of(side), place), value)
+
+        def distribute() -> list[Value]:
+            b.loop(256, [b.constant(0)], offsets)
+            b.loop(length, (), move)
+            return [b.scalar(1 - size_of(side))]
+
+        first = size_of(b.load(counts, (byte, digit(b.load(items, [0]), byte))))
+        return b.branch(b.compare("less", first, length), distribute, lambda: [side])
+
+    b.loop(length, (), start)
+    (side,) = b.loop(width, [b.constant(0)], one_pass)
+    b.parallel(length, lambda i: put(i, b.load(halves[-1], (size_of(side), i))))
+
+
+class Algorithms(NamedTuple):
+    """The choices that suit one kind of machine."""
+
+    block_length: BlockLength
+    scan: Callable[[Builder, str, Inlined, int], Value]
+    nonzero: Callable[[Builder, Inlined, Size], Value]
+    sort: Callable[[Builder, Inlined, bool], Value]
+    write_overlapping: Callable[[Builder, Inlined, Put], bool]
+    write_over: Callable[..., Value]
+
+
+FOR_CPU = Algorithms(_block_length, scan, nonzero, sort, write_overlapping, write_over)
