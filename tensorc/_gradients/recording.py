@@ -16,7 +16,9 @@ from ..frontend.broadcasting import require_same_shape, spread
 from ..frontend.context import builder, unsupported
 from ..frontend.conversion import convert, lift
 from ..frontend.operand import Operand
+from ..frontend.region import clock
 from ..frontend.scalars import Scalar
+from ..frontend.state import tracer
 from ..frontend.storage import with_shape
 from ..frontend.values import NUMBERS, describe
 from ..ir import I64, Block, Index, Op, Subtensor, Type, Value
@@ -72,8 +74,10 @@ class Call:
         arrays = [(x, new, x.storage.held) for x, new in zip(originals, stand_ins) if isinstance(x, Array)]
         for x, new, _ in arrays:
             new.writeable = x.writeable
-            layout.imitate(new, x)
+            layout.imitate(new.with_byte_order(x.swapped), x)
+        start = next(clock)
         self.result = fn(*stand_ins)
+        _refuse_encoded_writes(start)
         self._last = last
         self._write_back(arrays)
 
@@ -94,6 +98,14 @@ class Call:
         for x, new, _ in arrays:
             if new.storage.written:
                 x.write(new.read())
+
+
+def _refuse_encoded_writes(since: int) -> None:
+    """A gradient would not pass through the integers that such an array is stored as."""
+    for storage in tracer().inputs.arrays:
+        if storage.is_encoded and storage.dtype.kind in "fc" and storage.written_at > since:
+            reason = "a differentiated function writes to a byte-swapped or unaligned array that is not its argument"
+            raise unsupported(reason, "make the array native and aligned, with astype")
 
 
 def _are_apart(a: Array, b: Array) -> bool:

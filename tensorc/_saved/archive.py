@@ -36,8 +36,8 @@ class Archive:
         with self._zip.open(member) as file:
             return file.read(member.file_size)  # without a count, it would inflate past a false size
 
-    def array(self, number: int, strides: tuple[int, ...], writeable: bool, aligned: bool = True) -> np.ndarray:
-        """With the layout that the program was traced for."""
+    def array(self, number: int, strides: tuple[int, ...], writeable: bool, offset: int = 0) -> np.ndarray:
+        """With the layout that the program was traced for. `offset` is how many bytes it is out of alignment."""
         file = io.BytesIO(content := self.read(f"{number}.npy"))
         is_short = np.lib.format.read_magic(file) == (1, 0)
         shape, _, dtype = (np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0)(
@@ -47,8 +47,8 @@ class Archive:
             raise ValueError(f"{number}.npy does not hold the numbers that its header promises")
         file.seek(0)
         array = np.lib.format.read_array(file, allow_pickle=False)
-        if array.size and (array.strides != strides or not aligned):
-            array = self._spread(array, strides, int(not aligned))
+        if array.size and (array.strides != strides or offset):
+            array = self._spread(array, strides, offset % dtype.itemsize)
         array.flags.writeable = writeable
         return array
 
@@ -58,7 +58,9 @@ class Archive:
         self._left_for_gaps -= max(min(span, values.size * mmap.PAGESIZE) - values.nbytes, 0)
         if self._left_for_gaps < 0:
             raise ValueError(f"the strides of an array spread {values.nbytes:,} bytes over {span:,}")
-        memory = mmap.mmap(-1, offset + span, mmap.MAP_PRIVATE)  # only the pages with an element cost anything
-        array = np.ndarray(values.shape, values.dtype, memory, offset - sum(min(r, 0) for r in reaches), strides)
+        before = -sum(min(r, 0) for r in reaches)
+        padding = (offset - before) % values.itemsize
+        memory = mmap.mmap(-1, padding + span, mmap.MAP_PRIVATE)  # only the pages with an element cost anything
+        array = np.ndarray(values.shape, values.dtype, memory, padding + before, strides)
         array[...] = values
         return array

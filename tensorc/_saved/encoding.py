@@ -95,7 +95,7 @@ class Encoder:
             return ["dtype", item.str]
         if kind is np.ndarray and item.dtype.kind in "biufc":
             self.arrays.append(item)
-            unaligned = [] if item.flags.aligned else [False]
+            unaligned = [] if item.flags.aligned else [item.ctypes.data % item.itemsize]
             return ["array", len(self.arrays) - 1, self.encode(item.strides), item.flags.writeable, *unaligned]
         if kind in (slice, range):
             return [kind.__name__, *map(self.encode, (item.start, item.stop, item.step))]

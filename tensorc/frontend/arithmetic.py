@@ -16,15 +16,15 @@ import numpy as np
 from ..ir import BOOL, F64, I64, Cast, Size, UnsupportedError, Value, sizes
 from .context import LONGEST, builder, current, differs, require
 from .conversion import convert, lift
-from .scalars import LARGEST, Scalar, as_size, at_least, integer, weak
+from .scalars import LARGEST, OUTGROWN, Scalar, as_size, at_least, integer, is_huge, require_64_bits, weak
 
 C128 = np.dtype(complex)
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 # An int argument below this is taken to stay below it, by a guard. Products of two such fit 64 bits.
 SMALL = 1 << 31
+FAR = 1 << 61
 # A size with more atoms than this is computed once and named, or unrolled arithmetic would grow exponentially.
 LARGEST_EXPRESSION = 24
-_OUTGROWN = "a Python int outgrew 64 bits, which is all that compiled code has; use NumPy integers to wrap"
 _POLYNOMIAL: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -70,6 +70,17 @@ def fits(size: Size) -> bool:
     return magnitude(size) <= LARGEST or magnitude(size, small_arguments=True) <= LARGEST
 
 
+def range_length(start: Size, stop: Size, step: Size, sign: Size) -> Size:
+    """The length of a range whose step has this sign."""
+    facts = builder().facts
+    if not any(isinstance(bound, int) and abs(bound) > FAR for bound in (start, stop, step)):
+        return at_least(facts.call("floordiv", (stop - start + step) * sign - 1, step * sign))
+    # Such a bound stands for "no end". This slower form has no sum that could wrap unnoticed.
+    span = as_size((integer(stop) - integer(start)) * integer(sign))
+    require_64_bits(start, stop, step * sign, span)
+    return facts.call("floordiv", at_least(span) - 1, step * sign) + 1
+
+
 def count_atoms(size: Size) -> int:
     return sum(1 + sum(map(count_atoms, getattr(atom, "args", ()))) for atom in sizes.atoms(size))
 
@@ -82,8 +93,7 @@ def _result(name: str, a: Size, b: Size, size: Size) -> Any:
 
 
 def _emit(name: str, *args: Size) -> Value:
-    if any(isinstance(arg, int) and not -LARGEST - 1 <= arg <= LARGEST for arg in args):
-        raise OverflowError(_OUTGROWN)
+    require_64_bits(*args)
     return builder().elementwise(name, *map(builder().scalar, args))
 
 
@@ -102,13 +112,13 @@ def _unary(name: str, a: Size) -> Any:
 
 def _binary(name: str, a: Size, b: Size) -> Any:
     if name in COMPARISONS:
-        if any(isinstance(n, int) and abs(n) > LARGEST for n in (a, b)):
-            return getattr(np, name)(*[np.sign(float(n)) if isinstance(n, int) else 0 for n in (a, b)]).item()
+        if is_huge(a) or is_huge(b):
+            return getattr(np, name)(*[(1 if n > 0 else -1) if is_huge(n) else 0 for n in (a, b)]).item()
         return weak(_emit(name, a, b))
     if name in _POLYNOMIAL:
         size = _POLYNOMIAL[name](a, b)
         if not fits(size):
-            _require(~Scalar(_emit(f"{name}_overflows", a, b)), OverflowError, _OUTGROWN)
+            _require(~Scalar(_emit(f"{name}_overflows", a, b)), OverflowError, OUTGROWN)
         return _result(name, a, b, size)
     if name in ("floor_divide", "remainder"):
         return _divide(name, a, b)
@@ -126,14 +136,13 @@ def _binary(name: str, a: Size, b: Size) -> Any:
 
 def _divide(name: str, a: Size, b: Size) -> Any:
     trace = current()
-    if isinstance(b, int) and abs(b) > LARGEST:
-        raise OverflowError(_OUTGROWN)
+    require_64_bits(a, b)
     if not trace.proves(b - 1):
         _require(weak(_emit("not_equal", b, 0)), ZeroDivisionError, "integer division or modulo by zero")
         if trace.proves(b):
             trace.builder.facts.assume(b - 1)
         elif name == "floor_divide" and not fits(a) and not trace.proves(differs(b, -1)):
-            _require((integer(a) != -LARGEST - 1) | (integer(b) != -1), OverflowError, _OUTGROWN)
+            _require((integer(a) != -LARGEST - 1) | (integer(b) != -1), OverflowError, OUTGROWN)
     return _result(name, a, b, trace.builder.facts.call("floordiv" if name == "floor_divide" else "mod", a, b))
 
 
@@ -143,8 +152,8 @@ def _shift(name: str, a: Size, count: Size) -> Any:
         return _binary("multiply" if name == "left_shift" else "floor_divide", a, 1 << count)
     shifted = weak(_emit(name, a, count))
     if name == "left_shift":
-        _require(weak(_emit("right_shift", as_size(shifted), count)) == integer(a), OverflowError, _OUTGROWN)
-        _require((shifted != 0) | (integer(a) == 0), OverflowError, _OUTGROWN)
+        _require(weak(_emit("right_shift", as_size(shifted), count)) == integer(a), OverflowError, OUTGROWN)
+        _require((shifted != 0) | (integer(a) == 0), OverflowError, OUTGROWN)
         if current().proves(a):
             builder().facts.assume(as_size(shifted) - a)
     return shifted
@@ -160,7 +169,7 @@ def _power(base: Size, exponent: Size) -> Any:
         message = "an int to the power {} is a float, but was compiled as an int; make the base a float"
         require([exponent], UnsupportedError, message, exponent)
     estimate = Scalar(builder().elementwise("power", convert(base, F64), convert(exponent, F64)))
-    _require(abs(estimate) < float(LARGEST), OverflowError, _OUTGROWN)
+    _require(abs(estimate) < float(LARGEST), OverflowError, OUTGROWN)
     return weak(_emit("power", base, exponent))
 
 

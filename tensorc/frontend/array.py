@@ -8,7 +8,7 @@ Reading takes the storage's present value, and writing gives it a new one. That 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,15 @@ class Array(Operand):
     def dtype(self) -> np.dtype:
         dtype = self.storage.dtype
         return np.finfo(dtype).dtype if self.part else dtype
+
+    @property
+    def swapped(self) -> bool:
+        return self.storage.swapped
+
+    def with_byte_order(self, swapped: bool) -> Array:
+        """This new array, marked as one to which NumPy gives the other byte order, or not."""
+        self.storage.swapped = swapped
+        return self
 
     @property
     def sizes(self) -> Shape:
@@ -81,8 +90,7 @@ class Array(Operand):
     # Contents
 
     def read(self, index: Index | None = None) -> Value:
-        value = self.storage.read(self._locate(index))
-        return builder().elementwise(self.part, value) if self.part else value
+        return self._part_of(self.storage.read(self._locate(index)))
 
     def write(self, value: Value, index: Index | None = None, combine: str = "", unique: bool = True) -> None:
         """Write a scalar, or an array of the index's shape, of this array's dtype."""
@@ -91,10 +99,33 @@ class Array(Operand):
         if self.part:
             if combine:
                 raise unsupported(f"{combine}.at on .{self.part} cannot be compiled", "apply it to the complex array")
-            b = builder()
-            other = b.elementwise("imag" if self.part == "real" else "real", self.storage.read(index))
-            value = b.elementwise("complex", *((value, other) if self.part == "real" else (other, value)))
+            value = self._with_part(self.storage.read(index), value)
         self.storage.write(index, value, combine, unique)
+
+    def update_each(self, index: Index, new: Callable[[Value, Index], Value]) -> None:
+        """Replace the elements at `index` one by one, each by `new(element, its position in the index)`."""
+        self.check_writeable()
+        b, storage, index = builder(), self.storage, self._locate(index)
+        places = [_as_values(coordinate, index) for coordinate in index.coordinates]
+
+        def step(k: Size, contents: Value) -> list[Value]:
+            here = Index(sizes.unflatten(k, index.shape))
+            element = Index(tuple(b.subtensor(place, here).size for place in places))
+            old = storage.load(contents, element)
+            value = self._with_part(old, new(self._part_of(old), here))
+            return [storage.store(contents, element, value, unique=True)]
+
+        storage.advance(b.loop(sizes.product(index.shape), [storage.value], step)[0], index)
+
+    def _part_of(self, whole: Value) -> Value:
+        return builder().elementwise(self.part, whole) if self.part else whole
+
+    def _with_part(self, whole: Value, value: Value) -> Value:
+        if not self.part:
+            return value
+        b = builder()
+        parts = [value if name == self.part else b.elementwise(name, whole) for name in ("real", "imag")]
+        return b.elementwise("complex", *parts)
 
     def check_writeable(self) -> None:
         if not self.writeable:
@@ -148,6 +179,19 @@ def _divides_an_axis(coordinate: Size) -> bool:
         isinstance(atom, sizes.Call) and any(isinstance(symbol, sizes.Axis) for symbol in atom.symbols)
         for atom in sizes.atoms(coordinate)
     )
+
+
+def _as_values(coordinate: Size, index: Index) -> Value:
+    """A coordinate at every position of its index."""
+    if not Index((coordinate,)).arrays:
+        return builder().iota(coordinate, index.shape)
+    calls: dict[str, Any] = {"floordiv": np.floor_divide, "mod": np.remainder, "negative": lambda x: (x < 0) * 1}
+    calls |= {"min": np.minimum, "max": np.maximum}
+
+    def leaf(symbol: Any) -> Any:
+        return wrap(builder().iota(symbol.size, index.shape) if isinstance(symbol, sizes.Axis) else symbol)
+
+    return sizes.evaluate(coordinate, leaf, lambda fn, *args: calls[fn](*args)).read()
 
 
 def wrap(value: Value) -> Any:

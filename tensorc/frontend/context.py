@@ -197,7 +197,8 @@ class Trace:
         """Raise `error` unless each size is at least 0: now if that is certain, and otherwise at run time."""
         facts = self.builder.facts
         if unproven := [size for size in holds if not facts.nonnegative(size)]:
-            if any(facts.nonnegative(-size - 1) for size in unproven):
+            # A constant below 64 bits would wrap in the check, and no value of the rest makes up for it.
+            if any(facts.nonnegative(-size - 1) or sizes.terms(size).get((), 0) < -(1 << 63) for size in unproven):
                 raise self.error(error, message, details)
             self.builder.check(unproven, errors.register(error), *_fill_known(message, details))
 

@@ -22,9 +22,19 @@ _SEQUENCES = (list, tuple, range)
 def as_dtype(dtype: Any) -> np.dtype:
     """A dtype that the IR has."""
     made = dtype.dtype if isinstance(dtype, Operand) else np.dtype(dtype)
+    if not made.isnative and made.newbyteorder() in _SUPPORTED:
+        raise unsupported(f"the byte order of {made} cannot be compiled here", "use dtype.type, and then astype")
     if made not in _SUPPORTED:
         raise unsupported(f"arrays of dtype {made} cannot be compiled", "use a bool, integer, float or complex dtype")
     return _SUPPORTED[made]
+
+
+def as_declared_dtype(dtype: Any) -> np.dtype:
+    """A dtype that the IR has, or one of those in the other byte order."""
+    made = dtype.declared_dtype if isinstance(dtype, Operand) else np.dtype(dtype)
+    if made.isnative or made.newbyteorder() not in _SUPPORTED:
+        return as_dtype(made)
+    return made
 
 
 def is_traced(x: Any) -> bool:
@@ -52,7 +62,7 @@ def lift(x: Any) -> Any:
     value = builder().constant(data, as_dtype(data.dtype.newbyteorder("=")))
     if isinstance(x, np.generic) or is_weak(x):
         return Scalar(value, weak=is_weak(x) and value.dtype.kind != "u")
-    return Array.of(value)
+    return Array.of(value).with_byte_order(not data.dtype.isnative)
 
 
 def as_array(x: Any) -> Array:

@@ -351,7 +351,7 @@ class _Body:
             # Otherwise one mirror after the loop does for all those inside it, which are then dead code.
             for holder in holders or ():
                 if storage in holder.storage.same:
-                    storage.update_if(holder.storage.same[storage], lambda _: holder.storage.held)
+                    storage.copy_if(holder.storage.same[storage], holder.storage)
 
 
 # Doing without a region

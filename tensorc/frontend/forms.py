@@ -173,7 +173,8 @@ class Fresh(Form):
         self.shape = Sizes(join, [x if x is DEAD else stored_index(x).shape for x in samples], lengths=True)
         self.writeable = any(x.writeable for x in arrays)
         self.order_known = all(is_whole(x) and x.storage.order_known and not x.storage.strides for x in arrays)
-        self.key = (self.dtype, self.shape.key, self.writeable, self.order_known)
+        self.swapped = arrays[0].swapped
+        self.key = (self.dtype, self.swapped, self.shape.key, self.writeable, self.order_known)
 
     def leaves(self, path: int) -> Iterator[Value]:
         yield from self.shape.leaves(path)
@@ -185,6 +186,7 @@ class Fresh(Form):
 
     def build(self, supply: Supply) -> Array:
         self.storage = Storage(supply(Type(self.dtype, self.shape.build(supply))), order_known=self.order_known)
+        self.storage.swapped = self.swapped
         return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
 
 

@@ -69,4 +69,5 @@ def _prepare(name: str, x: Any, index: Any, y: Any) -> tuple[Any, Any, Any]:
         return np.array(x), index, y
     array = _as_array(x)
     order = layout.memory_order([array], array.ndim)
-    return layout.arranged(array.transposed(order).read(), order, layout.is_order_known(array)), index, y
+    new = layout.arranged(array.transposed(order).read(), order, layout.is_order_known(array))
+    return new.with_byte_order(array.swapped), index, y

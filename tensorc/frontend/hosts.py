@@ -18,7 +18,7 @@ import numpy as np
 
 from ..ir import I64, Check, HostCall, Poly, Type, UnsupportedError, Value, errors
 from ..ir.signature import Computed, Source
-from . import iteration, objects, probing
+from . import iteration, memory, objects, probing
 from .array import Array
 from .containers import build, flatten, take_apart
 from .context import LONGEST, builder, running, unsupported
@@ -97,6 +97,8 @@ class _Arguments:
         return ~(len(self.sources) - 1)
 
     def template(self, x: Any) -> Any:
+        if isinstance(x, Operand) and x.swapped:
+            return memory.swapped_copy, self.operand(x.read())
         if isinstance(x, Operand):
             return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
         if isinstance(x, Text):

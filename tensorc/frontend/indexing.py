@@ -63,7 +63,7 @@ def get(array: Array, key: Any) -> Any:
         result = array.view_at(index)
     else:
         value = array.read(index)
-        result = wrap(value) if kind == "gather" else Scalar(value)
+        result = Array.of(value).with_byte_order(array.swapped) if kind == "gather" and value.rank else Scalar(value)
         if _is_full_mask(array, key):
             builder().remember(("masked", value), lambda: (_identity(key), array.read()))
         elif value.rank > 1:

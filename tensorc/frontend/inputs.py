@@ -10,7 +10,6 @@ import collections
 import dataclasses
 import itertools
 import math
-import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +21,7 @@ from ..ir.signature import ArrayInput, Attribute, Computed, Guard, Item, Param, 
 from . import devices, memory
 from .array import Array
 from .context import LONGEST, unsupported
+from .encoded import EncodedStorage
 from .scalars import LARGEST, Scalar
 from .specs import Spec
 from .state import BEFORE_THE_CALL, Restart, tracer
@@ -44,11 +44,10 @@ class History:
 
 @dataclass(eq=False)
 class Input:
-    """An array parameter. `origin` is the user's array, and `source` the one that native code is given."""
+    """An array parameter. `origin` is the user's array."""
 
     keys: tuple[Hashable, ...]
     origin: Source
-    source: Source
     example: np.ndarray | None
     order: tuple[int, ...]
     param: Value = field(init=False)
@@ -150,6 +149,7 @@ class Inputs:
             steps.append(Guard(Computed(_fingerprint, (source,)), "equal", _fingerprint(example)))
             data = np.array(example, example.dtype.newbyteorder("="), order="C", ndmin=1)
             storage = _before_the_call(Storage(tracer().constant(data)))
+            storage.swapped = not example.dtype.isnative
             return Array(storage, None if example.ndim else Index((0,)), writeable=False)
         key = self._key(name)
         self._members[key] = source, example
@@ -163,39 +163,48 @@ class Inputs:
         self.sources[id(made)] = made, origin
         return made
 
-    def _alone(self, key: Hashable, origin: Source, example: np.ndarray, name: str) -> Array:
-        source, plain = origin, example
-        if not memory.is_plain(example):
-            source, plain = Computed(memory.staged, (origin, example.dtype)), memory.staged(example, example.dtype)
-        shape = tuple(self._size((key, plain.ndim, k), f"{name}_{k}", n) for k, n in enumerate(plain.shape))
-        order, strides = _order(plain), None
-        if not plain.transpose(order).flags.c_contiguous:
-            steps = [stride // plain.itemsize for stride in plain.strides]
+    def _alone(self, key: Hashable, source: Source, example: np.ndarray, name: str) -> Array:
+        width = None if memory.is_plain(example) else memory.word_width(example)
+        if width and key in self.on_device:
+            raise unsupported(f"`{name}` is byte-swapped or unaligned, and on the GPU", "pass a native, aligned copy")
+        shape = tuple(self._size((key, example.ndim, k), f"{name}_{k}", n) for k, n in enumerate(example.shape))
+        order, strides = _order(example), None
+        if not example.transpose(order).flags.c_contiguous:
+            steps = [stride // (width or example.itemsize) for stride in example.strides]
             strides = tuple(
-                s if s == 1 else self._size((key, plain.ndim, k, "stride"), f"{name}_stride{k}", s, signed=True)
+                s if s == 1 else self._size((key, example.ndim, k, "stride"), f"{name}_stride{k}", s, signed=True)
                 for k, s in enumerate(steps)
             )
             # NumPy's results follow the order of the strides.
             for a, b in itertools.pairwise(order):
                 tracer().speculate(sizes.maximum(strides[a], -strides[a]) - sizes.maximum(strides[b], -strides[b]))
-        made = self._declare(Input((key,), origin, source, example, order), name, plain.dtype, shape, strides)
+        made = self._declare(Input((key,), source, example, order), name, example.dtype, shape, strides, width)
         made.storage.read_only = not example.flags.writeable
         if not shape:
             return Array(made.storage, Index((0,)))
         return Array(made.storage, Index(tuple(map(sizes.axis, order)), shape))
 
-    def _declare(self, made: Input, name: str, dtype: np.dtype, shape: Shape, strides: Shape | None) -> Input:
-        trace, order, dtype = tracer(), made.order, _SUPPORTED[dtype]
-        made.param = trace.param(Type(dtype, tuple(shape[k] for k in order) or (1,)), name)
-        made.storage = _before_the_call(Storage(made.param, strides and tuple(strides[k] for k in order)))
-        made.step = len(trace.signature.steps)
+    def _declare(
+        self, made: Input, name: str, dtype: np.dtype, shape: Shape, strides: Shape | None, width: int | None = None
+    ) -> Input:
+        """With a `width`, native code gets the array as words of that many bytes."""
+        trace, source, order = tracer(), made.origin, made.order
+        layout = "strided" if strides else "" if list(order) == sorted(order) else f"with axes in the order {order}"
+        described = Spec(_SUPPORTED[dtype.newbyteorder("=")], tuple(n if isinstance(n, int) else "?" for n in shape))
+        encoding = "" if not width else "unaligned" if dtype.isnative else "byte-swapped"
+        self.specialised_on.append(" ".join(filter(None, [f"{name}: {described}", encoding, layout])))
+        stored_strides, passed = strides and tuple(strides[k] for k in order), described.dtype
+        if width:
+            source, passed = Computed(memory.words, (source, dtype, width)), _SUPPORTED[np.dtype(f"u{width}")]
+            shape, strides = (*(shape or (1,)), dtype.itemsize // width), strides and (*strides, 1)
+            order = (*(order or (0,)), len(shape) - 1)
+        made.param = trace.param(Type(passed, tuple(shape[k] for k in order) or (1,)), name)
+        storage = EncodedStorage(made.param, dtype, stored_strides) if width else Storage(made.param, stored_strides)
+        made.storage, made.step = _before_the_call(storage), len(trace.signature.steps)
         lengths, steps = _numbers(shape), None if strides is None else _numbers(strides)
-        step = ArrayInput(made.source, dtype, lengths, order, steps, False, _number(made.param))
+        step = ArrayInput(source, passed, lengths, order, steps, False, _number(made.param))
         trace.signature.steps.append(dataclasses.replace(step, on_device=made.keys[0] in self.on_device))
         self.arrays[made.storage] = made
-        layout = "strided" if strides else "" if list(order) == sorted(order) else f"with axes in the order {order}"
-        described = Spec(dtype, tuple(n if isinstance(n, int) else "?" for n in shape))
-        self.specialised_on.append(f"{name}: {described} {layout}".rstrip())
         return made
 
     def _member(self, group: dict[Hashable, tuple[Source, np.ndarray]], key: Hashable, name: str) -> Array:
@@ -204,11 +213,11 @@ class Inputs:
             sources, examples = zip(*group.values())
             whole, flat = Computed(memory.span, sources), memory.span(*examples)
             length = self._size((key, "span"), f"{name}_span", len(flat))
-            made = Input(tuple(group), whole, whole, flat, (0,))
+            made = Input(tuple(group), whole, flat, (0,))
             self._spans[id(group)] = self._declare(made, f"memory of {name}", flat.dtype, (length,), None)
         span, (source, example) = self._spans[id(group)], group[key]
         assert span.example is not None
-        found, numbers = Computed(memory.place_in, (span.source, source)), memory.place_in(span.example, example)
+        found, numbers = Computed(memory.place_in, (span.origin, source)), memory.place_in(span.example, example)
         steps = tracer().signature.steps
         steps.append(Guard(found, "length", len(numbers)))
         terms = []
@@ -227,7 +236,7 @@ class Inputs:
             if isinstance(length, str) and length not in self._named:
                 self._named[length] = tracer().size_param(length)
         shape = tuple(self._named[n].size if isinstance(n, str) else n for n in spec.shape)
-        made = Input((self._key(name),), source, source, None, tuple(range(len(shape))))
+        made = Input((self._key(name),), source, None, tuple(range(len(shape))))
         array = Array(self._declare(made, name, spec.dtype, shape, None).storage)
         self.sources[id(array)] = array, source
         return array
@@ -243,10 +252,8 @@ class Inputs:
             signature.steps[made.step] = dataclasses.replace(
                 step, written=made.storage.written, group=0 if interleaved else None
             )
-            if made.storage.written and made.source is not made.origin:
-                signature.effects.append(Computed(operator.setitem, (made.origin, ..., made.source)))
         written = tuple(made.storage.written for made in self.arrays.values())
-        if any(written) and (interleaved or any(made.source is not made.origin for made in self.arrays.values())):
+        if interleaved:
             origins = [made.origin for made in self.arrays.values()]
             signature.steps.append(Guard(Computed(memory.are_separate, (written, *origins)), "is", True))
         # Reading an array that may have been written through an unknown view raises.

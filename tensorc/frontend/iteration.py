@@ -7,17 +7,19 @@ is iterated in Python, which unrolls the loop.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..ir import Size, Value, sizes
 from . import objects
+from .arithmetic import range_length
 from .array import Array
 from .context import builder, require, same, unsupported
 from .conversion import lift
 from .flow import Liveness, Repeat, check_unrolled
-from .scalars import as_size, at_least, at_most, integer, is_negative
+from .scalars import as_size, at_most, integer, is_negative, require_64_bits
 from .state import Slot, tracer
 from .values import Text, definite, true
 
@@ -42,7 +44,7 @@ class Range:
 
     def __init__(self, start: Size, stop: Size, step: Size) -> None:
         self.start, self.stop, self.step = map(integer, (start, stop, step))
-        trace, facts = tracer(), builder().facts
+        trace = tracer()
         if trace.speculate(step - 1):
             sign: Size = 1
         elif trace.speculate(-step - 1):
@@ -51,7 +53,7 @@ class Range:
             message = "range() arg 3 must not be zero"
             trace.require_true(builder().compare("not_equal", step, 0), ValueError, message)
             sign = 1 - 2 * is_negative(step)
-        count = at_least(facts.call("floordiv", (stop - start + step) * sign - 1, step * sign))
+        count = range_length(start, stop, step, sign)
         self.counted = Counted(count, lambda i: integer(start + step * i))
 
     def __iter__(self) -> Iterator[Any]:
@@ -140,9 +142,15 @@ class Generator(OneShot):
             yield item
 
 
+def _item_of_known(x: range, i: Size) -> Any:
+    if x and not isinstance(i, int):
+        require_64_bits(x[0], x[-1])
+    return integer(x.start + x.step * i)
+
+
 def counted(x: Any) -> Counted | None:
     if isinstance(x, range):
-        return Counted(len(x), lambda i: integer(x.start + x.step * i))
+        return Counted(len(x), functools.partial(_item_of_known, x))
     if isinstance(x, Range | Stream):
         return x.counted
     if hasattr(type(x), "_as_operand"):

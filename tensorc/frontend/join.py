@@ -100,7 +100,7 @@ class Join:
             if any(x is number for number in numbers):
                 kinds[path, tag] = ("number", *_number_type(x, numbers))
             elif isinstance(x, Array):
-                kinds[path, tag] = ("array", x.dtype, x.ndim)
+                kinds[path, tag] = ("array", x.declared_dtype, x.ndim)
             else:
                 with self.paths[path]():
                     parts = take_apart(x) if _is_container(x) else None

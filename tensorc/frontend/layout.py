@@ -13,6 +13,7 @@ from typing import Any
 from ..ir import Copy, Index, Shape, Size, Value, sizes
 from .array import Array
 from .context import builder, current, differs, same
+from .conversion import as_dtype
 
 # Stands for every unknown size where only the order of strides matters.
 _TYPICAL = 720720
@@ -98,11 +99,16 @@ def arranged(value: Value, order: Sequence[int], known: bool = True) -> Array:
     return array.transposed(inverse(order))
 
 
+def order_letter(name: Any, default: str, allowed: str = "CFAK") -> str:
+    letter = default if name is None else str(name).upper()
+    if len(letter) != 1 or letter not in allowed:
+        raise ValueError(f"order must be one of {', '.join(map(repr, allowed))} (got {name!r})")
+    return letter
+
+
 def order_named(name: Any, array: Array | None, rank: int) -> tuple[list[int], bool]:
     """The axes for order 'C', 'F', 'A' or 'K' of an array like `array`, and whether they are surely NumPy's."""
-    name, axes = str(name or "C").upper(), list(range(rank))
-    if name not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {name!r})")
+    name, axes = order_letter(name, "C"), list(range(rank))
     if name in "CF" or array is None or array.ndim != rank or rank < 2:
         return axes[::-1] if name == "F" else axes, True
     order = memory_order([array], rank)
@@ -111,15 +117,16 @@ def order_named(name: Any, array: Array | None, rank: int) -> tuple[list[int], b
 
 
 def copy(array: Array, order: Any = "C", dtype: Any = None) -> Array:
+    """`dtype` may have either byte order."""
     axes, known = order_named(order, array, array.ndim)
-    value = array.transposed(axes).read()
-    if dtype is not None and dtype != value.dtype:
-        return arranged(builder().cast(value, dtype), axes, known)
-    return arranged(builder().emit(Copy(value)) if value.rank else value, axes, known)
+    dtype = array.declared_dtype if dtype is None else dtype
+    value, native = array.transposed(axes).read(), as_dtype(dtype.newbyteorder("="))
+    value = builder().emit(Copy(value)) if value.rank and native == value.dtype else builder().cast(value, native)
+    return arranged(value, axes, known).with_byte_order(not dtype.isnative)
 
 
 def strides(array: Array) -> list[Size] | None:
-    """The array's strides in elements of its storage, if they can be worked out."""
+    """The array's strides, in its storage's units, if they can be worked out."""
     storage = array.storage
     offset = sizes.flatten(array.index.coordinates, storage.strides or sizes.row_major_strides(storage.shape))
     offset = sizes.cancel_remainders(offset)
@@ -134,7 +141,7 @@ def imitate(new: Array, model: Array) -> None:
         found = strides(model)
         new.storage.order_known = found is not None and (model.storage.order_known or len(model.storage.shape) < 2)
         if found and found != strides(new):
-            new.storage.strides = tuple(found)
+            new.storage.strides, new.storage.unit = tuple(found), model.storage.unit
 
 
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -186,11 +193,17 @@ def contiguous(array: Array) -> Array:
     return _view_or_copy(array, array, [_merging(array, axes, True, dense=True)], True)
 
 
+def has_gaps(array: Array) -> bool:
+    """Whether the array is surely not dense and row-major."""
+    verdict = _merging(array, [k for k, n in enumerate(array.sizes) if n != 1], True, dense=True)
+    return bool(verdict and current().speculate(*verdict, *[n - 1 for n in array.sizes]))
+
+
 def _view_or_copy(view: Array, source: Array, verdicts: list[list[Size] | None], dense: bool) -> Array:
     """Where NumPy's choice is not known, a copy: neither it nor `source` can be read after a write to the other."""
     if all(verdict is None for verdict in verdicts) or 0 in view.sizes:
         return view
-    result = Array.of(view.read())
+    result = Array.of(view.read()).with_byte_order(view.swapped)
     nonempty = [n - 1 for n in source.sizes]
     apart = next(([*verdict, *nonempty] for verdict in verdicts if verdict), [])
     if not apart or not current().proves(*apart):
@@ -208,7 +221,7 @@ def _merging(array: Array, axes: list[int], into_one: bool, dense: bool = False)
         return []
     needs = [(steps[k], lengths[after] * steps[after], (k, after)) for k, after in itertools.pairwise(axes)]
     if dense:
-        needs.append((2 * steps[axes[-1]] if array.part else steps[axes[-1]], 1, (axes[-1], axes[-1])))
+        needs.append((2 * steps[axes[-1]] if array.part else steps[axes[-1]], array.storage.unit, (axes[-1], axes[-1])))
     for stride, wanted, pair in needs:
         long = [lengths[k] - 2 for k in pair]
         telling = all((trace.hint(size) or 0) >= 0 for size in long)

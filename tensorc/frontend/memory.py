@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +26,8 @@ def _at_address(
 def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *corners: Sequence[int]) -> np.ndarray:
     """The view of `base` that starts at the first of the `corners`, and reaches each other by a step along one axis."""
     start, *steps = [sum(i * stride for i, stride in zip(corner, base.strides)) for corner in corners]
-    strides = [step - start for step in steps]
+    # The only step along an axis of length 1 may be of any size, as in `x[::10**30]`.
+    strides = [step - start if abs(step - start) < sys.maxsize else 0 for step in steps]
     if 0 in shape:
         start, strides = 0, [0] * len(shape)
     # A view for a path that was not taken is never used, and may not fit.
@@ -51,8 +54,29 @@ def view_if_possible(source: np.ndarray, copy: np.ndarray, order: Sequence[int],
         return copy
 
 
+def words(array: np.ndarray, dtype: np.dtype, width: int) -> np.ndarray:
+    """The memory of a byte-swapped or unaligned array, with a last axis for the unsigned words of each element."""
+    if type(array) is not np.ndarray or array.dtype != dtype or is_plain(array):
+        raise TypeError("this version is for byte-swapped or unaligned arrays")
+    return np.atleast_1d(array)[..., None].view(f"u{width}")
+
+
+def word_width(array: np.ndarray) -> int:
+    """The widest words that are aligned, and no wider than a real number of the array."""
+    return math.gcd(array.real.itemsize, array.ctypes.data, *array.strides)
+
+
+def swap_bytes(array: np.ndarray) -> np.ndarray:
+    """A new array's values in the other byte order, in the same memory."""
+    return array.byteswap(inplace=True).view(array.dtype.newbyteorder())
+
+
+def swapped_copy(values: Any) -> np.ndarray:
+    return swap_bytes(np.array(values))
+
+
 def staged(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """An aligned copy in native byte order."""
+    """An aligned copy in native byte order. Only programs saved by earlier releases call it."""
     if type(array) is not np.ndarray or array.dtype != dtype or is_plain(array):
         raise TypeError("this version is for byte-swapped or unaligned arrays")
     copy = array.astype(dtype.newbyteorder("="), order="K")

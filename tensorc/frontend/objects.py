@@ -145,7 +145,7 @@ def find_attribute(x: Any, name: str) -> Any:
     if name == "__class__":
         return type_of(x)
     if isinstance(x, Operand):
-        return getattr(x, name) if hasattr(x.python_type, name) else UNBOUND
+        return getattr(x, "declared_dtype" if name == "dtype" else name) if hasattr(x.python_type, name) else UNBOUND
     if isinstance(x, types.ModuleType | type):
         if package_of(x) in _STABLE or (isinstance(x, type) and not is_users(x)):
             return getattr(x, name, UNBOUND)

@@ -43,6 +43,16 @@ class Operand:
         raise NotImplementedError
 
     @property
+    def swapped(self) -> bool:
+        """Whether the array that this stands for has the other byte order. `dtype` is always native."""
+        return False
+
+    @property
+    def declared_dtype(self) -> np.dtype:
+        """The dtype as the user sees it."""
+        return self.dtype.newbyteorder() if self.swapped else self.dtype
+
+    @property
     def sizes(self) -> Shape:
         """The shape as the IR has it."""
         raise NotImplementedError

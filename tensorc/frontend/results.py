@@ -139,6 +139,10 @@ class Results:
         order = tuple(range(len(shape))) if order is None else order
         value, on_device = self._return(storage.value), bool(inputs.on_device)
         new: Result = ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device)
+        if storage.swapped:
+            if on_device:
+                raise unsupported("a byte-swapped array cannot be returned on the GPU", "use a native dtype")
+            new = Computed(memory.swap_bytes, (new,))
         if storage.reshaped_from and not (on_device or storage.written or storage.stale):
             source, dense = storage.reshaped_from
             if any(other in inputs.arrays for other in (source.storage, *source.storage.same, *source.storage.inside)):

@@ -6,7 +6,7 @@ A weak int holds a size, so `x.shape[0] - 1` and `i + 1` stay polynomials and th
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .operand import Operand
 
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 LARGEST = (1 << 63) - 1
+OUTGROWN = "a Python int outgrew 64 bits, which is all that compiled code has; use NumPy integers to wrap"
 
 
 class Scalar(Operand):
@@ -79,6 +80,16 @@ def integer(size: Size) -> Any:
     return size if isinstance(size, int) else Scalar(size, weak=True)
 
 
+def is_huge(x: Any) -> TypeGuard[int]:
+    """Whether `x` is a known int that 64 bits cannot hold."""
+    return isinstance(x, int) and not -LARGEST - 1 <= x <= LARGEST
+
+
+def require_64_bits(*numbers: Any) -> None:
+    if any(map(is_huge, numbers)):
+        raise OverflowError(OUTGROWN)
+
+
 def is_integer(x: Any) -> bool:
     """Whether `x` can be an index or a length."""
     if isinstance(x, Operand):
@@ -99,6 +110,12 @@ def as_size(x: Any) -> Size:
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         raise TypeError(f"'{type_name(x)}' object cannot be interpreted as an integer")
     return size_of(widen(x.read()))
+
+
+def as_offset(x: Any) -> Size:
+    """`as_size`, where nothing else would notice that a known int is huge."""
+    require_64_bits(size := as_size(x))
+    return size
 
 
 def widen(value: Value) -> Value:

@@ -188,10 +188,17 @@ def call(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if fn.example.__kwdefaults__:
         copy.__kwdefaults__ = {k: wrap(x) for k, x in outside.contents(outside.member(fn, "__kwdefaults__")).items()}
     result = call_inner(copy, args, kwargs)
+    if any(storage.swapped for storage in tracer().inputs.arrays) and _reads_dtypes(code):
+        raise _no_source("`.dtype` of a byte-swapped array cannot be compiled", code)
     for slot, old, cell in zip(slots, before, cells):
         if old is not UNBOUND and not isinstance(old, tuple) and unwrap(cell.cell_contents) is not old:
             slot.assign(unwrap(cell.cell_contents))
     return result
+
+
+def _reads_dtypes(code: types.CodeType) -> bool:
+    """Code that runs on a traced array sees the dtype of its values, which is native."""
+    return "dtype" in code.co_names or any(_reads_dtypes(x) for x in code.co_consts if isinstance(x, types.CodeType))
 
 
 @functools.lru_cache(maxsize=256)

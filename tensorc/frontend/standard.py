@@ -24,7 +24,7 @@ from .array import Array
 from .containers import take_apart
 from .context import unsupported
 from .operand import Operand
-from .scalars import weak
+from .scalars import require_64_bits, weak
 from .state import UNBOUND, tracer
 from .values import Closure, Either, Foreign, Super, definite, is_constant, is_number, negate, type_of
 
@@ -165,6 +165,7 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     items = iteration.listed(iterable)
     keys = items if key is None else [calls.call(key, (item,)) for item in items]
     if key is None and objects.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
+        require_64_bits(*items)
         ordered = _in_library(np.sort, _in_library(np.array, items))[:: -1 if reverse else 1]
         return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
     less = functools.cmp_to_key(lambda p, q: -1 if operators.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]

@@ -30,11 +30,15 @@ LOST_VIEW: Apart = (-2,)  # on some path one is a view of the other, which no li
 class Storage:
     """Memory of rank 1 or more. It is dense and row-major unless it has `strides`."""
 
+    is_encoded = False  # see `encoded.py`
+
     def __init__(self, value: Value, strides: Shape | None = None, order_known: bool = True) -> None:
         self.held = value  # the latest value; `value` also tells the open regions
         self.shape: Shape = value.shape
         self.dtype: np.dtype = value.dtype
         self.strides = strides
+        self.unit = 1  # the stride from an element to the next, where they are adjacent
+        self.swapped = False  # whether NumPy's array has the other byte order; the values that are read never do
         self.order_known = order_known  # whether NumPy would lay the array out this way too
         self.born = next(clock)
         self.region = innermost()
@@ -73,11 +77,33 @@ class Storage:
         """Take a new value without telling regions or other storages."""
         self.held = value
 
+    # How a value holds the elements. `encoded.py` has another way.
+
+    @property
+    def value_strides(self) -> Shape | None:
+        return self.strides
+
+    def load(self, contents: Value, index: Index) -> Value:
+        return current().builder.subtensor(contents, index)
+
+    def store(self, contents: Value, index: Index, y: Value, combine: str = "", unique: bool = False) -> Value:
+        return current().builder.set_subtensor(contents, index, y, combine, unique)
+
+    def holding(self, elements: Value) -> Value:
+        """The value in which all the elements are these."""
+        return elements
+
+    # Contents
+
     def read(self, index: Index) -> Value:
-        return current().builder.subtensor(self.value, index)
+        return self.load(self.value, index)
 
     def write(self, index: Index, y: Value, combine: str = "", unique: bool = False) -> None:
-        self.held = current().builder.set_subtensor(self.value, index, y, combine, unique)
+        self.advance(self.store(self.value, index, y, combine, unique), index, unique)
+
+    def advance(self, contents: Value, index: Index, unique: bool = False) -> None:
+        """Take a new value, which differs from the last only at `index`."""
+        self.held = contents
         self._mark_written()
         if self.same or self.inside or self.parts:
             self._mirror(index, unique)
@@ -118,32 +144,33 @@ class Storage:
             other.stale = tuple(dict.fromkeys((*(other.stale or ()), *self.tangled[other])))
 
     def _mirror(self, index: Index, unique: bool) -> None:
-        b = current().builder
-
-        def copy_to(where: Index) -> Callable[[Value], Value]:
-            return lambda old: b.set_subtensor(old, where, b.subtensor(self.held, index), unique=unique)
+        def copy_to(other: Storage, flag: Value, where: Index) -> None:
+            other.update_if(flag, lambda old: other.store(old, where, self.load(self.held, index), unique=unique))
 
         wholes = {other: self.same[other] for other in in_scope(self.same)}
         for other, flag in wholes.items():
-            other.update_if(flag, copy_to(index))
+            copy_to(other, flag, index)
         for other, (flag, view) in self.inside.items():
-            other.update_if(flag, copy_to(view.then(index)))
+            copy_to(other, flag, view.then(index))
         # Other views of the same memory meet this one who knows where, so they are read afresh.
         for owner in dict.fromkeys([self, *wholes, *self.inside]):
             owner._refresh_views(writer=self)
 
     def _refresh_views(self, writer: Storage) -> None:
-        b = current().builder
         for part in in_scope(self.parts):
             if part is not writer:
                 flag, view = part.inside[self]
-                source = self.carry()
-                part.update_if(flag, lambda _: b.subtensor(source, Index(view.coordinates, part.shape)))
+                part.copy_if(flag, self, Index(view.coordinates, part.shape))
         if self in writer.inside:
             for other in in_scope(self.same):
                 if other is not writer:
-                    source = self.carry()
-                    other.update_if(self.same[other], lambda _: source)
+                    other.copy_if(self.same[other], self)
+
+    def copy_if(self, flag: Value, source: Storage, index: Index | None = None) -> None:
+        """When `flag` holds, take all the elements from `source`, or from that part of it."""
+        contents = source.carry()
+        where = index or Index.identity(contents.shape[: len(source.shape)])
+        self.update_if(flag, lambda _: self.holding(source.load(contents, where)))
 
     def update_if(self, flag: Value, change: Callable[[Value], Value]) -> None:
         b = current().builder
@@ -153,7 +180,7 @@ class Storage:
         old = self.carry()
 
         def changed() -> list[Value]:
-            return [with_shape(change(old), self.shape)]
+            return [with_shape(change(old), self.shape + old.shape[len(self.shape) :])]
 
         (self.held,) = b.branch(flag, changed, lambda: [old])
         self._mark_written()

@@ -83,7 +83,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
         signature.effects = tracer.outside.effects(results.export)
     tracer.outside.keep_hosts_apart()
     writes = tracer.inputs.finish()
-    strides = {made.param: made.storage.strides for made in tracer.inputs.arrays.values() if made.storage.strides}
+    strides = {x.param: steps for x in tracer.inputs.arrays.values() if (steps := x.storage.value_strides)}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)
     tracer.inputs.remember()
     return Traced(function, signature, tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items()))

@@ -21,8 +21,9 @@ from .broadcasting import common_shape, require_fit, spread, stretch, stretching
 from .context import builder, current, unsupported
 from .conversion import as_array, as_dtype, convert, lift, operand, promotion_type, shape_of
 from .operand import Operand
-from .scalars import LARGEST, Scalar, is_weak
+from .scalars import LARGEST, Scalar, is_huge, is_weak
 
+NUMPY = tuple(map(int, np.__version__.split(".")[:2]))
 # By name: ufuncs, or loops of them, that the IR has no row for. They take and give traced values.
 FORMULAS: dict[str, Callable[..., Any]] = {}
 _MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
@@ -60,6 +61,19 @@ def loop_dtypes(ufunc: np.ufunc, types: Sequence[Any], dtype: Any = None, castin
     return _resolve(ufunc, keys, dtype, casting)
 
 
+def reduction_dtype(ufunc: np.ufunc, dtype: np.dtype, out: np.dtype) -> np.dtype:
+    """The dtype in which NumPy reduces an array of `dtype` into one of `out`."""
+    try:
+        return ufunc.resolve_dtypes((out, dtype, None), casting="unsafe", reduction=True)[0]
+    except TypeError as error:
+        raise TypeError(str(error)) from None
+
+
+def is_new_array(out: Any) -> bool:
+    """Whether `out` asks for an array even where a scalar would do, as `...` does from NumPy 2.3 on."""
+    return out is ... and NUMPY >= (2, 3)
+
+
 def call(
     ufunc: np.ufunc,
     *args: Any,
@@ -71,7 +85,13 @@ def call(
 ) -> Any:
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given")
-    outs = list(args[ufunc.nin :] or (out if isinstance(out, tuple) else [out]))
+    if out is not None and len(args) > ufunc.nin:
+        raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+    if isinstance(out, tuple) and len(out) != ufunc.nout:
+        raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+    if isinstance(out, Array) and ufunc.nout > 1:
+        raise TypeError("'out' must be a tuple of arrays")
+    outs = [] if is_new_array(out) else list(args[ufunc.nin :] or (out if isinstance(out, tuple) else [out]))
     outs += [None] * (ufunc.nout - len(outs))
     targets = [x for x in outs if x is not None]
     for target in targets:
@@ -80,15 +100,15 @@ def call(
         target.check_writeable()
     inputs = [operand(arg) for arg in args[: ufunc.nin]]
     if all(map(is_weak, inputs)) and dtype is None:
-        inputs = [Scalar(lift(x).read()) for x in inputs]
-    types = [*map(promotion_type, inputs), *[None if x is None else x.dtype for x in outs]]
+        inputs = [x if is_huge(x) and len(inputs) > 1 else Scalar(lift(x).read()) for x in inputs]
+    types = [*map(promotion_type, inputs), *[None if x is None else x.declared_dtype for x in outs]]
     loop = loop_dtypes(ufunc, types, None if dtype is None else as_dtype(dtype), casting)
     _note_promotion(ufunc, inputs, loop[0], dtype)
     name = ufunc.__name__
     if name in COMPARISONS:
         name, inputs, loop = _comparable(name, inputs, loop)
 
-    mask = [] if where is True else [_as_mask(where)]
+    mask = [] if where is True else [as_mask(where)]
     shape = common_shape([shape_of(x) for x in inputs + mask])
     for target in targets:
         require_fit(shape, target.sizes, "the broadcast shape %s does not fit the output operand's, %s")
@@ -99,12 +119,12 @@ def call(
 
     finished = []
     for value, result_dtype, target in zip(results, loop[ufunc.nin :], outs):
-        value = builder().cast(value, result_dtype)
+        value = builder().cast(value, as_dtype(result_dtype))
         if target is None:
             value = spread(value, tuple(shape[k] for k in axes))
             if value.rank and value in values:
                 value = builder().emit(Copy(value))
-            finished.append(layout.arranged(value, axes, known) if shape else Scalar(value))
+            finished.append(layout.arranged(value, axes, known) if shape or out is ... else Scalar(value))
             continue
         view, value = target.transposed(axes), builder().cast(value, target.dtype)
         if mask:
@@ -123,6 +143,7 @@ def elementwise(name: str, args: Sequence[Any], dtypes: Sequence[np.dtype]) -> A
 
 
 def _order(name: str, operands: Sequence[Any], rank: int) -> tuple[list[int], bool]:
+    name = layout.order_letter(name, "K")
     if rank < 2:
         return list(range(rank)), True
     if name == "K":
@@ -143,7 +164,7 @@ def store(target: Array, source: Any) -> None:
     target.transposed(axes).write(_arranged(source, target.dtype, target.sizes, axes))
 
 
-def _as_mask(where: Any) -> Any:
+def as_mask(where: Any) -> Any:
     mask = lift(where)
     if mask.dtype != BOOL and isinstance(where, Array):
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")

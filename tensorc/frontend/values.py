@@ -199,7 +199,7 @@ def definite(x: Any, error: type[Exception] = TypeError) -> Any:
 
 def describe(x: Any) -> str:
     if isinstance(x, Operand) and x.python_type is np.ndarray:
-        return f"an array of {x.dtype} with rank {x.ndim}"
+        return f"an array of {x.declared_dtype} with rank {x.ndim}"
     if is_number(x):
         return f"a scalar of type {type_of(x).__name__}"
     if x is None or isinstance(x, str):

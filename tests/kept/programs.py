@@ -56,6 +56,12 @@ def swapped(a, b):
     a += b
 
 
+def encoded(a):
+    a[1:] += 1
+    print([a])
+    return a.copy()
+
+
 def text(x):
     print(f"first {x[0]:.2f}", SPEC)
     return ", ".join([f"{x[0]}", f"{x[1]!s}"]), "{} and {}".format(x[2], x[3])  # noqa: UP032
@@ -83,6 +89,7 @@ SAVED = {
     "views-1": (views, lambda: (vector(), matrix())),
     "overlapping-1": (overlapping, overlapping_arguments),
     "swapped-1": (swapped, lambda: (vector().astype(">f8"), vector())),
+    "encoded-1": (encoded, lambda: (vector().astype(">f8"),)),
     "text-1": (text, lambda: (vector(),)),
     "draws-1": (draws, lambda: (vector(), matrix(), np.linalg.LinAlgError())),
     "containers-1": (containers, lambda: ({"w": vector()}, [0.5])),

@@ -28,6 +28,7 @@ from .harness import ROOMY, assert_same, check, check_raises, compare, table
     lambda fortran, strided, i: (fortran[fortran > 0], strided[i], strided[1:, ::-1] + 0),
     lambda m, k: (m.flat[k], m.flat[::3], m.T.flat[[1, 2]], np.sum(m.flat)),
     lambda z, i: (z.real[i], z[1:].imag, z[0].imag),
+    lambda x: (x[:: 10**30], x[-(10**30) : 10**30]),
 )
 def test_reads(fn):
     check(fn)

@@ -1,6 +1,7 @@
 """Python's own numbers, builtins and `math` keep Python's meaning."""
 
 import cmath
+import contextlib
 import math
 
 import numpy as np
@@ -58,6 +59,7 @@ def test_matches_python(fn):
     lambda f: (f * 1e200) ** 2,
     lambda k: 1 << -k,
     lambda f: f & 1,
+    lambda f: pow(f, 2, 5),
     lambda f: int(f * math.inf),
     lambda f: math.floor(f * math.nan),
     lambda f: math.sqrt(-f),
@@ -90,6 +92,58 @@ def test_an_int_that_outgrows_64_bits_raises(fn):
     assert compiled(np.array([5])) == fn(5)
     with pytest.raises(OverflowError, match="64 bits"):
         compiled(np.array([2**31]))
+
+
+HUGE = [2**63, -(2**63), 2**64 + 3, -(2**64) - 3, 10**25, 10**400, 2**63 - 1]
+
+
+@table(
+    lambda big, n: big // n,
+    lambda big, n: big % n,
+    lambda big, n: (n // big, n % big),
+    lambda big, n: big >> (n & 63),
+    lambda big, n: (big + n, big - n),
+    lambda big, n: big * n,
+    lambda big, n: (big & n, big | n, big ^ n),
+    lambda big, n: max(big, n),
+    lambda big, n: min(n, big),
+    lambda big, n: sorted([big, n]),
+    lambda big, n: pow(n, abs(big), 1000),
+    lambda big, n: math.gcd(big, n),
+    lambda big, n: len(range(n, big)),
+    lambda big, n: len(range(big, n)),
+    lambda big, n: sum(i for i in range(big, big + 2) if n),
+)
+def test_a_huge_int_gives_the_right_value_or_overflows(fn):
+    for big in HUGE:
+        compiled = tensorc.compile(lambda cells, big=big: fn(big, int(cells[0])), cache=False)
+        for n in (7, -3, 10**12, -(2**63)):
+            with contextlib.suppress(OverflowError):
+                assert compiled(np.array([n])) == fn(big, n)
+
+
+@table(
+    lambda big, n: (n == big, big != n, n < big, big <= n),
+    lambda big, n: pow(big, n & 7, 1000),
+    lambda big, n: len(range(0, n, 2**63 - 1)),
+    lambda big, n: next(i for i in range(n & 3, 2**63 - 1) if i > 5),
+)
+def test_a_huge_int_that_need_not_be_held_gives_the_right_value(fn):
+    for big in (-(2**63), 2**64 + 3, -(10**400)):
+        compiled = tensorc.compile(lambda cells, big=big: fn(big, int(cells[0])), cache=False)
+        for n in (7, -3, -(2**63)):
+            assert compiled(np.array([n])) == fn(big, n)
+
+
+@table(
+    lambda x: x[-(2**64) - 3],
+    lambda x: np.delete(x, -(2**64) - 3),
+    lambda m: m.diagonal(2**64 + 1),
+    lambda x: np.take(x, 2**63, mode="clip"),
+    lambda n: np.add(n, 2**63),
+)
+def test_a_huge_argument_of_numpys_raises(fn):
+    check_raises(fn)
 
 
 def test_gamma_over_its_range():

@@ -211,7 +211,10 @@ class Planner:
             return VectorPlan(
                 max(lanes, 8 // max(totals, 1)) if totals in (2, 4) else max(lanes, 8), 1
             )  # a vector cannot take what a scalar store has yet to deliver
-        narrow = any(op.array.dtype.itemsize < 4 for op in ops if isinstance(op, Load | Store))
+        narrow = [op for op in ops if isinstance(op, Load | Store) and op.array.dtype.itemsize < 4]
+        spaced = sum(self.layout.step(op, loop.index) not in (None, 0, 1) for op in narrow)
+        if spaced >= 8 and not self.target.has("avx512bw"):
+            return VectorPlan(lanes, 1)  # LLVM expands each of them lane by lane, and takes many seconds over more
         cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)

@@ -1,7 +1,7 @@
 """NumPy, `math` and the numeric builtins, for traced values.
 
 Each module registers plain functions under the originals that they stand for. What is the same for all of them
-(keywords, `out=`, calls on constants) is done here.
+(keywords, calls on constants) is done here.
 """
 
 from __future__ import annotations
@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import layout, ufuncs
+from .. import layout
 from ..array import Array
-from ..broadcasting import require_same_shape
 from ..context import unsupported
 from ..conversion import is_traced, lift
 from . import joining, maths, numerics, padding, products, sorting, statistics  # noqa: F401 (they fill the table)
@@ -50,13 +49,12 @@ def _wrapped(original: Any) -> Callable[..., Any]:
             return _lift_arrays(original(*args, **kwargs))
         if len(args) > positional and inspect.Parameter.VAR_POSITIONAL not in kinds:
             args, kwargs = args[:positional], _name_surplus(original, args, positional) | kwargs
-        out = None if "out" in names else kwargs.pop("out", None)
-        if kwargs and inspect.Parameter.VAR_KEYWORD not in kinds:
-            kwargs = _known_keywords(original, names, kwargs)
+        if kwargs:
+            kwargs = _our_keywords(original, None if inspect.Parameter.VAR_KEYWORD in kinds else names, kwargs)
         result = ours(*args, **kwargs)
         if not exact:
-            _doubt_layout(result, args)
-        return result if out is None else _deliver(result, out)
+            _doubt_layout(result, [*args, kwargs.get("out")])
+        return result
 
     return call
 
@@ -71,6 +69,7 @@ def _lift_arrays(result: Any) -> Any:
     return lift(result) if isinstance(result, np.ndarray) else result
 
 
+@functools.cache
 def _parameters(original: Any) -> dict[str, inspect.Parameter] | None:
     try:
         return dict(inspect.signature(original).parameters)
@@ -88,17 +87,25 @@ def _name_surplus(original: Any, args: tuple[Any, ...], taken: int) -> dict[str,
     return dict(zip(names[taken:], args[taken:]))
 
 
-def _known_keywords(original: Any, names: set[str], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that ours takes. Any other must have NumPy's default."""
-    for name in sorted(kwargs.keys() - names - _IGNORED):
-        parameters = _parameters(original)
-        if parameters is not None and name in parameters:
-            if parameters[name].default is kwargs[name]:
-                continue
-        elif parameters is not None and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+def _our_keywords(original: Any, names: set[str] | None, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that ours takes: those in `names`, or any. Another must be one that changes nothing."""
+    parameters = _parameters(original) or {}
+    is_closed = parameters and all(p.kind is not p.VAR_KEYWORD for p in parameters.values())
+    ours = {}
+    for name, value in kwargs.items():
+        if is_closed and name not in parameters:
             raise TypeError(f"{_name(original)}() got an unexpected keyword argument '{name}'")
-        raise unsupported(f"{_name(original)} cannot be compiled with `{name}=`", "leave it out, or use tensorc.host")
-    return {name: value for name, value in kwargs.items() if name in names and value is not np._NoValue}
+        if value is np._NoValue:
+            continue
+        if names is None or name in names:
+            ours[name] = value
+        elif name == "device" and value not in (None, "cpu"):
+            raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {value}')
+        elif name not in _IGNORED and not (name in parameters and parameters[name].default is value):
+            raise unsupported(
+                f"{_name(original)} cannot be compiled with `{name}=`", "leave it out, or use tensorc.host"
+            )
+    return ours
 
 
 def _arrays_in(items: Any) -> list[Array]:
@@ -115,15 +122,3 @@ def _doubt_layout(result: Any, args: Any) -> None:
     if made and not all(map(layout.is_row_major, given)):
         for array in made:
             array.storage.order_known = False
-
-
-def _deliver(result: Any, out: Any) -> Any:
-    out = out[0] if isinstance(out, tuple) else out
-    if not isinstance(out, Array):
-        raise TypeError("output must be an array")
-    result = lift(result)
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise unsupported(f"`out=` of {out.dtype} for a result of {result.dtype} cannot be compiled", "assign it")
-    require_same_shape(out.sizes, result.sizes, "the output array and the result have different shapes")
-    ufuncs.store(out, result)
-    return out

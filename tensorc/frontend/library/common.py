@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from ...ir import Copy, Index, Shape, Size, sizes
 from .. import layout
 from ..array import Array, wrap
-from ..context import builder
-from ..conversion import as_array, as_axis, as_dtype
+from ..context import builder, unsupported
+from ..conversion import as_array, as_axis, as_declared_dtype, as_dtype
+from .registry import F
 
 
 def iota(element: Size, shape: Shape) -> Array:
@@ -71,7 +73,7 @@ def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
 def detached(view: Array) -> Array:
     """A new array with the contents of a view."""
     value = view.read()
-    return Array.of(builder().emit(Copy(value)) if value is view.storage.value else value)
+    return Array.of(builder().emit(Copy(value)) if value is view.storage.value else value).with_byte_order(view.swapped)
 
 
 def unwrapped(x: Any) -> Any:
@@ -82,6 +84,39 @@ def unwrapped(x: Any) -> Any:
 def cast(x: Any, dtype: Any) -> Any:
     """`x` as `dtype`. Not to be written to, since it may be `x` itself."""
     return x if x.dtype == dtype else x.astype(dtype)
+
+
+def require_cast(source: np.dtype, target: np.dtype, casting: Any) -> None:
+    if casting == "same_value":
+        raise unsupported("casting='same_value' cannot be compiled", "cast, and compare the two arrays")
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule '{casting}'")
+
+
+def any_byte_order(fn: F) -> F:
+    """Lets the `dtype` of a function that makes a new array have the other byte order."""
+    place = list(inspect.signature(fn).parameters).index("dtype")
+
+    @functools.wraps(fn)
+    def making(*args: Any, **options: Any) -> Any:
+        dtype = args[place] if place < len(args) else options.get("dtype")
+        if dtype is None or (dtype := as_declared_dtype(dtype)).isnative:
+            return fn(*args, **options)
+        if place < len(args):
+            made = fn(*replaced(args, place, dtype.newbyteorder()), **options)
+        else:
+            made = fn(*args, **options | {"dtype": dtype.newbyteorder()})
+        for array in made if isinstance(made, tuple) else [made]:
+            if isinstance(array, Array):
+                array.with_byte_order(True)
+        return made
+
+    return making  # type: ignore[return-value]
+
+
+def ordered_like(result: Any, model: Any) -> Any:
+    """A new array or a scalar, from a function that keeps the byte order of its argument."""
+    return result.with_byte_order(model.swapped) if isinstance(result, Array) else result
 
 
 def inexact(x: Any) -> Any:

@@ -6,14 +6,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import DTYPES, F64, I64, Shape, Size, sizes
+from ...ir import DTYPES, F64, I64, Shape, sizes
 from .. import layout
+from ..arithmetic import range_length
 from ..array import Array, wrap
 from ..broadcasting import spread
 from ..context import builder, current, differs, require, unsupported
 from ..conversion import (
     as_array,
     as_axis,
+    as_declared_dtype,
     as_dtype,
     as_shape,
     convert,
@@ -24,8 +26,8 @@ from ..conversion import (
     result_type,
     shape_of,
 )
-from ..scalars import as_int, as_size, at_least, integer, is_integer, is_negative, is_weak, simplify
-from .common import cast, counting, detached, iota, with_axes
+from ..scalars import as_int, as_offset, as_size, at_least, integer, is_integer, is_negative, is_weak
+from .common import any_byte_order, cast, counting, detached, iota, require_cast, with_axes
 from .registry import implements, np
 
 
@@ -45,8 +47,9 @@ def _new(shape: Any, dtype: np.dtype, fill: Any, order: list[int] | str, known: 
     return layout.arranged(spread(convert(fill, dtype), stored), axes, known)
 
 
+@any_byte_order
 def _filled(fill: Any, shape: Any, dtype: Any = None, order: Any = "C") -> Array:
-    return _new(shape, as_dtype(dtype), fill, order or "C")
+    return _new(shape, as_dtype(dtype), fill, layout.order_letter(order, "C", "CF"))
 
 
 empty = implements(np.empty, creates=True)(functools.partial(_filled, None))
@@ -61,15 +64,16 @@ def ndarray(shape: Any, dtype: Any = None, *, order: Any = "C") -> Array:
 
 @implements(np.full, creates=True)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Array:
-    return _filled(fill_value, shape, lift(fill_value).dtype if dtype is None else dtype, order)
+    return _filled(fill_value, shape, lift(fill_value).declared_dtype if dtype is None else dtype, order)
 
 
 @implements(np.full_like, creates=True, exact_layout=True)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
     like = as_array(a)
-    dtype = like.dtype if dtype is None else as_dtype(dtype)
+    dtype = as_declared_dtype(like if dtype is None else dtype)
     shape = like.sizes if shape is None else as_shape(shape)
-    return _new(shape, dtype, fill_value, *layout.order_named(order, like, len(shape)))
+    made = _new(shape, as_dtype(dtype.type), fill_value, *layout.order_named(order or "K", like, len(shape)))
+    return made.with_byte_order(not dtype.isnative)
 
 
 def _filled_like(fill: Any, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Array:
@@ -85,15 +89,16 @@ for _original, _fill in ((np.empty_like, None), (np.zeros_like, 0), (np.ones_lik
 
 @implements(np.array, creates=True, exact_layout=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Array:
-    dtype = None if dtype is None else as_dtype(dtype)
-    order = str(order or "K").upper()
+    dtype = None if dtype is None else as_declared_dtype(dtype)
+    native = None if dtype is None else as_dtype(dtype.type)
+    order = layout.order_letter(order, "K")
     if isinstance(object, list | tuple | range):
-        source, fresh = from_nested(object, dtype), True
-    elif is_weak(object) and dtype is not None:
-        source, fresh = Array.of(convert(object, dtype)), True
+        source, fresh = from_nested(object, native), True
+    elif is_weak(object) and native is not None:
+        source, fresh = Array.of(convert(object, native)), True
     else:
         source, fresh = as_array(object), not isinstance(object, Array)
-    if (dtype is not None and dtype != source.dtype) or (copy and not fresh):
+    if (dtype is not None and dtype != source.declared_dtype) or (copy and not fresh):
         result = layout.copy(source, order, dtype)
     elif order in "CF":
         result = layout.contiguous(source) if order == "C" else layout.contiguous(source.T).T
@@ -126,14 +131,13 @@ def copy(a: Any, order: Any = "K") -> Array:
     return array(a, order=order)
 
 
-@implements(getattr(np, "astype", None), exact_layout=True)
+@implements(np.astype, exact_layout=True)
 def astype(x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
-    dtype = as_dtype(dtype)
-    if not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} according to the rule '{casting}'")
+    dtype = as_declared_dtype(dtype)
+    require_cast(x.declared_dtype, dtype, casting)
     if isinstance(x, Array):
         return array(x, dtype, copy=bool(copy) or None, order=order)
-    return wrap(builder().cast(x.read(), dtype))
+    return wrap(builder().cast(x.read(), as_dtype(dtype.type)))
 
 
 def _scalar_type(dtype: np.dtype, x: Any = 0, /) -> Any:
@@ -147,12 +151,8 @@ for _type in {*[dtype.type for dtype in DTYPES.values()], np.longlong, np.ulongl
 # Ranges
 
 
-def range_length(start: Size, stop: Size, step: Size) -> Size:
-    sign = 1 - 2 * is_negative(step)
-    return at_least(simplify(((stop - start + step) * sign - 1) // (step * sign)))
-
-
 @implements(np.arange, creates=True)
+@any_byte_order
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
@@ -160,10 +160,16 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     bounds = start, stop, 1 if step is None else step
     natural = as_dtype(np.result_type(I64, *[lift(x).dtype for x in bounds]))
     dtype = natural if dtype is None else as_dtype(dtype)
+    if natural.kind == "c":
+        raise unsupported("np.arange cannot be compiled with complex bounds", "add a real range to the start")
+    if dtype.kind == "b":
+        counted = arange(*bounds)
+        require([2 - counted.sizes[0]], TypeError, "arange() is only supported for booleans up to a length of 2")
+        return cast(counted, dtype)
     if natural == I64:
         first, last, stride = map(as_size, bounds)
         require([differs(stride, 0)], ZeroDivisionError, "division by zero: the step of arange is 0")
-        (length,) = as_shape(range_length(first, last, stride), I64.itemsize)
+        (length,) = as_shape(range_length(first, last, stride, 1 - 2 * is_negative(stride)), I64.itemsize)
         if dtype.kind in "iu":
             convert(integer(first), dtype)
         return cast(iota(first + stride * sizes.axis(0), (length,)), dtype)
@@ -177,6 +183,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
 
 
 @implements(np.linspace, creates=True)
+@any_byte_order
 def linspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, retstep: Any = False, dtype: Any = None, axis: Any = 0
 ) -> Any:
@@ -196,10 +203,13 @@ def linspace(
         result = np.moveaxis(result, 0, axis)
     if dtype is not None:
         result = cast(np.floor(result) if as_dtype(dtype).kind in "iu" else result, as_dtype(dtype))
+    elif len(arrays := [x for x in ends if not is_weak(x)]) == 1 and arrays[0].dtype == working:
+        result.with_byte_order(arrays[0].swapped)
     return (result, wrap(np.where(lift(integer(gaps) > 0), step, lift(np.nan)).read())) if retstep else result
 
 
 @implements(np.logspace, creates=True)
+@any_byte_order
 def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None) -> Any:
     if shape_of(base):
         raise unsupported("np.logspace cannot be compiled with an array of bases", "use np.power and np.linspace")
@@ -208,6 +218,7 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: A
 
 
 @implements(np.geomspace, creates=True)
+@any_byte_order
 def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
     working = as_dtype(np.result_type(lift(start).dtype, lift(stop).dtype, F64))
     start, stop = (wrap(convert(x, working)) for x in (start, stop))
@@ -232,6 +243,7 @@ def _positions(shape: Shape, sparse: bool) -> list[Array]:
 
 
 @implements(np.indices, creates=True)
+@any_byte_order
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     grids = [cast(grid, as_dtype(dtype)) for grid in _positions(as_shape(dimensions), sparse)]
     return tuple(grids) if sparse else np.stack(grids) if grids else empty(0, dtype)
@@ -298,8 +310,10 @@ def above_diagonal(rows: Any, columns: Any = None) -> Array:
 
 
 @implements(np.eye, creates=True)
+@any_byte_order
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Array:
-    return array(above_diagonal(N, M) == integer(as_size(k)), as_dtype(dtype), copy=None, order=order)
+    order = layout.order_letter(order, "C", "CF")
+    return array(above_diagonal(N, M) == integer(as_offset(k)), as_dtype(dtype), copy=None, order=order)
 
 
 @implements(np.identity, creates=True)
@@ -308,8 +322,9 @@ def identity(n: Any, dtype: Any = None) -> Array:
 
 
 @implements(np.tri, creates=True)
+@any_byte_order
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    return cast(above_diagonal(N, M) <= integer(as_size(k)), as_dtype(dtype))
+    return cast(above_diagonal(N, M) <= integer(as_offset(k)), as_dtype(dtype))
 
 
 @implements(np.vander)

@@ -13,10 +13,23 @@ from ..broadcasting import require_equal, require_same_shape
 from ..context import current, differs, require, same, unsupported
 from ..conversion import as_array, as_axis, as_dtype, as_shape, as_sizes, lift, operand, result_type
 from ..indexing import position
-from ..scalars import as_int, as_size, at_least, at_most, is_integer, simplify
+from ..scalars import as_int, as_size, at_least, at_most, is_integer, require_64_bits, simplify
 from ..ufuncs import store
-from .common import along, cast, counting, detached, on_axis, replaced, section, with_axes, with_axis
+from .common import (
+    along,
+    any_byte_order,
+    cast,
+    counting,
+    detached,
+    on_axis,
+    replaced,
+    require_cast,
+    section,
+    with_axes,
+    with_axis,
+)
 from .creation import array, empty, ones, slice_points, zeros
+from .output import checked, deliver
 from .reductions import ensure
 from .registry import implements, np
 from .shapes import atleast_1d, atleast_2d, atleast_3d, broadcast_to, moveaxis
@@ -32,7 +45,8 @@ def _arrays(items: Any, verb: str) -> list[Array]:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+@any_byte_order
+def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     parts = _arrays(arrays, "concatenate")
     if axis is None:
         parts, axis = [layout.flat(part) for part in parts], 0
@@ -40,15 +54,16 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any =
     if not first.ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = as_axis(axis, first.ndim)
-    dtype = result_type(*parts) if dtype is None else as_dtype(dtype)
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
+    dtype = checked(out).dtype if out is not None else result_type(*parts) if dtype is None else as_dtype(dtype)
     for number, part in enumerate(parts):
         if part.ndim != first.ndim:
             raise ValueError(
                 "all the input arrays must have same number of dimensions, but the array at index 0 has "
                 f"{first.ndim} dimension(s) and the array at index {number} has {part.ndim} dimension(s)"
             )
-        if not np.can_cast(part.dtype, dtype, casting):
-            raise TypeError(f"Cannot cast array data from {part.dtype!r} to {dtype!r} by the rule '{casting}'")
+        require_cast(part.dtype, dtype, casting)
         for k in (k for k in range(first.ndim) if k != axis):
             message = (
                 "all the input array dimensions except for the concatenation axis must match exactly, but along "
@@ -59,19 +74,19 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any =
     result = empty(replaced(first.sizes, axis, starts[-1]), dtype)
     for part, start in zip(parts, starts):
         store(section(result, axis, start, part.sizes[axis]), part)
-    return result
+    return deliver(result, out)
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     if isinstance(arrays, Array) and arrays.ndim and dtype is None:  # its rows need not be unrolled
         require([arrays.sizes[0] - 1], ValueError, "need at least one array to stack")
-        return layout.copy(np.moveaxis(arrays, 0, axis))
+        return deliver(layout.copy(np.moveaxis(arrays, 0, axis), dtype=arrays.dtype), out, casting)
     parts = _arrays(arrays, "stack")
     for part in parts:
         require_same_shape(parts[0].sizes, part.sizes, "all input arrays must have the same shape")
     axis = as_axis(axis, parts[0].ndim + 1)
-    return concatenate([with_axes(part, [axis]) for part in parts], axis, dtype=dtype, casting=casting)
+    return concatenate([with_axes(part, [axis]) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
@@ -179,7 +194,7 @@ implements(np.hsplit)(functools.partial(_split_on, 1, 1))
 implements(np.dsplit)(functools.partial(_split_on, 2, 3))
 
 
-@implements(getattr(np, "unstack", None))
+@implements(np.unstack)
 def unstack(x: Any, *, axis: Any = 0) -> tuple[Any, ...]:
     return tuple(moveaxis(x, axis, 0))
 
@@ -232,6 +247,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     totals: list[Size] = [0] * source.ndim
     for k in range(count):
         totals[as_axis(axes[k % len(axes)], source.ndim)] += shifts[k % len(shifts)]
+    require_64_bits(*totals)
     coordinates = []
     for i, n, total in zip(sizes.axes(source.ndim), source.sizes, totals):
         moved = i - total % n if n != 0 else i
@@ -245,7 +261,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     n = source.sizes[axis]
     if is_integer(obj):
         k = position(as_size(obj), n, axis)
-        return concatenate([section(source, axis, 0, k), section(source, axis, k + 1, n - k - 1)], axis)
+        parts = [section(source, axis, 0, k), section(source, axis, k + 1, n - k - 1)]
+        return concatenate(parts, axis, dtype=source.declared_dtype)
     if isinstance(obj, Array) and obj.dtype == bool:
         require_same_shape(obj.sizes, (n,), "the mask of what to delete must match the axis")
     keep = ones(n, bool)
@@ -269,7 +286,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
         new = array(values, source.dtype, copy=None, ndmin=source.ndim)
         new = new if places.ndim else moveaxis(new, 0, axis)
         new = broadcast_to(new, replaced(source.sizes, axis, new.sizes[axis]))
-        return concatenate([section(source, axis, 0, k), new, section(source, axis, k, n - k)], axis)
+        parts = [section(source, axis, 0, k), new, section(source, axis, k, n - k)]
+        return concatenate(parts, axis, dtype=source.declared_dtype)
     places = cast(places, I64) if places.sizes == (0,) else places.astype(I64, casting="same_kind")
     places = np.where(places < 0, places + n, places)
     ensure((places >= 0) & (places <= n), IndexError, f"an index to insert at is out of bounds for axis {axis}")
@@ -277,7 +295,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     # At a single place NumPy inserts all the values, and at several, one each.
     current().speculate(differs(count, 1))
     places[np.argsort(places)] += counting(count)
-    result, old = empty(replaced(source.sizes, axis, n + count), source.dtype), ones(n + count, bool)
+    result, old = empty(replaced(source.sizes, axis, n + count), source.declared_dtype), ones(n + count, bool)
     old[places] = False
     result[on_axis(axis, places)] = values
     result[on_axis(axis, old)] = source
@@ -286,6 +304,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
 
 @implements(np.trim_zeros)
 def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+    np.trim_zeros([0], trim)  # NumPy's own check of the option
     source = as_array(filt)
     if source.ndim != 1:
         raise unsupported("np.trim_zeros can be compiled only for one dimension", "slice with np.nonzero")

@@ -15,7 +15,7 @@ from ..arithmetic import C128
 from ..array import Array
 from ..context import builder, require
 from ..conversion import convert, lift, operand, result_type, strong
-from ..scalars import as_size, integer, is_integer, weak
+from ..scalars import as_size, integer, is_integer, require_64_bits, weak
 from .python import as_number, as_real, better, bool_, complex_, float_, index, int_, python_number
 from .reductions import ensure
 from .registry import implements, np
@@ -201,6 +201,7 @@ def prod(iterable: Any, *, start: Any = 1) -> Any:
 
 @implements(math.gcd)
 def gcd(*integers: Any) -> Any:
+    require_64_bits(*integers)
     return abs(int_(functools.reduce(np.gcd, [strong(index(n)) for n in integers])))
 
 

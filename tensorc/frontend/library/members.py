@@ -11,9 +11,10 @@ import numpy as np
 
 from ...ir import Index
 from .. import layout
-from ..array import Array
+from ..array import Array, wrap
 from ..context import builder, require, unsupported
-from ..conversion import as_array, as_dtype, lift, only_element, operand, shape_of
+from ..conversion import as_array, as_declared_dtype, as_dtype, lift, only_element, operand, shape_of
+from ..encoded import reverse_bytes
 from ..operand import Operand
 from ..scalars import Scalar, as_int, is_integer, type_name, weak
 from . import creation, selection, shapes
@@ -81,20 +82,22 @@ METHODS |= {"astype": creation.astype, "flatten": shapes.flatten}
 
 
 @method
-def clip(self: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
-    return np.clip(self, min, max, out=out)
+def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+    return np.clip(self, min, max, out=out, **options)
 
 
 @method
-def compress(self: Any, condition: Any, axis: Any = None) -> Any:
-    return selection.compress(condition, self, axis)
+def compress(self: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return selection.compress(condition, self, axis, out)
 
 
 @method
-def conjugate(self: Any) -> Any:
-    if self.dtype.kind != "c":
-        return self
-    return _like(self, np.conjugate(self))
+def conjugate(self: Any, out: Any = None, /) -> Any:
+    if self.dtype.kind == "c":
+        return _like(self, np.conjugate(self, out))
+    if out is not None:
+        np.copyto(out, self)
+    return self if out is None else out
 
 
 METHODS["conj"] = conjugate
@@ -136,8 +139,8 @@ def sort(self: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 
 
 @method
-def partition(self: Any, kth: Any, axis: Any = -1) -> None:
-    self[...] = np.partition(self, kth, axis)
+def partition(self: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> None:
+    self[...] = np.partition(self, kth, as_int(axis, "an axis"), kind)
 
 
 @method
@@ -158,20 +161,31 @@ def tolist(self: Any) -> Any:
 
 @method
 def view(self: Any, dtype: Any = None) -> Any:
-    if dtype is None or dtype is np.ndarray or as_dtype(dtype) == self.dtype:
+    if dtype is None or dtype is np.ndarray or (dtype := as_declared_dtype(dtype)) == self.declared_dtype:
         return self[...] if isinstance(self, Array) else self
-    result = _reinterpreted(self, as_dtype(dtype))
+    native = as_dtype(dtype.type)
+    result = _reversed_words(self) if self.swapped else self
+    if not dtype.isnative:
+        result = _reversed_words(_reinterpreted(result, native))
+    result = _reinterpreted(result, native)
     if not isinstance(self, Array):
         return result
-    result = as_array(result)
+    result = as_array(result).with_byte_order(not dtype.isnative)
     result.storage.may_overlap(self.storage)
     return result
 
 
+def _reversed_words(x: Any) -> Any:
+    """The bytes of each real number, reversed, as an unsigned integer."""
+    return wrap(reverse_bytes(_reinterpreted(x, np.dtype(f"u{x.real.itemsize}")).read()))
+
+
 def _reinterpreted(x: Any, dtype: np.dtype) -> Any:
-    if x.dtype.kind == "c" and x.ndim and dtype == x.real.dtype:
-        return np.stack([x.real, x.imag], -1).reshape(*x.sizes[:-1], 2 * x.sizes[-1])
-    if dtype.kind == "c" and x.ndim and x.dtype == np.finfo(dtype).dtype:
+    """`x.view(dtype)`, were both native."""
+    if x.dtype.kind == "c" and x.ndim:
+        return _reinterpreted(np.stack([x.real, x.imag], -1).reshape(*x.sizes[:-1], 2 * x.sizes[-1]), dtype)
+    if dtype.kind == "c" and x.ndim:
+        x = _reinterpreted(x, np.finfo(dtype).dtype)
         require([-(x.sizes[-1] % 2)], ValueError, "a last axis of {} cannot be viewed as complex", x.sizes[-1])
         pairs = layout.reshaped(x, (*x.sizes[:-1], x.sizes[-1] // 2, 2))
         return make_complex(pairs[..., 0], pairs[..., 1])

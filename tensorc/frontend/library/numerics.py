@@ -6,15 +6,16 @@ import functools
 import math
 from typing import Any
 
-from ...ir import F64, Index, Size, Value, size_of
+from ...ir import F64, Index, Size, Value, size_of, sizes
 from .. import layout
 from ..array import Array, wrap
 from ..broadcasting import common_shape, require_equal, require_same_shape, spread
 from ..context import builder, require
 from ..conversion import as_array, as_axes, as_axis, convert, lift, operand, result_type, strong, truth
 from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
-from .common import cast, counting, inexact, on_axis, replaced, section, unwrapped
+from .common import cast, counting, inexact, on_axis, ordered_like, replaced, require_cast, section, unwrapped
 from .creation import asarray, empty
+from .output import checked, deliver
 from .reductions import ensure
 from .registry import implements, np
 from .shapes import broadcast_to, moveaxis
@@ -22,15 +23,19 @@ from .universal import make_complex
 
 
 @implements(np.clip, exact_layout=True)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(a: Any, a_min: Any = ..., a_max: Any = ..., out: Any = None, *, min: Any = ..., max: Any = ...) -> Any:
+    if (a_min is ...) != (a_max is ...):
+        raise TypeError("clip() needs both of 'a_min' and 'a_max', or neither")
+    if a_min is not ... and (min is not ... or max is not ...):
+        raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
     x = strong(a)
-    low, high = a_min if min is None else min, a_max if max is None else max
+    low, high = (None if bound is ... else bound for bound in ((min, max) if a_min is ... else (a_min, a_max)))
     if x.dtype.kind in "iu":
         # A Python int beyond the dtype on its own side clips nothing.
         info = np.iinfo(x.dtype)
         if is_weak(low) and is_integer(low):
             low = integer(at_least(as_size(low), info.min))
-        if is_weak(high) and is_integer(high) and x.dtype != np.uint64:
+        if type(high) is int or (is_weak(high) and is_integer(high) and x.dtype != np.uint64):
             high = integer(at_most(as_size(high), info.max))
     if low is None and high is None:
         return np.positive(x, out=out)
@@ -40,20 +45,31 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
 
 
 @implements(np.round, np.around)
-def round_(a: Any, decimals: Any = 0) -> Any:
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     x, digits = strong(a), as_int(decimals, "the number of decimals")
+    if out is not None:
+        require_equal(sizes.product(checked(out).sizes), sizes.product(x.sizes), "invalid output shape ({} for {})")
     if x.dtype.kind == "c":
-        return make_complex(round_(x.real, digits), round_(x.imag, digits))
+        result = ordered_like(make_complex(round_(x.real, digits), round_(x.imag, digits)), x)
+        if out is not None and out.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        return deliver(result, out)
     if x.dtype.kind in "iu" and digits >= 0:
-        return +x
-    scale = 10.0 ** abs(digits)
-    rounded = np.rint(x) if not digits else np.rint(x * scale) / scale if digits > 0 else np.rint(x / scale) * scale
-    return rounded if x.dtype == bool else cast(rounded, x.dtype)
+        return deliver(ordered_like(+x, x), out, "same_kind")
+    if not digits:
+        return np.rint(x, out=out)
+    scale, (there, back) = 10.0 ** min(abs(digits), 308), (np.multiply, np.divide)[:: 1 if digits > 0 else -1]
+    scale = scale if abs(digits) <= 308 else math.inf
+    rounded = back(np.rint(there(x, scale, out=out), out=out), scale, out=out)
+    if out is not None:
+        return rounded
+    require_cast(rounded.dtype, F64 if x.dtype.kind in "iu" else x.dtype, "same_kind")
+    return cast(rounded, x.dtype) if x.dtype.kind in "iu" else ordered_like(rounded, x)
 
 
-implements(np.fix)(lambda x: np.trunc(lift(x)))
-implements(np.isposinf)(lambda x: np.isinf(lift(x)) & ~np.signbit(lift(x)))
-implements(np.isneginf)(lambda x: np.isinf(lift(x)) & np.signbit(lift(x)))
+implements(np.fix)(lambda x, out=None: np.trunc(lift(x), out=out))
+implements(np.isposinf)(lambda x, out=None: np.logical_and(np.isinf(lift(x)), ~np.signbit(lift(x)), out=out))
+implements(np.isneginf)(lambda x, out=None: np.logical_and(np.isinf(lift(x)), np.signbit(lift(x)), out=out))
 implements(np.isreal)(lambda x: lift(x).imag == 0)
 implements(np.iscomplex)(lambda x: strong(x).imag != 0)
 
@@ -159,7 +175,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     for k, spacing in zip(axes, varargs):
         message = "Shape of array too small to calculate a numerical gradient: {} elements, for edge_order {}"
         require([array.sizes[k] - order - 1], ValueError, message, array.sizes[k], order)
-        result = empty(array.sizes, array.dtype)
+        result = empty(array.sizes, array.declared_dtype)
         slopes = _uneven_slopes if lift(spacing).ndim else _even_slopes
         target = moveaxis(result, k, -1)
         target[..., 0], target[..., 1:-1], target[..., -1] = slopes(moveaxis(array, k, -1), spacing, order)

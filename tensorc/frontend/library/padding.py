@@ -72,7 +72,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     widths = _widths(pad_width, source.ndim)
     shape = [before + n + after for n, (before, after) in zip(source.sizes, widths)]
     uniform = mode == "constant" and not _is_sequence(option)
-    result = full(shape, strong(option), source.dtype) if uniform else empty(shape, source.dtype)
+    result = full(shape, strong(option), source.declared_dtype) if uniform else empty(shape, source.declared_dtype)
 
     # Each item has whole axes where the one before it has only their interior.
     regions = [result]

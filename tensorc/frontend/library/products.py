@@ -20,11 +20,13 @@ from ..broadcasting import common_shape, require_equal, stretched
 from ..context import builder, current, require, same, shape_text, unsupported
 from ..conversion import as_array, as_axes, as_dtype, known, lift, result_type, strong
 from ..scalars import as_int, at_least, at_most, is_integer, is_negative
-from .common import accumulator, cast, detached, inexact, iota, section, unwrapped, with_axes
+from ..ufuncs import NUMPY, loop_dtypes
+from .common import accumulator, cast, detached, inexact, iota, require_cast, section, unwrapped, with_axes
 from .creation import zeros
+from .output import as_output, checked, deliver
 from .reductions import keeping
 from .registry import implements, np
-from .shapes import atleast_1d, diagonal, moveaxis
+from .shapes import atleast_1d, broadcast_to, diagonal, moveaxis
 
 Labels = Sequence[Hashable]
 
@@ -63,7 +65,7 @@ def _require_aligned(a: Array, b: Array, i: int, j: int) -> None:
     require_equal(a.sizes[i], b.sizes[j], message, *a.sizes, *b.sizes, a.sizes[i], b.sizes[j])
 
 
-def _stacked(x1: Any, first: str, x2: Any, second: str, kept: str, dtype: Any) -> Any:
+def _stacked(x1: Any, first: str, x2: Any, second: str, kept: str, out: Any, dtype: Any) -> Any:
     """A product over the last axes, which sums the label `k` and broadcasts the axes before."""
     a, b = as_array(x1), as_array(x2)
     if a.ndim < len(first) or b.ndim < len(second):
@@ -73,14 +75,19 @@ def _stacked(x1: Any, first: str, x2: Any, second: str, kept: str, dtype: Any) -
     own = [[*range(len(core) - x.ndim, 0), *core] for x, core in ((a, first), (b, second))]
     _require_aligned(a, b, own[0].index("k"), own[1].index("k"))
     batch = common_shape([a.sizes[: -len(first)], b.sizes[: -len(second)]])
-    dtype = None if dtype is None else as_dtype(dtype)
-    return contract([Term(a, own[0]), Term(b, own[1])], [*range(-len(batch), 0), *kept], dtype)
+    target = as_output(out)
+    types = [a.dtype, b.dtype, None if target is None else target.dtype]
+    dtype = as_dtype(loop_dtypes(np.matmul, types, None if dtype is None else as_dtype(dtype))[0])
+    result = contract([Term(a, own[0]), Term(b, own[1])], [*range(-len(batch), 0), *kept], dtype)
+    if target is not None and target.ndim >= result.ndim:  # the batch may be broadcast to that of `out`
+        result = broadcast_to(result, target.sizes[: target.ndim - len(kept)] + result.sizes[len(batch) :])
+    return deliver(result, out)
 
 
 @implements(np.matmul, np.linalg.matmul)
-def matmul(x1: Any, x2: Any, *, dtype: Any = None) -> Any:
+def matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
     rows, columns = "i" * (lift(x1).ndim > 1), "j" * (lift(x2).ndim > 1)
-    return _stacked(x1, rows + "k", x2, "k" + columns, rows + columns, dtype)
+    return _stacked(x1, rows + "k", x2, "k" + columns, rows + columns, out, dtype)
 
 
 def _conjugate(x: Any) -> Array:
@@ -89,18 +96,18 @@ def _conjugate(x: Any) -> Array:
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, *, axis: Any = -1, dtype: Any = None) -> Any:
-    return _stacked(moveaxis(_conjugate(x1), axis, -1), "k", moveaxis(x2, axis, -1), "k", "", dtype)
+def vecdot(x1: Any, x2: Any, out: Any = None, *, axis: Any = -1, dtype: Any = None) -> Any:
+    return _stacked(moveaxis(_conjugate(x1), axis, -1), "k", moveaxis(x2, axis, -1), "k", "", out, dtype)
 
 
 @implements(getattr(np, "matvec", None))
-def matvec(x1: Any, x2: Any, *, dtype: Any = None) -> Any:
-    return _stacked(x1, "ik", x2, "k", "i", dtype)
+def matvec(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
+    return _stacked(x1, "ik", x2, "k", "i", out, dtype)
 
 
 @implements(getattr(np, "vecmat", None))
-def vecmat(x1: Any, x2: Any, *, dtype: Any = None) -> Any:
-    return _stacked(_conjugate(x1), "k", x2, "kj", "j", dtype)
+def vecmat(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
+    return _stacked(_conjugate(x1), "k", x2, "kj", "j", out, dtype)
 
 
 def _sum_over(a: Array, b: Array, ours: Sequence[int], theirs: Sequence[int]) -> Any:
@@ -112,9 +119,16 @@ def _sum_over(a: Array, b: Array, ours: Sequence[int], theirs: Sequence[int]) ->
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = strong(a), strong(b)
-    return _sum_over(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else a * b
+    if not (a.ndim and b.ndim) and (result_type(a, b).char not in "fdFD" or max(a.ndim, b.ndim) > 2):
+        return np.multiply(a, b, out=out)
+    result = _sum_over(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else a * b
+    if out is None:
+        return result
+    if checked(out).declared_dtype != result.dtype or layout.has_gaps(out):
+        raise ValueError("output array is not acceptable (must have the right datatype, and be a C-Array)")
+    return unwrapped(deliver(result, out))
 
 
 @implements(np.inner)
@@ -144,8 +158,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Array:
-    return layout.flat(as_array(a))[:, None] * layout.flat(as_array(b))
+def outer(a: Any, b: Any, out: Any = None) -> Array:
+    return np.multiply(layout.flat(as_array(a))[:, None], layout.flat(as_array(b)), out=out)
 
 
 @implements(np.kron)
@@ -157,25 +171,32 @@ def kron(a: Any, b: Any) -> Any:
     return detached(layout.reshaped(blocks, tuple(n * m for n, m in zip(a.sizes, b.sizes)))) if rank else blocks
 
 
-@implements(np.cross, np.linalg.cross)
+@implements(np.cross)
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
-    if axis is not None:
-        axisa = axisb = axisc = axis
-    vectors = [moveaxis(a, axisa, 0), moveaxis(b, axisb, 0)]
-    planar = [current().speculate(*same(x.sizes[0], 2)) for x in vectors]
+    return _cross(a, b, (axisa, axisb, axisc) if axis is None else (axis,) * 3, takes_pairs=NUMPY < (2, 5))
+
+
+@implements(np.linalg.cross)
+def spatial_cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    return _cross(x1, x2, (axis,) * 3, takes_pairs=False)
+
+
+def _cross(a: Any, b: Any, axes: Sequence[Any], takes_pairs: bool) -> Any:
+    vectors = [moveaxis(a, axes[0], 0), moveaxis(b, axes[1], 0)]
+    planar = [takes_pairs and current().speculate(*same(x.sizes[0], 2)) for x in vectors]
     for x, flat in zip(vectors, planar):
-        require_equal(x.sizes[0], 3 - flat, "a cross product needs 2 or 3 components, not {}", x.sizes[0])
+        require_equal(x.sizes[0], 3 - flat, "a cross product needs 3 components, not {}", x.sizes[0])
     dtype = result_type(*vectors)
     u, v = (
         [cast(x[k], dtype) if k < 3 - flat else dtype.type(0) for k in range(3)] for x, flat in zip(vectors, planar)
     )
     parts = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
-    return as_array(parts[2]) if all(planar) else np.stack(parts, axisc)
+    return as_array(parts[2]) if all(planar) else np.stack(parts, axes[2])
 
 
 @implements(np.trace)
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
-    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
 
 
 # einsum
@@ -216,7 +237,9 @@ def _term(text: str, operand: Any) -> Term:
 
 
 @implements(np.einsum)
-def einsum(*operands: Any, optimize: Any = False, dtype: Any = None, casting: Any = "safe", order: Any = "K") -> Any:
+def einsum(
+    *operands: Any, out: Any = None, optimize: Any = False, dtype: Any = None, casting: Any = "safe", order: Any = "K"
+) -> Any:
     subscripts, arrays = _subscripts(operands)
     inputs, arrow, output = subscripts.partition("->")
     if inputs.count(",") + 1 != len(arrays):
@@ -227,17 +250,32 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None, casting: An
     kept = _labels(output, max(sum(type(label) is int for label in term.labels) for term in terms))
     if len(set(kept)) < len(kept) or not set(kept) <= {label for term in terms for label in term.labels}:
         raise ValueError(f"the output subscripts {output!r} must each appear once, and in an input")
-    if len(terms) == 1 and len(kept) == len(terms[0].labels) and dtype is None:
+    if len(terms) == 1 and len(kept) == len(terms[0].labels) and out is None:
         return unwrapped(terms[0].array.transposed([terms[0].labels.index(label) for label in kept]))
-    dtype = result_type(*[term.array for term in terms]) if dtype is None else as_dtype(dtype)
-    if not all(np.can_cast(term.array.dtype, dtype, casting) for term in terms):
-        raise TypeError(f"an operand of einsum could not be cast to {dtype} according to the rule '{casting}'")
+    layout.order_letter(order, "K")
+    dtype = _einsum_dtype([term.array for term in terms], out, optimize, dtype, casting)
     while len(terms) > 2:
         terms = _contract_cheapest(terms, kept, dtype)
     result = contract(terms, kept, dtype)
     if result.ndim > 1:
         result.storage.order_known = False
-    return result
+    return deliver(result, out, casting)
+
+
+def _einsum_dtype(arrays: list[Array], out: Any, optimize: Any, asked: Any, casting: Any) -> np.dtype:
+    """The output is one more operand, which is read as well as written."""
+    operands = arrays if out is None else [*arrays, checked(out)]
+    dtype = result_type(*operands) if asked is None else as_dtype(asked)
+    if (
+        optimize is not False
+        and len(arrays) > 1
+        and {dtype, *[x.dtype for x in operands[len(arrays) :]]} != {result_type(*arrays)}
+    ):
+        reason = "with `optimize=`, what einsum does with another dtype for its result depends on NumPy's path"
+        raise unsupported(reason, "cast the operands, or leave `optimize` out")
+    for x in operands:
+        require_cast(x.dtype, dtype, casting)
+    return dtype
 
 
 def _contract_cheapest(terms: list[Term], kept: Labels, dtype: np.dtype) -> list[Term]:

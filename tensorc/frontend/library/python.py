@@ -13,9 +13,23 @@ from ...ir import BOOL, F64, I64, UnsupportedError, Value
 from ..arithmetic import C128
 from ..array import Array, wrap
 from ..context import builder, differs, require, unsupported
-from ..conversion import convert, float_to_int, lift, operand, result_type, strong, truth
+from ..conversion import convert, float_to_int, lift, operand, result_type, shape_of, strong, truth
 from ..operand import Operand, length
-from ..scalars import LARGEST, Scalar, as_int, as_size, at_least, at_most, integer, is_weak, type_name, weak
+from ..scalars import (
+    LARGEST,
+    Scalar,
+    as_int,
+    as_offset,
+    as_size,
+    at_least,
+    at_most,
+    integer,
+    is_integer,
+    is_weak,
+    require_64_bits,
+    type_name,
+    weak,
+)
 from .reductions import ensure
 from .registry import implements
 from .universal import make_complex
@@ -100,7 +114,9 @@ implements(divmod)(divmod)
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
-    b, power, modulus = builder(), as_size(exp), as_size(mod)
+    if not all(map(is_integer, (base, exp, mod))):
+        raise TypeError("pow() 3rd argument not allowed unless all arguments are integers")
+    b, power, modulus = builder(), as_offset(exp), as_offset(mod)
     require([power], UnsupportedError, "a modular inverse cannot be compiled (the exponent is {})", power)
     require([differs(modulus, 0)], ValueError, "pow() 3rd argument cannot be 0")
 
@@ -109,7 +125,10 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
         news = weak(rest) > 1, weak(result) * factor % mod, weak(square) * weak(square) % mod, weak(rest) >> 1
         return [lift(new).read() for new in news]
 
-    start = [lift(x).read() for x in (exp > 0, 1 % mod, int_(base) % mod, integer(power))]
+    start = [
+        lift(x).read()
+        for x in (exp > 0, 1 % mod, (base if isinstance(base, int) else int_(base)) % mod, integer(power))
+    ]
     return weak(b.loop(None, start, step, conditional=True)[1])
 
 
@@ -151,8 +170,10 @@ def _product_error(a: Any, b: Any) -> Any:
 
 def better(lesser: bool, a: Any, b: Any) -> Any:
     """`b` if it beats `a`. Which one does is not known, so they must agree on a type, as where paths join."""
-    if any(lift(x).ndim for x in (a, b)):
+    if any(shape_of(operand(x)) for x in (a, b)):
         raise ValueError("The truth value of an array is ambiguous. Use np.minimum or np.maximum")
+    if is_integer(a) and is_integer(b) and is_weak(a) and is_weak(b):
+        require_64_bits(a, b)
     both_weak, dtype = is_weak(a) and is_weak(b), result_type(a, b)
     if not is_weak(a) and not is_weak(b) and a.dtype != b.dtype:
         raise unsupported(f"min or max is {a.dtype} or {b.dtype}, depending on data", "give both the same dtype")

@@ -7,16 +7,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import BOOL, I64, Scan, Size, sizes
+from ...ir import BOOL, I64, Scan, Size, UnsupportedError, sizes
 from ...ir.elementwise import COMBINERS, FUNCTIONS, identity
 from .. import layout
 from ..array import Array, wrap
 from ..broadcasting import require_fit
 from ..context import builder, current, require, unsupported
-from ..conversion import as_array, as_axes, as_axis, as_dtype, convert, lift
+from ..conversion import as_array, as_axes, as_axis, convert, lift
 from ..scalars import Scalar, as_int, as_size, is_weak
-from .common import accumulator, cast, dtype_from, replaced, to_last, with_axes, with_axis
+from ..ufuncs import as_mask
+from .common import accumulator, cast, replaced, to_last, with_axes, with_axis
 from .creation import full
+from .output import as_output, deliver, deliver_as, folding_dtype
 from .registry import implements, np
 
 ON_BOOL = {
@@ -24,6 +26,8 @@ ON_BOOL = {
     **dict.fromkeys(["multiply", "minimum", "fmin", "logical_and", "bitwise_and"], "bitwise_and"),
     **dict.fromkeys(["logical_xor", "not_equal", "bitwise_xor"], "bitwise_xor"),
 }
+# On integers, these give the same low bits whether the operands are narrowed or the result is.
+COMBINES_NARROWED = ("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 def reduced_axes(array: Array, axis: Any) -> tuple[int, ...]:
@@ -61,16 +65,40 @@ def reduce(
     array: Any,
     axis: Any = 0,
     dtype: Any = None,
-    *,
+    out: Any = None,
     keepdims: Any = False,
-    initial: Any = None,
+    initial: Any = np._NoValue,
     where: Any = True,
 ) -> Any:
     array = as_array(array)
     axes = reduced_axes(array, axis)
-    dtype = dtype_from(ufunc.reduce, array.dtype, dtype=None if dtype is None else as_dtype(dtype))
+    dtype = folding_dtype(ufunc.reduce, array, dtype, out)
+    if (target := as_output(out)) is not None:
+        _check_partial_results(ufunc, array, dtype, target.dtype)
+    return deliver(keeping(_reduce(ufunc, array, axes, dtype, initial, where), axes, keepdims), out)
+
+
+def _check_partial_results(ufunc: np.ufunc, array: Array, dtype: np.dtype, out: np.dtype) -> None:
+    """NumPy keeps partial results in `out`, as often as its buffers decide. That may only change their rounding."""
+    name, kinds = ufunc.__name__, {dtype.kind, out.kind}
+    if np.can_cast(dtype, out) or (out.kind in "fc" and np.can_cast(dtype, out, "same_kind")):
+        return
+    if (name in COMBINES_NARROWED and kinds <= {"i", "u"}) or (name == "add" and kinds == {"c", "f"}):
+        return
+    reason = f"what np.{name}.reduce of {dtype} gives in an `out` of {out} depends on NumPy's buffers"
+    if name not in COMBINERS or dtype.kind == "c":
+        raise unsupported(reason, "assign the result")
+    elements = cast(array, dtype)
+    if name not in COMBINES_NARROWED and dtype.kind == "f" and out.kind != "b":
+        elements = np.trunc(elements)  # which keeps their order
+    ensure(cast(cast(elements, out), dtype) == elements, UnsupportedError, reason + "; assign the result")
+
+
+def _reduce(ufunc: np.ufunc, array: Array, axes: tuple[int, ...], dtype: np.dtype, initial: Any, where: Any) -> Any:
     name = _row(ufunc, dtype)
-    if initial is None and ufunc.identity is None:
+    has_start = ufunc.identity is not None if initial is np._NoValue else initial is not None
+    initial = None if initial is np._NoValue else initial
+    if not has_start:
         if where is not True:
             raise ValueError(f"reduction operation '{ufunc.__name__}' has no identity, so `where` needs `initial`")
         message = (
@@ -80,12 +108,12 @@ def reduce(
             require([array.sizes[k] - 1], ValueError, message, array.sizes[k])
     start = None if initial is None else wrap(convert(initial, dtype))
     if name not in COMBINERS:
-        return keeping(_fold(ufunc, cast(array, dtype), axes, start, where), axes, keepdims)
+        return _fold(ufunc, cast(array, dtype), axes, start, where)
     if where is not True:
-        require_fit(lift(where).sizes, array.sizes, "`where` has shape %s, which does not broadcast to %s")
+        require_fit(as_mask(where).sizes, array.sizes, "`where` has shape %s, which does not broadcast to %s")
         array = np.where(where, cast(array, dtype), identity(name, dtype))
     result = combine(name, array, axes, dtype)
-    return keeping(result if start is None else ufunc(start, result), axes, keepdims)
+    return result if start is None else ufunc(start, result)
 
 
 def _fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...], start: Any, where: Any) -> Any:
@@ -101,12 +129,13 @@ def _fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...], start: Any, wher
     return wrap(accumulate(ufunc, rows, -1, rows.dtype)[..., -1].read())
 
 
-def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Array:
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
     array = as_array(array)
     if not array.ndim:
         raise TypeError("cannot accumulate on a scalar")
-    dtype = dtype_from(ufunc.accumulate, array.dtype, dtype=None if dtype is None else as_dtype(dtype))
-    return Array.of(builder().emit(Scan(_row(ufunc, dtype), convert(array, dtype), as_axis(axis, array.ndim))))
+    dtype = folding_dtype(ufunc.accumulate, array, dtype, out)
+    totals = builder().emit(Scan(_row(ufunc, dtype), convert(array, dtype), as_axis(axis, array.ndim)))
+    return deliver(Array.of(totals), out)
 
 
 def _holds_only_ints(a: Any) -> bool:
@@ -137,18 +166,18 @@ def min_(a: Any, axis: Any = None, **options: Any) -> Any:
 
 
 @implements(np.all)
-def all_(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
-    return reduce(np.logical_and, a, axis, BOOL, keepdims=keepdims, where=where)
+def all_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    return reduce(np.logical_and, a, axis, BOOL, out, keepdims, where=where)
 
 
 @implements(np.any)
-def any_(a: Any, axis: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
-    return reduce(np.logical_or, a, axis, BOOL, keepdims=keepdims, where=where)
+def any_(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    return reduce(np.logical_or, a, axis, BOOL, out, keepdims, where=where)
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return np.subtract(max_(a, axis, out=out, keepdims=keepdims), min_(a, axis, keepdims=keepdims), out=out)
 
 
 @implements(np.count_nonzero)
@@ -179,34 +208,42 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
     return keeping(combine("minimum", np.where(hits, positions, count(array, axes)), axes, I64), axes, keepdims)
 
 
-argmax = implements(np.argmax)(functools.partial(_first_extreme, np.maximum))
-argmin = implements(np.argmin)(functools.partial(_first_extreme, np.minimum))
+def _rehearse_argmax(a: Any, out: Any) -> None:
+    a.argmax(out=out, keepdims=True)
+
+
+def _position(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return deliver_as(_rehearse_argmax, _first_extreme(ufunc, a, axis, keepdims=keepdims), out)
+
+
+argmax = implements(np.argmax)(functools.partial(_position, np.maximum))
+argmin = implements(np.argmin)(functools.partial(_position, np.minimum))
 
 
 @implements(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return accumulate(np.add, *with_axis(a, axis), dtype)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return accumulate(np.add, *with_axis(a, axis), dtype, out)
 
 
 @implements(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    return accumulate(np.multiply, *with_axis(a, axis), dtype)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return accumulate(np.multiply, *with_axis(a, axis), dtype, out)
 
 
 def _cumulative(
-    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: Any = False
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
 ) -> Any:
     if axis is None and lift(x).ndim > 1:
         raise ValueError("For arrays which have more than one dimension `axis` argument is required.")
     array, axis = with_axis(x, axis)
-    totals = accumulate(ufunc, array, axis, dtype)
-    if not include_initial:
-        return totals
-    return np.concatenate([full(replaced(totals.sizes, axis, 1), ufunc.identity, totals.dtype), totals], axis)
+    totals = accumulate(ufunc, array, axis, folding_dtype(ufunc.accumulate, array, dtype, out))
+    if include_initial:
+        totals = np.concatenate([full(replaced(totals.sizes, axis, 1), ufunc.identity, totals.dtype), totals], axis)
+    return deliver(totals, out)
 
 
-implements(getattr(np, "cumulative_sum", None))(functools.partial(_cumulative, np.add))
-implements(getattr(np, "cumulative_prod", None))(functools.partial(_cumulative, np.multiply))
+implements(np.cumulative_sum)(functools.partial(_cumulative, np.add))
+implements(np.cumulative_prod)(functools.partial(_cumulative, np.multiply))
 
 
 # NaNs left out
@@ -241,12 +278,12 @@ def nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
     return reduce(np.fmin, a, axis, **options)
 
 
-def _first_extreme_number(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def _first_extreme_number(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
     result = _first_extreme(
         ufunc, without_nans(a, -math.inf if ufunc is np.maximum else math.inf), axis, keepdims=keepdims
     )
     ensure(~all_(np.isnan(as_array(a)), axis), ValueError, "All-NaN slice encountered")
-    return result
+    return deliver_as(_rehearse_argmax, result, out)
 
 
 implements(np.nanargmax)(functools.partial(_first_extreme_number, np.maximum))

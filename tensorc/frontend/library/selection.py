@@ -11,9 +11,10 @@ from ..array import Array, wrap
 from ..broadcasting import require_equal, require_fit
 from ..context import current
 from ..conversion import as_array, as_shape, lift, operand, result_type, strong
-from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak
-from .common import along, cast, counting, detached, on_axis, section, unwrapped, with_axes, with_axis
+from ..scalars import as_int, as_offset, as_size, at_least, at_most, integer, is_integer, is_weak, require_64_bits
+from .common import along, cast, counting, detached, on_axis, require_cast, section, unwrapped, with_axes, with_axis
 from .creation import above_diagonal, asarray, zeros
+from .output import deliver_as
 from .reductions import ensure
 from .registry import implements, np
 from .shapes import diagonal
@@ -27,8 +28,8 @@ def where(condition: Any, *choices: Any) -> Any:
         raise ValueError("either both or neither of x and y should be given")
     x, y = map(operand, choices)
     dtype = result_type(x, y)
-    # Unlike a ufunc, `where` wraps a Python int that does not fit.
-    x, y = (strong(z) if is_weak(z) and dtype.kind in "iu" else z for z in (x, y))
+    if ufuncs.NUMPY < (2, 5):  # unlike a ufunc, `where` wraps a Python int that does not fit
+        x, y = (strong(z) if is_weak(z) and dtype.kind in "iu" else z for z in (x, y))
     return as_array(ufuncs.elementwise("where", (operand(condition), x, y), (BOOL, dtype, dtype)))
 
 
@@ -71,15 +72,21 @@ def _within(indices: Any, n: sizes.Size, mode: str) -> Any:
         indices = cast(indices, I64)
     if mode == "raise":
         return indices
+    require_64_bits(indices)
     return lift(indices) % integer(at_least(n, 1)) if mode == "wrap" else np.clip(lift(indices), 0, integer(n - 1))
 
 
+def _rehearse_choose(a: Any, out: Any) -> None:
+    np.choose([0], [a], out=out)
+
+
 @implements(np.choose)
-def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     options = [operand(choice) for choice in choices]
     picks = as_array(_within(lift(a), len(options), mode))
     ensure((picks >= 0) & (picks < len(options)), ValueError, "invalid entry in choice array")
-    return unwrapped(select([picks == k for k in range(len(options))], options, result_type(*options).type(0)))
+    result = select([picks == k for k in range(len(options))], options, result_type(*options).type(0))
+    return deliver_as(_rehearse_choose, unwrapped(result), out, TypeError)
 
 
 @implements(np.flatnonzero)
@@ -114,7 +121,8 @@ def argwhere(a: Any) -> Array:
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
     offsets, shape = unwrapped(strong(indices).astype(I64, casting="same_kind")), as_shape(shape)
     ensure((offsets >= 0) & (offsets < sizes.product(shape)), ValueError, "an index is out of bounds for the shape")
-    return _unravel(offsets, shape[::-1])[::-1] if order == "F" else _unravel(offsets, shape)[: len(shape)]
+    is_fortran = layout.order_letter(order, "C", "CF") == "F"
+    return _unravel(offsets, shape[::-1])[::-1] if is_fortran else _unravel(offsets, shape)[: len(shape)]
 
 
 @implements(np.ravel_multi_index)
@@ -124,18 +132,23 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
         raise ValueError(f"parameter multi_index must be a sequence of length {len(shape)}")
     items = list(zip(multi_index, shape, [mode] * len(shape) if isinstance(mode, str) else mode, strict=True))
     offset = strong(0)
-    for index, n, how in reversed(items) if order == "F" else items:
+    for index, n, how in reversed(items) if layout.order_letter(order, "C", "CF") == "F" else items:
         index = _within(strong(index), n, how)
         ensure((index >= 0) & (index < n), ValueError, "invalid entry in coordinates array")
         offset = offset * n + cast(index, I64)
     return offset
 
 
+def rehearse_take(a: Any, out: Any) -> None:
+    a.take([0], out=out)
+
+
 @implements(np.take)
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, axis = with_axis(a, axis)
     result = array[on_axis(axis, _within(indices, array.sizes[axis], mode))]
-    return detached(result) if isinstance(result, Array) and result.storage is array.storage else result
+    is_view = isinstance(result, Array) and result.storage is array.storage
+    return deliver_as(rehearse_take, detached(result) if is_view else result, out)
 
 
 def _along_axis(array: Array, indices: Any, axis: int) -> tuple[Array, ...]:
@@ -166,10 +179,10 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @implements(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None) -> Array:
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
     if lift(condition).ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    return take(a, flatnonzero(condition), axis)
+    return take(a, flatnonzero(condition), axis, out)
 
 
 @implements(np.extract)
@@ -231,9 +244,8 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 def _check_cast(source: Any, target: Array, casting: Any) -> None:
-    dtype = result_type(source, target) if is_weak(source) else source.dtype
-    if not np.can_cast(dtype, target.dtype, casting):
-        raise TypeError(f"Cannot cast array data from {dtype!r} to {target.dtype!r} according to the rule '{casting}'")
+    dtype = result_type(source, target) if is_weak(source) else source.declared_dtype
+    require_cast(dtype, target.declared_dtype, casting)
 
 
 @implements(np.copyto)
@@ -241,7 +253,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     target, source = _target(dst), operand(src)
     _check_cast(source, target, casting)
     if where is not True:
-        mask = lift(where)
+        mask = ufuncs.as_mask(where)
         require_fit(mask.sizes, target.sizes, "could not broadcast where mask from shape %s into shape %s")
         source = np.where(mask, wrap(indexing.fitted(source, target.dtype, target.sizes)), target)
     target[...] = source
@@ -276,9 +288,9 @@ def diag(v: Any, k: Any = 0) -> Array:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: Any = 0) -> Array:
-    line, offset = layout.flat(as_array(v)), as_size(k)
+    line, offset = layout.flat(as_array(v)), as_offset(k)
     row, column = at_least(-offset), at_least(offset)
-    result = zeros((line.sizes[0] + row + column,) * 2, line.dtype)
+    result = zeros((line.sizes[0] + row + column,) * 2, line.declared_dtype)
     result.write(line.read(), Index((sizes.axis(0) + row, sizes.axis(0) + column), line.sizes))
     return result
 
@@ -287,11 +299,11 @@ def _triangle(keep: np.ufunc, m: Any, k: Any = 0) -> Array:
     array = as_array(m)
     if not array.ndim:
         raise TypeError("a triangle needs an array of at least one dimension")
-    return where(keep(above_diagonal(*array.sizes[-2:]), as_size(k)), array, array.dtype.type(0))
+    return where(keep(above_diagonal(*array.sizes[-2:]), as_offset(k)), array, array.dtype.type(0))
 
 
 def _triangle_indices(keep: np.ufunc, n: Any, k: Any = 0, m: Any = None) -> tuple[Array, ...]:
-    return nonzero(keep(above_diagonal(n, m), as_size(k)))
+    return nonzero(keep(above_diagonal(n, m), as_offset(k)))
 
 
 def _triangle_indices_from(keep: np.ufunc, arr: Any, k: Any = 0) -> tuple[Array, ...]:

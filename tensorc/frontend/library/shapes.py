@@ -16,7 +16,7 @@ from ..broadcasting import common_shape, require_equal, require_fit, stretching
 from ..context import current, require, same, shape_text, unsupported
 from ..conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
 from ..operand import Operand, length
-from ..scalars import as_int, as_size, at_least, simplify
+from ..scalars import as_int, as_offset, at_least, simplify
 from .common import detached, with_axes
 from .registry import implements
 
@@ -91,7 +91,7 @@ def _permuted(array: Array, axes: list[int]) -> Array:
     return array.transposed(axes).view_at(Index.identity(tuple(array.sizes[k] for k in axes)))
 
 
-@implements(np.transpose, getattr(np, "permute_dims", None))
+@implements(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Array:
     array = as_array(a)
     order = list(range(array.ndim))[::-1] if axes is None else list(as_axes(axes, array.ndim))
@@ -141,7 +141,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
     array = lift(a)
-    if not array.ndim:
+    if not array.ndim and axis in (None, 0, -1):
         return array
     if axis is None:
         axes = tuple(k for k, n in enumerate(array.shape) if n == 1)
@@ -210,7 +210,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 @implements(np.diagonal)
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
-    array, k = as_array(a), as_size(offset)
+    array, k = as_array(a), as_offset(offset)
     if array.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     array = moveaxis(array, (axis1, axis2), (-2, -1))
@@ -267,7 +267,7 @@ def _stand_in(x: Any) -> Any:
     if isinstance(x, list | tuple):
         return type(x)(map(_stand_in, x))
     if isinstance(x, Operand):
-        return np.zeros((0,) * x.ndim, x.dtype) if isinstance(x, Array) else x.python_type(0)
+        return np.zeros((0,) * x.ndim, x.declared_dtype) if isinstance(x, Array) else x.python_type(0)
     return x
 
 

@@ -20,6 +20,8 @@ from .shapes import moveaxis
 
 def _sorted(order: bool, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
     """Every kind of sort is the stable one."""
+    if kind is not None and stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
     if kind is not None and str(kind)[:1].lower() not in ("q", "h", "m", "s"):
         raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
     if not lift(a).ndim and axis is not None and not order:
@@ -30,7 +32,8 @@ def _sorted(order: bool, a: Any, axis: Any = -1, kind: Any = None, *, stable: An
         positions = lexsort(keys, axis)
         return positions if order else np.take_along_axis(array, positions, axis)
     rows = Array.of(builder().emit(Sort(moveaxis(array, axis, -1).read(), order)))
-    return rows if axis == array.ndim - 1 else Array.of(moveaxis(rows, -1, axis).read())
+    result = rows if axis == array.ndim - 1 else Array.of(moveaxis(rows, -1, axis).read())
+    return result.with_byte_order(array.swapped and not order)
 
 
 sort = implements(np.sort)(functools.partial(_sorted, False))
@@ -39,6 +42,8 @@ argsort = implements(np.argsort)(functools.partial(_sorted, True))
 
 def _partitioned(order: bool, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> Array:
     """A sorted array is partitioned about every element."""
+    if kind != "introselect":
+        raise ValueError(f"select kind must be 'introselect' (got {kind!r})")
     array, axis = with_axis(a, axis)
     n = array.sizes[axis]
     for k in as_sizes(kth):
@@ -149,6 +154,10 @@ implements(np.unique_values)(lambda x: unique(x, equal_nan=False))
 @implements(np.isin)
 def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None) -> Any:
     values, table = as_array(element), layout.flat(as_array(test_elements))
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
+    if kind == "table" and not {values.dtype.kind, table.dtype.kind} <= set("biu"):
+        raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
     (n,) = table.sizes
     if isinstance(n, int) and n <= _FEW:
         found = (values[..., None] == table).any(-1)

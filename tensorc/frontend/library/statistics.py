@@ -11,14 +11,16 @@ from .. import layout
 from ..array import Array, wrap
 from ..broadcasting import require_same_shape
 from ..context import require, unsupported
-from ..conversion import as_array, as_axes, as_dtype, convert, lift, result_type, strong
+from ..conversion import as_array, as_axes, as_declared_dtype, as_dtype, convert, lift, result_type, strong
 from ..operand import Operand
 from ..scalars import as_size, at_least, integer, is_integer, is_weak, weak
-from .common import accumulator, cast, dtype_from, inexact, to_last, unwrapped, with_axes
+from .common import accumulator, cast, dtype_from, inexact, ordered_like, require_cast, to_last, unwrapped, with_axes
 from .creation import asarray, full, linspace, zeros
+from .output import checked, deliver, deliver_as, stretched_to
 from .products import squared_magnitude
 from .reductions import combine, count, ensure, keeping, reduced_axes, sum_
 from .registry import implements, np
+from .selection import rehearse_take
 from .shapes import atleast_2d, broadcast_to, diagonal, moveaxis
 
 
@@ -28,19 +30,39 @@ def _counted(array: Array, axes: tuple[int, ...], where: Any, keepdims: Any) -> 
     return sum_(broadcast_to(where, array.sizes), axes, keepdims=keepdims)
 
 
-def _over(total: Any, number: Any, dtype: np.dtype) -> Any:
-    """`total / number` as `dtype`, where `number` counts elements."""
+def _over(total: Any, number: Any, dtype: np.dtype, out: Any) -> Any:
+    """`total / number` as `dtype`, where `number` counts elements. With `out`, that holds the total first."""
+    if out is not None:
+        return np.divide(total, strong(number), out=out, casting="unsafe")
     total = inexact(total)
     return cast(total / (number if is_weak(number) else cast(number, total.real.dtype)), dtype)
 
 
+def _total(array: Any, axes: tuple[int, ...], dtype: Any, out: Any, **options: Any) -> Any:
+    """A sum that is to be divided. Unless it goes to `out`, it is not rounded to float16 first."""
+    if out is None:
+        dtype = accumulator(array.dtype if dtype is None else as_dtype(dtype))
+    return sum_(array, axes, dtype, out=out, **options)
+
+
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
     array = as_array(a)
     axes = reduced_axes(array, axis)
-    dtype = dtype_from(np.mean, array.dtype) if dtype is None else as_dtype(dtype)
-    total = sum_(array, axes, accumulator(dtype), keepdims=keepdims, where=where)
-    return _over(total, _counted(array, axes, where, keepdims), dtype)
+    final = dtype_from(np.mean, array.dtype) if dtype is None else as_dtype(dtype)
+    if dtype is None and accumulator(final) != array.dtype:
+        dtype = accumulator(final)
+    total = _total(array, axes, dtype, out, keepdims=keepdims, where=where)
+    return _over(total, _counted(array, axes, where, keepdims), final, out)
+
+
+def _lost_freedom(ddof: Any, correction: Any) -> Any:
+    if correction is None:
+        return ddof
+    ensure(ddof == 0, ValueError, "ddof and correction can't be provided simultaneously.")
+    return correction
 
 
 @implements(np.var)
@@ -48,41 +70,72 @@ def var(
     a: Any,
     axis: Any = None,
     dtype: Any = None,
-    *,
+    out: Any = None,
     ddof: Any = 0,
     keepdims: Any = False,
+    *,
     where: Any = True,
     mean: Any = None,
     correction: Any = None,
 ) -> Any:
     array = as_array(a)
     axes = reduced_axes(array, axis)
+    dtype = F64 if dtype is None and array.dtype.kind in "biu" else dtype
     centre = np.mean(array, axes, dtype, keepdims=len(axes) < array.ndim, where=where) if mean is None else mean
     squares = squared_magnitude(array - centre)
-    dtype = squares.dtype if dtype is None else as_dtype(dtype)
-    total = sum_(squares, axes, accumulator(dtype), keepdims=keepdims, where=where)
-    freedom = _counted(array, axes, where, keepdims) - (ddof if correction is None else correction)
-    return _over(total, integer(at_least(as_size(freedom))) if is_integer(freedom) else np.maximum(freedom, 0), dtype)
+    total = _total(squares, axes, dtype, out, keepdims=keepdims, where=where)
+    freedom = _counted(array, axes, where, keepdims) - _lost_freedom(ddof, correction)
+    freedom = integer(at_least(as_size(freedom))) if is_integer(freedom) else np.maximum(freedom, 0)
+    return _over(total, freedom, squares.dtype if dtype is None else as_dtype(dtype), out)
 
 
 def _root_of(fn: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(fn)(lambda *args, **options: np.sqrt(fn(*args, **options)))
+    @functools.wraps(fn)
+    def root(*args: Any, **options: Any) -> Any:
+        variance = fn(*args, **options)
+        if not isinstance(variance, Array):
+            return cast(np.sqrt(variance), variance.dtype)
+        return np.sqrt(variance, out=variance)
+
+    return root
+
+
+def _numbers(array: Array, dtype: Any, out: Any, where: Any) -> Any:
+    """Which elements count, where NaNs do not."""
+    if array.dtype.kind not in "fc":
+        return where
+    for name, given in (("dtype", dtype), ("out", out)):
+        if given is not None and as_declared_dtype(given).kind not in "fc":
+            raise TypeError(f"If a is inexact, then {name} must be inexact")
+    return ~np.isnan(array) & where
 
 
 @implements(np.nanmean)
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
-    return mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(as_array(a)) & where)
+def nanmean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return mean(a, axis, dtype, out, keepdims, where=_numbers(as_array(a), dtype, out, where))
 
 
 @implements(np.nanvar)
 def nanvar(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
 ) -> Any:
-    numbers = ~np.isnan(as_array(a)) & where
-    result = var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=numbers)
-    if lift(a).dtype.kind not in "fc":
+    array, ddof = as_array(a), _lost_freedom(ddof, correction)
+    numbers = _numbers(array, dtype, out, where)
+    result = var(array, axis, dtype, out, ddof, keepdims, where=numbers, mean=mean)
+    if array.dtype.kind not in "fc":
         return result
-    return unwrapped(np.where(sum_(numbers, axis, keepdims=keepdims) > ddof, result, np.nan))
+    return deliver(unwrapped(np.where(sum_(numbers, axis, keepdims=keepdims) > ddof, result, np.nan)), out)
 
 
 implements(np.std)(_root_of(var))
@@ -98,17 +151,18 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
         scale = cast(strong(integer(count(array, axes))), result.dtype)
     else:
         weights = as_array(weights)
-        if weights.ndim == array.ndim:
-            require_same_shape(
-                array.sizes,
-                weights.sizes,
-                "the array and its weights differ",
-                TypeError if axis is None else ValueError,
-            )
+        along = tuple(array.sizes[k] for k in axes)
+        # Weights of the array's own shape are taken as they are, in whatever order the axes are named.
+        is_whole = weights.ndim == array.ndim and (
+            list(axes) == sorted(axes) or len(axes) < array.ndim or array.shape == weights.shape
+        )
+        if is_whole:
+            error = TypeError if axis is None else ValueError
+            require_same_shape(array.sizes, weights.sizes, "the array and its weights differ", error)
         elif axis is None:
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
         else:
-            require_same_shape(tuple(array.sizes[k] for k in axes), weights.sizes, "the axes and their weights differ")
+            require_same_shape(along, weights.sizes, "the axes and their weights differ")
             weights = with_axes(
                 weights.transposed(layout.inverse(axes)), [k for k in range(array.ndim) if k not in axes]
             )
@@ -142,12 +196,17 @@ def cov(
     parts = [_variables(x, rowvar, result_type(*given, F64) if dtype is None else dtype) for x in given]
     x = parts[0] if y is None else np.concatenate(parts)
     ddof = int(not bias) if ddof is None else ddof
+    ensure(ddof % 1 == 0, ValueError, "ddof must be integer")
+    if fweights is not None:
+        ensure(asarray(fweights, F64) % 1 == 0, TypeError, "fweights must be integer")
     factors = [asarray(w, F64) for w in (fweights, aweights) if w is not None]
     for factor in factors:
         require_same_shape(factor.sizes, x.sizes[1:], "the weights and the samples differ", RuntimeError)
         ensure(factor >= 0, ValueError, "weights cannot be negative")
     weights = functools.reduce(np.multiply, factors) if factors else None
-    centred = cast(x - average(x, 1, weights, keepdims=True), x.dtype)
+    centres = average(x, 1, weights, keepdims=True)
+    require_cast(centres.dtype, x.dtype, "same_kind")
+    centred = cast(x - centres, x.dtype)
     if weights is None:
         freedom, weighted = strong(x.shape[1] - ddof), centred
     else:
@@ -185,6 +244,7 @@ class _Ranked:
         self.undefined = numbers == 0 if skip_nans else (numbers < n) | (n == 0)
         # One more element, so that there is something to read in an empty row.
         self._rows = np.concatenate([rows, zeros((*rows.sizes[:-1], 1), rows.dtype)], -1)
+        self._rows.with_byte_order(array.swapped)
 
     def pick(self, ranks: Any) -> Array:
         ranks = cast(np.maximum(np.minimum(ranks, self.count - 1), 0), I64)
@@ -192,15 +252,23 @@ class _Ranked:
 
     def finish(self, values: Array) -> Array:
         """With the axis of the ranks first, and NaN where NumPy has it."""
-        return moveaxis(np.where(self.undefined, np.nan, values) if values.dtype.kind in "fc" else values, -1, 0)
+        marked = np.where(self.undefined, np.nan, values) if values.dtype.kind in "fc" else values
+        return moveaxis(ordered_like(marked, values), -1, 0)
 
 
-def _median(skip_nans: bool, a: Any, axis: Any = None, *, overwrite_input: Any = False, keepdims: Any = False) -> Any:
+def _median(
+    skip_nans: bool, a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+) -> Any:
     ranked = _Ranked(a, axis, skip_nans)
     dtype = dtype_from(np.mean, ranked.dtype)
+    if out is not None and not skip_nans:  # NumPy takes the mean of the middle elements into `out`
+        if checked(out).dtype.kind not in "fc":
+            raise unsupported(f"a median cannot be compiled with `out=` of {out.dtype}", "assign the result")
+        dtype = result_type(dtype, out)
     low, high = (cast(ranked.pick(k // 2), accumulator(dtype)) for k in (ranked.count - 1, ranked.count))
     middle = cast(np.where(ranked.count % 2 == 1, low, (low + high) / 2), dtype)
-    return keeping(ranked.finish(middle)[0], ranked.axes, keepdims)
+    result = keeping(ranked.finish(middle)[0], ranked.axes, keepdims)
+    return deliver(stretched_to(result, out) if skip_nans else result, out)
 
 
 # Hyndman and Fan's constants for the methods that interpolate.
@@ -239,13 +307,13 @@ def _quantile(
     a: Any,
     q: Any,
     axis: Any = None,
-    *,
+    out: Any = None,
     overwrite_input: Any = False,
     method: str = "linear",
     keepdims: Any = False,
 ) -> Any:
     ranked = _Ranked(a, axis, skip_nans)
-    if ranked.dtype.kind in "bc":
+    if ranked.dtype.kind == "c" or (ranked.dtype.kind == "b" and method not in _ROUNDING):
         raise TypeError("a must be an array of real numbers")
     fractions = layout.flat(asarray(q, F64)) / scale
     ensure((fractions >= 0) & (fractions <= 1), ValueError, f"Quantiles must be in the range [0, {scale}]")
@@ -267,7 +335,9 @@ def _quantile(
         tuple(k + lift(q).ndim for k in ranked.axes),
         keepdims,
     )
-    return unwrapped(result)
+    if method in _ROUNDING and not skip_nans:
+        return deliver_as(rehearse_take, unwrapped(result), out)
+    return deliver(stretched_to(unwrapped(result), out), out, "unsafe" if skip_nans else "same_kind")
 
 
 for _prefix, _skip in (("", False), ("nan", True)):

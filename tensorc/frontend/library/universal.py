@@ -6,16 +6,16 @@ import functools
 import math
 from typing import Any
 
-from ...ir import BOOL, Index, Value, sizes
+from ...ir import BOOL, Index, Value
 from ...ir.elementwise import FUNCTIONS
 from .. import indexing, layout, ufuncs
 from ..array import Array, wrap
-from ..broadcasting import spread
 from ..context import builder
 from ..conversion import as_array, as_axis, promotion_type, strong
 from ..ufuncs import FORMULAS
 from .common import cast, counting, with_axes
-from .reductions import ON_BOOL, accumulate, reduce
+from .output import deliver, folding_dtype
+from .reductions import COMBINES_NARROWED, ON_BOOL, accumulate, reduce
 from .registry import implements, np
 
 
@@ -134,15 +134,13 @@ def at(ufunc: np.ufunc, a: Any, key: Any, /, *others: Any) -> None:
     if any(as_array(y).ndim > len(index.shape) for y in others):  # unlike an assignment, it drops no leading 1s
         raise ValueError("array is not broadcastable to correct shape")
     name = ON_BOOL.get(ufunc.__name__, "") if a.dtype == BOOL else ufunc.__name__
-    if others and name in _COMBINES_NARROWED and _narrows_alike(loop[0], a.dtype):
+    combines = others and not a.storage.is_encoded
+    if combines and name in COMBINES_NARROWED and _narrows_alike(loop[0], a.dtype):
         a.write(indexing.fitted(strong(others[0]), a.dtype, index.shape), index, name, unique)
-    elif others and name in FUNCTIONS and set(loop) == {a.dtype} and a.dtype.kind in FUNCTIONS[name].kinds:
+    elif combines and name in FUNCTIONS and set(loop) == {a.dtype} and a.dtype.kind in FUNCTIONS[name].kinds:
         a.write(indexing.fitted(others[0], a.dtype, index.shape), index, name, unique)
     else:
         _at_one_by_one(ufunc, a, index, [indexing.fitted(y, loop[1], index.shape) for y in others], loop[0])
-
-
-_COMBINES_NARROWED = ("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 def _narrows_alike(loop: np.dtype, target: np.dtype) -> bool:
@@ -152,32 +150,15 @@ def _narrows_alike(loop: np.dtype, target: np.dtype) -> bool:
 
 def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value], dtype: np.dtype) -> None:
     b = builder()
-    whole = a if a.ndim else a[None]
-    coordinates = index.coordinates or (0,)
-    places = [b.iota(c, index.shape) if not Index((c,)).arrays else _positions(c, index) for c in coordinates]
 
-    def step(k: sizes.Size, contents: Value) -> list[Value]:
-        here = Index(sizes.unflatten(k, index.shape))
-        element = Index(tuple(b.subtensor(place, here).size for place in places))
-        operands = [b.subtensor(spread(y, index.shape), here) for y in others]
-        new = ufuncs.compute(ufunc.__name__, b.cast(b.subtensor(contents, element), dtype), *operands)[0]
-        return [b.set_subtensor(contents, element, b.cast(new, a.dtype), unique=True)]
+    def new(old: Value, here: Index) -> Value:
+        operands = [b.subtensor(y, here) if y.rank else y for y in others]
+        return b.cast(ufuncs.compute(ufunc.__name__, b.cast(old, dtype), *operands)[0], a.dtype)
 
-    whole.write(b.loop(sizes.product(index.shape), [whole.read()], step)[0])
+    a.update_each(index, new)
 
 
-def _positions(coordinate: sizes.Size, index: Index) -> Value:
-    """A coordinate with index arrays in it, as an array."""
-    calls: dict[str, Any] = {"floordiv": np.floor_divide, "mod": np.remainder, "negative": lambda x: (x < 0) * 1}
-    calls |= {"min": np.minimum, "max": np.maximum}
-
-    def leaf(symbol: Any) -> Any:
-        return wrap(builder().iota(symbol.size, index.shape) if isinstance(symbol, sizes.Axis) else symbol)
-
-    return sizes.evaluate(coordinate, leaf, lambda fn, *args: calls[fn](*args)).read()
-
-
-def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     array, starts = as_array(a), as_array(indices)
     axis = as_axis(axis, array.ndim)
     array = np.moveaxis(array, axis, 0)
@@ -185,12 +166,12 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = 
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
     # Each segment is its first element, with the others combined into it.
-    result = cast(array[np.where(starts < 0, n, starts)], reduce(ufunc, array[:0, None], 1, dtype).dtype)
+    result = cast(array[np.where(starts < 0, n, starts)], folding_dtype(ufunc.reduce, array, dtype, out))
     others = np.maximum(np.diff(cast(starts, np.int64), append=n) - 1, 0)
     segment = np.repeat(counting(starts.sizes[0]), others)
     source = counting(segment.sizes[0]) + (cast(starts, np.int64) + 1 - (np.cumsum(others) - others))[segment]
     at(ufunc, result, segment, cast(array[source], result.dtype))
-    return layout.copy(np.moveaxis(result, 0, axis))
+    return deliver(layout.copy(np.moveaxis(result, 0, axis), dtype=result.dtype), out)
 
 
 def _register(ufunc: np.ufunc) -> None:

@@ -39,7 +39,7 @@ def write_updates(arguments: Sequence[Any], updates: Mapping[int, Value]) -> dic
 
 def _can_hold(array: Any, value: Value) -> bool:
     """A borrowed array may be read-only, strided or part of another. The first update then replaces it."""
-    if not isinstance(array, Array) or not array.writeable or array.storage.strides:
+    if not isinstance(array, Array) or not array.writeable or array.storage.strides or array.storage.is_encoded:
         return False
     whole = Index.identity(array.storage.shape) if array.ndim else Index((0,))
     return array.index == whole and all(map(builder().facts.equal, array.sizes, value.shape))
