@@ -116,7 +116,7 @@ def _supplier(made: list[Value], site: Hashable) -> Supply:
 def _assign(slots: Iterable[Slot], values: Iterable[Any]) -> None:
     for slot, value in zip(slots, values, strict=True):
         if value is not DEAD:
-            slot.assign(value)
+            slot.update(value)
 
 
 # Branches

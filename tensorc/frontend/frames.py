@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..ir import Location, Value
+from .changes import Change
 from .flow import Liveness
 from .names import Names, Outline, parameters
-from .outside import Change
 from .source import Definition
 from .state import DEAD, UNBOUND, Scope, Slot, Variable, tracer
 from .values import Foreign, bound

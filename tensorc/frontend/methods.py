@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import calls, hosts, iteration, objects, operators, prelude, pure, standard
+from . import calls, edits, hosts, iteration, objects, operators, prelude, pure, standard
 from .containers import MUTABLE, adopt
 from .scalars import as_int
-from .state import tracer
-from .values import Foreign, Text, type_of
+from .values import Text, type_of
 
 # Methods that change nothing, and whose arguments are keys or positions.
 _READING = {
@@ -34,7 +33,7 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
         return _of_dict(owner, name, args, kwargs)
     if issubclass(kind, set):
         known = objects.known if name in ("add", "remove", "discard") else standard.TABLE[set]
-        return getattr(objects.changing(owner), name)(*map(known, args))
+        return edits.edit(owner, name, *map(known, args))
     return _of_sequence(owner, name, args, kwargs)
 
 
@@ -58,7 +57,7 @@ def _of_dict(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         for key, value in standard.dict_(*args, **kwargs).items():
             objects.store_item(owner, key, value)
         return None
-    return getattr(objects.changing(owner), name)(*map(objects.known, args[:1]), *args[1:], **kwargs)
+    return edits.edit(owner, name, *map(objects.known, args[:1]), *args[1:], **kwargs)
 
 
 def _of_sequence(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -73,14 +72,12 @@ def _of_sequence(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str,
     elif name in ("insert", "pop", "rotate") and args:
         args = (as_int(args[0], "a position in a list"), *args[1:])
     elif name == "sort":
-        name, args, kwargs = "__setitem__", (slice(None), standard.sorted_(owner, *args, **kwargs)), {}
+        ordered = standard.sorted_(owner, *args, **kwargs)
+        name, args, kwargs = "__setitem__", (slice(len(ordered)), ordered), {}
     elif name == "remove":
-        name, args = "__delitem__", (as_int(calls.call(prelude.index_of, (owner, *args)), "a position in a list"),)
-    # A log is only appended to, and its length must not be guarded.
-    if name in ("append", "extend") and isinstance(owner, Foreign) and owner.contents is None:
-        tracer().restructure(owner, f"`{owner.name}` changes its length")
-        return getattr(owner.appended, name)(*args, **kwargs)
-    return getattr(objects.changing(owner), name)(*args, **kwargs)
+        position = as_int(calls.call(prelude.index_of, (owner, *args)), "a position in a list")
+        return edits.remove(owner, args[0], position)
+    return edits.edit(owner, name, *args, **kwargs)
 
 
 # These may run at call time.

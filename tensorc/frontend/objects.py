@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import types
 from collections.abc import Callable
@@ -9,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, conversion, hosts, iteration
+from . import calls, changes, conversion, edits, hosts, iteration
 from .array import Array
+from .changes import UNKNOWN, Change, Entry
 from .containers import MUTABLE, SEQUENCES, adopt, flatten, is_instance
 from .context import builder, unsupported
+from .guards import guard
 from .library import implementation
 from .operand import Operand
-from .outside import Change, guard
+from .region import innermost
 from .scalars import Scalar, as_int, as_size, integer, weak
 from .state import UNBOUND, Field, Slot, fields, tracer
 from .values import (
@@ -27,7 +30,6 @@ from .values import (
     Text,
     bound,
     definite,
-    is_constant,
     is_number,
     is_users,
     package_of,
@@ -259,7 +261,7 @@ def get_item(x: Any, key: Any) -> Any:
 
 def stored_item(x: Any, key: Any) -> Any:
     """`x[key]`, by the built-in type's own method."""
-    if isinstance(x, Foreign) and (found := _foreign_item(x, key)) is not UNBOUND:
+    if isinstance(x, Foreign) and (found := _foreign_item(x, key)) is not UNKNOWN:
         return found
     x = opened(x, "indexed")
     if isinstance(x, dict):
@@ -283,13 +285,29 @@ def stored_item(x: Any, key: Any) -> Any:
 
 def _foreign_item(x: Foreign, key: Any) -> Any:
     """One item, if that saves guarding all the others."""
-    outside = tracer().outside
-    if x.contents is None and not x.appended:
-        if isinstance(x.example, dict) and is_constant(key := known(key)) and key in x.example:
-            return outside.item(x, key)
-        if type(x.example) is list and type(key) is int and -len(x.example) <= key < len(x.example):
-            return outside.item(x, key if key >= 0 else key + outside.length(x))
-    return UNBOUND
+    if (key := _single_key(x, key)) is UNKNOWN:
+        return UNKNOWN
+    if type(x.example) is collections.defaultdict and x.example.default_factory and changes.holds(x, key) is False:
+        store_item(x, key, calls.call(attribute(x, "default_factory")))
+    return changes.item(x, key)
+
+
+def _single_key(x: Foreign, key: Any) -> Any:
+    """The key of one entry of a container whose contents have not been read, or UNKNOWN."""
+    if x.contents is not None:
+        return UNKNOWN
+    if isinstance(x.example, dict):
+        return key if changes.is_plain_key(key := known(key)) else UNKNOWN
+    if type(x.example) is not list or not _is_integer(key) or (position := tracer().hint(as_size(key))) is None:
+        return UNKNOWN
+    if not -len(x.example) <= position < len(x.example) or (position < 0 and not changes.keeps_its_length(x)):
+        return UNKNOWN
+    position = _position(key)
+    return int(position) + (tracer().outside.length(x) if position < 0 else 0)
+
+
+def _is_integer(key: Any) -> bool:
+    return issubclass(type_of(key), int | np.integer)
 
 
 def _item_of_range(x: Any, position: Any) -> Any:
@@ -333,36 +351,52 @@ def set_item(x: Any, key: Any, value: Any) -> None:
 
 
 def store_item(x: Any, key: Any, value: Any) -> None:
-    trace, container = tracer(), opened(x, "assigned to")
+    trace, owner = tracer(), tracer().outside.owner_of(x)
     trace.check_not_frozen(x)
+    if owner is not None and _store_unread(owner, key, value):
+        return
+    container = opened(x, "assigned to")
     key = known(key) if isinstance(container, dict) else _position(key)
-    if isinstance(container, dict) and key in container:
-        Slot(container, key).assign(value)
-    elif isinstance(container, SEQUENCES) and isinstance(key, int | np.integer):
-        Slot(container, range(len(container))[key]).assign(value)
-    else:
-        trace.restructure(container, f"a {type(container).__name__} changes its length")
-        container[key] = iteration.listed(value) if isinstance(key, slice) else value
+    if not isinstance(container, (dict, *SEQUENCES)):
+        raise TypeError(f"'{type_of(x).__name__}' object does not support item assignment")
+    if isinstance(container, SEQUENCES) and isinstance(key, int | np.integer):
+        key = range(len(container))[key]
+    elif not isinstance(container, dict):
+        edits.edit(x, "__setitem__", key, iteration.listed(value) if isinstance(key, slice) else value)
+        return
+    elif key not in container:
+        edits.restructure(x)
+    (Slot(container, key) if owner is None else Entry(owner, key)).assign(value)
+
+
+def _store_unread(x: Foreign, key: Any, value: Any) -> bool:
+    """Assign an item without reading the others, if that can be done."""
+    is_dict, is_list = isinstance(x.example, dict), type(x.example) is list and changes.keeps_its_length(x)
+    is_open = x.contents is None and isinstance(key, Scalar | Text) and innermost() is None
+    if is_open and (is_dict or (is_list and _is_integer(key))):
+        changes.store_anywhere(x, key, value)
+        return True
+    if (key := _single_key(x, key)) is UNKNOWN:
+        return False
+    if (innermost() is not None or not is_dict) and changes.holds(x, key) is not True:
+        return False
+    Entry(x, key).assign(value)
+    return True
 
 
 def delete_item(x: Any, key: Any) -> None:
-    container = changing(definite(x))
-    del container[known(key) if isinstance(container, dict) else _position(key)]
-
-
-def changing(x: Any) -> Any:
-    """The container of `x`, which is about to change in any way."""
-    trace, container = tracer(), opened(x, "changed")
-    trace.check_not_frozen(x)
-    trace.restructure(container, f"a {type(container).__name__} changes its length")
-    return container
+    x = definite(x)
+    if issubclass(type_of(x), MUTABLE):
+        edits.edit(x, "__delitem__", known(key) if issubclass(type_of(x), dict) else _position(key))
+    else:
+        del opened(x, "changed")[_position(key)]
 
 
 def length(x: Any) -> Any:
     x = definite(x)
     if (custom := protocol(x, "__len__")) is not NotImplemented:
         return custom
-    if isinstance(x, Foreign) and isinstance(x.example, MUTABLE) and x.contents is None and not x.appended:
+    if isinstance(x, Foreign) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
         return tracer().outside.length(x)
     if isinstance(x, iteration.Range):
         return integer(x.counted.length)

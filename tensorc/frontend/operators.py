@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..ir import BOOL, Value
-from . import conversion, flow, iteration, objects
+from . import changes, conversion, edits, flow, iteration, objects
 from .containers import MUTABLE, SEQUENCES, adopt, take_apart
 from .context import builder, unsupported
+from .guards import ask
 from .operand import Operand
-from .outside import ask
 from .scalars import Scalar, as_int, is_integer, weak
 from .state import tracer
 from .values import Either, Foreign, Text, all_of, definite, is_constant, negate, true, type_of
@@ -103,7 +103,10 @@ def _on_containers(name: str, fn: Callable[[Any, Any], Any], a: Any, b: Any, in_
         return objects.known(x) if isinstance(x, Text) else objects.opened(x, "used as a number")
 
     if in_place and issubclass(type_of(a), MUTABLE):
-        fn(objects.changing(a), iteration.listed(b) if name == "add" else ready(b))
+        if name == "add" and issubclass(type_of(a), SEQUENCES):
+            edits.edit(a, "extend", iteration.listed(b))
+        elif not hasattr(type_of(a), f"__i{name}__") or edits.edit(a, f"__i{name}__", ready(b)) is NotImplemented:
+            raise TypeError(f"unsupported operand types: '{type_of(a).__name__}' and '{type_of(b).__name__}'")
         return a
     result = fn(ready(a), ready(b))
     return adopt(result, deep=False)
@@ -187,7 +190,9 @@ def contains(container: Any, item: Any) -> Any:
     is_hashed = issubclass(type_of(container), dict | set | frozenset)
     if is_hashed and not isinstance(item, Scalar | Either):
         key = objects.known(item)
-        if isinstance(container, Foreign) and container.contents is None and is_constant(key):
+        if isinstance(container, Foreign) and (held := changes.holds(container, key)) is not changes.UNKNOWN:
+            return held
+        if isinstance(container, Foreign) and container.contents is None and not container.edits and is_constant(key):
             return ask(operator.contains, container, key)
         return key in objects.opened(container)
     return weak(negate(all_of(negate(_matches(x, item)) for x in iteration.iterate(container))))

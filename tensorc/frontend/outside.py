@@ -1,14 +1,13 @@
 """Everything that the function reads from outside, or changes there: arguments, globals, cells and attributes.
 
 Each thing read gets a source, which finds it again at call time, and guards for whatever was assumed of it.
-Mutable objects stay behind a `Foreign`, so nothing can be read from them unguarded. Changes to them are kept aside,
-where later reads see them, and become effects that follow each run.
+Mutable objects stay behind a `Foreign`, so nothing can be read from them unguarded. Changes to them are kept aside
+(`changes.py`), and become effects that follow each run.
 """
 
 from __future__ import annotations
 
 import builtins
-import copy
 import functools
 import itertools
 import operator
@@ -20,52 +19,26 @@ import numpy as np
 
 from .._function import CompiledMethod
 from ..ir import Location, errors
-from ..ir.signature import Attribute, Computed, Fixed, Guard, Item, Source
-from . import devices, reach
+from ..ir.signature import Attribute, Computed, Fixed, Item, Source
+from . import changes, devices, reach, replay
 from .containers import MUTABLE, Layout
 from .context import unsupported
+from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
 from .reach import Reach
 from .specs import Spec
-from .state import BEFORE_THE_CALL, UNBOUND, Slot, fields, tracer
+from .state import UNBOUND, fields, tracer
 from .values import Foreign, Method, bound, is_constant, is_ours, is_users, package_of
 
 _BY_VALUE = (str, bytes, range, np.dtype)
 _METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethod)
 
 
-def guard(source: Source, test: Any, expected: Any) -> None:
-    if not isinstance(source, Fixed) or test not in ("is", "type"):
-        tracer().signature.steps.append(Guard(source, test, expected))
-
-
-def ask(fn: Callable[..., Any], *args: Any) -> bool:
-    """The answer to a question about outside objects, on which this version then depends."""
-    answer = bool(fn(*[x.example if isinstance(x, Foreign) else x for x in args]))
-    guard(Computed(fn, tuple(x.source if isinstance(x, Foreign) else Fixed(x) for x in args)), "is", answer)
-    return answer
-
-
-class Change(Slot):
-    """An attribute of an outside object, or a global."""
-
-    __slots__ = ()
-
-    @property
-    def born(self) -> int:
-        return BEFORE_THE_CALL
-
-    def get(self) -> Any:
-        return tracer().outside.member(self.owner, self.key)
-
-    def put(self, value: Any) -> None:
-        self.owner.changed[self.key] = value
-
-
 class Outside:
     def __init__(self) -> None:
         self._objects: dict[int, Foreign] = {}
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
+        self._owners: dict[int, Foreign] = {}  # by the id of their contents
         self._namespaces: set[Foreign] = set()
         self._lent: dict[Foreign, Location | None] = {}
         self._reaches: dict[tuple[int, ...], Reach] = {}
@@ -209,9 +182,9 @@ class Outside:
     def item(self, owner: Foreign, key: Any) -> Any:
         """An item that the example has."""
         if (key,) not in owner.read:
-            owner.read[key,] = self.load(
-                Item(owner.source, key), owner.example[key], f"{owner.name}[{key!r}]", owner.mode
-            )
+            source = Item(owner.source, key)
+            owner.read[key,] = self.load(source, owner.example[key], f"{owner.name}[{key!r}]", owner.mode)
+            owner.sources[id(owner.read[key,])] = source
         return owner.read[key,]
 
     def length(self, owner: Foreign) -> int:
@@ -223,7 +196,7 @@ class Outside:
     def contents(self, owner: Foreign) -> Any:
         """A container with everything that `owner` holds. From now on, changes are made to it."""
         if owner.contents is None:
-            example = owner.example
+            example, base = owner.example, replay.builtin_base(owner.example)
             if isinstance(example, set):
                 guard(Computed(frozenset, (owner.source,)), "equal", frozenset(example))
                 layout, items = Layout(set, 0), list(example)
@@ -233,16 +206,21 @@ class Outside:
                 guard(
                     owner.source if type(example) is dict else Computed(dict, (owner.source,)), "keys", tuple(example)
                 )
-                layout = Layout(_builtin_base(example), tuple(example), getattr(example, "default_factory", None))
+                layout = Layout(base, tuple(example), getattr(example, "default_factory", None))
                 items = [self.item(owner, key) for key in example]
             else:
-                layout = Layout(_builtin_base(example), 0, getattr(example, "maxlen", None))
+                layout = Layout(base, 0, getattr(example, "maxlen", None))
                 items = [self.item(owner, k) for k in range(self.length(owner))]
             owner.contents = layout.build(*items)
-            owner.original = copy.copy(owner.contents)
-            if owner.appended:
-                owner.contents.extend(owner.appended)
+            self._owners[id(owner.contents)] = owner
+            changes.catch_up(owner)
         return owner.contents
+
+    def owner_of(self, x: Any) -> Foreign | None:
+        """The outside container that `x` stands for. Library code hands on the contents in its place."""
+        if isinstance(x, Foreign):
+            return x if isinstance(x.example, MUTABLE) else None
+        return self._owners.get(id(x))
 
     def lend(self, owner: Foreign) -> None:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
@@ -262,25 +240,18 @@ class Outside:
     # After tracing
 
     def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
-        found: list[Computed] = []
+        found: list[tuple[int, Computed]] = []
         # Exporting a value may read more, but changes nothing.
         for owner in list(self._objects.values()):
-            before = len(found)
-            assign = operator.setitem if owner in self._namespaces else set_attribute
-            for name, value in owner.changed.items():
-                if value is not owner.read.get(name, UNBOUND):
-                    found.append(Computed(assign, (owner.source, name, export(bound(value, name, AttributeError)))))
-            if owner.contents is None and owner.appended:
-                found.append(Computed(operator.iadd, (owner.source, export(owner.appended))))
-            elif owner.has_new_contents:
-                found.append(Computed(refill, (owner.source, export(copy.copy(owner.contents)))))
-            if len(found) > before and owner in self._lent:
+            own = list(changes.effects(owner, operator.setitem if owner in self._namespaces else set_attribute, export))
+            if own and owner in self._lent:
                 tracer().builder.location = self._lent[owner]
                 reason = f"`{owner.name}` is changed by compiled code and also given to a host call"
                 raise unsupported(reason, "pass the host call the values that it needs")
-            if len(found) > before:
+            if own:
                 self._guard_distinct(owner)
-        return found
+            found += own
+        return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
     def keep_hosts_apart(self) -> None:
         """Refuse what the program changes and a host function may read. Watch what both of them read."""
@@ -329,10 +300,6 @@ def _is_library_object(value: Any) -> bool:
     return (acts_like_one and package_of(value) == "numpy") or module.endswith("_index_tricks_impl")
 
 
-def _builtin_base(container: Any) -> type:
-    return next(kind for kind in type(container).__mro__ if issubclass(kind, MUTABLE) and not is_users(kind))
-
-
 # These run at call time.
 
 
@@ -354,6 +321,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
 
 
 def refill(container: Any, contents: Any) -> None:
-    base: Any = _builtin_base(container)
+    """Programs that release 0.1 saved have this in place of `replay.edit`."""
+    base = replay.builtin_base(container)
     base.clear(container)
     (base.extend if hasattr(base, "extend") else base.update)(container, contents)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..ir import UnsupportedError
+from . import changes
 from .state import fields
 from .values import Foreign, is_constant, is_ours, is_users
 
@@ -50,9 +51,9 @@ class Reach:
         """Names for the parts of `owner` that the program changes, and that the functions may use."""
         if owner not in self:
             return []
-        if owner.has_new_contents:
+        if changes.changes_items(owner):
             return [owner.name]
-        return [owner.name_of(name) for name in owner.changed if name in self._names]
+        return [owner.name_of(name) for name in changes.changed_members(owner) if name in self._names]
 
     def _neighbours(self, x: Any) -> Iterator[Any]:
         if isinstance(x, types.FunctionType):

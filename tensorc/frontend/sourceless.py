@@ -18,11 +18,11 @@ import numpy as np
 
 from ..ir import Location
 from . import calls, flow, iteration, objects, operators
+from .changes import Change
 from .containers import adopt
 from .context import NeedsValue, unsupported
 from .conversion import lift
 from .operand import Operand
-from .outside import Change
 from .state import MAX_NESTING, UNBOUND, tracer
 from .values import NUMBERS, Foreign, Text
 

@@ -112,6 +112,11 @@ class Tracer(Trace):
 
         return call(fn, args, kwargs)
 
+    def known(self, x: Any) -> Any:
+        from .objects import known
+
+        return known(x)
+
     def file_of(self, fn: Any) -> str | None:
         """The file to report for a function's lines. Inside a library, the caller's line is of more use."""
         file, package = fn.__code__.co_filename, str(fn.__globals__.get("__name__")).partition(".")[0]
@@ -226,6 +231,11 @@ class Slot:
         self.owner[self.key] = value
 
     def assign(self, value: Any) -> None:
+        """What an assignment in the program does."""
+        self.update(value)
+
+    def update(self, value: Any) -> None:
+        """`put`, in a way that the open region can undo."""
         region = innermost()
         if region is not None and self not in region.slots and self.born < region.born:
             region.slots[self] = self.get()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import itertools
 import os
 import sys
 import types
@@ -21,6 +20,7 @@ from .operand import Operand
 from .state import UNBOUND, NeedsUnrolling, Scope
 
 if TYPE_CHECKING:
+    from .changes import Edit
     from .frames import Home
     from .names import Outline
 
@@ -83,23 +83,16 @@ class Foreign(Callee):
     mode: str  # how the numbers within it are treated; see `inputs.py`
     read: dict[Any, Any] = field(default_factory=dict)
     changed: dict[Any, Any] = field(default_factory=dict)
-    # For a list, a dict or a set: a copy to work on, once all of it is needed; until then, what was appended.
+    # By slot: when it was first assigned, and whether it has been on this path. See `changes.py`.
+    written: dict[Any, tuple[int, Any]] = field(default_factory=dict)
+    # For a list, a dict or a set: a copy to work on, once all of it is needed; until then, the items assigned.
     contents: Any = None
-    original: Any = None
-    appended: list[Any] = field(default_factory=list)
+    stored: dict[Any, Any] = field(default_factory=dict)
+    edits: list[Edit] = field(default_factory=list)
+    sources: dict[int, Source] = field(default_factory=dict)  # of the items read, by id
 
     def name_of(self, member: str) -> str:
         return self.name if type(self.example) is types.CellType else f"{self.name}.{member}".removeprefix(".")
-
-    @property
-    def has_new_contents(self) -> bool:
-        return bool(self.appended) if self.contents is None else not _identical(self.contents, self.original)
-
-
-def _identical(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return list(a) == list(b) and _identical(a.values(), b.values())
-    return a == b if isinstance(a, set) else all(x is y for x, y in itertools.zip_longest(a, b, fillvalue=UNBOUND))
 
 
 @dataclass(eq=False)
