@@ -12,7 +12,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from ..ir import (
@@ -225,6 +225,8 @@ class Repeat:
     step: Callable[[Any], Value]
     is_live: Liveness
     assigned: Sequence[Slot] = ()
+    # Gets the finished body of a loop with no count, and may add checks to it.
+    inspect: Callable[[Block], None] | None = None
 
     def run(self, count: Size | None, go: Value, peeled: int = 0) -> None:
         trace = tracer()
@@ -259,7 +261,7 @@ class Repeat:
     def _peel(self, count: Size | None, go: Value, peeled: int) -> None:
         """Trace the first iteration apart, since it changes a type: `total = 0` and then `total += row`."""
         trace = tracer()
-        rest = Repeat(self.site, lambda i: self.step(i + 1), self.is_live, self.assigned)
+        rest = replace(self, step=lambda i: self.step(i + 1))
         if count is not None and not trace.speculate(count - 1):
             if trace.speculate(-count):
                 return
@@ -309,6 +311,7 @@ class _Body:
 
     def __init__(self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot]) -> None:
         self.site, self.count, self.slots, self.key = loop.site, count, slots, join.key
+        self.inspect = loop.inspect
         self.params: list[Value] = []
 
         def iteration() -> Value:
@@ -337,6 +340,9 @@ class _Body:
         flag = [Value(Type(BOOL))] * conditional
         path.block.params += (*flag, *path.params.values(), *self.params)
         path.block.results = (*[again] * conditional, *finals, *handed)
+        if self.inspect and not path.failed:
+            with path.open():
+                self.inspect(path.block)
         init = [*[go] * conditional, *(path.storages[storage] for storage in path.params), *init]
 
         results = [Value(param.type) for param in (*flag, *path.params.values())]

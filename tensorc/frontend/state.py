@@ -99,6 +99,8 @@ class Tracer(Trace):
         # The place in the program: a node, and the site of the call that it is in.
         self.site: Hashable = None
         self.calls = self.statements = self.stores = 0
+        self.raises = 0  # how many `assert`s, and `if`s that may end in `raise`, have been traced
+        self.may_leave_generator = False  # whether the loop over the running generator has a `break` or a `return`
         self.signature = Signature(0, ())
         # What code without source sees of each object, by id.
         self.proxies: dict[int, Any] = {}

@@ -14,8 +14,8 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
-from ..ir import Value, constant_of
-from . import calls, exceptions, iteration, objects, operators, patterns
+from ..ir import Block, Value, constant_of
+from . import calls, endless, exceptions, iteration, objects, operators, patterns
 from .context import builder, unsupported
 from .conversion import lift
 from .expressions import OPERATORS, assign, closure, condition, evaluate
@@ -100,6 +100,7 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
                 fn = calls.call(wrapper, (fn,), {})
             frame.store(name, fn)
         case ast.Assert():
+            frame.tracer.raises += 1
             exceptions.run_assert(frame, node)
         case ast.Raise():
             exceptions.run_raise(frame, node)
@@ -169,6 +170,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
 def _if(frame: Frame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
     """`rest` follows the statement, and goes into the branch that may reach it."""
     frame.at(node)
+    frame.tracer.raises += any(isinstance(last, ast.Raise) for last in (node.body[-1], *node.orelse[-1:]))
     holds = condition(frame, node.test)
     then, otherwise = (block if always_leaves(block) else [*block, *rest] for block in (node.body, node.orelse))
     is_live = frame.live_after(rest[-1] if rest else node)
@@ -201,10 +203,13 @@ def _for(frame: Frame, node: ast.For) -> None:
     if frame.fills_list and ast.Yield in jumps(node.body):
         items = iteration.unrolled(items)
     outer, frame.scope.needed = frame.scope.needed, is_live if isinstance(items, iteration.Generator) else None
+    trace, could_leave = frame.tracer, frame.tracer.may_leave_generator
+    if isinstance(items, iteration.Generator):  # a generator that passes items on is left with its own consumer
+        trace.may_leave_generator = _can_leave(node) or (could_leave and frame.outline.is_generator)
     try:
         iteration.for_each(site, items, body, is_live, _assigned(frame, node))
     finally:
-        frame.scope.needed = outer
+        frame.scope.needed, trace.may_leave_generator = outer, could_leave
     _else(frame, node)
 
 
@@ -215,10 +220,22 @@ def _while(frame: Frame, node: ast.While) -> None:
         again = branch((site, "test"), going, lambda: weak(condition(frame, node.test)), lambda: False, is_live)
         return operators.truth(again)
 
-    go = condition(frame, node.test)
+    def inspect(body: Block) -> None:
+        if can_end or trace.raises > raises:  # a loop with no way out at all is meant to run until Ctrl-C
+            trace.builder.location = location
+            endless.refuse_if_stuck(body, ends_by_raising=not can_end)
+
+    trace, go = frame.tracer, condition(frame, node.test)
     site, is_live = frame.at(node), frame.live_in(node)
-    Repeat(site, step, is_live, _assigned(frame, node)).run(None, go)
+    location, raises = trace.builder.location, trace.raises
+    is_left = trace.may_leave_generator and not jumps(node.body).isdisjoint((ast.Yield, ast.YieldFrom))
+    can_end = is_left or _can_leave(node) or not isinstance(node.test, ast.Constant)
+    Repeat(site, step, is_live, _assigned(frame, node), inspect).run(None, go)
     _else(frame, node)
+
+
+def _can_leave(node: ast.For | ast.While) -> bool:
+    return not jumps(node.body).isdisjoint((ast.Break, ast.Return))
 
 
 def _assigned(frame: Frame, node: ast.For | ast.While) -> list[Slot]:
