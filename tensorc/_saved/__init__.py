@@ -168,7 +168,8 @@ def from_bytes(saved: bytes, name: str) -> LoadedProgram:
         archive = Archive(saved)
         description = json.loads(archive.read("program.json"))
         if (version := description["format"]) <= FORMAT_VERSION:
-            return LoadedProgram(*_read(archive, description), description)
+            with COMPILING:  # the names in it may be of modules that are not imported yet
+                return LoadedProgram(*_read(archive, description), description)
     except MemoryError:
         raise
     except TooLarge as error:
