@@ -34,31 +34,31 @@ from .state import DEAD, MAX_NESTING, tracer
 from .values import Closure, Either, Failure, Foreign, Method, bound, is_ours, is_users, type_of
 
 
-def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
+def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, is_used: bool = True) -> Any:
     """`fn(*args, **kwargs)` in the program that is being traced."""
     trace, kwargs = tracer(), dict(kwargs or {})
     location, site = trace.builder.location, trace.site
-    result = _dispatch(fn, tuple(args), kwargs)
+    result = _dispatch(fn, tuple(args), kwargs, is_used)
     trace.builder.location, trace.site = location, site  # an exception keeps the line that raised it
     return result
 
 
-def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
     match fn:
         case Closure():
             return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs))
         case Foreign():
-            return _call_foreign(fn, args, kwargs)
+            return _call_foreign(fn, args, kwargs, is_used)
         case Method(owner, name):
             return methods.call_method(owner, name, args, kwargs)
         case Either():
-            return flow.split((tracer().site, "callee"), fn, lambda option: call(option, args, kwargs))
+            return flow.split((tracer().site, "callee"), fn, lambda option: call(option, args, kwargs, is_used))
         case functools.partial():
-            return call(fn.func, (*fn.args, *args), fn.keywords | kwargs)
+            return call(fn.func, (*fn.args, *args), fn.keywords | kwargs, is_used)
         case CompiledFunction():
             return call(fn.__wrapped__, args, kwargs)
         case hosts.HostFunction():
-            return hosts.call_wrapped(fn, args, kwargs)
+            return hosts.call_wrapped(fn, args, kwargs, is_used)
     if isinstance(fn, Operand) or not callable(fn):
         raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
     if (special := standard.implementation(fn)) is not None:
@@ -116,7 +116,7 @@ class _Default(NamedTuple):
     key: Any
 
 
-def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
     outside, example = tracer().outside, fn.example
     if isinstance(example, types.FunctionType):
         node = source.definition(example)
@@ -129,7 +129,7 @@ def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         return _evaluate(Closure(outline_of(node), home, None), variables)
     if isinstance(example, functools.partial):
         func, bound_args, keywords = (outside.member(fn, name) for name in ("func", "args", "keywords"))
-        return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs)
+        return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs, is_used)
     if objects.defines(fn, "__call__"):
         return objects.protocol(fn, "__call__", *args, **kwargs)
     if not callable(example):

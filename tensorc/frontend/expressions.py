@@ -51,7 +51,7 @@ def evaluate(frame: Frame, node: ast.expr | None) -> Any:
             frame.at(node)
             return objects.attribute(x, name)
         case ast.Call():
-            return _call(frame, node)
+            return evaluate_call(frame, node)
         case ast.Tuple(items):
             return tuple(_items(frame, items))
         case ast.Slice(start, stop, step):
@@ -181,7 +181,7 @@ def _dict(frame: Frame, keys: Sequence[ast.expr | None], values: Sequence[ast.ex
 # Functions
 
 
-def _call(frame: Frame, node: ast.Call) -> Any:
+def evaluate_call(frame: Frame, node: ast.Call, is_used: bool = True) -> Any:
     fn = evaluate(frame, node.func)
     if fn is super and not node.args:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
@@ -199,7 +199,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
                 raise TypeError(f"got multiple values for keyword argument '{name}'")
             kwargs[name] = value
     frame.at(node)
-    return calls.call(fn, args, kwargs)
+    return calls.call(fn, args, kwargs, is_used)
 
 
 def closure(frame: Frame, node: Definition) -> Closure:

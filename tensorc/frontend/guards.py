@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from ..ir.signature import Computed, Fixed, Guard, Source
-from .state import tracer
+from .state import Marker, tracer
 from .values import Foreign
+
+ASKED = Marker("ASKED")  # among what has been read of an object: something about it as a whole
 
 
 def guard(source: Source, test: Any, expected: Any) -> None:
@@ -17,6 +20,9 @@ def guard(source: Source, test: Any, expected: Any) -> None:
 
 def ask(fn: Callable[..., Any], *args: Any) -> bool:
     """The answer to a question about outside objects, on which this version then depends."""
+    if fn is not operator.is_:
+        for owner in (x for x in args if isinstance(x, Foreign)):
+            owner.read[ASKED] = None
     answer = bool(fn(*[x.example if isinstance(x, Foreign) else x for x in args]))
     guard(Computed(fn, tuple(x.source if isinstance(x, Foreign) else Fixed(x) for x in args)), "is", answer)
     return answer

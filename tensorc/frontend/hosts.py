@@ -18,13 +18,15 @@ import numpy as np
 
 from ..ir import I64, Check, HostCall, Poly, Type, UnsupportedError, Value, errors
 from ..ir.signature import Computed, Source
-from . import iteration, memory, objects, probing
+from . import host_checks, iteration, memory, objects, probing
 from .array import Array
-from .containers import build, flatten, take_apart
+from .containers import build, take_apart
 from .context import LONGEST, builder, running, unsupported
 from .operand import Operand
 from .probing import Promise
+from .reach import Roots
 from .scalars import Scalar, weak
+from .sharing import Sharer
 from .specs import Spec, spec
 from .state import Fails, locate, tracer
 from .values import Callee, Either, Foreign, Text, is_constant, type_of
@@ -68,8 +70,8 @@ class HostFunction:
 def host(fn: Callable[..., Any] | None = None, result: Any = None) -> Any:
     """Let compiled code call `fn` in Python, on every call and in order. It gets read-only copies of arrays.
 
-    `result` describes what it returns: None, a spec such as `"f64[n, 3]"`, or a tuple of specs. A named length may
-    differ from call to call. Without `fn`, this is a decorator.
+    `result` describes what it returns: None if that is not used, a spec such as `"f64[n, 3]"`, or a tuple of specs.
+    A named length may differ from call to call. Without `fn`, this is a decorator.
     """
     if fn is None:
         return functools.partial(host, result=result)
@@ -87,6 +89,8 @@ class _Arguments:
         self.copies = copies  # whether copies of outside objects will do
         self.operands: list[Value] = []
         self.sources: list[Source] = []
+        self.found: list[Any] = []  # outside objects, constants, and the classes of the copies
+        self.originals: list[Any] = []  # the templates of what might be taken for a copy
 
     def operand(self, value: Value) -> int:
         self.operands.append(value)
@@ -96,6 +100,11 @@ class _Arguments:
         self.sources.append(source)
         return ~(len(self.sources) - 1)
 
+    def as_it_is(self, x: Any, template: Any) -> Any:
+        self.found.append(x)
+        self.originals += [template] * (not is_constant(x))
+        return template
+
     def template(self, x: Any) -> Any:
         if isinstance(x, Operand) and x.swapped:
             return memory.swapped_copy, self.operand(x.read())
@@ -103,8 +112,10 @@ class _Arguments:
             return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
         if isinstance(x, Text):
             return x.fn, *map(self.template, x.args)
-        if isinstance(x, types.MethodType) and isinstance(x.__self__, Foreign):
+        if isinstance(x, types.MethodType) and _is_traced(x):
             return types.MethodType, self.template(x.__func__), self.template(x.__self__)
+        if isinstance(x, functools.partial) and _is_traced(x):
+            return apply, [functools.partial], *self.arguments((x.func, *x.args), x.keywords)
         if isinstance(x, Either):
             options = [self.template(x.options.get(tag)) for tag in range(max(x.options) + 1)]
             return operator.getitem, (pack, *options), self.operand(x.tag)
@@ -114,21 +125,36 @@ class _Arguments:
             return operator.getitem, self.source(x.source), [0]
         if isinstance(x, Foreign) and not (self.copies and take_apart(x)):
             tracer().outside.lend(x)
-            return self.source(x.source)
+            return self.as_it_is(x, self.source(x.source))
         if not is_constant(x) and (parts := take_apart(x)):
+            self.found.append(parts[0].type)
             return build, *[[item] for item in parts[0]], *map(self.template, parts[1])
         if isinstance(x, Callee | iteration.OneShot):
             what = "a function that is defined" if callable(x) else "an iterator that is made"
             raise unsupported(f"{what} inside compiled code cannot be given to the host", "make it outside")
-        return [x]
+        return self.as_it_is(x, [x])
+
+    def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return (pack, *map(self.template, args)), self.template(kwargs) if kwargs else [{}]
 
 
-def _emit(
-    label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], promises: Sequence[Promise], copies: bool = True
-) -> list[Any]:
+def _is_traced(fn: Any) -> bool:
+    """Whether a callable was made by the trace, or stands for one outside."""
+    if isinstance(fn, types.MethodType):
+        return _is_traced(fn.__func__) or _is_traced(fn.__self__)
+    if isinstance(fn, functools.partial):
+        return any(map(_is_traced, (fn.func, *fn.args, *fn.keywords.values())))
+    return isinstance(fn, Callee | Operand | Text | Either) or tracer().born(fn) >= 0
+
+
+def _emit(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], promises: Sequence[Promise]) -> list[Any]:
     """Call `fn` at run time. The leaves of its result are as promised."""
-    trace, made = tracer(), _Arguments(copies)
-    call = (apply, made.template(fn), (pack, *map(made.template, args)), made.template(kwargs) if kwargs else [{}])
+    made = _Arguments(copies=True)
+    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), promises)
+
+
+def _emit_template(label: str, made: _Arguments, call: Any, promises: Sequence[Promise]) -> list[Any]:
+    trace = tracer()
     named: dict[Any, Value] = {}
     results, wanted = [], []
     for dtype, shape, _ in promises:
@@ -169,16 +195,31 @@ def raise_at_run_time(error: Any) -> NoReturn:
     raise Fails
 
 
-def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True) -> Any:
     specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
     promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
     name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
-    leaves, _ = flatten((args, kwargs), lambda x: isinstance(x, Foreign))
-    tracer().outside.share_with(
-        len(tracer().signature.hosts), [fn.fn, *(x for x in leaves if isinstance(x, Callee | types.MethodType))]
-    )
-    results = _emit(name, fn.fn, args, kwargs, promises, copies=False)
+    trace, made = tracer(), _Arguments(copies=False)
+    # A function that was wrapped outside is the user's own object, which no trace has looked into.
+    callee = made.template(fn.fn) if _is_traced(fn.fn) else made.as_it_is(fn.fn, [fn.fn])
+    arguments = made.arguments(args, kwargs)
+    call = host_checks.call_on_copies, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
+    roots = _roots(fn.fn, args, kwargs, made.found)
+    trace.outside.sharers.append(Sharer(len(trace.signature.hosts), roots, trace.builder.location))
+    results = _emit_template(name, made, call, promises)
     return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
+
+
+def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any]) -> Roots:
+    """Of the objects `found` in a call, the function and its arguments are told apart: it may use little of them."""
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    direct = {key: x for key, x in given.items() if isinstance(x, Foreign)}
+    parts = [fn.__func__, fn.__self__] if isinstance(fn, types.MethodType) and _is_traced(fn) else [fn]
+    is_original = all(any(part is x for x in found) for part in parts)
+    others = list(found)
+    for x in [*direct.values(), *parts * is_original]:
+        del others[next(k for k, other in enumerate(others) if other is x)]
+    return Roots(fn if is_original else None, direct, others)
 
 
 # NumPy's own
@@ -261,8 +302,8 @@ def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: 
         if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
             reason = f"{label} of a real matrix is compiled for real results, but these are complex"
             raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
-        if not np.can_cast(item.dtype, dtype, "same_kind"):
-            raise TypeError(f"{label} returned {item.dtype} where {dtype} was expected{where}")
+        if item.dtype != dtype and (found := host_checks.misfit(item, dtype)):
+            raise found[0](f"{label} returned {found[1]} where {dtype} was expected{where}")
         lengths = [
             named.setdefault(n, m) if isinstance(n, str) else n if n >= 0 else int(operands[~n])
             for n, m in zip(shape, item.shape)

@@ -9,26 +9,27 @@ from __future__ import annotations
 
 import builtins
 import functools
-import itertools
 import operator
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._function import CompiledMethod
-from ..ir import Location, errors
+from ..ir import Location
 from ..ir.signature import Attribute, Computed, Fixed, Item, Source
-from . import changes, devices, reach, replay
+from . import changes, devices, replay
 from .containers import MUTABLE, Layout
 from .context import unsupported
 from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
-from .reach import Reach
 from .specs import Spec
 from .state import UNBOUND, fields, tracer
 from .values import Foreign, Method, bound, is_constant, is_ours, is_users, package_of
+
+if TYPE_CHECKING:
+    from .sharing import Sharer
 
 _BY_VALUE = (str, bytes, range, np.dtype)
 _METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethod)
@@ -41,8 +42,7 @@ class Outside:
         self._owners: dict[int, Foreign] = {}  # by the id of their contents
         self._namespaces: set[Foreign] = set()
         self._lent: dict[Foreign, Location | None] = {}
-        self._reaches: dict[tuple[int, ...], Reach] = {}
-        self._sharers: list[tuple[int, Reach, Location | None]] = []
+        self.sharers: list[Sharer] = []
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
@@ -226,14 +226,6 @@ class Outside:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
         self._lent[owner] = tracer().builder.location
 
-    def share_with(self, callee: int, given: list[Any]) -> None:
-        """Host call number `callee` runs the user's code, which starts from the objects given."""
-        given = [part for x in given for part in ((x.__func__, x.__self__) if type(x) is types.MethodType else [x])]
-        roots = [x.example if isinstance(x, Foreign) else x for x in given]
-        if (key := tuple(map(id, roots))) not in self._reaches:
-            self._reaches[key] = Reach(*roots)
-        self._sharers.append((callee, self._reaches[key], tracer().builder.location))
-
     def guard_distinct(self, a: Source, b: Source) -> None:
         guard(Computed(operator.is_, (a, b)), "is", False)
 
@@ -242,7 +234,7 @@ class Outside:
     def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
         found: list[tuple[int, Computed]] = []
         # Exporting a value may read more, but changes nothing.
-        for owner in list(self._objects.values()):
+        for owner in self.objects:
             own = list(changes.effects(owner, operator.setitem if owner in self._namespaces else set_attribute, export))
             if own and owner in self._lent:
                 tracer().builder.location = self._lent[owner]
@@ -253,25 +245,20 @@ class Outside:
             found += own
         return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
-    def keep_hosts_apart(self) -> None:
-        """Refuse what the program changes and a host function may read. Watch what both of them read."""
-        trace = tracer()
-        inputs = [made for made in trace.inputs.arrays.values() if made.example is not None]
-        for callee, reached, location in self._sharers:
-            shared = reach.overlaps(reached.arrays, *[made.example for made in inputs])
-            if reached.arrays:  # a later call may pass one of them
-                guard(Computed(reach.overlaps, (Fixed(reached.arrays), *[x.origin for x in inputs])), "equal", shared)
-            arrays = list(itertools.compress(inputs, shared))
-            stale = [name for owner in self._objects.values() for name in reached.stale_parts(owner)]
-            if stale := stale + [made.param.name for made in arrays if made.storage.written]:
-                trace.builder.location = location
-                raise unsupported(reach.CLASH % stale[0], reach.WAY_OUT)
-            watched = [(made.origin, (made.param.name, reach.watch_array)) for made in arrays]
-            watched += [(x.source, each) for x in self._objects.values() if x in reached for each in _watchers(x)]
-            if watched:
-                (call, sources), (objects, watchers) = trace.signature.hosts[callee], zip(*watched)
-                call = functools.partial(reach.watching, list(watchers), errors.describe(location), call)
-                trace.signature.hosts[callee] = call, (*objects, *sources)
+    @property
+    def objects(self) -> list[Foreign]:
+        return list(self._objects.values())
+
+    @property
+    def packages(self) -> frozenset[str]:
+        """Those whose code or globals the program uses."""
+        return frozenset(str(x.example.get("__name__")).partition(".")[0] for x in self._namespaces)
+
+    @property
+    def written_on_device(self) -> list[tuple[Any, str]]:
+        inputs = tracer().inputs.arrays
+        written = [(value, x.storage) for value, _, x in self._arrays.values() if x.storage.written]
+        return [(value, inputs[storage].param.name) for value, storage in written if devices.is_on_device(value)]
 
     def _guard_distinct(self, owner: Foreign) -> None:
         """A later call might pass the changed object twice, and then reads through the other name would be stale."""
@@ -279,14 +266,6 @@ class Outside:
             alike = other is not owner and type(other.example) is type(owner.example)
             if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
                 ask(operator.is_, owner, other)
-
-
-def _watchers(owner: Foreign) -> list[tuple[str, Any]]:
-    found: list[tuple[str, Any]] = [
-        (owner.name_of(name), functools.partial(reach.watch_member, name)) for name in owner.read if type(name) is str
-    ]
-    items_read = owner.contents is not None or any(type(key) is tuple and len(key) < 2 for key in owner.read)
-    return found + [(owner.name, reach.watch_items)] * items_read
 
 
 def _is_library_object(value: Any) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import dis
 import functools
+import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -61,7 +62,8 @@ class Proxy:
         locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, _line_of(caller)
         trace.site = caller.f_code, caller.f_lasti
         try:
-            return wrap(calls.call(unwrap(self), unwrap(args), {name: unwrap(x) for name, x in kwargs.items()}))
+            kwargs = {name: unwrap(x) for name, x in kwargs.items()}
+            return wrap(calls.call(unwrap(self), unwrap(args), kwargs, caller.f_lasti not in _unused(caller.f_code)))
         finally:
             trace.builder.locate = locate
 
@@ -209,6 +211,14 @@ def _refuse_handlers(code: types.CodeType) -> None:
             _refuse_handlers(constant)
     if any(step.opname == "CHECK_EXC_MATCH" for step in dis.get_instructions(code)):
         raise _no_source("`except` cannot be compiled", code)
+
+
+@functools.lru_cache(maxsize=256)
+def _unused(code: types.CodeType) -> set[int]:
+    """The offsets of the calls whose results are dropped."""
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    calls = [(a, b) for a, b in pairs if a.opname.startswith("CALL") and b.opname == "POP_TOP"]
+    return {offset for a, b in calls for offset in range(a.offset, b.offset)}
 
 
 def _no_source(reason: str, code: types.CodeType) -> Exception:

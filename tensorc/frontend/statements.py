@@ -18,7 +18,7 @@ from ..ir import Block, Value, constant_of
 from . import calls, endless, exceptions, iteration, objects, operators, patterns
 from .context import builder, unsupported
 from .conversion import lift
-from .expressions import OPERATORS, assign, closure, condition, evaluate
+from .expressions import OPERATORS, assign, closure, condition, evaluate, evaluate_call
 from .flow import Repeat, branch, nothing
 from .frames import BREAKING, CONTINUING, RETURNING, RUNNING, Frame
 from .names import always_leaves, bound_by, jumps
@@ -78,6 +78,8 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
         case ast.Expr(ast.YieldFrom(value)):
             items = definite(evaluate(frame, value))
             iteration.for_each(frame.at(node), items, lambda x: _yield(frame, x), frame.live_after(node), ())
+        case ast.Expr(ast.Call() as value):
+            evaluate_call(frame, value, is_used=False)
         case ast.Expr(value):
             evaluate(frame, value)
         case ast.Return(value):

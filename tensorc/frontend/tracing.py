@@ -16,6 +16,7 @@ from .flow import OUR_ERRORS, blame
 from .inputs import ARGUMENT, STATIC, History, Inputs
 from .outside import Outside
 from .results import Results
+from .sharing import keep_hosts_apart
 from .state import Fails, Restart, Tracer, locate, place
 from .values import is_ours
 
@@ -81,7 +82,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     else:
         signature.result = results.export(result)
         signature.effects = tracer.outside.effects(results.export)
-    tracer.outside.keep_hosts_apart()
+    keep_hosts_apart()
     writes = tracer.inputs.finish()
     strides = {x.param: steps for x in tracer.inputs.arrays.values() if (steps := x.storage.value_strides)}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)

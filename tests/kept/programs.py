@@ -85,6 +85,12 @@ def watched(x):
     return x * SHOWN[0] + OPTIONS["step"] + len(show.args)
 
 
+def edits(x, items):
+    if x.sum() > 0:
+        items[1] = x.max()
+    items.append(items.pop(0))
+
+
 SAVED = {
     "views-1": (views, lambda: (vector(), matrix())),
     "overlapping-1": (overlapping, overlapping_arguments),
@@ -94,6 +100,8 @@ SAVED = {
     "draws-1": (draws, lambda: (vector(), matrix(), np.linalg.LinAlgError())),
     "containers-1": (containers, lambda: ({"w": vector()}, [0.5])),
     "watched-1": (watched, lambda: (vector(),)),
+    "watched-2": (watched, lambda: (vector(),)),
+    "edits-1": (edits, lambda: (vector(), [1.5, 0.5])),
 }
 
 # Traced IR. Each takes one array, and returns new ones.

@@ -1,0 +1,282 @@
+"""A host function's results arrive intact, and neither it nor compiled code sees stale state."""
+
+import collections
+import contextlib
+import contextvars
+import copy
+import dataclasses
+import functools
+import io
+import logging
+import operator
+import pickle
+import queue
+import sys
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import UnsupportedError
+
+X = np.arange(4.0)
+
+
+# Results
+
+
+def test_a_result_that_is_used_needs_a_spec():
+    converged = tensorc.host(lambda x: bool(x.sum() > 3))
+    with pytest.raises(UnsupportedError, match=r"(?s)returned a bool .* no result spec.*converged\(x\)"):
+        tensorc.compile(lambda x: x if converged(x) else -x)(X)
+
+
+def test_a_result_that_is_dropped_or_none_needs_no_spec():
+    out = io.StringIO()
+    write, flush = tensorc.host(out.write), tensorc.host(out.flush)
+
+    def fn(x):
+        write(f"{x[1]}")
+        return flush()
+
+    exec("def without_source(x): write('!')", names := {"write": write})
+    assert tensorc.compile(fn)(X) is tensorc.compile(names["without_source"])(X) is None
+    assert out.getvalue() == "1.0!"
+
+
+@pytest.mark.parametrize(
+    ("value", "spec", "error"),
+    [
+        (2**40, "i32[]", OverflowError),
+        (np.array([3, -129]), "i8[2]", OverflowError),
+        (-1, "u64[]", OverflowError),
+        (np.uint64(2**63), "i64[]", OverflowError),
+        (1e300, "f32[]", OverflowError),
+        (70000, "f16[]", OverflowError),
+        (complex(np.inf, 1e300), "complex64[]", OverflowError),
+        (2**70, "i64[]", TypeError),
+        (2.5, "i64[]", TypeError),
+        (1j, "f64[]", TypeError),
+        (2, "bool[]", TypeError),
+        (None, "f64[]", TypeError),
+    ],
+)
+def test_a_result_that_does_not_fit_is_an_error(value, spec, error):
+    give = tensorc.host(lambda: value, result=spec)
+    with pytest.raises(error, match="was expected"):
+        tensorc.compile(lambda: give())()
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(255, "uint8"), (-(2**31), "int32"), (0.1, "float32"), (np.inf, "float16")]
+)
+def test_a_result_that_fits_is_converted(value, dtype):
+    give = tensorc.host(lambda: value, result=f"{dtype}[]")
+    np.testing.assert_array_equal(tensorc.compile(lambda: give())(), np.array(value, dtype), strict=True)
+
+
+# Arguments
+
+
+@dataclasses.dataclass
+class State:
+    w: np.ndarray
+    steps: int = 0
+
+    def __call__(self):
+        self.steps += 1
+
+    def whole(self):
+        return dataclasses.asdict(self)
+
+    def count(self):
+        return self.steps
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda x: {"a": 1}, lambda d: d.update(a=2)),
+        (lambda x: {"a": ([x],)}, lambda d: d["a"][0].clear()),
+        (lambda x: [1, 2], lambda items: items.reverse()),
+        (lambda x: {1}, lambda items: items.add(2)),
+        (lambda x: collections.deque(), lambda items: items.append(2)),
+        (lambda x: State(x), lambda state: state()),
+        (lambda x: State(x).__call__, lambda method: method()),
+        (lambda x: types.SimpleNamespace(), lambda state: setattr(state, "a", 1)),
+    ],
+)
+def test_a_change_to_what_compiled_code_made_is_refused(make, change):
+    call = tensorc.host(change)
+    with pytest.raises(UnsupportedError, match="of which it has only a copy"):
+        tensorc.compile(lambda x: call(make(x)))(X)
+
+
+@pytest.mark.parametrize("x", [X, np.array(1.0)], ids=["vector", "0-d"])
+def test_arrays_are_read_only(x):
+    clear = tensorc.host(lambda x: x.fill(0))
+    with pytest.raises(ValueError, match="read-only"):
+        tensorc.compile(lambda x: clear(x))(x)
+
+
+def test_an_outside_object_is_given_as_it_is():
+    counter, totals = State(X), {}
+    tick, note = tensorc.host(counter), tensorc.host(lambda given, x: given["in"].update(total=x.sum()))
+
+    @tensorc.compile
+    def fn(x, totals):
+        tick()
+        note({"in": totals}, x)
+
+    fn(X, totals), fn(X + 1, totals)
+    assert (counter.steps, totals) == (2, {"total": 10})
+
+
+# What it can reach
+
+CURRENT = State(np.zeros(2))
+
+
+def through(make, use):
+    return lambda state: (lambda holder: lambda: use(holder))(make(state))
+
+
+def in_a_queue(state):
+    (made := queue.Queue()).put(state)
+    return made
+
+
+def in_a_context(state):
+    (made := contextvars.ContextVar("state")).set(state)
+    return made
+
+
+def imports():
+    from tests.frontend import test_hosts
+
+    return test_hosts.CURRENT.whole()
+
+
+@contextlib.contextmanager
+def decorated():
+    yield vars(CURRENT)
+
+
+READERS = {
+    "vars": lambda state: lambda: np.savez(io.BytesIO(), **vars(state)),
+    "getattr": lambda state: lambda: [getattr(state, name) for name in ("w", "steps")],
+    "dict": lambda state: lambda: state.__dict__,
+    "pickle": lambda state: lambda: pickle.dumps(state),
+    "text": lambda state: lambda: f"{state}",
+    "method": lambda state: state.whole,
+    "own method": lambda state: lambda: state.whole(),
+    "partial": lambda state: functools.partial(copy.deepcopy, state),
+    "default": lambda state: lambda state=state: repr(state),
+    "helper": through(lambda state: [{"state": state}], operator.itemgetter(0)),
+    "weak": through(weakref.ref, lambda reference: vars(reference())),
+    "proxy": through(weakref.proxy, repr),
+    "queue": through(in_a_queue, lambda held: held.get()),
+    "context": through(in_a_context, lambda held: held.get()),
+    "generator": through(lambda state: (vars(x) for x in [state]), next),
+    "globals": lambda state: lambda: globals()["CURRENT"],
+    "modules": lambda state: lambda: sys.modules[__name__],
+    "eval": lambda state: lambda: eval("CURRENT"),
+    "import": lambda state: imports,
+    "decorated": lambda state: lambda: decorated().__enter__(),
+}
+
+
+def assigns(state, call):
+    state.steps += 1
+    call()
+
+
+def writes(state, call):
+    state.w -= 1
+    call()
+
+
+@pytest.mark.parametrize("step", [assigns, writes])
+@pytest.mark.parametrize("way", READERS)
+def test_what_compiled_code_changes_is_out_of_reach_by_any_way(way, step):
+    with pytest.raises(UnsupportedError, match=r"both use `state\.(steps|w)`"):
+        tensorc.compile(step).lower(CURRENT, tensorc.host(READERS[way](CURRENT)))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: setattr(state, "steps", 5),
+        lambda state: vars(state).update(steps=5),
+        lambda state: operator.attrgetter("w")(state).fill(5),
+        lambda state: vars(state)["options"].update(skip=True),
+    ],
+)
+def test_a_change_to_what_compiled_code_reads_is_noticed_by_any_way(change):
+    state = types.SimpleNamespace(w=np.zeros(2), steps=0, options={})
+    call = tensorc.host(lambda: change(state))
+
+    def fn():
+        call()
+        return state.w + state.steps + ("skip" in state.options)
+
+    with pytest.raises(UnsupportedError, match=r"both use `state\."):
+        tensorc.compile(fn)()
+
+
+def test_an_argument_is_out_of_reach_only_in_the_parts_that_are_used():
+    count, dump = tensorc.host(lambda s: s.count(), result="i64[]"), tensorc.host(pickle.dumps)
+
+    def step(state, call):
+        state.w -= 1
+        return call(state)
+
+    assert tensorc.compile(step)(State(np.zeros(2), 3), count) == 3
+    with pytest.raises(UnsupportedError, match=r"both use `state\.w`"):
+        tensorc.compile(step)(State(np.zeros(2)), dump)
+
+
+@pytest.mark.parametrize("step", [assigns, writes])
+def test_state_that_comes_within_reach_later_is_noticed(step):
+    state, watched = State(np.zeros(2)), [State(np.zeros(2)) for _ in range(100)]
+    call, compiled = tensorc.host(lambda: pickle.dumps(watched)), tensorc.compile(step)
+    compiled(state, call), compiled(state, call)
+    assert compiled.compilations <= 2
+    for given in (watched[50], state):
+        with pytest.raises(UnsupportedError, match="both use"):
+            compiled(given, call)
+        watched.append(state)
+
+
+def test_a_buffer_under_an_array_counts_as_the_array():
+    memory = bytearray(16)
+    with pytest.raises(UnsupportedError, match=r"both use `state\.w`"):
+        tensorc.compile(writes)(State(np.frombuffer(memory)), tensorc.host(lambda: bytes(memory)))
+
+
+class Trainer:
+    def __init__(self):
+        self.w, self.steps, self.history, self.logger = np.zeros(2), 0, [], logging.getLogger("trainer")
+        self.report = tensorc.host(self.record)
+
+    def record(self, w):
+        self.history.append((w, self.w.shape))
+        self.logger.warning("%s", w)
+        logging.debug("%d entries", len(self.history))
+        print(w, file=sys.stderr)
+
+    @tensorc.compile
+    def step(self):
+        self.w += 1
+        self.steps += 1
+        self.report(self.w)
+
+
+def test_a_host_function_may_keep_a_log_beside_the_state():
+    trainer = Trainer()
+    for _ in range(50):
+        trainer.step()
+    assert [w[0] for w, _ in trainer.history] == list(range(1, 51))
+    assert Trainer.step.compilations == 2
