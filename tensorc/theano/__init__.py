@@ -11,6 +11,7 @@ called (`compile/`). Optimisation, kernels and derivatives are tensorc's.
 """
 
 from . import tensor  # first, since everything else is built on its variables  # noqa: I001
+from . import _rewrites  # noqa: F401  (now, since a child forked during a later import would wait for it for ever)
 from . import compile, gof, gpuarray, gradient, ifelse, printing, sandbox, scan_module, tests, updates
 from ._names import install, missing as _missing
 from .compile import In, Mode, OpFromGraph, Out, Param, function, shared

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.ma import MaskedArray
 
 from ..._builtin import Builtin
 from ..._function import Options
@@ -184,7 +185,7 @@ def to_device(x: Any) -> DeviceArray:
         return x
     if exchange.is_on_device(x):
         return array_over(exchange.borrow(x))
-    if isinstance(x, np.ma.MaskedArray):
+    if isinstance(x, MaskedArray):
         raise TypeError("a masked array cannot be put on the GPU; pass its `filled()`")
     array = np.asarray(x)
     if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in DTYPES.values():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.ma import MaskedArray
 
 from ...ir import DTYPES
 from .._device import is_device_array
@@ -101,7 +102,7 @@ class TensorType:
             return data
         if isinstance(data, Variable):
             raise TypeError(f"expected numbers, but got the symbolic variable {data}")
-        if isinstance(data, np.ma.MaskedArray):
+        if isinstance(data, MaskedArray):
             raise TypeError("a masked array would lose its mask; pass array.filled(value)")
         is_array = isinstance(data, np.ndarray)
         if strict and not (is_array and data.dtype == self.numpy_dtype):

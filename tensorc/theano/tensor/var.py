@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray
 
 from .._names import missing
 from ..configparser import config
@@ -58,7 +59,7 @@ def _autocast(x: Any) -> np.ndarray:
 def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> Any:
     if isinstance(x, Constant):
         x = x.data
-    if isinstance(x, Variable | np.ma.MaskedArray):
+    if isinstance(x, Variable | MaskedArray):
         raise AsTensorError(f"a {type(x).__name__} cannot be made into a constant")
     data = _autocast(x) if dtype is None else np.array(x, dtype_name(dtype))
     if data.dtype.kind not in "biufc":
