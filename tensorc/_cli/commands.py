@@ -23,7 +23,7 @@ from ..ir.verify import verify
 from ..runtime import cache as disk_cache
 from ..runtime import cuda
 from ..runtime.native_library import thread_count
-from . import UsageError
+from . import UsageError, running
 from .arguments import find_function, parse_arguments
 from .output import Output
 
@@ -88,6 +88,10 @@ def _picture(dot: str, format: str) -> bytes:
     if content is None:
         raise UsageError(f"drawing a .{format} needs Graphviz's `dot` program; install it, or write a .dot file")
     return content
+
+
+def run(options: Namespace) -> None:
+    running.run(options)
 
 
 def _read_ir(name: str) -> str:
