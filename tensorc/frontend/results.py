@@ -17,6 +17,7 @@ from .containers import build, take_apart
 from .context import builder, unsupported
 from .hosts import LocalGenerator
 from .iteration import Range
+from .methods import call_named
 from .scalars import Scalar, integer
 from .state import tracer
 from .storage import Storage, in_scope
@@ -135,6 +136,9 @@ class Results:
         inputs = tracer().inputs
         if made := inputs.arrays.get(storage):
             return _Owner(made.origin, made.order, made.keys[0] in inputs.on_device)
+        if (source := storage.reinterprets) is not None and _is_of_argument(source) and not inputs.on_device:
+            view = Computed(call_named, (self.export(source), "view", (Array(storage).declared_dtype,), {}))
+            return _Owner(view, tuple(range(source.ndim)), False)
         shape = storage.shape if order is None else index.shape
         order = tuple(range(len(shape))) if order is None else order
         value, on_device = self._return(storage.value), bool(inputs.on_device)
@@ -145,9 +149,14 @@ class Results:
             new = Computed(memory.swap_bytes, (new,))
         if storage.reshaped_from and not (on_device or storage.written or storage.stale):
             source, dense = storage.reshaped_from
-            if any(other in inputs.arrays for other in (source.storage, *source.storage.same, *source.storage.inside)):
+            if _is_of_argument(source):
                 new = Computed(memory.view_if_possible, (self.export(source), new, order, dense))
         return _Owner(new, order, on_device)
+
+
+def _is_of_argument(x: Array) -> bool:
+    """Whether its memory may be the caller's."""
+    return any(other in tracer().inputs.arrays for other in (x.storage, *x.storage.same, *x.storage.inside))
 
 
 def _permutation(storage: Storage, index: Index) -> tuple[int, ...] | None:

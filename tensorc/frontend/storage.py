@@ -46,6 +46,8 @@ class Storage:
         self.read_only = False
         # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
         self.reshaped_from: tuple[Any, bool] | None = None
+        # For a copy that stands for `array.view(dtype)`: the array.
+        self.reinterprets: Any = None
         # Set once memory that may be this has been written. It is not, if all the sizes are at least 0.
         self.stale: Apart | None = None
         # A storage that nothing else refers to will never be read again, so most links are weak.

@@ -54,6 +54,7 @@ def test_creation(fn):
     lambda x, m, p: (sliding_window_view(x, p), sliding_window_view(m, (2, 3)), sliding_window_view(m, 2, -1)),
     lambda m, f: (np.shape(m), np.ndim(f), np.size(m, 1), np.isscalar(f), np.iscomplexobj(m), np.result_type(m, f)),
     lambda x, z, mask: (x.view(np.int64) + 0, x.view(), z.view(float) + 0, mask.view(np.uint8) + 0),
+    lambda x, m, fortran, cell: (x.view(np.uint8), m[1:].view(np.int32).T, fortran.view(np.int64), cell.view(np.int64)),
 )
 def test_views(fn):
     check(fn)

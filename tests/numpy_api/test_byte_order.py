@@ -98,7 +98,7 @@ def doubled(x, n):
 
 @table(
     lambda x, z: (x.dtype.str, x.dtype == np.float64, z.real.dtype.isnative, x[0].dtype.isnative, (x + 1).dtype.str),
-    lambda x, grid: (x.view(np.uint8) + 0, grid.view("<u2") + 0, grid.view(">u2") + 0, grid.copy().view("u1")),
+    lambda x, grid: (x.view(np.uint8), grid.view("<u2") + 0, grid.view(">u2")[1:], grid.copy().view("u1")),
     lambda z, ints: (z.view(">f8") + 0, z.view("u1") + 0, z.real.copy().view(">u4"), (ints + 1).view(">i8")),
     lambda m, i: (m.copy(), np.array(m), m.flatten(), m[i], m.take(i), np.tile(m, 2), np.sort(m), np.pad(m, 1)),
     lambda m, n: (np.zeros_like(m), np.ones(n, m.dtype), np.eye(n, dtype=m.dtype), np.arange(n, dtype=">i2")),

@@ -170,7 +170,8 @@ def view(self: Any, dtype: Any = None) -> Any:
     result = _reinterpreted(result, native)
     if not isinstance(self, Array):
         return result
-    result = as_array(result).with_byte_order(not dtype.isnative)
+    result = Array.of(result.read()).with_byte_order(not dtype.isnative)
+    result.writeable, result.storage.reinterprets = self.writeable, self[...]
     result.storage.may_overlap(self.storage)
     return result
 

@@ -91,11 +91,12 @@ def var(
 
 def _root_of(fn: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(fn)
-    def root(*args: Any, **options: Any) -> Any:
-        variance = fn(*args, **options)
-        if not isinstance(variance, Array):
-            return cast(np.sqrt(variance), variance.dtype)
-        return np.sqrt(variance, out=variance)
+    def root(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
+        variance = fn(a, axis, dtype, out, *args, **options)
+        deviation = np.sqrt(variance, out=out)
+        if isinstance(variance, Array) and out is None:
+            require_cast(deviation.dtype, variance.dtype, "same_kind")
+        return cast(deviation, variance.dtype)
 
     return root
 
