@@ -29,7 +29,7 @@ _MISSED = object()
 
 def build_version(trace: Callable[[], tuple[Function, Signature]], options: Options) -> Version:
     def build() -> bytes:
-        return backend.build(backend.stages(function)["loops"])
+        return backend.build(backend.schedule(backend.stages(function)["loops"]))
 
     with building_meanwhile(options.cache):
         function, signature = trace()

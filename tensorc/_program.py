@@ -18,6 +18,8 @@ from .runtime.locks import COMPILING
 if TYPE_CHECKING:
     from .passes.report import Report
 
+STAGES = ("traced", *passes.PIPELINE, "schedule")
+
 
 class Call(NamedTuple):
     """What was lowered. The first `bound` arguments belong to the function: a method's object."""
@@ -59,14 +61,17 @@ class Program:
         return self._compiled
 
     def _stage(self, name: str) -> Function:
-        if name not in self.stages:
-            raise ValueError(f"no stage is named {name!r}; the stages are: {', '.join(self.stages)}")
+        if name not in STAGES:
+            raise ValueError(f"no stage is named {name!r}; the stages are: {', '.join(STAGES)}")
+        with COMPILING:
+            if name == "schedule" and name not in self._stages:
+                self._stages[name] = self._backend.schedule(self._stages["loops"])
         return self._traced.function if name == "traced" else self._stages[name]
 
     @property
     def stages(self) -> list[str]:
         """The names of the stages, in order."""
-        return ["traced", *passes.PIPELINE]
+        return list(STAGES)
 
     def ir(self, stage: str = "fuse") -> str:
         """The IR after `stage`, as text that `tensorc opt` reads."""
@@ -75,18 +80,18 @@ class Program:
     def llvm(self) -> str:
         """The generated LLVM IR."""
         with COMPILING:
-            return self._backend.llvm(self._stage("loops"))
+            return self._backend.llvm(self._stage("schedule"))
 
     def asm(self) -> str:
         """The generated assembly: x86, or PTX for the `cuda` target."""
         with COMPILING:
-            return self._backend.assembly(self._stage("loops"))
+            return self._backend.assembly(self._stage("schedule"))
 
     def ptx(self, arch: str = "sm_80") -> str:
         """The generated PTX. It needs no GPU."""
         with COMPILING:
             backend = _targets.Cuda(self._options)
-            return backend.assembly(backend.stages(self._traced.function)["loops"], arch)
+            return backend.assembly(backend.schedule(backend.stages(self._traced.function)["loops"]), arch)
 
     def dot(self, stage: str = "fuse") -> str:
         """The dependence graph after `stage`, in Graphviz's language."""

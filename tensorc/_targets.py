@@ -33,20 +33,25 @@ class Cpu:
 
         return passes.run(traced)
 
-    def _generate(self, lowered: Function) -> abi.Compiled:
+    def schedule(self, loops: Function) -> Function:
+        from .codegen_llvm.schedule.recipe import schedule
+
+        return schedule(loops, self.target)
+
+    def _generate(self, scheduled: Function) -> abi.Compiled:
         from .codegen_llvm.emit.cpu import generate
 
-        return generate(lowered, self.target, self.fastmath)
+        return generate(scheduled, self.target, self.fastmath)
 
-    def llvm(self, lowered: Function) -> str:
-        return self._generate(lowered).llvm
+    def llvm(self, scheduled: Function) -> str:
+        return self._generate(scheduled).llvm
 
-    def assembly(self, lowered: Function) -> str:
-        return assembly(self._generate(lowered), self.target)
+    def assembly(self, scheduled: Function) -> str:
+        return assembly(self._generate(scheduled), self.target)
 
-    def build(self, lowered: Function) -> bytes:
+    def build(self, scheduled: Function) -> bytes:
         """What the disk cache keeps."""
-        return ObjectCode.build(self._generate(lowered), len(lowered.returned), self.target).to_bytes()
+        return ObjectCode.build(self._generate(scheduled), len(scheduled.returned), self.target).to_bytes()
 
     def load(self, built: bytes, signature: Signature) -> versions.Version:
         return versions.version(signature, Executable(ObjectCode.from_bytes(built)))
@@ -69,23 +74,28 @@ class Cuda:
 
         return passes.run(traced, codegen_ptx.FOR_GPU)
 
-    def _generate(self, lowered: Function, arch: str) -> cuda_abi.Compiled:
+    def schedule(self, loops: Function) -> Function:
+        from .codegen_ptx.schedule.placement import schedule
+
+        return schedule(loops)
+
+    def _generate(self, scheduled: Function, arch: str) -> cuda_abi.Compiled:
         from .codegen_ptx import generate
 
-        return generate(lowered, self.host, arch, self.fastmath)
+        return generate(scheduled, self.host, arch, self.fastmath)
 
-    def llvm(self, lowered: Function) -> str:
-        compiled = self._generate(lowered, DEFAULT_ARCH)
+    def llvm(self, scheduled: Function) -> str:
+        compiled = self._generate(scheduled, DEFAULT_ARCH)
         return f"; The host's program\n\n{compiled.host.llvm}\n; The kernels\n\n{compiled.llvm}"
 
-    def assembly(self, lowered: Function, arch: str = DEFAULT_ARCH) -> str:
-        return self._generate(lowered, arch).ptx
+    def assembly(self, scheduled: Function, arch: str = DEFAULT_ARCH) -> str:
+        return self._generate(scheduled, arch).ptx
 
-    def build(self, lowered: Function) -> bytes:
+    def build(self, scheduled: Function) -> bytes:
         from .runtime.cuda import device
         from .runtime.cuda.executable import DeviceCode
 
-        return DeviceCode.build(self._generate(lowered, device().arch), len(lowered.returned), self.host).to_bytes()
+        return DeviceCode.build(self._generate(scheduled, device().arch), len(scheduled.returned), self.host).to_bytes()
 
     def load(self, built: bytes, signature: Signature) -> versions.Version:
         from .runtime.cuda import device

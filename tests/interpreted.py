@@ -14,6 +14,7 @@ from tensorc import frontend
 from tensorc.ir import interpret
 from tensorc.ir import signature as sig
 from tensorc.ir.errors import GuardError
+from tensorc.runtime.native_library import thread_count
 
 
 def as_declared(x, param):
@@ -124,7 +125,7 @@ class Call:
         hosts = [functools.partial(fn, *map(self.get, sources)) for fn, sources in signature.hosts]
         function = transform(self.traced.function)
         params = [as_declared(self.params[k], param) for k, param in enumerate(function.params)]
-        returned = zip(interpret(function, params, hosts), self.traced.function.returned)
+        returned = zip(interpret(function, params, hosts, thread_count()), self.traced.function.returned)
         self.returned = [x if x.dtype == was.dtype else x.view(was.dtype)[..., 0] for x, was in returned]
         for effect in signature.effects:
             self.get(effect)

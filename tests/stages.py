@@ -3,8 +3,9 @@
 import numpy as np
 
 from tensorc import passes
-from tensorc._llvm.target import cpu_target
+from tensorc._llvm.target import cpu_target, host_target
 from tensorc.codegen_llvm.emit.cpu import generate
+from tensorc.codegen_llvm.schedule.recipe import schedule
 from tensorc.ir import interpret
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
@@ -28,16 +29,21 @@ def _assert_same(got, want, stage):
         np.testing.assert_allclose(a, b, rtol=2e-5, atol=2e-5, err_msg=stage, strict=True)
 
 
-def assert_same_meaning(before, after, args, stage=""):
-    want, got = (_outcome(lambda a: interpret(function, a), args) for function in (before, after))
+def assert_same_meaning(before, after, args, stage="", threads=3):
+    want, got = (_outcome(lambda a: interpret(function, a, threads=threads), args) for function in (before, after))
     _assert_same(got, want, stage)
+
+
+def all_stages(function):
+    stages = passes.run(function)
+    return stages | {"schedule": schedule(stages["loops"], host_target())}
 
 
 def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None):
     """`expected(*args)` stands in for the interpreter where that would be slow."""
     lowered = passes.run(function)["loops"]
     for target in map(cpu_target, cpus):
-        compiled = generate(lowered, target)
+        compiled = generate(parse(format_function(schedule(lowered, target))), target)
         for args in argument_sets:
             want = _outcome((lambda a: expected(*a)) if expected else (lambda a: interpret(function, a)), args)
             got = _outcome(lambda a: execute(compiled, lowered, a, target=target), args)
@@ -46,7 +52,7 @@ def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None
 
 def check_stages(function, *argument_sets):
     """Each stage must verify, print and parse back, and mean the same. Gives the stages."""
-    stages = passes.run(function)
+    stages = all_stages(function)
     for name, stage in stages.items():
         text = format_function(stage)
         parsed = parse(text)

@@ -15,7 +15,8 @@ import numpy as np
 
 from .. import __version__, passes
 from .._llvm.target import host_target
-from .._program import Program, render
+from .._program import STAGES, Program, render
+from ..codegen_llvm.schedule.recipe import schedule
 from ..ir import IRError
 from ..ir.parser import MAX_CHARACTERS, parse
 from ..ir.text import format_function
@@ -49,7 +50,7 @@ def _changes(program: Program, stage: str) -> str:
 
 def dump(options: Namespace) -> None:
     stage = options.stage or ("all" if options.diff else "fuse")
-    _check_choice("stage", stage, ["traced", *passes.PIPELINE, "all", *_CODE])
+    _check_choice("stage", stage, [*STAGES, "all", *_CODE])
     if options.diff and stage in _CODE:
         raise UsageError(f"--diff compares stages of the IR, which {stage} is not")
     program = _lower(options)
@@ -66,7 +67,7 @@ def explain(options: Namespace) -> None:
 
 
 def graph(options: Namespace) -> None:
-    _check_choice("stage", options.stage, ["traced", *passes.PIPELINE])
+    _check_choice("stage", options.stage, [*STAGES])
     format = Path(options.output or "-.dot").suffix.lower().removeprefix(".")
     if format not in ("dot", "svg", "png"):
         raise UsageError(f"the output must end in .dot, .svg or .png, which {options.output} does not")
@@ -100,25 +101,29 @@ def _read_ir(name: str) -> str:
 
 
 def opt(options: Namespace) -> None:
-    order = list(passes.PIPELINE)
+    order, steps = list(passes.PIPELINE), passes.PIPELINE | {"schedule": lambda loops: schedule(loops, host_target())}
     on_arrays = order[: order.index("lower") + 1]
     names = [name.strip() for name in options.passes.split(",") if name.strip()]
     for name in names:
-        _check_choice("pass", name, [*order, "all"])
+        _check_choice("pass", name, [*steps, "all"])
     try:
         function = parse(_read_ir(options.file))
     except (IRError, UnicodeDecodeError) as error:
         raise UsageError(f"{options.file}: {error}") from None
     if "all" in names:
-        names = order[len(on_arrays) :] if function.lowered else order
+        rest = order[len(on_arrays) :] if function.lowered else order
+        names = rest + ["schedule"] * ("schedule" in names)
     done: list[str] = []
     for name in names:
+        if function.scheduled:
+            raise UsageError(f"{name} cannot run, for by then this IR is scheduled; start from the stage `loops`")
         if function.lowered and name in on_arrays:
             raise UsageError(f"{name} works on arrays, but by then this IR is lowered to loops")
         # Loops come from lowering, which relies on the writes being in place.
         needed = [] if function.lowered or name in on_arrays[:-1] else ["inplace", "lower"]
+        needed += ["loops"] * (name == "schedule" and bool(needed or done))
         for step in [*(n for n in needed if n not in (*done, name)), name]:
-            function = passes.PIPELINE[step](function)
+            function = steps[step](function)
             verify(function)
             done.append(step)
     print(format_function(function), end="")

@@ -247,8 +247,7 @@ def op(cls: type[T]) -> type[T]:
     made: Any = dataclass(eq=False)(cls)
     made.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
-    if cls.__module__.startswith(f"{__package__}."):  # a back end's own operations are never parsed
-        OPS[made.name] = made
+    OPS[made.name] = made
     return made
 
 
@@ -264,6 +263,7 @@ class Function:
     `writes` lists the parameters that the program changes. Their final values are the last results of `body`,
     after the returned ones. `strides`, in elements, describes the parameters that are not dense and row-major.
     Once `lowered`, arrays are memory: stores have made the writes, and only the returned results remain.
+    Once `scheduled`, it is for one target, and no pass applies to it.
     """
 
     name: str
@@ -271,6 +271,7 @@ class Function:
     writes: tuple[Value, ...] = ()
     strides: Mapping[Value, Shape] = field(default_factory=dict)
     lowered: bool = False
+    scheduled: bool = False
 
     @property
     def params(self) -> tuple[Value, ...]:

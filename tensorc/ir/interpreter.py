@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,10 @@ SIZE_CALLS: dict[str, Callable[..., Any]] = {
 class Frame:
     """The values of one run. It also tests what the IR only promises: shapes, and positions in bounds."""
 
-    def __init__(self, hosts: Sequence[Callable[..., Any]] = ()) -> None:
+    def __init__(self, hosts: Sequence[Callable[..., Any]] = (), threads: int = 1) -> None:
         self.values: dict[Value, np.ndarray] = {}
-        self.hosts = hosts
+        self.strides: Mapping[Value, Shape] = {}  # of the parameters that are not dense
+        self.hosts, self.threads = hosts, threads
 
     def __getitem__(self, value: Value) -> np.ndarray:
         return self.values[value]
@@ -56,6 +57,14 @@ class Frame:
         require(all(0 <= i < n for i, n in zip(found, self[array].shape)), "access out of bounds")
         return found
 
+    def at_offsets(self, array: Value, offsets: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The positions of the elements that lie so many elements from the first."""
+        shape, strides = self[array].shape, self.shape(self.strides.get(array) or sizes.row_major_strides(array.shape))
+        everywhere = np.tensordot(strides, np.indices(shape), 1).ravel()
+        require(np.isin(offsets, everywhere).all(), "access out of bounds")
+        order = everywhere.argsort()
+        return np.unravel_index(order[np.searchsorted(everywhere, offsets, sorter=order)], shape)
+
     def _bind(self, names: Sequence[Value], data: Sequence[Any]) -> None:
         for name, item in zip(names, data, strict=True):
             self.values[name] = np.asarray(item, name.dtype)
@@ -71,9 +80,12 @@ class Frame:
         return tuple(self.values[r] for r in block.results)
 
 
-def interpret(function: Function, args: Sequence[Any], hosts: Sequence[Callable[..., Any]] = ()) -> list[np.ndarray]:
+def interpret(
+    function: Function, args: Sequence[Any], hosts: Sequence[Callable[..., Any]] = (), threads: int = 1
+) -> list[np.ndarray]:
     """Run `function` on one item for each parameter, make its writes, and give what it returns."""
-    frame = Frame(hosts)
+    frame = Frame(hosts, threads)
+    frame.strides = function.strides
     with np.errstate(all="ignore"):
         results = [np.array(r, order="C") for r in frame.run(function.body, args)]
     count = len(function.returned)

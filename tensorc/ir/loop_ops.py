@@ -15,9 +15,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from . import sizes
 from .core import I64, Block, Op, Type, Value, op, require
 from .elementwise import COMBINERS, FUNCTIONS, identity
 from .sizes import Size
@@ -74,11 +71,28 @@ class Parallel(Op):
     """Run `body(i)` for each `i` below `count`, in any order or at once: no run touches what another writes.
 
     The `k`-th result combines the `k`-th yields of all runs with `combine[k]`. So this is a map, a fold, or both.
+
+    The other fields are the CPU's schedule. They say how the loop runs, and change no result but for a sum's rounding.
     """
 
     count: Size
     body: Block
     combine: tuple[str, ...] = ()
+
+    # Threads
+    work: Size | None = None  # nanoseconds on one thread, by which it is cut into tasks; None if it is never shared
+    in_order: bool = False  # tasks start from the first, so that a later one that never ends holds up no error
+    # Vectors
+    lanes: int = 0  # of the main loop: several registers' worth, which is how it is unrolled
+    tail: int = 0  # lanes for the remainder, under a mask; 1 where masks are slow
+    masked: bool = False  # one loop, always masked: half the code
+    once: bool = False  # the count is known to fit `lanes`
+    overlap: bool = False  # the last vector steps back over finished iterations, and so needs no mask
+    aligned: bool = False  # with `overlap`: the main loop starts where its first store is aligned
+    # The body
+    invariant: int = 0  # so many of its first operations run once, before the loop, unless that is within vector lanes
+    restart: int = 0  # a sum starts afresh after so many iterations, and these partial sums are then added
+    unrolled: bool = False  # a short fold within vector lanes is written out
 
     @property
     def index(self) -> Value:
@@ -89,53 +103,21 @@ class Parallel(Op):
         require(len(self.combine) == len(self.body.results), "each yield needs a combiner")
         require(all(fn in COMBINERS for fn in self.combine), "no such combiner")
         require(not any(r.rank for r in self.body.results), "only scalars can be combined")
+        require(not self.lanes & (self.lanes - 1), "the number of lanes must be a power of two")
+        require(self.lanes or not (self.tail or self.masked or self.once or self.overlap), "the loop has no lanes")
+        require(not self.unrolled or isinstance(self.count, int), "only a loop of known length can be unrolled")
+        require(all(self.index not in op.uses for op in self.body.ops[: self.invariant]), "an invariant varies")
         return [r.type for r in self.body.results]
 
     def evaluate(self, frame: Any) -> Any:
         totals = [identity(fn, r.dtype) for fn, r in zip(self.combine, self.results)]
-        # Backwards, so that a loop that wrongly depends on its order shows it.
-        for i in reversed(range(frame.size(self.count))):
-            parts = frame.run(self.body, (i,))
+        count, ops = frame.size(self.count), self.body.ops
+        require(not self.once or count <= self.lanes, "the loop is longer than its vector")
+        if count > 0:
+            frame.run(Block((), ops[: self.invariant]), ())
+        body = Block(self.body.params, ops[self.invariant :], self.body.results)
+        # Backwards, and twice if it may overlap, so that a loop that wrongly depends on its order shows it.
+        for i in [*reversed(range(count))] * (1 + self.overlap):
+            parts = frame.run(body, (i,))
             totals = [FUNCTIONS[fn].evaluate(a, b) for fn, a, b in zip(self.combine, totals, parts)]
         return tuple(totals)
-
-
-@op
-class Transpose(Op):
-    """`target[to + j * target_pitch + i] = source[start + i * source_pitch + j]`, counting in elements of memory."""
-
-    source: Value
-    start: Size
-    source_pitch: Size
-    target: Value
-    to: Size
-    target_pitch: Size
-    rows: Size  # of `i`
-    columns: Size
-
-    has_effect = True
-
-    def infer(self) -> list[Type]:
-        return []
-
-
-@op
-class FetchRow(Op):
-    """A hint that `array[row]` is needed soon. The hardware fetches the rest of a long row by itself."""
-
-    array: Value
-    row: Size
-
-    has_effect = True
-
-    def infer(self) -> list[Type]:
-        return []
-
-    @property
-    def bytes(self) -> int:
-        length = sizes.product(self.array.shape[1:]) * self.array.dtype.itemsize
-        return min(length + 64 - 1, 8 * 64) if isinstance(length, int) else 5 * 64
-
-
-def can_transpose(dtype: np.dtype) -> bool:
-    return dtype.itemsize in (4, 8)

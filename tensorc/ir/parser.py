@@ -257,11 +257,12 @@ class _Parser:
 
         params = self.enclosed(param)
         writes = self.enclosed(self.value) if self.accept("writes") else ()
-        lowered = self.accept("lowered")
+        scheduled = self.accept("scheduled")
+        lowered = scheduled or self.accept("lowered")
         self.expect("{")
         body = self.block(params)
         if self.next is not _END:
             self.fail(f"expected {_END}, found {self.next[:40]}")
         for missing, self.position in self.undefined.items():  # noqa: B020
             self.fail(f"{missing} is never defined")
-        return Function(name, body, writes, strides, lowered)
+        return Function(name, body, writes, strides, lowered, scheduled)

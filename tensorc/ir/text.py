@@ -129,5 +129,5 @@ def format_function(function: Function, locations: bool = True) -> str:
     ]
     head = f"func @{_word(function.name) or '_'}({', '.join(params)})"
     head += f" writes {printer.field(function.writes)}" if function.writes else ""
-    head += " lowered" if function.lowered else ""
+    head += " scheduled" if function.scheduled else " lowered" if function.lowered else ""
     return "\n".join([f"tensorc-ir {FORMAT_VERSION}", head + " {", *printer.body(function.body), "}", ""])

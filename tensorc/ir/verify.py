@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from . import sizes
+from . import cpu_ops, gpu_ops, sizes
 from .array_ops import Constant, Copy, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor, may_be_equal
 from .control import If, Loop
 from .core import I64, Block, Function, IRError, Op, Value, map_field, require
@@ -96,7 +96,9 @@ class _Verifier:
         return size
 
     def check_stage(self, op: Op) -> None:
-        if self.function.lowered:
+        if type(op).__module__ in (cpu_ops.__name__, gpu_ops.__name__):
+            require(self.function.scheduled, "only a scheduled function has this operation")
+        elif self.function.lowered:
             on_arrays = any(r.rank for r in op.results) and not isinstance(op, Empty | Constant)
             require(not isinstance(op, _ARRAY_OPS), "an array operation is left in a lowered function")
             require(not on_arrays or op.blocks or op.has_effect, "a lowered function computes with scalars")
@@ -110,5 +112,10 @@ class _Verifier:
                 require(not read_only and not isinstance(x.op, Constant), "this array may not be overwritten")
                 if not isinstance(op, Store):
                     self.consumed.add(x)
-            case Loop(init=init) if self.function.lowered:
+            case Loop(init=init) if self.function.lowered and not (self.function.scheduled and _only_swaps(op)):
                 self.consumed.update(v for v in init if v.rank)
+
+
+def _only_swaps(loop: Loop) -> bool:
+    """Such a loop borrows its arrays, so a schedule may run it on several parts of them."""
+    return {v for v in loop.body.results if v.rank} == {v for v in loop.carried if v.rank}

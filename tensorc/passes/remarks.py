@@ -43,6 +43,9 @@ class Transformation(enum.Enum):
     PRIVATISATION = "reduction privatisation"
     PREFETCHING = "prefetching"
     VECTORISATION = "vectorisation"
+    THREADING = "threading"
+    HOISTING = "hoisting"
+    BLOCKED_SUM = "sum that restarts"
 
     def acted(self, location: Location | None) -> None:
         where = f"{location.file}:{location.line}" if location else "an unknown line"

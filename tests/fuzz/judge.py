@@ -11,16 +11,17 @@ from unittest import mock
 import numpy as np
 
 import tensorc
-from tensorc import passes
+from tensorc._program import STAGES
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tests.conformance.calls import Call, assert_same_call
 from tests.conformance.compare import Mismatch
 from tests.fuzz.programs import Inexact, variables_after
 from tests.interpreted import Interpreted
+from tests.stages import all_stages
 
 # Beyond these, interpreting or emulating loops takes too long.
-MOST_ELEMENTS = dict.fromkeys(passes.PIPELINE, 70) | {"traced": 1000, "cuda": 1000}
+MOST_ELEMENTS = dict.fromkeys(STAGES, 70) | {"traced": 1000, "schedule": 1000, "cuda": 1000}
 STEP = 1e-6
 
 
@@ -35,10 +36,10 @@ def implementations(fn, thorough):
     if not thorough:
         yield "cpu", tensorc.compile(fn, target="cpu", cache=False)
         return
-    stages = functools.cache(passes.run)
+    stages = functools.cache(all_stages)
     front = Interpreted(fn)
     yield "traced", front
-    for name in passes.PIPELINE:
+    for name in STAGES[1:]:
         yield name, front.through(functools.cache(lambda f, name=name: parse(format_function(stages(f)[name]))))
     for target in ("cpu", "cuda"):
         yield target, tensorc.compile(fn, target=target, cache=False)

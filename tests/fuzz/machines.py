@@ -36,11 +36,13 @@ LOWERED = {
     "codegen_llvm.schedule.register_tiling.ROWS_PER_TASK": (6, 20, 384),
     "codegen_llvm.schedule.time_tiling.BAND_BYTES": (64, 2000),
     "codegen_llvm.schedule.time_tiling.SHARED_BYTES": (8, 200),
-    "codegen_llvm.emit.vector.SUM_BLOCK": (128, 4096),
-    "codegen_llvm.emit.vector.LANE_SUM_BLOCK": (7, 512),
+    "codegen_llvm.schedule.bodies.SUM_BLOCK": (128, 4096),
+    "codegen_llvm.schedule.bodies.SCALAR_SUM_BLOCK": (5, 128),
+    "codegen_llvm.schedule.bodies.LANE_SUM_BLOCK": (7, 512),
     "codegen_llvm.emit.cpu.TASK_NS": (1, 30),
     "codegen_llvm.emit.cpu.THREADED_NS": (60,),
-    "codegen_llvm.emit.cpu.WORK_PER_NS": (1,),
+    "codegen_llvm.schedule.tasks.THREADED_NS": (60,),
+    "codegen_llvm.schedule.tasks.WORK_PER_NS": (1,),
 }
 
 

@@ -1,70 +1,70 @@
 """The x86 program: a driver that checks, allocates and branches, and kernels that the thread pool shares.
 
-A parallel loop with enough work becomes a kernel `(call, start, stop, totals, captures...)`, and equal kernels are
+A parallel loop with `work` becomes a kernel `(call, start, stop, totals, captures...)`, and equal kernels are
 kept once. Its iterations are cut into tasks by its sizes alone, so a sum does not depend on the number of threads.
-Small loops are written where they stand.
+Other loops are written where they stand.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Check, Constant, Empty, Free, Function, Loop, Op, Parallel, Size, Value, abi, sizes
-from ...ir.loop_ops import FetchRow, Transpose
-from ...passes.analysis.effects import nested
-from ..schedule.prefetching import LINE_BYTES, fetches_ahead
-from ..schedule.recipe import WORK_PER_NS, Schedule, schedule
-from ..schedule.vectorisation import may_not_end
-from .main import ATTRIBUTES, MainEmitter, ProgramModule, is_complex, param_types
+from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
+from ...ir.cpu_ops import Prefetch, ThreadCount, Transpose
+from ...passes.analysis.strides import Layout
+from ..schedule.costs import op_cycles
+from ..schedule.lanes import has_lanes
+from ..schedule.prefetching import LINE_BYTES
+from ..schedule.tasks import TASK_NS, THREADED_NS
+from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
 from .transpose import transposer
 from .vector import VectorEmitter
 
-# Sharing less work than this costs more than it gains, even with the workers awake.
-TASK_NS = 1500
-THREADED_NS = 2 * TASK_NS
 MAX_TASKS = 256
 STACK_ARRAY_BYTES, STACK_BYTES = 16 << 10, 128 << 10
+LONG_FORMULA = 20  # cycles
 
 
-def generate(lowered: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
-    program = _CpuModule(schedule(lowered, target), fastmath)
-    function = program.schedule.function
-    program.write_main(function, program.driver)
-    return program.compiled(function, program.scalar_loops, program.schedule.waits_on_latency())
+def generate(scheduled: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
+    program = _CpuModule(scheduled, target, fastmath)
+    program.write_main(scheduled, functools.partial(_CpuEmitter, program))
+    return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
+
+
+def _waits_on_latency(function: Function) -> bool:
+    """Whether there is a long formula, and no tile, whose totals must not be spilt."""
+    loops = [op for op in function.body.walk() if isinstance(op, Parallel) and op.lanes]
+    if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
+        return False
+    return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
 
 
 class _CpuModule(ProgramModule):
-    def __init__(self, schedule: Schedule, fastmath: bool) -> None:
+    def __init__(self, function: Function, target: Target, fastmath: bool) -> None:
         super().__init__()
-        self.schedule, self.fastmath = schedule, fastmath
+        self.target, self.layout, self.fastmath = target, Layout(function.strides), fastmath
         self.scalar_loops = False
-        body = schedule.function.body
-        self.fetches = fetches_ahead(body, schedule.layout)
-        self.paces = paces(schedule)
+        body = function.body
+        self.paces = paces(body, target)
         self.escaping = {*body.results, *(r for op in body.walk() for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in body.walk() if isinstance(op, Loop) for v in op.init)
 
-    def driver(self, f: Writer, call: Val) -> MainEmitter:
-        emitter, threads = _CpuEmitter(self, f, call, in_task=False), self.schedule.threads
-        if any(threads in op.uses for op in self.schedule.function.body.ops):
-            emitter.bind([threads], [f.call("i64", "tc_threads")])
-        return emitter
-
     def captures(self, loop: Parallel) -> list[Value]:
         """What a kernel must be given. Constants it writes again."""
-        return [v for v in self.schedule.layout.inputs(loop) if not isinstance(v.op, Constant)]
+        return [v for v in self.layout.inputs(loop.replace(work=None)) if not isinstance(v.op, Constant)]
 
     def kernel(self, loop: Parallel, captures: list[Value]) -> str:
         head = ["ptr", "i64", "i64", "ptr"]
         with self.module.function("new", "i64", head + param_types(captures), "internal", ATTRIBUTES) as (f, params):
             call, start, stop, totals, *registers = params
-            emitter = _CpuEmitter(self, f, call, in_task=True)
+            emitter = _CpuEmitter(self, f, call)
             emitter.bind(captures, registers)
             for k, total in enumerate(emitter.part_of(loop, start, stop, whole=False)):
                 f.store(total, f.offset(totals, 8 * k))
@@ -85,20 +85,19 @@ class _CpuModule(ProgramModule):
 class _CpuEmitter(MainEmitter, VectorEmitter):
     program: _CpuModule
 
-    def __init__(self, program: _CpuModule, f: Writer, call: Val, in_task: bool) -> None:
-        plan = program.schedule
-        VectorEmitter.__init__(self, f, plan.target, plan.layout, program.fastmath, plan.plans)
+    def __init__(self, program: _CpuModule, f: Writer, call: Val) -> None:
+        VectorEmitter.__init__(self, f, program.target, program.layout, program.fastmath)
         self.serve(program, call)
-        self.in_task = in_task
-        self.loop_depth = 0
         self.on_stack: dict[Value, int] = {}
 
     def op(self, op: Op) -> Sequence[Val]:
         match op:
             case Free(array) if array in self.on_stack:
                 return []
-            case FetchRow(array, row):
-                self.fetch(array, row * self.layout.strides(array)[0], op.bytes)
+            case ThreadCount():
+                return [self.f.call("i64", "tc_threads")]
+            case Prefetch(array, offset, size):
+                self.fetch(self.first_lane(array, offset), size * self.lanes)
                 return []
             case Transpose(source, start, source_pitch, target, to, target_pitch, rows, columns):
                 name = transposer(self.f.module, self.target, source.dtype.itemsize)
@@ -119,28 +118,16 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
             return f.alloca(max(total, 1))
         return super().allocate(op)
 
-    def vector_step(
-        self, op: Parallel, ops: list[Op], lanes: int, first: Val, left: Val | int | None, totals: Sequence[Val]
-    ) -> list[Val]:
-        self.values[op.index] = first
-        for array, offset in self.program.fetches.get(op, ()):
-            self.fetch(array, offset, lanes * array.dtype.itemsize)
-        return super().vector_step(op, ops, lanes, first, left, totals)
-
-    def fetch(self, array: Value, offset: Size, length: int) -> None:
+    def fetch(self, first: Val, length: int) -> None:
         to_read, to_every_level, data = (const("i32", k) for k in (0, 3, 1))
         for line in range(0, length, LINE_BYTES):
-            place = self.f.offset(self.address(array, offset), line)
-            self.f.call("void", "llvm.prefetch.p0", place, to_read, to_every_level, data)
+            self.f.call("void", "llvm.prefetch.p0", self.f.offset(first, line), to_read, to_every_level, data)
 
     # Loops
 
     def loop(self, op: Loop) -> Sequence[Val]:
-        self.program.scalar_loops |= not self.lane and not any(inner in self.plans for inner in op.body.walk())
-        self.loop_depth += 1
-        results = super().loop(op)
-        self.loop_depth -= 1
-        return results
+        self.program.scalar_loops |= not self.lane and not any(map(has_lanes, op.body.walk()))
+        return super().loop(op)
 
     @contextlib.contextmanager
     def long_loop(
@@ -188,25 +175,7 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
         return [f.effect(x.type, f"load volatile {x.type}, {place}, align 8") for x, place in zip(kept, places)]
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
-        if self.in_task or self.lane:
-            return super().parallel(op)
-        nanoseconds = self.program.schedule.work(op, op.uses) // WORK_PER_NS
-        if isinstance(nanoseconds, int):
-            small = nanoseconds < THREADED_NS
-        else:  # a single loop deep within others is a row or a column
-            small = self.loop_depth > 1 and not any(inner.blocks for inner in op.body.ops)
-        if small or any(is_complex(v) for inner in nested(op) for v in inner.operands):
-            self.in_task = True
-            results = super().parallel(op)
-            self.in_task = False
-            return results
-        return self.launch(op, self.size(nanoseconds))
-
-    def order_matters(self, op: Parallel) -> bool:
-        """Whether an iteration that never ends could keep an earlier one from failing."""
-        inside = list(op.body.walk())
-        fails = any(isinstance(inner, Check) for inner in inside)
-        return fails and any(may_not_end(inner, op, self.layout) for inner in inside)
+        return super().parallel(op) if op.work is None else self.launch(op, self.size(op.work))
 
     def launch(self, op: Parallel, nanoseconds: Val) -> Sequence[Val]:
         f, captures = self.f, self.program.captures(op)
@@ -219,13 +188,13 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
 
         def shared() -> list[Val]:
             wanted = f.intrinsic("umin", f.binary("udiv", nanoseconds, 2 * TASK_NS), const("i64", MAX_TASKS // 2))
-            unit = self.plans[op].lanes if op in self.plans else 1
+            unit = op.lanes or 1
             chunk = f.binary("mul", ceil_divide(count, f.binary("mul", wanted, 2 * unit)), unit)
             env = f.alloca(8 * (3 + len(registers)))
             for k, register in enumerate([count, chunk, totals, *registers]):
                 f.store(register, f.offset(env, 8 * k))
             tasks = ceil_divide(count, chunk)
-            task, in_order = Val("ptr", f"@{kernel}_task"), int(self.order_matters(op))
+            task, in_order = Val("ptr", f"@{kernel}_task"), int(op.in_order)
             self.pass_on(f.call("i64", "tc_parallel", self.call, task, env, tasks, nanoseconds, in_order))
             return [tasks]
 
@@ -238,4 +207,4 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
 
         worthwhile = f.binary("and", f.compare("uge", nanoseconds, THREADED_NS), f.compare("sgt", count, 1))
         (tasks,) = f.choose(worthwhile, shared, alone)
-        return self.fold_parts(op, const("i64", 0), tasks, 1, task_totals) if op.results else []
+        return self.fold_parts(op, const("i64", 0), tasks, task_totals) if op.results else []

@@ -16,10 +16,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..._llvm.target import Target
 from ...ir import Block, Loop, Op, Parallel
 from ...passes.analysis.trip_counts import bound
-from ..schedule.recipe import WORK_PER_NS, Schedule
-from ..schedule.vectorisation import op_cycles, widest
+from ..schedule.costs import WORK_PER_NS, op_cycles, widest
 
 # Estimates leave out misses of the cache, which can make a loop some hundred times slower.
 POLL_WORK = 250_000 * WORK_PER_NS
@@ -32,7 +32,7 @@ class Pace(NamedTuple):
     strip: int | None  # iterations, unless the whole loop is known to have fewer
 
 
-def paces(schedule: Schedule) -> dict[Op, Pace]:
+def paces(body: Block, target: Target) -> dict[Op, Pace]:
     """For each loop that may be long."""
     found: dict[Op, Pace] = {}
 
@@ -43,15 +43,15 @@ def paces(schedule: Schedule) -> dict[Op, Pace]:
         if not isinstance(op, Loop | Parallel):
             return sum(map(block_work, op.blocks)) if op.blocks else round(4 * op_cycles(op))
         work, most, lanes = block_work(op.body) + 2, bound(op.count), 1
-        if isinstance(op, Parallel) and (plan := schedule.plans.get(op)):
-            if plan.once:
+        if isinstance(op, Parallel) and op.lanes:
+            if op.once:
                 return work
-            work, lanes = -(-2 * work * widest(op.body) // schedule.target.vector_bytes), plan.lanes
+            work, lanes = -(-2 * work * widest(op.body) // target.vector_bytes), op.lanes
         if most is not None and most * work <= SHORT_WORK:
             return most * work
         strip = -(-POLL_WORK // work)
         found[op] = Pace(work, None if most is not None and most <= strip else strip)
         return work * lanes  # the remainder of a vector loop is not in its strips
 
-    block_work(schedule.function.body)
+    block_work(body)
     return found

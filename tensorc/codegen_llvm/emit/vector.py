@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -33,70 +32,19 @@ from ...ir import (
     Value,
     sizes,
 )
-from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
-from ...passes.analysis.trip_counts import bound, likely
-from ..schedule.vectorisation import ALIGNED_VECTORS, VectorPlan, diverges, selectors_of, store_groups, varying_values
+from ..schedule.lanes import continuation, diverges, selectors_of, store_groups, varying_values
+from ..schedule.vectorisation import ALIGNED_VECTORS
 from . import vector_memory
 from .arithmetic import memory_type, register_type
 from .scalar import Emitter, Step
 
-# A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
-SUM_BLOCK = 4096
-LANE_SUM_BLOCK = 512  # where lanes do not share the terms
-# A fold inside a vector loop is unrolled up to these: the taps of a convolution.
-UNROLLED_STEPS, UNROLLED_OPS = 8, 120
 _PURE = (Constant, Iota, Elementwise, Cast)
 
 
-def _split_invariants(loop: Parallel) -> tuple[list[Op], list[Op]]:
-    """The operations that give the same in every iteration, and the others."""
-    changing, guarded = {loop.index, *written_by(loop)}, False
-    fixed: list[Op] = []
-    rest: list[Op] = []
-    for op in loop.body.ops:
-        guarded = guarded or isinstance(op, Check) or (bool(op.blocks) and op.has_effect)
-        if (isinstance(op, _PURE) or (isinstance(op, Load) and not guarded)) and changing.isdisjoint(op.operands):
-            fixed.append(op)
-        else:
-            rest.append(op)
-            changing.update(op.results)
-    return fixed, rest
-
-
-def _continuation(fold: Parallel) -> Parallel | None:
-    """The fold that ends this one's body, if its results are all that this one combines."""
-    last = fold.body.ops[-1] if fold.body.ops else None
-    return (
-        last
-        if isinstance(last, Parallel) and (last.combine, last.results) == (fold.combine, fold.body.results)
-        else None
-    )
-
-
-def _divisions(size: Size) -> Iterator[sizes.Call]:
-    """Those by a number that is not known, which are slow."""
-    for atom in sizes.atoms(size):
-        if isinstance(atom, sizes.Call):
-            if atom.fn in ("floordiv", "mod") and not isinstance(atom.args[1], int):
-                yield atom
-            yield from (inner for arg in atom.args for inner in _divisions(arg))
-
-
-def _needs_blocks(term: Value) -> bool:
-    """A float64 dot product of two arrays is as accurate without them as NumPy's, and is often short."""
-    match term.op:
-        case Elementwise("multiply", (a, b)) if term.dtype == F64 and a is not b:
-            return not (isinstance(a.op, Load) and isinstance(b.op, Load))
-    return term.dtype.kind == "f"
-
-
 class VectorEmitter(Emitter):
-    def __init__(
-        self, f: Writer, target: Target, layout: Layout, fastmath: bool, plans: dict[Parallel, VectorPlan]
-    ) -> None:
+    def __init__(self, f: Writer, target: Target, layout: Layout, fastmath: bool) -> None:
         super().__init__(f, target, layout, fastmath)
-        self.plans = plans
         self.lanes = 1
         self.lane: Value | None = None  # the vector loop's index; `values` has that of its first lane
         self.varying: set[Value] = set()
@@ -209,6 +157,12 @@ class VectorEmitter(Emitter):
                 self.f, [self.unstored.pop(member) for member in group], spaced[0], self.mask
             )
 
+    def first_lane(self, array: Value, offset: Size) -> Val:
+        lane, self.lane = self.lane, None
+        address = self.address(array, offset)
+        self.lane = lane
+        return address
+
     def check(self, op: Check) -> None:
         if not self.lane:
             return super().check(op)
@@ -267,17 +221,11 @@ class VectorEmitter(Emitter):
         return loop.results[1:]
 
     def lane_fold(self, op: Parallel) -> list[Val]:
-        """A fold that each lane runs for itself. A long sum restarts, as others do."""
-        start, folds = self.widened(op.results, self.identities(op, 1)), [op]
-        while last := _continuation(folds[-1]):
-            folds.append(last)
-        lengths = [bound(fold.count) for fold in folds]
-        short = None not in lengths and math.prod(filter(None, lengths)) <= SUM_BLOCK // 2
-        sums = any(fn == "add" and _needs_blocks(term) for fn, term in zip(op.combine, folds[-1].body.results))
-        if short or not sums or diverges(op, self.varying):
+        """A fold that each lane runs for itself."""
+        start = self.widened(op.results, self.identities(op, 1))
+        if not op.restart:
             return self.inner_fold(op, start)
-        f, count = self.f, self.size(op.count)
-        steps = max(LANE_SUM_BLOCK // max(math.prod(likely(fold.count) for fold in folds[1:]), 1), 1)
+        f, count, steps = self.f, self.size(op.count), op.restart
         with self.long_loop(op, const("i64", 0), count, start, steps) as loop:
             stop = f.intrinsic("smin", f.binary("add", loop.index, steps), count)
             parts = zip(op.combine, op.results, loop.carried, self.inner_fold(op, start, (loop.index, stop)))
@@ -286,7 +234,7 @@ class VectorEmitter(Emitter):
 
     def inner_fold(self, op: Parallel, totals: Sequence[Val], part: tuple[Val, Val] | None = None) -> list[Val]:
         """A fold of folds keeps one set of totals, which in a matrix product are the tile."""
-        last = _continuation(op)
+        last = continuation(op)
 
         def step(index: Val, totals: Sequence[Val]) -> list[Val]:
             if not last or diverges(op, self.varying):
@@ -296,8 +244,7 @@ class VectorEmitter(Emitter):
 
         if part:
             return self.iterate(None, *part, totals, step)
-        short = op.count in range(1, UNROLLED_STEPS + 1) and not any(inner.blocks for inner in op.body.ops)
-        if short and isinstance(op.count, int) and op.count * len(op.body.ops) <= UNROLLED_OPS:
+        if op.unrolled and isinstance(op.count, int):
             return functools.reduce(lambda totals, k: step(const("i64", k), totals), range(op.count), list(totals))
         return self.in_step(op, totals, step)
 
@@ -310,107 +257,92 @@ class VectorEmitter(Emitter):
 
     def part_of(self, op: Parallel, start: Val, stop: Val, whole: bool) -> Sequence[Val]:
         """The iterations from `start`, a multiple of the vector's width, to `stop`."""
-        fixed, ops = _split_invariants(op)
+        ops = op.body.ops[op.invariant :]
+
+        def block(first: Val, _: Sequence[Val]) -> Sequence[Val]:
+            last = self.f.intrinsic("smin", self.f.binary("add", first, op.restart), stop)
+            return self.span(op, ops, first, last, whole=False, long=False)
 
         def run() -> Sequence[Val]:
-            self.block(Block((), fixed))
-            for division in self.fixed_divisions(op):
-                self.atom(division)  # the writer shares it from here on; LLVM would not take it out of the loop
-            sums = any(fn == "add" and _needs_blocks(part) for fn, part in zip(op.combine, op.body.results))
-            block = SUM_BLOCK if op in self.plans else SUM_BLOCK // 32
-            if sums and bound(op.count) not in range(block + 1):
-                return self.in_blocks(op, ops, start, stop, block)
+            self.block(Block((), op.body.ops[: op.invariant]))
+            if op.restart:
+                return self.fold_parts(op, start, stop, block, op.restart)
             return self.span(op, ops, start, stop, whole, long=True)
 
         if whole and isinstance(op.count, int):
             return run() if op.count > 0 else self.identities(op, 1)
         return self.f.choose(self.f.compare("slt", start, stop), run, lambda: self.identities(op, 1))
 
-    def fixed_divisions(self, loop: Parallel) -> list[sizes.Call]:
-        used = [n for op in loop.body.walk() for n in (op.position if isinstance(op, Load | Store) else ())]
-        used += [op.count for op in loop.body.walk() if isinstance(op, Parallel)]
-        calls = dict.fromkeys(call for size in used for call in _divisions(size))
-        return [call for call in calls if all(symbol in loop.uses for symbol in sizes.symbols(call.size))]
-
     def wide_dtypes(self, op: Parallel) -> list[np.dtype]:
         """Sums of sums are kept in float64."""
         return [F64 if fn == "add" and r.dtype.kind == "f" else r.dtype for fn, r in zip(op.combine, op.results)]
 
-    def fold_parts(self, op: Parallel, start: Val, stop: Val, step: int, part: Step) -> list[Val]:
-        """Combine `part(i)` for `i` in `range(start, stop, step)`: blocks of `step` iterations, or else tasks."""
+    def fold_parts(self, op: Parallel, start: Val, stop: Val, part: Step, block: int | None = None) -> list[Val]:
+        """Combine `part(i)` for the first iteration of each `block`, or with none, for each task."""
         cast, kinds = self.arithmetic.cast, list(zip(op.combine, (r.dtype for r in op.results), self.wide_dtypes(op)))
         init = [cast(x, dtype, wide) for x, (_, dtype, wide) in zip(self.identities(op, 1), kinds)]
-        with self.long_loop(op if step > 1 else None, start, stop, init, step) as loop:
+        with self.long_loop(op if block else None, start, stop, init, block or 1) as loop:
             pairs = zip(kinds, loop.carried, part(loop.index, ()))
             loop.next(*(self.apply(fn, wide, total, cast(x, dtype, wide)) for (fn, dtype, wide), total, x in pairs))
         return [cast(total, wide, dtype) for total, (_, dtype, wide) in zip(loop.results, kinds)]
-
-    def in_blocks(self, op: Parallel, ops: list[Op], start: Val, stop: Val, block: int) -> list[Val]:
-        def one(first: Val, _: Sequence[Val]) -> Sequence[Val]:
-            last = self.f.intrinsic("smin", self.f.binary("add", first, block), stop)
-            return self.span(op, ops, first, last, whole=False, long=False)
-
-        return self.fold_parts(op, start, stop, block, one)
 
     def span(self, op: Parallel, ops: list[Op], start: Val, stop: Val, whole: bool, long: bool) -> Sequence[Val]:
         def scalar(index: Val, totals: Sequence[Val]) -> list[Val]:
             return self.accumulate(op, ops, index, totals)
 
         bulk = op if long else None
-        if not (plan := self.plans.get(op)):
+        if not op.lanes:
             return self.iterate(bulk, start, stop, self.identities(op, 1), scalar)
-        f, totals = self.f, self.identities(op, plan.lanes)
-        ragged = not isinstance(op.count, int) or op.count % plan.lanes != 0
-        if plan.once:
+        f, totals = self.f, self.identities(op, op.lanes)
+        ragged = not isinstance(op.count, int) or op.count % op.lanes != 0
+        if op.once:
             left = (
                 (op.count if whole and isinstance(op.count, int) else f.binary("sub", stop, start)) if ragged else None
             )
-            return self.narrowed(op, self.vector_step(op, ops, plan.lanes, start, left, totals), 1)
-        if plan.overlap and (plan.aligned or (ragged and not (whole and isinstance(op.count, int)))):
-            enough = f.compare("sge", f.binary("sub", stop, start), plan.tail)
+            return self.narrowed(op, self.vector_step(op, ops, op.lanes, start, left, totals), 1)
+        if op.overlap and (op.aligned or (ragged and not (whole and isinstance(op.count, int)))):
+            enough = f.compare("sge", f.binary("sub", stop, start), op.tail)
             return f.choose(
                 enough,
                 lambda: self.overlapping(op, ops, start, stop),
                 lambda: self.iterate(None, start, stop, (), scalar),
             )
-        masked = plan.masked and ragged
-        end = f.binary("sub", stop, 0 if masked else plan.lanes - 1)
-        with self.long_loop(bulk, start, end, totals, plan.lanes) as main:
+        masked = op.masked and ragged
+        end = f.binary("sub", stop, 0 if masked else op.lanes - 1)
+        with self.long_loop(bulk, start, end, totals, op.lanes) as main:
             left = f.binary("sub", stop, main.index) if masked else None
-            main.next(*self.vector_step(op, ops, plan.lanes, main.index, left, main.carried))
+            main.next(*self.vector_step(op, ops, op.lanes, main.index, left, main.carried))
         if masked or not ragged:
             return self.narrowed(op, main.results, 1)
-        if plan.tail == 1:
+        if op.tail == 1:
             return self.iterate(None, main.index, stop, self.narrowed(op, main.results, 1), scalar)
         if whole and isinstance(op.count, int):
-            left = op.count % plan.lanes
+            left = op.count % op.lanes
             lanes = max(2, 1 << (left - 1).bit_length())
             totals = self.narrowed(op, main.results, lanes)
             return self.narrowed(op, self.vector_step(op, ops, lanes, const("i64", op.count - left), left, totals), 1)
-        with f.loop(main.index, stop, self.narrowed(op, main.results, plan.tail), plan.tail) as tail:
-            tail.next(
-                *self.vector_step(op, ops, plan.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried)
-            )
+        with f.loop(main.index, stop, self.narrowed(op, main.results, op.tail), op.tail) as tail:
+            tail.next(*self.vector_step(op, ops, op.tail, tail.index, f.binary("sub", stop, tail.index), tail.carried))
         return self.narrowed(op, tail.results, 1)
 
     def overlapping(self, op: Parallel, ops: list[Op], start: Val, stop: Val) -> list[Val]:
         """The vectors at the ends run some iterations again, so none needs a mask, and the others can be aligned."""
-        f, plan, skipped = self.f, self.plans[op], const("i64", 0)
-        if store := plan.aligned:
+        f, skipped = self.f, const("i64", 0)
+        if store := next((inner for inner in ops if op.aligned and isinstance(inner, Store)), None):
             self.values[op.index], itemsize = start, store.array.dtype.itemsize
             to_boundary = f.binary("sub", skipped, f.convert("ptrtoint", self.place(store), "i64"))
-            elements = f.binary("and", f.binary("lshr", to_boundary, itemsize.bit_length() - 1), plan.tail - 1)
-            long = f.compare("sge", f.binary("sub", stop, start), ALIGNED_VECTORS * plan.tail)
+            elements = f.binary("and", f.binary("lshr", to_boundary, itemsize.bit_length() - 1), op.tail - 1)
+            long = f.compare("sge", f.binary("sub", stop, start), ALIGNED_VECTORS * op.tail)
             skipped = f.select(long, elements, skipped)
-        first, end = f.binary("add", start, skipped), f.binary("sub", stop, plan.lanes - 1)
-        with self.long_loop(op, first, end, (), plan.lanes) as main:
-            main.next(*self.vector_step(op, ops, plan.lanes, main.index, None, ()))
-        last = f.binary("sub", stop, plan.tail)
-        end = f.select(f.compare("eq", skipped, 0), stop, f.binary("add", stop, plan.tail)) if store else stop
-        with f.loop(main.index, end, (), plan.tail) as tail:
+        first, end = f.binary("add", start, skipped), f.binary("sub", stop, op.lanes - 1)
+        with self.long_loop(op, first, end, (), op.lanes) as main:
+            main.next(*self.vector_step(op, ops, op.lanes, main.index, None, ()))
+        last = f.binary("sub", stop, op.tail)
+        end = f.select(f.compare("eq", skipped, 0), stop, f.binary("add", stop, op.tail)) if store else stop
+        with f.loop(main.index, end, (), op.tail) as tail:
             first = f.intrinsic("smin", tail.index, last)
             first = f.select(f.compare("slt", tail.index, stop), first, start) if store else first
-            tail.next(*self.vector_step(op, ops, plan.tail, first, None, ()))
+            tail.next(*self.vector_step(op, ops, op.tail, first, None, ()))
         return []
 
     def vector_step(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._llvm.writer import Val, Writer, const, const_vector, mangle, vector
-from ..schedule.vectorisation import SHUFFLED_STRIDE
+from ..schedule.lanes import SHUFFLED_STRIDE
 
 
 def _bytes(element: str) -> int:

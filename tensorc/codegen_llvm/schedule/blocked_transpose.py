@@ -6,14 +6,14 @@ Each block of such an array is first transposed into a buffer, so that every cac
 from __future__ import annotations
 
 from ...ir import Builder, Load, Op, Parallel, Shape, sizes
-from ...ir.loop_ops import Transpose, can_transpose
+from ...ir.cpu_ops import Transpose, can_transpose
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
 from ...passes.loops.elements import nest
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
-from .vectorisation import SHUFFLED_STRIDE
+from .lanes import SHUFFLED_STRIDE
 
 ROW_BYTES, HEIGHT = 512, 32  # of a block
 SHORTEST = 16

@@ -39,12 +39,14 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ...ir.loop_ops import FetchRow
+from ...ir.cpu_ops import Prefetch
 from ...passes.analysis.dependence import accesses
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.folds import map_loops
+from ...passes.analysis.strides import Layout
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .prefetching import start_of_row
 
 # Every owner looks at every index, which pays only for rows this long, and for this many owners at most.
 SHORTEST_ROW, MAX_OWNERS = 16, 8
@@ -55,7 +57,7 @@ _GOLDEN, _OTHER_MIX = 0x9E3779B1, 0x85EBCA6B
 _U8 = np.dtype("u1")
 
 
-def share_scatters(ops: Sequence[Op], threads: Value) -> list[Op]:
+def share_scatters(ops: Sequence[Op], threads: Value, layout: Layout) -> list[Op]:
     """`ops` with each run of loops over the same scattered rows made one parallel loop."""
     done: list[Op] = []
     pending = list(ops)
@@ -67,7 +69,7 @@ def share_scatters(ops: Sequence[Op], threads: Value) -> list[Op]:
                 length += 1
             if isinstance(op, Empty) or (isinstance(op, Free | Constant) and k):
                 continue
-            if not _is_over_rows(op) or not (longer := _Group(pending[: k + 1])).find_row():
+            if not _is_over_rows(op) or not (longer := _Group(pending[: k + 1], layout)).find_row():
                 break
             if any(isinstance(loop, Loop) for loop in longer.loops):
                 group, length = longer, k + 1
@@ -96,8 +98,8 @@ def _is_over_rows(op: Op) -> bool:
 
 
 class _Group:
-    def __init__(self, ops: list[Op]) -> None:
-        self.ops = ops
+    def __init__(self, ops: list[Op], layout: Layout) -> None:
+        self.ops, self.layout = ops, layout
         self.loops = [op for op in ops if isinstance(op, Loop | Parallel)]
         self.written = set().union(*map(written_by, self.loops))
         # The code for one iteration's row, in which equal expressions from different loops are one value.
@@ -191,7 +193,8 @@ class _Group:
 
     def fetch_ahead(self, b: Builder, mine: Value, k: Size, count: Size, wanted: Container[Value]) -> None:
         for table in (table for table in self.tables if table in wanted):
-            b.add(FetchRow(table, self.row_of(b, size_of(b.load(mine, [sizes.minimum(k + AHEAD, count - 1)])))))
+            row = self.row_of(b, size_of(b.load(mine, [sizes.minimum(k + AHEAD, count - 1)])))
+            b.add(Prefetch(table, row * self.layout.strides(table)[0], start_of_row(table)))
 
     def finish_single_rows(self, b: Builder, mine: Value, count: Size, alike: Size) -> Value:
         """Run those of `mine` whose rows occur once. The others move to its front, and this gives their number."""

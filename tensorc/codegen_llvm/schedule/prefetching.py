@@ -6,29 +6,28 @@ So the longest pass between them fetches the next row of each input, and this ro
 
 from __future__ import annotations
 
-from ...ir import Block, Load, Parallel, Size, Store, Value, sizes
+from ...ir import Load, Op, Parallel, Size, Store, Value, sizes
+from ...ir.cpu_ops import Prefetch
 from ...passes.analysis.strides import Layout
 from ...passes.remarks import Transformation
-from .vectorisation import op_cycles
+from .costs import op_cycles
 
 # A smaller array is probably in the cache, and a longer row would not stay there.
 LEAST_BYTES, LONGEST_ROW_BYTES = 1 << 20, 64 << 10
 LINE_BYTES = 64
 
-Fetches = list[tuple[Value, Size]]  # an array, and an offset that runs with the pass's index
+
+def start_of_row(array: Value) -> int:
+    """How many bytes of a row to fetch. The hardware fetches the rest of a long one by itself."""
+    length = sizes.product(array.shape[1:]) * array.dtype.itemsize
+    return min(length + LINE_BYTES - 1, 8 * LINE_BYTES) if isinstance(length, int) else 5 * LINE_BYTES
 
 
-def fetches_ahead(block: Block, layout: Layout) -> dict[Parallel, Fetches]:
-    found: dict[Parallel, Fetches] = {}
-    for rows in block.walk():
-        if isinstance(rows, Parallel):
-            passes = [op for op in rows.body.ops if isinstance(op, Parallel) and not any(o.blocks for o in op.body.ops)]
-            if len(passes) > 1 and len({op.count for op in passes}) == 1 and any(op.combine for op in passes):
-                found |= _in_rows(rows, passes, layout)
-    return found
-
-
-def _in_rows(rows: Parallel, passes: list[Parallel], layout: Layout) -> dict[Parallel, Fetches]:
+def fetch_next_rows(rows: Parallel, layout: Layout) -> dict[Op, list[Op]]:
+    """What to add to which of the loops in `rows`."""
+    passes = [op for op in rows.body.ops if isinstance(op, Parallel) and not any(o.blocks for o in op.body.ops)]
+    if len(passes) < 2 or len({op.count for op in passes}) > 1 or not any(op.combine for op in passes):
+        return {}
     host = max(passes[1:-1] or passes, key=lambda op: sum(map(op_cycles, op.body.ops)))
     fetches: dict[tuple[Value, Size], None] = {}
     seen = set()
@@ -42,10 +41,10 @@ def _in_rows(rows: Parallel, passes: list[Parallel], layout: Layout) -> dict[Par
                 row = rows.index.size + (number < passes.index(host))
                 offset = sizes.substitute(layout.offset(op), {rows.index: row, each.index: host.index.size})
                 fetches[op.array, offset] = None
-    if not fetches:
+    if not fetches or not host.lanes:
         return {}
     Transformation.PREFETCHING.acted(rows.location)
-    return {host: list(fetches)}
+    return {host: [Prefetch(array, offset, array.dtype.itemsize) for array, offset in fetches]}
 
 
 def _is_far(array: Value, length: Size) -> bool:

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from ..._llvm.target import Target
 from ...ir import Builder, Load, Op, Parallel, Shape, Size, Store, Value, sizes
-from ...ir.loop_ops import Transpose, can_transpose
+from ...ir.cpu_ops import Transpose, can_transpose
 from ...passes.analysis.effects import nested, written_by
 from ...passes.analysis.folds import folded_loads, indices_used, is_product, map_loops
 from ...passes.analysis.graph import needed_for
@@ -29,7 +29,8 @@ from ...passes.analysis.trip_counts import bound
 from ...passes.loops.elements import nest
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
-from .vectorisation import HORIZONTAL, VectorPlan, op_cycles, widest
+from .costs import op_cycles, widest
+from .vectorisation import HORIZONTAL
 
 # A task reuses its panel for about this many rows, which makes packing under 1% of the work.
 ROWS_PER_TASK = 384
@@ -54,8 +55,8 @@ def _length(count: Size) -> int:
     return UNKNOWN_LENGTH if (most := bound(count)) is None else max(most, 1)
 
 
-def tile(loop: Parallel, target: Target, layout: Layout, plans: dict[Parallel, VectorPlan]) -> list[Op] | None:
-    """The tiled loop, whose inner vector loop is entered in `plans`; or None if tiles would not help."""
+def tile(loop: Parallel, target: Target, layout: Layout) -> list[Op] | None:
+    """The tiled loop, with its lanes chosen; or None if tiles would not help."""
     if not is_product(loop):
         return None
     product = _Product(loop, target, layout)
@@ -65,7 +66,7 @@ def tile(loop: Parallel, target: Target, layout: Layout, plans: dict[Parallel, V
     b = Builder()
     b.location = loop.location
     Transformation.REGISTER_TILING.acted(loop.location)
-    _TileWriter(b, product, tiling, plans).write()
+    _TileWriter(b, product, tiling).write()
     return b.block.ops
 
 
@@ -187,8 +188,8 @@ class _Product:
 
 
 class _TileWriter:
-    def __init__(self, b: Builder, product: _Product, tiling: Tiling, plans: dict[Parallel, VectorPlan]) -> None:
-        self.b, self.product, self.tiling, self.plans = b, product, tiling, plans
+    def __init__(self, b: Builder, product: _Product, tiling: Tiling) -> None:
+        self.b, self.product, self.tiling = b, product, tiling
         self.position: dict[Value, Size] = {}  # of the current tile's corner
         self.panels: dict[Load, Value] = {}
 
@@ -314,9 +315,7 @@ class _TileWriter:
         loads = [op for outer in product.core for op in nested(outer) if isinstance(op, Load)]
         all_packed = all(load in self.panels for load in loads if v in product.used[load.result])
         b.parallel(tiling.width if all_packed else self.extent(tiling.columns), lanes)
-        loop = b.block.ops[-1]
-        assert isinstance(loop, Parallel)
-        self.plans[loop] = VectorPlan(tiling.width, 0, once=True)
+        b.block.ops[-1] = b.block.ops[-1].replace(lanes=tiling.width, once=True)
         return tiles
 
     def jam(self, ops: Sequence[Op], rows: list[Rewriter], lane: Size) -> None:

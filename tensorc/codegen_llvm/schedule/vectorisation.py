@@ -7,119 +7,40 @@ estimated cycles, and a wrong estimate costs time only.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from ..._llvm.target import Target
-from ...ir import Block, Cast, Check, Elementwise, Empty, If, Load, Loop, Op, Parallel, Size, Store, Value, sizes
-from ...ir.elementwise import FUNCTIONS
+from ...ir import Block, Check, Elementwise, Empty, If, Load, Loop, Op, Parallel, Store, Value, sizes
 from ...passes.analysis.effects import written_by
-from ...passes.analysis.strides import Layout, selectors
+from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound, likely
+from ...passes.remarks import Transformation
+from ...passes.rewrite import with_blocks, with_ops
+from .costs import op_cycles, widest
+from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
 
-# Up to this stride, whole vectors are loaded and shuffled.
-SHUFFLED_STRIDE = 4
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
 LOOP_OVERHEAD, HORIZONTAL = 3, 8
 ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves
 
 
-class VectorPlan(NamedTuple):
-    lanes: int  # of the main loop: several registers' worth, which is how it is unrolled
-    tail: int  # lanes for the remainder, under a mask; 1 where masks are slow
-    masked: bool = False  # one loop, always masked: half the code
-    once: bool = False  # the count is known to fit `lanes`
-    overlap: bool = False  # the last vector steps back over finished iterations, and so needs no mask
-    aligned: Store | None = None  # with `overlap`: the store that the main loop aligns
+def vectorise(block: Block, target: Target, layout: Layout) -> Block:
+    plans = _Planner(target, layout).plan(block)[1]
+
+    def visit(op: Op) -> Op:
+        if op not in plans:
+            return with_blocks(op, [with_ops(inner, map(visit, inner.ops)) for inner in op.blocks])
+        Transformation.VECTORISATION.acted(op.location)
+        return plans[op].defining(op.results)
+
+    return with_ops(block, map(visit, block.ops))
 
 
-def varying_values(loop: Parallel) -> set[Value]:
-    """The values in the loop that may differ between lanes."""
-    varying = {loop.index}
-
-    def visit(block: Block) -> None:
-        for op in block.ops:
-            for inner in op.blocks:
-                visit(inner)
-            if not op.blocks:
-                varying.update(op.results if not varying.isdisjoint(op.operands) else ())
-                continue
-            lanes_part = diverges(op, varying)
-            for k, result in enumerate(op.results):
-                sources = [inner.results[k] for inner in op.blocks] + ([op.init[k]] if isinstance(op, Loop) else [])
-                if lanes_part or not varying.isdisjoint(sources):
-                    varying.update([result, op.carried[k]] if isinstance(op, Loop) else [result])
-
-    count = 0
-    while count < len(varying):
-        count = len(varying)
-        visit(loop.body)
-    return varying
-
-
-def diverges(op: Op, varying: set[Value]) -> bool:
-    """Whether lanes may take different paths through a region."""
-    if isinstance(op, If):
-        return op.condition in varying
-    assert isinstance(op, Loop | Parallel)
-    conditions = op.carried[: op.conditional] if isinstance(op, Loop) else ()
-    return not varying.isdisjoint([*sizes.symbols(op.count or 0), *conditions])
-
-
-def may_not_end(op: Op, outer: Parallel, layout: Layout) -> bool:
-    """Whether `op` is a loop that one iteration of `outer` may stay in for good, while the others soon leave it."""
-    if not isinstance(op, Loop | Parallel) or bound(op.count) is not None:
-        return False
-    walks = any(isinstance(inner, Load | Store) and layout.step(inner, op.index) for inner in op.body.ops)
-    return not walks and (op.count is None or not all(s in outer.uses for s in sizes.symbols(op.count)))
-
-
-def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
-    """Stores that leave gaps, but together fill them, such as the parts of a complex number; in memory's order."""
-    groups: dict[Store, list[Store]] = {}
-    ops = loop.body.ops
-    for array in dict.fromkeys(op.array for op in ops if isinstance(op, Store)):
-        stores = [op for op in ops if isinstance(op, Store) and op.array is array]
-        stores.sort(key=lambda op: sizes.terms(layout.offset(op)).get((), 0))
-        start = layout.offset(stores[0]) - len(stores) * loop.index.size
-        fills = all(layout.offset(op) - layout.offset(stores[0]) == k for k, op in enumerate(stores))
-        if fills and 1 < len(stores) <= SHUFFLED_STRIDE and layout.inputs(loop).keys() >= {*sizes.symbols(start)}:
-            places = list(map(ops.index, stores))
-            between = [op for op in ops[min(places) : max(places)] if op not in stores]
-            if not any(isinstance(op, Check) or op.blocks or array in op.operands for op in between):
-                groups |= dict.fromkeys(stores, stores)
-    return groups
-
-
-def selectors_of(op: Load, layout: Layout, index: Value, varying: set[Value]) -> list[Size] | None:
-    """For a load that is consecutive but for a few breaks; see `layout.selectors`."""
-    offset = layout.offset(op)
-    return None if any(s in varying and s is not index for s in sizes.symbols(offset)) else selectors(offset, index)
-
-
-def op_cycles(op: Op) -> float:
-    if isinstance(op, Elementwise):
-        return FUNCTIONS[op.fn].cost / 2
-    return 0.5 if isinstance(op, Load | Store | Cast) else 0.25
-
-
-def widest(block: Block) -> int:
-    """Bytes per element of the widest data in a loop's body. Positions do not count, nor what is loaded once."""
-    outer = block.captures()
-    fixed = {op for op in block.ops if isinstance(op, Load) and all(v in outer for v in op.operands)}
-    moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store) and op not in fixed]
-    floats = [r.dtype for op in block.walk() for r in op.results if r.dtype.kind == "f" or op.blocks]
-    return max(
-        (max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *(r.dtype for r in block.results))), default=8
-    )
-
-
-class Planner:
-    def __init__(self, target: Target, layout: Layout, fixed: dict[Parallel, VectorPlan]) -> None:
-        self.target, self.layout, self.fixed = target, layout, fixed
+class _Planner:
+    def __init__(self, target: Target, layout: Layout) -> None:
+        self.target, self.layout = target, layout
         self.in_flight: set[Value] = set()  # the arrays of which the loop around stores single elements
 
-    def plan(self, block: Block) -> tuple[float, dict[Parallel, VectorPlan]]:
-        """The cycles that one run of `block` takes with the best plans, and those plans."""
+    def plan(self, block: Block) -> tuple[float, dict[Op, Parallel]]:
+        """The cycles that one run of `block` takes with the best plans, and the loops that those give lanes."""
         total, plans = 0.0, {}
         for op in block.ops:
             cycles, chosen = self.plan_op(op) if op.blocks else (op_cycles(op), {})
@@ -127,9 +48,9 @@ class Planner:
             plans.update(chosen)
         return total, plans
 
-    def plan_op(self, op: Op) -> tuple[float, dict[Parallel, VectorPlan]]:
-        if isinstance(op, Parallel) and op in self.fixed:
-            return 0, {op: self.fixed[op]}
+    def plan_op(self, op: Op) -> tuple[float, dict[Op, Parallel]]:
+        if has_lanes(op):
+            return 0, {}
         outer = self.in_flight
         if isinstance(op, Loop):
             self.in_flight = {inner.array for inner in op.body.ops if isinstance(inner, Store)}
@@ -146,10 +67,14 @@ class Planner:
         return cycles, plans
 
     def can_vectorise(self, loop: Parallel) -> bool:
-        return not self.holds_up_a_check(loop.body, loop) and not any(
+        # Lanes make each check together, so of two kinds of error, a later iteration's could come first.
+        errors = {op.error for op in loop.body.walk() if isinstance(op, Check)} - {"Guard", "OverflowError"}
+        if len(errors) > 1 or self.holds_up_a_check(loop.body, loop):
+            return False
+        return not any(
             isinstance(op, Empty)
             or (op.has_effect and not op.blocks and not isinstance(op, Store | Check))
-            or op in self.fixed
+            or has_lanes(op)
             or (op.blocks and any(r.rank for r in op.results))
             for op in loop.body.walk()
         )
@@ -197,7 +122,7 @@ class Planner:
             return op_cycles(op) * (lanes if op.args[1] in varying or op.args[1].op is None else 1)
         return 2 * op_cycles(op)
 
-    def shape(self, loop: Parallel, lanes: int) -> VectorPlan:
+    def shape(self, loop: Parallel, lanes: int) -> Parallel:
         """Unroll by four where registers allow: it hides the latency of sums and polynomials."""
         ops = list(loop.body.walk())
         work, nested = sum(map(op_cycles, ops)), any(op.blocks for op in ops)
@@ -208,35 +133,33 @@ class Planner:
             unroll = 4  # spills cost less than waiting
         rereads = not self.in_flight.isdisjoint(loop.uses) and not loop.has_effect
         if rereads and work < 8 and not isinstance(loop.count, int):
-            return VectorPlan(
-                max(lanes, 8 // max(totals, 1)) if totals in (2, 4) else max(lanes, 8), 1
-            )  # a vector cannot take what a scalar store has yet to deliver
+            # A vector cannot take what a scalar store has yet to deliver.
+            return loop.replace(lanes=max(lanes, 8 // totals if totals in (2, 4) else 8), tail=1)
         narrow = [op for op in ops if isinstance(op, Load | Store) and op.array.dtype.itemsize < 4]
         spaced = sum(self.layout.step(op, loop.index) not in (None, 0, 1) for op in narrow)
         if spaced >= 8 and not self.target.has("avx512bw"):
-            return VectorPlan(lanes, 1)  # LLVM expands each of them lane by lane, and takes many seconds over more
+            return loop.replace(lanes=lanes, tail=1)  # LLVM expands each lane by lane, and takes seconds over more
         cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)
         if cheap_masks and count <= width and bound(loop.count) is not None:
-            return VectorPlan(max(2, 1 << (count - 1).bit_length()), 0, once=True)
+            return loop.replace(lanes=max(2, 1 << (count - 1).bit_length()), once=True)
         if self.target.has("avx512bw") and (nested or work > 20):
-            return VectorPlan(width, 0, masked=True)
+            return loop.replace(lanes=width, masked=True)
         if not cheap_masks:
-            return VectorPlan(width if count >= 2 * width else lanes, 1)
+            return loop.replace(lanes=width if count >= 2 * width else lanes, tail=1)
         repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
         if repeatable and work <= 20:
-            aligned = self.misaligned_store(loop, lanes) if sum(isinstance(op, Load) for op in ops) > 2 else None
-            return VectorPlan(width, lanes, overlap=bool(aligned) or not self.target.has("avx512bw"), aligned=aligned)
-        return VectorPlan(width, min(2 * lanes, width) if work > 20 else lanes)
+            aligned = sum(isinstance(op, Load) for op in ops) > 2 and self.may_be_misaligned(loop, lanes)
+            overlap = aligned or not self.target.has("avx512bw")
+            return loop.replace(lanes=width, tail=lanes, overlap=overlap, aligned=aligned)
+        return loop.replace(lanes=width, tail=min(2 * lanes, width) if work > 20 else lanes)
 
-    def misaligned_store(self, loop: Parallel, lanes: int) -> Store | None:
-        """A store along a long row that may well start within a vector, as the interior of a grid does."""
+    def may_be_misaligned(self, loop: Parallel, lanes: int) -> bool:
+        """Whether the first store is along a long row that may start within a vector, as a grid's interior does."""
         store = next((op for op in loop.body.ops if isinstance(op, Store)), None)
         if not store or self.layout.step(store, loop.index) != 1 or bound(loop.count) in range(ALIGNED_VECTORS * lanes):
-            return None
+            return False
         start = self.layout.offset(store) - loop.index.size
-        known = self.layout.inputs(loop).keys() >= {*sizes.symbols(start), *sizes.symbols(*store.position)} - {
-            loop.index
-        }
-        return store if known and start % lanes != 0 else None
+        needed = {*sizes.symbols(start, *store.position)} - {loop.index}
+        return self.layout.inputs(loop).keys() >= needed and start % lanes != 0

@@ -13,13 +13,10 @@ from ...codegen_llvm.emit.main import MainEmitter, ProgramModule
 from ...ir import Constant, Function, Load, Loop, Op, Value, abi_cuda, sizes
 from ...ir.gpu_ops import Fill, Launch
 from ...passes.analysis.strides import Layout
-from ..schedule.placement import schedule
 from .kernels import Kernels, gpu_target
 
 
-def generate(lowered: Function, host: Target, arch: str, fastmath: bool = False) -> abi_cuda.Compiled:
-    """`lowered` should come from the passes with `FOR_GPU`."""
-    function = schedule(lowered)
+def generate(function: Function, host: Target, arch: str, fastmath: bool = False) -> abi_cuda.Compiled:
     program, kernels = ProgramModule(), Kernels(gpu_target(arch), Layout(function.strides), fastmath)
     constants: dict[bytes, int] = {}
     program.write_main(function, lambda f, call: _HostEmitter(program, f, call, host, kernels, constants))

@@ -12,6 +12,7 @@ there. So the host waits only where a size, a branch, a check or a result depend
 
 from __future__ import annotations
 
+import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
@@ -57,9 +58,27 @@ MAX_RUN_OPS, MAX_RUN_INPUTS = 400, 200
 
 
 def schedule(lowered: Function) -> Function:
-    """The host's program, with a `Launch` for each kernel."""
+    """The host's program, with a `Launch` for each kernel. `lowered` should come from the passes with `FOR_GPU`."""
     function = parallelise_scatters(_PartsFirst().run(lowered))
-    return function.with_body(_Placer(function.body, Layout(function.strides)).place_all())
+    body = _Placer(function.body, Layout(function.strides)).place_all()
+    return _Renamer().run(dataclasses.replace(function, body=body, scheduled=True))
+
+
+class _Renamer(Rewriter):
+    """Kernels and the host compute some scalars each for itself. Every one of those gets a name of its own."""
+
+    def bind(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        for before, after in zip(old, new, strict=True):
+            self.values[before], self.sizes[before] = after, after.size
+
+    def enter(self, parent: Op, block: Block) -> None:
+        """Nothing is folded, so no fact is needed."""
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        new = self.translate(op)
+        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
+        self.b.append(new.replace(**blocks).defining(results := self.define(op.results)))
+        return results
 
 
 class _PartsFirst(Rewriter):

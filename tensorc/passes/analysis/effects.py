@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from ...ir import Check, Free, HostCall, Load, Loop, Op, Store, Value
+from ...ir.cpu_ops import Transpose
 
 
 def nested(op: Op) -> Iterable[Op]:
@@ -26,6 +27,8 @@ def written_by(op: Op) -> set[Value]:
     for inner in nested(op):
         if isinstance(inner, Store | Free):
             found.add(inner.array)
+        elif isinstance(inner, Transpose):
+            found.add(inner.target)
         elif not isinstance(inner, Load):
             found.update(inner.init if isinstance(inner, Loop) else (), *(block.results for block in inner.blocks))
     return {value for value in found if value.rank}

@@ -1,0 +1,50 @@
+"""Estimates of time. A wrong one may lose speed, but never changes a result."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from ..._llvm.target import Target
+from ...ir import Block, Cast, Elementwise, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...ir.elementwise import FUNCTIONS
+from ...passes.analysis.trip_counts import likely
+
+# Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
+WORK_PER_NS = 12
+
+
+def op_cycles(op: Op) -> float:
+    if isinstance(op, Elementwise):
+        return FUNCTIONS[op.fn].cost / 2
+    return 0.5 if isinstance(op, Load | Store | Cast) else 0.25
+
+
+def widest(block: Block) -> int:
+    """Bytes per element of the widest data in a loop's body. Positions do not count, nor what is loaded once."""
+    outer = block.captures()
+    fixed = {op for op in block.ops if isinstance(op, Load) and all(v in outer for v in op.operands)}
+    moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store) and op not in fixed]
+    floats = [r.dtype for op in block.walk() for r in op.results if r.dtype.kind == "f" or op.blocks]
+    return max(
+        (max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *(r.dtype for r in block.results))), default=8
+    )
+
+
+def work(op: Op, known: Container[Value], target: Target) -> Size:
+    """For one run of `op`, from the sizes that are `known` before it."""
+    if not op.blocks:
+        return round(4 * op_cycles(op))
+    inside = sum(work(inner, known, target) for block in op.blocks for inner in block.ops)
+    if not isinstance(op, Loop | Parallel):
+        return inside
+    count = _estimate(op.count, known)
+    if isinstance(op, Parallel) and op.lanes:
+        return count * inside * 2 // (target.vector_bytes // widest(op.body))
+    return count * (inside + 2)
+
+
+def _estimate(count: Size | None, known: Container[Value]) -> Size:
+    atom = sizes.as_atom(count or 0)
+    bounds = atom.args if isinstance(atom, sizes.Call) and atom.fn == "min" else ()
+    options = [] if count is None else [count, *bounds]
+    return next((n for n in options if all(s in known for s in sizes.symbols(n))), likely(count))
