@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from ..ir.signature import Computed, Fixed
 from . import replay
+from .containers import MUTABLE
 from .context import require
 from .guards import ask
 from .region import clock
@@ -173,6 +174,7 @@ def record(owner: Foreign, name: str, *args: Any, **kwargs: Any) -> None:
     settle(owner)
     if name == "append":
         name, args = "extend", (list(args),)
+    _forget_sources(owner, args)
     if name == "extend" and owner.edits and owner.edits[-1].name == name:
         owner.edits[-1].args[0].extend(*args)
     else:
@@ -186,6 +188,13 @@ def record_pop(owner: Foreign, key: Any, value: Any) -> Any:
     else:
         record(owner, "take", key, Foreign(source, None, "", ""), owner.name)
     return value
+
+
+def _forget_sources(owner: Foreign, args: tuple[Any, ...]) -> None:
+    """What the program puts in is made anew by the replay, so it is no longer the object that was read."""
+    for x in args:
+        for each in (x, *x) if isinstance(x, MUTABLE) else [x]:
+            owner.sources.pop(id(each), None)
 
 
 def store_anywhere(owner: Foreign, key: Any, value: Any) -> None:
@@ -203,6 +212,7 @@ def settle(owner: Foreign) -> None:
         time, condition = owner.written.pop(slot)
         if condition is not False:
             owner.edits.append(Edit(time, "__setitem__", (slot.key, slot.get()), {}, condition))
+            _forget_sources(owner, owner.edits[-1].args[1:])
     owner.stored.clear()
 
 

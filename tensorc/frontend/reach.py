@@ -35,6 +35,7 @@ _HELD: Any = {"": WHOLE}
 _LEAVES = {bool, int, float, complex, str, bytes, range, types.NoneType, np.ufunc, *np.sctypeDict.values()}
 # These lead to the whole interpreter, and no function goes that way.
 _OPAQUE = (types.CodeType, types.FrameType, types.TracebackType, threading.Thread, io.IOBase, np.dtype)
+_SHELLS = {"IPython", "ipykernel", "_pytest"}  # so do these, which hook into streams and hold on to results
 _MEMORY = (np.ndarray, memoryview, bytearray, array.array, mmap.mmap)
 _CONTAINERS = (list, tuple, set, frozenset, dict, collections.deque)
 _ONLY_ADD = {"append", "appendleft", "extend", "add"}
@@ -97,7 +98,7 @@ class Reach:
             self._container(x, uses)
         elif kind is types.SimpleNamespace or self._is_own(kind):
             self._instance(x, uses)
-        elif not issubclass(kind, _OPAQUE):
+        elif not issubclass(kind, _OPAQUE) and package_of(kind) not in _SHELLS:
             self._library_object(x)
 
     # Functions
@@ -141,7 +142,7 @@ class Reach:
             self.is_only_data = False
             self._note(fn, WHOLE)
             named = [] if is_ours(fn) else map(fn.__globals__.get, fn.__code__.co_names)
-            self._add([*(fn.__closure__ or ()), *vars(fn).values(), *itertools.filterfalse(callable, named)], _HELD)
+            self._add([*(fn.__closure__ or ()), *vars(fn).values(), *filter(_is_data, named)], _HELD)
 
     # Objects
 
@@ -218,7 +219,12 @@ class Reach:
             self._add([x.func, *x.args, *x.keywords.values()])
         elif self._known.get(id(x)) is not type(x):
             self.is_only_data = self.is_only_data and package_of(type(x)) == "numpy"
-            self._add(gc.get_referents(x), _HELD)
+            shared = [y for base in type(x).__mro__ for y in vars(base).values()]  # such as a registry of instances
+            self._add([*gc.get_referents(x), *(y for y in shared if _is_data(y))], _HELD)
+
+
+def _is_data(x: Any) -> bool:
+    return not callable(x) and not hasattr(type(x), "__get__")
 
 
 def _further(uses: Uses) -> Uses:

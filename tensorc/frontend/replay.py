@@ -52,4 +52,4 @@ def holds(container: Any, key: Any) -> bool:
 
 
 def is_same(a: Any, b: Any) -> bool:
-    return a is b or (is_constant(a) and type(a) is type(b) and a == b)
+    return a is b or (is_constant(a) and type(a) is type(b) and (a == b or repr(a) == repr(b)))  # as for NaN

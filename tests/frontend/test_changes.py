@@ -107,6 +107,7 @@ IN_ORDER = [
     ([1, 2, 3], "if x[i] > 1:\n    c[0] = 5\n    c[1] = sum(c)\nc.append(c[0])\nc[0] += 1"),
     ([1, 2, 3], "for v in x[:i]:\n    c[0] += v\nreturn c[0]"),
     ([1], "more = [2]\nc.extend(more)\nc.append(more)\nmore.append(3)"),
+    ([(1, 2), (3, 4)], "c[0] = c[1]\nc.append(c[0])\nreturn c.pop(0), c.pop()"),
     ([1], "c.clear()\nc.append(2)\nreturn c[0]"),
     ([1], "tensorc.grad(lambda x, c: (c.append(2), x.sum())[1])(x, c)"),
     ({"a": 1, "b": 2}, "c['z'] = 0\ndel c['a']\nc['a'] = c.pop('b')\nreturn 'b' in c, c.pop('b', 3), list(c)"),

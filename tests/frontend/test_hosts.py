@@ -20,6 +20,7 @@ import pytest
 
 import tensorc
 from tensorc import UnsupportedError
+from tests.scripts import python, script
 
 X = np.arange(4.0)
 
@@ -250,6 +251,16 @@ def test_state_that_comes_within_reach_later_is_noticed(step):
         watched.append(state)
 
 
+def test_a_handler_that_a_library_holds_is_followed(monkeypatch):
+    class Handler(logging.Handler):
+        def emit(self, record):
+            print(CURRENT.steps)
+
+    monkeypatch.setattr(logging.getLogger("stepper"), "handlers", [Handler()])
+    with pytest.raises(UnsupportedError, match=r"both use `state\.steps`"):
+        tensorc.compile(assigns).lower(CURRENT, tensorc.host(lambda: logging.getLogger("stepper").error("step")))
+
+
 def test_a_buffer_under_an_array_counts_as_the_array():
     memory = bytearray(16)
     with pytest.raises(UnsupportedError, match=r"both use `state\.w`"):
@@ -280,3 +291,20 @@ def test_a_host_function_may_keep_a_log_beside_the_state():
         trainer.step()
     assert [w[0] for w, _ in trainer.history] == list(range(1, 51))
     assert Trainer.step.compilations == 2
+
+
+def test_a_progress_bar_does_not_reach_what_a_notebook_has_shown(tmp_path):
+    pytest.importorskip("IPython"), pytest.importorskip("tqdm")
+    text = """
+        from IPython.core.interactiveshell import InteractiveShell
+
+        shell = InteractiveShell.instance()
+        for cell in (
+            "import numpy as np, tensorc, tqdm; w = np.zeros(1); w",
+            "advance = tensorc.host(tqdm.tqdm().update)",
+            "@tensorc.compile\\ndef step(w): w += 1; advance()",
+            "step(w); print(w)",
+        ):
+            shell.run_cell(cell, store_history=True).raise_error()
+    """
+    assert python(script(tmp_path, text), IPYTHONDIR=tmp_path).endswith("[1.]\n")
