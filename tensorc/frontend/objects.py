@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, changes, conversion, edits, hosts, iteration
+from . import calls, changes, conversion, edits, hosts, iteration, replay
 from .array import Array
 from .changes import UNKNOWN, Change, Entry
 from .containers import MUTABLE, SEQUENCES, adopt, flatten, is_instance
@@ -38,6 +38,8 @@ from .values import (
 
 # Modules whose attributes are taken never to change.
 _STABLE = {"numpy", "math", "cmath", "operator", "itertools", "functools", "builtins", "tensorc"}
+# Methods of containers that are replayed as other operations.
+_ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
 
 
 def opened(x: Any, use: str = "") -> Any:
@@ -197,7 +199,8 @@ def _inherited(x: Any, name: str, after: type | None = None) -> Any:
         custom = protocol(x, "__getattr__", name)
         return UNBOUND if custom is NotImplemented else custom
     if not is_users(base) or (isinstance(found, types.FunctionType) and not is_users(found)):
-        if after is not None:
+        changes_it = issubclass(base, MUTABLE) and (name in replay.EDITS or name in _ALSO_CHANGE)
+        if after is not None and not changes_it:
             return types.MethodType(found, x)
         return Method(x, name) if callable(found) else getattr(x, name)
     if isinstance(found, property):

@@ -100,7 +100,19 @@ def test_a_position_beyond_the_list_changes_nothing():
     assert results == [0, 0, 0]
 
 
+class Doubling(list):
+    def append(self, item):
+        super().append(2 * item)
+
+
+class Counting(dict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value + 1)
+
+
 IN_ORDER = [
+    (Doubling([1]), "c.append(i)\nreturn c[1]"),
+    (Counting(), "c['a'] = i\nc['b'] = c['a']"),
     ([1, 2, 3], "c[i] = 5\nc.insert(0, c[i])\nc[0] += c.pop()\nc.reverse()\nreturn c[i], len(c)"),
     ([1, 2, 3], "c.append(4)\nc[-1] = c[0]\nc[i] = 9\nc *= 2\ndel c[::3]\nc.sort()\nreturn list(c)"),
     ([1, 2, 3], "c[i] = 7\nc[-1] += 1\nreturn c[i], c[1], c[-1]"),
