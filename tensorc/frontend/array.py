@@ -92,15 +92,22 @@ class Array(Operand):
     def read(self, index: Index | None = None) -> Value:
         return self._part_of(self.storage.read(self._locate(index)))
 
-    def write(self, value: Value, index: Index | None = None, combine: str = "", unique: bool = True) -> None:
-        """Write a scalar, or an array of the index's shape, of this array's dtype."""
+    def write(
+        self,
+        value: Value,
+        index: Index | None = None,
+        combine: str = "",
+        unique: bool = True,
+        where: Value | None = None,
+    ) -> None:
+        """Write a scalar, or an array of the index's shape, of this array's dtype. `where` is a mask of that shape."""
         self.check_writeable()
         index = self._locate(index)
         if self.part:
             if combine:
                 raise unsupported(f"{combine}.at on .{self.part} cannot be compiled", "apply it to the complex array")
             value = self._with_part(self.storage.read(index), value)
-        self.storage.write(index, value, combine, unique)
+        self.storage.write(index, value, combine, unique, where)
 
     def update_each(self, index: Index, new: Callable[[Value, Index], Value]) -> None:
         """Replace the elements at `index` one by one, each by `new(element, its position in the index)`."""

@@ -47,7 +47,15 @@ class EncodedStorage(Storage):
             parts.append(b.cast(bits, self._real, bits=True))
         return b.elementwise("complex", *parts) if len(parts) == 2 else parts[0]
 
-    def store(self, contents: Value, index: Index, y: Value, combine: str = "", unique: bool = False) -> Value:
+    def store(
+        self,
+        contents: Value,
+        index: Index,
+        y: Value,
+        combine: str = "",
+        unique: bool = False,
+        where: Value | None = None,
+    ) -> Value:
         assert not combine, "words cannot be combined"
         b, width = builder(), 8 * contents.dtype.itemsize
         parts = [b.elementwise(name, y) for name in ("real", "imag")] if len(self._parts) == 2 else [y]
@@ -55,7 +63,7 @@ class EncodedStorage(Storage):
             bits = b.cast(part, self._bits, bits=True)
             for k, place in enumerate(places):
                 word = self._recoded(b.cast(_shifted(bits, -width * k), contents.dtype))
-                contents = b.set_subtensor(contents, _word(index, place), word, unique=unique)
+                contents = b.set_subtensor(contents, _word(index, place), word, unique=unique, where=where)
         return contents
 
     def holding(self, elements: Value) -> Value:

@@ -135,13 +135,13 @@ def _is_full_mask(array: Array, key: Any) -> bool:
 
 
 def _put_masked(array: Array, mask: Array, source: Any) -> bool:
-    """Write `array[mask] = source` as a `where`, if the source can be computed for every element."""
+    """Write `array[mask] = source` element by element, if the source can be computed for every one."""
     _check_mask(mask.sizes, array.sizes, 0)
     value: Value | None = convert(source, array.dtype)
     if value is not None and value.rank:
         value = _unmasked(value, _identity(mask), {})
     if value is not None:
-        store(array, np.where(mask, wrap(value), array))
+        store(array, wrap(value), mask)
     return value is not None
 
 
@@ -156,7 +156,7 @@ def _unmasked(value: Value, mask: Any, done: dict[Value, Value | None]) -> Value
     match value.op:
         case _ if read:
             result = read[1] if read[0] == mask else None
-        case SetSubtensor(x, index, y, "") if index.is_identity(x.shape):
+        case SetSubtensor(x, index, y, "", where=None) if index.is_identity(x.shape):
             result = _unmasked(y, mask, done)
         case Cast(x, dtype, bits):
             inner = _unmasked(x, mask, done)

@@ -88,8 +88,16 @@ class Storage:
     def load(self, contents: Value, index: Index) -> Value:
         return current().builder.subtensor(contents, index)
 
-    def store(self, contents: Value, index: Index, y: Value, combine: str = "", unique: bool = False) -> Value:
-        return current().builder.set_subtensor(contents, index, y, combine, unique)
+    def store(
+        self,
+        contents: Value,
+        index: Index,
+        y: Value,
+        combine: str = "",
+        unique: bool = False,
+        where: Value | None = None,
+    ) -> Value:
+        return current().builder.set_subtensor(contents, index, y, combine, unique, where)
 
     def holding(self, elements: Value) -> Value:
         """The value in which all the elements are these."""
@@ -100,15 +108,17 @@ class Storage:
     def read(self, index: Index) -> Value:
         return self.load(self.value, index)
 
-    def write(self, index: Index, y: Value, combine: str = "", unique: bool = False) -> None:
-        self.advance(self.store(self.value, index, y, combine, unique), index, unique)
+    def write(
+        self, index: Index, y: Value, combine: str = "", unique: bool = False, where: Value | None = None
+    ) -> None:
+        self.advance(self.store(self.value, index, y, combine, unique, where), index, unique, where)
 
-    def advance(self, contents: Value, index: Index, unique: bool = False) -> None:
-        """Take a new value, which differs from the last only at `index`."""
+    def advance(self, contents: Value, index: Index, unique: bool = False, where: Value | None = None) -> None:
+        """Take a new value, which differs from the last only at `index`, and there only `where`."""
         self.held = contents
         self._mark_written()
         if self.same or self.inside or self.parts:
-            self._mirror(index, unique)
+            self._mirror(index, unique, where)
 
     # Links
 
@@ -145,9 +155,9 @@ class Storage:
                 _insist_apart(self.tangled[other])  # the next iteration will read it
             other.stale = tuple(dict.fromkeys((*(other.stale or ()), *self.tangled[other])))
 
-    def _mirror(self, index: Index, unique: bool) -> None:
-        def copy_to(other: Storage, flag: Value, where: Index) -> None:
-            other.update_if(flag, lambda old: other.store(old, where, self.load(self.held, index), unique=unique))
+    def _mirror(self, index: Index, unique: bool, where: Value | None) -> None:
+        def copy_to(other: Storage, flag: Value, there: Index) -> None:
+            other.update_if(flag, lambda old: other.store(old, there, self.load(self.held, index), "", unique, where))
 
         wholes = {other: self.same[other] for other in in_scope(self.same)}
         for other, flag in wholes.items():

@@ -126,10 +126,7 @@ def call(
                 value = builder().emit(Copy(value))
             finished.append(layout.arranged(value, axes, known) if shape or out is ... else Scalar(value))
             continue
-        view, value = target.transposed(axes), builder().cast(value, target.dtype)
-        if mask:
-            value = builder().elementwise("where", _arranged(mask[0], BOOL, shape, axes), value, view.read())
-        view.write(value)
+        _write_arranged(target, builder().cast(value, target.dtype), axes, *mask)
         finished.append(target)
     return finished[0] if ufunc.nout == 1 else tuple(finished)
 
@@ -158,10 +155,15 @@ def _arranged(x: Any, dtype: np.dtype, shape: Shape, axes: list[int]) -> Value:
     return builder().cast(x.view_at(stretching(x.sizes, shape)).transposed(axes).read(), dtype)
 
 
-def store(target: Array, source: Any) -> None:
-    """`target[...] = source`, for a source whose shape is known to fit, in the order of the target's memory."""
+def store(target: Array, source: Any, mask: Any = None) -> None:
+    """`target[...] = source` where `mask` holds, in the order of the target's memory. The shapes are known to fit."""
     axes = layout.memory_order([target], target.ndim)
-    target.transposed(axes).write(_arranged(source, target.dtype, target.sizes, axes))
+    _write_arranged(target, _arranged(source, target.dtype, target.sizes, axes), axes, mask)
+
+
+def _write_arranged(target: Array, value: Value, axes: list[int], mask: Any = None) -> None:
+    view = target.transposed(axes)
+    view.write(value, where=None if mask is None else spread(_arranged(mask, BOOL, target.sizes, axes), view.sizes))
 
 
 def as_mask(where: Any) -> Any:

@@ -371,3 +371,17 @@ def test_a_short_last_band_is_combined_once(reach, acted):
         check(fn, [whole(8192 * 20 + 1 + reach)])
         check(fn, *[[whole(rows, rows + 1)] for rows in range(9, 1, -1)])
     assert Transformation.BANDED_OVERLAP in acted
+
+
+def test_the_first_iteration_to_fail_decides_the_kind_of_error():
+    def checked(x):
+        y = np.empty_like(x)
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise ValueError("negative")
+            if x[i] > 5:
+                raise KeyError("large")
+            y[i] = x[i] * 2
+        return y
+
+    assert_matches_numpy(checked, np.r_[9.0, -1, np.ones(62)], raises=KeyError)

@@ -100,7 +100,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
         largest = np.finfo(array.dtype).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
         for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
-            part[...] = np.where(np.isnan(part), nan, np.where(np.isinf(part), np.where(part > 0, high, low), part))
+            np.copyto(part, np.where(np.isnan(part), nan, np.where(part > 0, high, low)), "unsafe", ~np.isfinite(part))
     return unwrapped(array)
 
 

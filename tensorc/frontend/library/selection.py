@@ -252,11 +252,12 @@ def _check_cast(source: Any, target: Array, casting: Any) -> None:
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     target, source = _target(dst), operand(src)
     _check_cast(source, target, casting)
-    if where is not True:
-        mask = ufuncs.as_mask(where)
-        require_fit(mask.sizes, target.sizes, "could not broadcast where mask from shape %s into shape %s")
-        source = np.where(mask, wrap(indexing.fitted(source, target.dtype, target.sizes)), target)
-    target[...] = source
+    if where is True:
+        target[...] = source
+        return
+    mask = ufuncs.as_mask(where)
+    require_fit(mask.sizes, target.sizes, "could not broadcast where mask from shape %s into shape %s")
+    ufuncs.store(target, wrap(indexing.fitted(source, target.dtype, target.sizes)), mask)
 
 
 # Diagonals and triangles

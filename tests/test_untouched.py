@@ -1,0 +1,101 @@
+"""A write touches only what it names, so that other threads may write the rest. Here the rest is read-only memory."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import tensorc
+from tests.conformance.isolate import run_in_fork
+
+HALF = 4 * mmap.PAGESIZE  # elements
+FRONT = np.arange(2 * HALF) < HALF
+SOME = FRONT & (np.arange(2 * HALF) % 3 > 0)
+
+
+def assigned(x):
+    x[SOME] = 7
+
+
+def updated(x):
+    x[SOME] += 1
+
+
+def by_its_own_values(x):
+    x[x < 3] *= 2
+
+
+def by_its_neighbours(x):
+    x[1:][x[:-1] + x[1:] < 3] = 9
+
+
+def in_rows(x):
+    x.reshape(8, -1).T[SOME.reshape(8, -1).T] = 7
+
+
+def through_either_name(x):
+    y = x if x[0] < 99 else x.copy()
+    y[SOME] = 7
+
+
+def by_ufunc(x):
+    np.add(x, 1, out=x, where=SOME)
+
+
+def by_copyto(x):
+    np.copyto(x, x[::-1], where=SOME)
+
+
+def by_putmask(x):
+    np.putmask(x, SOME, 7)
+
+
+def by_place(x):
+    np.place(x, SOME, [7, 8])
+
+
+def counted(x):
+    np.add.at(x, np.arange(600_000) * 7 % HALF, x.dtype.type(1))
+
+
+def one_by_one(x):
+    np.copysign.at(x, [1, 1, 5], -1)
+
+
+def cleaned(x):
+    np.nan_to_num(x, copy=False)
+
+
+def while_differentiated(x):
+    def loss(x):
+        x[:5] *= 3
+        return (x * x).sum()
+
+    tensorc.grad(loss)(x)
+
+
+def check(fn, dtype):
+    memory = mmap.mmap(-1, 2 * HALF * np.dtype(dtype).itemsize)
+    x = np.frombuffer(memory, dtype)
+    x[...] = np.where(FRONT, np.arange(2 * HALF) % 5, 50)
+    fn(expected := x.copy())
+    back = ctypes.c_void_p(x[HALF:].ctypes.data)
+    assert ctypes.CDLL(None).mprotect(back, ctypes.c_size_t(x.nbytes // 2), mmap.PROT_READ) == 0
+    tensorc.compile(fn, target="cpu")(x)
+    np.testing.assert_array_equal(x, expected)
+
+
+MASKED = assigned, updated, by_its_own_values, by_its_neighbours, in_rows, through_either_name, by_ufunc, by_copyto
+
+
+@pytest.mark.parametrize(
+    ("fn", "dtype"),
+    [
+        *((fn, "f4") for fn in (*MASKED, by_putmask, by_place, one_by_one, cleaned, while_differentiated)),
+        *((updated, dtype) for dtype in ("u1", "c16", ">i4")),
+        (counted, "i8"),
+    ],
+)
+def test_the_rest_of_the_array_is_not_written(fn, dtype):
+    run_in_fork(check, fn, dtype)
