@@ -4,30 +4,38 @@ A call reads outside objects once, and takes it that nothing else writes what it
 see the flag that another thread, or a signal handler, sets in `while not state.stop`.
 
 Such a loop's condition hangs on nothing that an iteration changes, or only on flags that it sets. The loop gets a
-check that fails once an iteration leaves those as they were. Other loops get nothing.
+check that fails once an iteration leaves those as they were. One that looks only now and then, as in
+`if step % 100 == 0 and flags[0]: break`, gets its check where it looks. Other loops get nothing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from ..ir import (
     BOOL,
     I64,
     Block,
+    Cast,
     Check,
     Constant,
     Elementwise,
     HostCall,
     If,
     Index,
+    Iota,
     Op,
+    Reduce,
     SetSubtensor,
     Subtensor,
     Type,
     UnsupportedError,
     Value,
 )
+from ..ir.interpreter import Frame
 from .context import builder, current
 from .values import all_of, negate
 
@@ -46,6 +54,62 @@ def refuse_if_stuck(body: Block, ends_by_raising: bool) -> None:
     if (flags := causes.of([again])) is not None:
         kept = [builder().elementwise("equal", flag, causes.next[flag]) for flag in flags]
         current().require_true(negate(all_of([again, *kept])), UnsupportedError, ENDLESS)
+        return
+    for block, gate in _bools(body):
+        for truth in (False, True) if causes.is_read_from_a_fixed_array(gate) else ():
+            if _Assuming(gate, truth, body).value(again):
+                with builder().region(block):
+                    current().require_true(negate(gate) if truth else gate, UnsupportedError, ENDLESS)
+                return
+
+
+def _bools(block: Block) -> list[tuple[Block, Value]]:
+    """Those of the block and of its branches, with the block that defines each."""
+    found: list[tuple[Block, Value]] = []
+    for op in block.ops:
+        found += [each for inner in op.blocks if isinstance(op, If) for each in _bools(inner)]
+        found += [(block, value) for value in op.results if value.type == Type(BOOL)]
+    return found
+
+
+class _Assuming:
+    """The scalars that follow from the value of one."""
+
+    def __init__(self, gate: Value, truth: bool, body: Block) -> None:
+        self.frame: Any = Frame()
+        self.frame.values = {gate: np.array(truth)}
+        self._run(body)
+
+    def value(self, x: Value) -> Any:
+        """None if it does not follow."""
+        return x.op.data if isinstance(x.op, Constant) and not x.rank else self.frame.values.get(x)
+
+    def _run(self, block: Block) -> None:
+        for op in block.ops:
+            for inner in op.blocks if isinstance(op, If) else ():
+                self._run(inner)
+            for x in op.results:
+                if not x.rank and x not in self.frame.values:
+                    self.frame.values[x] = self._evaluate(x)
+
+    def _evaluate(self, x: Value) -> Any:
+        match op := x.op:
+            case If(condition, then, otherwise):
+                return self._pick(condition, *[block.results[op.results.index(x)] for block in (then, otherwise)])
+            case Elementwise("where", operands):
+                return self._pick(*operands)
+            case Elementwise("bitwise_and" | "bitwise_or" as fn, operands) if x.dtype == BOOL:
+                known, decides = [self.value(each) for each in operands], np.array(fn == "bitwise_or")
+                return decides if decides in known else None if None in known else ~decides
+            case Elementwise() | Cast() | Iota() if all(self.value(each) is not None for each in op.uses):
+                self.frame.values |= {each: self.value(each) for each in op.uses}
+                return np.asarray(op.evaluate(self.frame))
+        return None
+
+    def _pick(self, condition: Value, a: Value, b: Value) -> Any:
+        if (known := self.value(condition)) is not None:
+            return self.value(a if known else b)
+        return self.value(a) if self.value(a) == self.value(b) else None
 
 
 def _nested(op: Op) -> Iterable[Op]:
@@ -81,6 +145,12 @@ class _Causes:
             else:
                 pending += op.uses
         return flags
+
+    def is_read_from_a_fixed_array(self, value: Value) -> bool:
+        """Whether a bool is a test of array elements, the same in every iteration."""
+        operands = [*value.op.operands] if isinstance(value.op, Elementwise | Cast) else []
+        operands += [x for each in operands if isinstance(each.op, Cast | Iota) for x in each.op.operands]
+        return any(isinstance(x.op, Subtensor | Reduce) for x in (value, *operands)) and self.of([value]) == []
 
     def may_raise_later(self, op: Op) -> bool:
         """Whether `op` may fail after it has passed. That a counter overflows in the end does not count."""

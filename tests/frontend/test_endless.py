@@ -82,6 +82,20 @@ def writes_beside_the_flag(x, flags):
         flags[2:] = x[0]
 
 
+def polls_the_array(x, flags):
+    step = 0
+    while True:
+        step += 1
+        if step % 100 == 0 and flags[0] > 0:
+            break
+    return step
+
+
+def finishes_its_work(x, flags):
+    while x[0] < 9 or not flags[0]:
+        x += 1
+
+
 def copies_the_flag(x, flags):
     done, status = False, 0
     while not done and status == 0:
@@ -97,9 +111,13 @@ def test_a_flag_in_a_python_object_is_refused_when_compiling(fn):
         tensorc.compile(fn).lower(np.ones(3), np.zeros(4))
 
 
-@pytest.mark.parametrize(
-    "fn", [captured_array, sets_a_variable, argument_array, writes_beside_the_flag, copies_the_flag]
-)
+IN_ARRAYS = [
+    captured_array, sets_a_variable, argument_array, writes_beside_the_flag, copies_the_flag, polls_the_array,
+    finishes_its_work,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("fn", IN_ARRAYS)
 def test_a_flag_in_an_array_is_refused_if_the_loop_would_wait_for_it(fn):
     compiled = tensorc.compile(fn)
     assert "nothing in this loop changes" in compiled.lower(np.ones(3), np.zeros(4)).ir("traced")
@@ -150,6 +168,12 @@ def writes_the_flag(x):
         x[:2] += x[1]
 
 
+def has_a_limit(x):
+    step = 0
+    while x[0] > 0 and step < 9:
+        step += 1
+
+
 def ends_by_raising(x):
     while True:
         x += 1
@@ -157,7 +181,7 @@ def ends_by_raising(x):
             raise StopIteration
 
 
-@pytest.mark.parametrize("fn", [converges, counts, writes_the_flag, ends_by_raising])
+@pytest.mark.parametrize("fn", [converges, counts, writes_the_flag, has_a_limit, ends_by_raising])
 def test_a_loop_that_can_end_by_itself_gets_no_check(fn):
     assert "nothing in this loop" not in tensorc.compile(fn).lower(np.ones(3)).ir("traced")
 
