@@ -15,9 +15,13 @@ from tests.stages import assert_same_meaning
 X = np.array([1.0, -0.0, 3.0, -4.0])
 
 
-def check_pass(step, diff, *argument_sets):
+def sides(diff):
     lines = [line.strip() for line in diff.splitlines()]
-    before, after = (parse("\n".join(s.lstrip("+-") for s in lines if not s.startswith(sign))) for sign in "+-")
+    return ["\n".join(s.lstrip("+-") for s in lines if not s.startswith(sign)) for sign in "+-"]
+
+
+def check_pass(step, diff, *argument_sets):
+    before, after = map(parse, sides(diff))
     result = step(before)
     assert format_function(result) == format_function(after)
     for args in argument_sets:
