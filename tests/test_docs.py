@@ -1,7 +1,9 @@
 """The manual's code runs, its dumps are real, and its links lead somewhere."""
 
+import os
 import re
 import shlex
+from unittest import mock
 
 import pytest
 
@@ -27,9 +29,11 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 def test_the_tutorial_shows_what_its_commands_print(capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     sessions = blocks(ROOT / "docs/tutorial.md", "console")
-    assert len(sessions) == 7
+    assert len(sessions) == 8
     for command, _, printed in (session.partition("\n") for session in sessions):
-        main(shlex.split(command)[2:])
+        settings, _, words = command.removeprefix("$ ").partition("tensorc ")
+        with mock.patch.dict(os.environ, [setting.split("=") for setting in settings.split()]):
+            main(shlex.split(words))
         assert capsys.readouterr().out.replace(f"{ROOT}/", "") == printed, command
 
 

@@ -1,4 +1,4 @@
-"""Ten more workloads of the same kinds. The compiler is not tuned on them, so they show how its rules generalise."""
+"""More workloads. The compiler is not tuned on them, so they show how its rules generalise."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -372,5 +372,99 @@ def back_substitution_numba(upper: Array, sides: Array) -> Array:
     return x
 
 
-for unchanged in (wave_steps, cheapest_seam, back_substitution):
+# These are like none of the tuned workloads.
+
+
+@workload("fuse", lambda d: (d.integers(0, 2, *d.square(1501)).astype("uint8"),))
+def life_step(board: Array) -> Array:
+    columns = board + np.roll(board, 1, 0) + np.roll(board, -1, 0)
+    block = columns + np.roll(columns, 1, 1) + np.roll(columns, -1, 1)
+    return (block == 3) | ((block == 4) & (board == 1))
+
+
+@life_step.port("numba")
+def life_step_numba(board: Array) -> Array:
+    rows, columns = board.shape
+    alive = np.empty((rows, columns), np.bool_)
+    for i in prange(rows):
+        above, row, below, out = board[i - 1], board[i], board[(i + 1) % rows], alive[i]
+        sums = np.empty(columns + 2, np.uint8)
+        for j in range(columns):
+            sums[j + 1] = above[j] + row[j] + below[j]
+        sums[0], sums[-1] = sums[-2], sums[1]
+        for j in range(columns):
+            block = np.uint8(sums[j] + sums[j + 1] + sums[j + 2])
+            out[j] = (block == 3) | ((block == 4) & (row[j] == 1))
+    return alive
+
+
+def samples(d: Data) -> Args:
+    return (d.normal(d.scaled(500), d.free(1001)),)
+
+
+@workload("fuse", samples)
+def sorted_rows(x: Array) -> Array:
+    return np.sort(x, axis=1)
+
+
+@sorted_rows.port("torch", "inductor")
+def sorted_rows_torch(x: Array) -> Array:
+    return torch.sort(x, 1).values
+
+
+@sorted_rows.port("numba")
+def sorted_rows_numba(x: Array) -> Array:
+    out = x.copy()
+    for i in prange(len(out)):
+        out[i].sort()
+    return out
+
+
+@workload("fuse", samples)
+def row_medians(x: Array) -> Array:
+    return np.median(x, axis=1)
+
+
+@row_medians.port("torch", "inductor")
+def row_medians_torch(x: Array) -> Array:
+    return torch.quantile(x, 0.5, 1)
+
+
+@row_medians.port("numba")
+def row_medians_numba(x: Array) -> Array:
+    out = np.empty(len(x), x.dtype)
+    for i in prange(len(out)):
+        out[i] = np.median(x[i])
+    return out
+
+
+@workload("update", lambda d: (d.normal(d.scaled(1201), d.free(997)),), mutates=(0,), skip=("pytensor",))
+def clean_readings(x: Array) -> None:
+    x[x < -2] = 0
+    x[x > 2] *= 0.5
+
+
+@clean_readings.port("jax")
+def clean_readings_jax(x: Array) -> Args:
+    return (np.where(x < -2, 0, np.where(x > 2, 0.5 * x, x)),)
+
+
+@clean_readings.port("numba")
+def clean_readings_numba(x: Array) -> None:
+    for i in prange(len(x)):
+        row = x[i]
+        for j in range(len(row)):
+            row[j] = f32(0) if row[j] < -2 else row[j] * f32(0.5) if row[j] > 2 else row[j]
+
+
+@workload("loops", lambda d: (d.integers(1, 60, d.scaled(150)), d.integers(1, 99, d.scaled(150))), skip=NUMBA_ONLY)
+def knapsack(weights: Array, values: Array) -> Array:
+    best = np.zeros(2001, np.int64)
+    for k in range(len(weights)):
+        for room in range(len(best) - 1, weights[k] - 1, -1):
+            best[room] = max(best[room], best[room - weights[k]] + values[k])
+    return best
+
+
+for unchanged in (wave_steps, cheapest_seam, back_substitution, knapsack):
     unchanged.port("numba")(unchanged.fn)
