@@ -19,7 +19,9 @@ if _typing.TYPE_CHECKING:
     from ._gradients import check_grad, custom_vjp, grad, stop_gradient, value_and_grad, vjp
     from ._program import Program
     from ._saved import load
-    from .frontend import host, inc_subtensor, set_subtensor, spec
+    from .frontend.functional import inc_subtensor, set_subtensor
+    from .frontend.hosts import host
+    from .frontend.specs import spec
     from .ir.core import UnsupportedError
 
 __version__ = "0.1.0"
@@ -53,13 +55,13 @@ _HOMES = {
     "Program": "_program",
     "UnsupportedError": "ir.core",
     "cuda": "cuda",
-    "host": "frontend",
-    "inc_subtensor": "frontend",
+    "host": "frontend.hosts",
+    "inc_subtensor": "frontend.functional",
     "load": "_saved",
     "nn": "nn",
     "random": "random",
-    "set_subtensor": "frontend",
-    "spec": "frontend",
+    "set_subtensor": "frontend.functional",
+    "spec": "frontend.specs",
     "theano": "theano",
     **dict.fromkeys(["check_grad", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"], "_gradients"),
 }

@@ -71,11 +71,12 @@ class Versions:
         owner = self.owner
 
         def trace() -> tuple[Function, Signature]:
-            from . import frontend
+            from .frontend.capture.inputs import History
+            from .frontend.tracing import trace as trace_call
 
             if self._history is None:
-                self._history = frontend.History()
-            traced = frontend.trace(owner.__wrapped__, args, kwargs, owner._options.static, self._history)
+                self._history = History()
+            traced = trace_call(owner.__wrapped__, args, kwargs, owner._options.static, self._history)
             return traced.function, traced.signature
 
         self._all = [*self._all[1 - MAX_VERSIONS :], build_version(trace, owner._options)]
@@ -85,7 +86,7 @@ class Versions:
 
 def _is_tracing() -> bool:
     with COMPILING:
-        from .frontend.context import running
+        from .frontend.trace.active import running
 
     return running() is not None
 

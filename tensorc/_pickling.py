@@ -63,7 +63,7 @@ def _names(code: CodeType, *opcodes: str) -> dict[str, None]:
 
 def _source(fn: FunctionType) -> str | None:
     """A module that holds just the definition, on its original lines, or as near as they leave room for."""
-    from .frontend.source import definition
+    from .frontend.model.source import definition
 
     node = definition(fn)
     if node is None or node.end_lineno is None:

@@ -9,8 +9,10 @@ import subprocess
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _targets, frontend, passes
+from . import _targets, passes
 from ._function import Options
+from .frontend.capture.inputs import History
+from .frontend.tracing import Traced, trace
 from .ir import Function
 from .ir.text import format_function
 from .runtime.locks import COMPILING
@@ -30,10 +32,10 @@ class Call(NamedTuple):
     options: Options
     bound: int = 0
 
-    def trace(self) -> frontend.Traced:
+    def trace(self) -> Traced:
         # A history of its own, so that the answer does not depend on earlier calls, nor later calls on this.
         with COMPILING:
-            return frontend.trace(self.fn, self.args, self.kwargs, self.options.static, frontend.History())
+            return trace(self.fn, self.args, self.kwargs, self.options.static, History())
 
 
 def render(dot: str, format: str) -> bytes | None:

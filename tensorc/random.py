@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 
 from ._builtin import builtin
-from .frontend import layout
-from .frontend.array import Array, wrap
-from .frontend.broadcasting import require_fit, require_same_shape
-from .frontend.context import builder
-from .frontend.conversion import as_array, as_dtype, as_shape, convert, from_nested, lift
-from .frontend.scalars import is_integer, type_name
+from .frontend.arrays import layout
+from .frontend.arrays.array import Array, wrap
+from .frontend.arrays.broadcasting import require_fit, require_same_shape
+from .frontend.arrays.conversion import as_array, as_dtype, as_shape, convert, from_nested, lift
+from .frontend.arrays.scalars import is_integer, type_name
+from .frontend.trace.active import builder
 from .ir import Index, Shape, Size, sizes
 
 __all__ = ["bernoulli", "key", "normal", "split", "uniform"]

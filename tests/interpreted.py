@@ -10,7 +10,8 @@ import struct
 
 import numpy as np
 
-from tensorc import frontend
+from tensorc.frontend.capture.inputs import History
+from tensorc.frontend.tracing import trace
 from tensorc.ir import interpret
 from tensorc.ir import signature as sig
 from tensorc.ir.errors import GuardError
@@ -135,7 +136,7 @@ class Call:
 class Interpreted:
     def __init__(self, fn, static=()):
         functools.update_wrapper(self, fn)
-        self.static, self.history, self.versions = static, frontend.History(), []
+        self.static, self.history, self.versions = static, History(), []
         self.transform = lambda function: function
 
     def through(self, transform):
@@ -152,7 +153,7 @@ class Interpreted:
         for traced in [*self.versions[::-1], None]:
             fresh = traced is None
             if fresh:
-                traced = frontend.trace(self.__wrapped__, args, kwargs, self.static, self.history)
+                traced = trace(self.__wrapped__, args, kwargs, self.static, self.history)
                 self.versions.append(traced)
             call = Call(traced, (*args, *kwargs.values()))
             if (traced.signature.positional, traced.signature.keywords) == (

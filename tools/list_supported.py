@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorc.frontend import hosts, library, standard
+from tensorc.frontend import library
+from tensorc.frontend.evaluator import host_calls, stdlib
 from tensorc.frontend.library import members
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
@@ -22,7 +23,7 @@ MODULES = (
 
 
 def is_native(fn: Any) -> bool:
-    return bool(library.implementation(fn) or standard.implementation(fn))
+    return bool(library.implementation(fn) or stdlib.implementation(fn))
 
 
 def functions(module: Any) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def tables() -> str:
     for module in (*map(importlib.import_module, MODULES.split()), builtins):
         found = functions(module)
         sections[f"`{module.__name__}`"] = [name for name, fn in found.items() if is_native(fn)]
-        on_host = [name for name, fn in found.items() if not is_native(fn) and hosts.is_host_call(fn)]
+        on_host = [name for name, fn in found.items() if not is_native(fn) and host_calls.is_host_call(fn)]
         sections[f"`{module.__name__}`, as host calls"] = [name for name in on_host if name.islower()]
     sections["`builtins`"].remove("print")
     names = {*members.METHODS, *members.PROPERTIES, "dtype", "itemsize", "ndim", "shape", "size"}

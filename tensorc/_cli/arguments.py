@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import frontend
 from .._function import CompiledFunction, CompiledMethod, compile
+from ..frontend import specs
 from . import UsageError
 from .leaves import chunks
 
@@ -73,7 +73,7 @@ def _argument(text: str) -> Any:
     except (ValueError, SyntaxError, TypeError):
         pass
     try:
-        return frontend.spec(text)
+        return specs.spec(text)
     except (ValueError, TypeError) as error:
         raise UsageError(f"{text!r} is not a .npy file, a Python literal or a spec: {error}") from None
 
@@ -108,7 +108,7 @@ def with_random_data(args: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any]
         return generator.standard_normal(2 * count).view(complex) if kind == "c" else generator.standard_normal(count)
 
     def fill(item: Any) -> Any:
-        if not isinstance(item, frontend.Spec):
+        if not isinstance(item, specs.Spec):
             return item
         data = np.empty(shape(item), item.dtype)
         for part in chunks(data):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend.containers import take_apart
+from ..frontend.model.containers import take_apart
 
 # Relative to an array's largest finite element, by bytes in a real number: sums may be reordered.
 TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}

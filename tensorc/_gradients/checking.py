@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import frontend
 from .._builtin import builtin
-from ..frontend.context import unsupported
+from ..frontend import evaluator
+from ..frontend.model.containers import flatten
+from ..frontend.trace.active import running
+from ..frontend.trace.refusals import unsupported
 from .recording import Recording, is_inexact
 
 # Up to this many elements, each is checked alone. A larger array is checked along random directions.
@@ -28,7 +30,7 @@ def check_grad(
     The result may be any container of arrays, and is weighted at random. `args` are left as they are. The step and
     the tolerances follow from the coarsest dtype.
     """
-    if frontend.running():
+    if running():
         raise unsupported("check_grad cannot be compiled", "call it outside the compiled function")
     rng = np.random.default_rng(0)
     # Compiled for this check alone, so that their versions go with it.
@@ -121,18 +123,18 @@ def _random_like(rng: np.random.Generator, x: Any) -> np.ndarray:
 
 def _on_floats(fn: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Callable[..., list[Any]], list[Any]]:
     """`fn` as a function from the floats in `args` to those in its result, and the former."""
-    leaves, rebuild = frontend.flatten(args)
+    leaves, rebuild = flatten(args)
 
     def flat(*floats: Any) -> list[Any]:
         items = iter(floats)
-        result = frontend.call(fn, rebuild([next(items) if is_inexact(x) else x for x in leaves]), {})
-        return list(filter(is_inexact, frontend.flatten(result)[0]))
+        result = evaluator.call(fn, rebuild([next(items) if is_inexact(x) else x for x in leaves]), {})
+        return list(filter(is_inexact, flatten(result)[0]))
 
     return flat, _floats_in(args)
 
 
 def _floats_in(args: tuple[Any, ...]) -> list[Any]:
-    return list(filter(is_inexact, frontend.flatten(args)[0]))
+    return list(filter(is_inexact, flatten(args)[0]))
 
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...], floats: list[Any]) -> list[Any]:

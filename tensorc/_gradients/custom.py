@@ -7,11 +7,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from .. import frontend
-from ..frontend.array import Array
-from ..frontend.context import builder
-from ..frontend.conversion import lift
-from ..frontend.region import Region
+from ..frontend import evaluator
+from ..frontend.arrays.array import Array
+from ..frontend.arrays.conversion import lift
+from ..frontend.model.containers import flatten
+from ..frontend.trace.active import builder, running
+from ..frontend.trace.region import Region
 from ..ir import Block, CustomGradient, Value
 from .recording import Call, at_order, fitted, is_inexact, like, order
 
@@ -20,9 +21,9 @@ T = TypeVar("T")
 
 def stop_gradient(x: T) -> T:
     """`x`, or a container of such, as a constant to every gradient."""
-    if not frontend.running() or not order.get():
+    if not running() or not order.get():
         return x
-    leaves, rebuild = frontend.flatten(x)
+    leaves, rebuild = flatten(x)
     return rebuild(_with_rule(leaves, lambda outputs: CustomGradient(outputs, (), (), Block())))
 
 
@@ -49,10 +50,10 @@ class custom_vjp:
         self._rules = fwd, bwd
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not frontend.running():
+        if not running():
             return self.fun(*args, **kwargs)
         if not order.get():
-            return frontend.call(self.fun, args, kwargs)
+            return evaluator.call(self.fun, args, kwargs)
         if self._rules is None:
             raise TypeError("a custom_vjp function is differentiated, but has no rule; call its defvjp first")
         if kwargs:
@@ -65,7 +66,7 @@ class custom_vjp:
 
     def _differentiable(self, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
         b = builder()
-        trees = {k: frontend.flatten(arg) for k, arg in enumerate(args) if k not in self.nondiff_argnums}
+        trees = {k: flatten(arg) for k, arg in enumerate(args) if k not in self.nondiff_argnums}
         leaves = [leaf for found, _ in trees.values() for leaf in found if is_inexact(leaf)]
 
         def run(*stand_ins: Any) -> Any:
@@ -74,14 +75,14 @@ class custom_vjp:
                 k: rebuild([next(items) if is_inexact(leaf) else leaf for leaf in found])
                 for k, (found, rebuild) in trees.items()
             }
-            return frontend.call(forward, [rebuilt.get(k, arg) for k, arg in enumerate(args)], {})
+            return evaluator.call(forward, [rebuilt.get(k, arg) for k, arg in enumerate(args)], {})
 
         call = Call(run, leaves)
         if not isinstance(call.result, tuple | list) or len(call.result) != 2:
             raise TypeError("the forward rule of a custom_vjp function must return its result and the residuals")
-        outputs, rebuild_output = frontend.flatten(call.result[0])
+        outputs, rebuild_output = flatten(call.result[0])
         # The rule is traced now and runs later, so it gets arrays that nothing else can write to.
-        residuals, rebuild_residuals = frontend.flatten(call.result[1])
+        residuals, rebuild_residuals = flatten(call.result[1])
         residuals = [like(x, lift(x).read()) if isinstance(x, Array) else x for x in residuals]
 
         def make(values: tuple[Value, ...]) -> CustomGradient:
@@ -91,7 +92,7 @@ class custom_vjp:
                 rule, params = region.block, iter([b.param(value.type) for value in values])
                 g = [like(x, next(params)) if is_inexact(x) else None for x in outputs]
                 fixed = [args[k] for k in self.nondiff_argnums]
-                given = frontend.call(backward, [*fixed, rebuild_residuals(residuals), rebuild_output(g)], {})
+                given = evaluator.call(backward, [*fixed, rebuild_residuals(residuals), rebuild_output(g)], {})
                 cotangents = _cotangent_leaves(given, [found for found, _ in trees.values()])
                 rule.results = tuple(fitted(g, v, "a custom cotangent") for g, v in zip(cotangents, call.sources))
             return CustomGradient(values, tuple(call.sources), captured, rule)
@@ -105,7 +106,7 @@ def _cotangent_leaves(given: Any, arguments: list[list[Any]]) -> list[Any]:
         raise TypeError(f"the backward rule of this custom_vjp function must return a tuple of {len(arguments)}")
     cotangents = []
     for tree, leaves in zip(given, arguments):
-        found = [None] * len(leaves) if tree is None else frontend.flatten(tree)[0]
+        found = [None] * len(leaves) if tree is None else flatten(tree)[0]
         if len(found) != len(leaves):
             raise TypeError("a cotangent from a custom_vjp rule must have the structure of its argument")
         cotangents += [g for g, leaf in zip(found, leaves) if is_inexact(leaf)]

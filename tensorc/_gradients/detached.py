@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import frontend
 from .._builtin import builtin
-from ..frontend.array import wrap
-from ..frontend.context import builder, unsupported
-from ..frontend.conversion import lift
-from ..frontend.region import Region
+from ..frontend.arrays.array import wrap
+from ..frontend.arrays.conversion import lift
+from ..frontend.model.containers import flatten
+from ..frontend.trace.active import builder
+from ..frontend.trace.refusals import unsupported
+from ..frontend.trace.region import Region
 from ..ir import Block, Constant, Function, HostCall, Iota, Op, Subtensor, Value, sizes
 from ..ir.parser import parse
 from ..ir.text import format_function
@@ -74,5 +75,5 @@ def _backward(cotangent: Any, text: str, wanted: tuple[bool, ...], layout: Any, 
     for param, g in zip(function.params[len(residuals) :], given):
         inliner.bind([param], [fitted(g, Value(param.type._replace(shape=inliner.shape(param.shape))), "a cotangent")])
     results = inliner.body(function.body)
-    positions, rebuild = frontend.flatten(layout)
+    positions, rebuild = flatten(layout)
     return rebuild([None if k is None else wrap(results[k]) for k in positions])

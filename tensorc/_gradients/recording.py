@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from .. import frontend
-from ..frontend import layout
-from ..frontend.array import Array, wrap
-from ..frontend.broadcasting import require_same_shape, spread
-from ..frontend.context import builder, unsupported
-from ..frontend.conversion import convert, lift
-from ..frontend.operand import Operand
-from ..frontend.region import clock
-from ..frontend.scalars import Scalar
-from ..frontend.state import tracer
-from ..frontend.storage import with_shape
-from ..frontend.values import NUMBERS, describe
+from ..frontend import evaluator
+from ..frontend.arrays import layout
+from ..frontend.arrays.array import Array, wrap
+from ..frontend.arrays.broadcasting import require_same_shape, spread
+from ..frontend.arrays.conversion import convert, lift
+from ..frontend.arrays.operand import Operand
+from ..frontend.arrays.scalars import Scalar
+from ..frontend.calltime.introspection import NUMBERS
+from ..frontend.model.containers import flatten
+from ..frontend.model.python_trace import tracer
+from ..frontend.model.stand_ins import describe
+from ..frontend.trace.active import builder
+from ..frontend.trace.refusals import unsupported
+from ..frontend.trace.region import clock
+from ..frontend.trace.storage import with_shape
 from ..ir import I64, Block, Index, Op, Subtensor, Type, Value
 
 # How many times what is being traced may yet be differentiated.
@@ -124,7 +127,7 @@ class Recording:
     """One call of a function that is differentiated with respect to all its arguments."""
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], has_aux: bool = False) -> None:
-        leaves, rebuild = frontend.flatten(tuple(args))
+        leaves, rebuild = flatten(tuple(args))
         for leaf in leaves:
             if leaf is not None and not is_inexact(leaf):
                 raise TypeError(
@@ -135,10 +138,10 @@ class Recording:
         self._rebuild = rebuild
         with at_order(order.get() + 1):
             self._call = Call(
-                lambda *given: frontend.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
+                lambda *given: evaluator.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
             )
         self.result, self.aux = _pair(self._call.result if has_aux else (self._call.result, None))
-        self.leaves = frontend.flatten(self.result)[0]
+        self.leaves = flatten(self.result)[0]
         self.outputs = [lift(leaf).read() if is_inexact(leaf) else None for leaf in self.leaves]
         self.ops = self._call.ops()
 
@@ -164,7 +167,7 @@ class Recording:
 
 
 def matching_leaves(cotangent: Any, count: int) -> list[Any]:
-    leaves = frontend.flatten(cotangent)[0]
+    leaves = flatten(cotangent)[0]
     if len(leaves) != count:
         raise TypeError(f"the function gave {count} values, but the cotangent has {len(leaves)}")
     return leaves

@@ -8,13 +8,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import frontend
 from .._builtin import Builtin
 from .._function import Options
-from ..frontend.context import builder, current, shape_text
-from ..frontend.conversion import lift
+from ..frontend import evaluator
+from ..frontend.arrays.conversion import lift
+from ..frontend.model.stand_ins import describe
+from ..frontend.trace.active import builder, current, running, shape_text
 from ..frontend.tracing import first_line
-from ..frontend.values import describe
 from .detached import detached_vjp
 from .recording import Recording, is_inexact
 
@@ -36,7 +36,7 @@ def value_and_grad(
 
 def vjp(fn: Callable[..., Any], *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fn(*args)`, and a function from a cotangent of that to a tuple with the cotangents of `args`."""
-    if not frontend.running():
+    if not running():
         return detached_vjp(fn, args, has_aux)
     recording = Recording(fn, args, has_aux)
     return (recording.result, recording.pullback, recording.aux)[: 2 + has_aux]
@@ -46,7 +46,7 @@ def _transformed(fn: Any, argnums: Any, has_aux: bool, with_value: bool) -> Call
     if not callable(fn):
         raise TypeError(f"a gradient is taken of a function, not of {describe(fn)}")
     argnums = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
-    if frontend.running():
+    if running():
         return Gradient(fn, argnums, bool(has_aux), with_value)
     compiled = _compiled if inspect.isfunction(fn) or isinstance(fn, Builtin) else _compiled.__wrapped__
     return compiled(fn, argnums, bool(has_aux), with_value)
@@ -75,7 +75,7 @@ class Gradient:
 
         def partial(*given: Any) -> Any:
             replaced = dict(zip(chosen, given))
-            return frontend.call(self.fn, [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs)
+            return evaluator.call(self.fn, [replaced.get(k, arg) for k, arg in enumerate(args)], kwargs)
 
         recording = Recording(partial, [args[k] for k in chosen], self.has_aux)
         _require_real_scalar(recording.result)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend import memory
+from ..frontend.calltime import views
 from ..ir import signature as sig
 from .encoding import cannot_save
 
@@ -69,7 +69,7 @@ def _check_captured(step: sig.ArrayInput) -> None:
     if step.on_device:
         raise cannot_save("captures an array on the GPU", "pass it as an argument")
     # Each array is saved by itself, so those that share memory would no longer see each other's writes.
-    if step.group is not None or (isinstance(step.source, sig.Computed) and step.source.fn is memory.span):
+    if step.group is not None or (isinstance(step.source, sig.Computed) and step.source.fn is views.span):
         raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
 
 

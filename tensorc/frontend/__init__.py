@@ -1,20 +1,13 @@
-"""Python and NumPy to IR.
+"""Python and NumPy to IR, and the guards that say when that IR applies. Start at `tracing.py`.
 
-`trace` evaluates a function's syntax tree over traced values (`statements.py`, `expressions.py`, `calls.py`).
-Operations on arrays go to `library/`, branches and loops to `flow.py`, and whatever is read from outside the
-function to `outside.py`.
+Each package imports only from the lines above its own:
+
+    calltime/             Python that runs during a call
+    trace/                one trace: the builder, facts about sizes, regions, storages
+    arrays/               traced arrays and scalars
+    library/, model/      NumPy for traced values; stand-ins for Python's other objects
+    control/, capture/    branches and loops; what is read from outside, or changed there
+    evaluator/            runs syntax trees
+
+`specs.py`, `functional.py` and `hosts.py` hold public names. Pickles name them, so they cannot move.
 """
-
-from .calls import call
-from .containers import flatten
-from .context import running
-from .functional import inc_subtensor, set_subtensor
-from .hosts import host
-from .inputs import History
-from .specs import Spec, spec
-from .tracing import Traced, trace
-
-__all__ = [
-    "History", "Spec", "Traced", "call", "flatten", "host", "inc_subtensor", "running", "set_subtensor", "spec",
-    "trace",
-]  # fmt: skip

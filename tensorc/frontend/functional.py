@@ -12,6 +12,11 @@ from typing import Any, overload
 
 import numpy as np
 
+from .arrays import layout
+from .arrays.conversion import is_weak, result_type
+from .library.creation import asarray
+from .trace.active import running
+
 _MISSING: Any = object()
 
 
@@ -35,8 +40,6 @@ def inc_subtensor(x: Any, index: Any, y: Any = _MISSING, /) -> Any:
 
     In a compiled function, also `inc_subtensor(x[index], y)`.
     """
-    from .conversion import is_weak, result_type
-
     result, index, y = _prepare("inc_subtensor", x, index, y)
     dtype = result_type(result.dtype, y) if is_weak(y) else _as_array(y).dtype
     if not np.can_cast(dtype, result.dtype, "same_kind"):
@@ -46,17 +49,11 @@ def inc_subtensor(x: Any, index: Any, y: Any = _MISSING, /) -> Any:
 
 
 def _as_array(x: Any, dtype: Any = None) -> Any:
-    from .context import running
-    from .library.creation import asarray
-
     return (asarray if running() else np.asarray)(x, dtype)
 
 
 def _prepare(name: str, x: Any, index: Any, y: Any) -> tuple[Any, Any, Any]:
     """A new array equal to the one to update, the index, and the values."""
-    from . import layout
-    from .context import running
-
     if y is _MISSING:
         origin = getattr(x, "origin", None) if running() else None
         if origin is None:

@@ -11,17 +11,20 @@ from typing import Any, NamedTuple
 
 from ..ir import Index, Size, Value, sizes
 from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
-from . import devices, memory
-from .array import Array
-from .containers import build, take_apart
-from .context import builder, unsupported
-from .hosts import LocalGenerator
-from .iteration import Range
-from .methods import call_named
-from .scalars import Scalar, integer
-from .state import tracer
-from .storage import Storage, in_scope
-from .values import Either, Foreign, Text, bound, is_constant, is_ours, type_of
+from .arrays.array import Array
+from .arrays.scalars import Scalar, integer
+from .calltime import views
+from .calltime.introspection import is_constant, is_ours
+from .calltime.strings import call_named
+from .calltime.structures import build, pick
+from .capture import devices
+from .model.containers import take_apart
+from .model.python_trace import tracer
+from .model.ranges import Range
+from .model.stand_ins import Either, Foreign, LocalGenerator, Text, bound, type_of
+from .trace.active import builder
+from .trace.refusals import unsupported
+from .trace.storage import Storage, in_scope
 
 
 class _Owner(NamedTuple):
@@ -129,7 +132,7 @@ class Results:
             corners = [index.at([int(j == k) for j in range(rank)]) for k in range(-1, rank)]
             rows = [index.shape, *(tuple(corner[axes.index(k)] for k in range(len(axes))) for corner in corners)]
             numbers = [self.export(tuple(map(integer, row))) for row in rows]
-            result = Computed(memory.view, (result, part, writeable, *numbers))
+            result = Computed(views.view, (result, part, writeable, *numbers))
         return Computed(devices.array_over, (result,)) if on_device else result
 
     def _owner(self, storage: Storage, index: Index, order: tuple[int, ...] | None) -> _Owner:
@@ -146,11 +149,11 @@ class Results:
         if storage.swapped:
             if on_device:
                 raise unsupported("a byte-swapped array cannot be returned on the GPU", "use a native dtype")
-            new = Computed(memory.swap_bytes, (new,))
+            new = Computed(views.swap_bytes, (new,))
         if storage.reshaped_from and not (on_device or storage.written or storage.stale):
             source, dense = storage.reshaped_from
             if _is_of_argument(source):
-                new = Computed(memory.view_if_possible, (self.export(source), new, order, dense))
+                new = Computed(views.view_if_possible, (self.export(source), new, order, dense))
         return _Owner(new, order, on_device)
 
 
@@ -168,10 +171,3 @@ def _permutation(storage: Storage, index: Index) -> tuple[int, ...] | None:
     order = tuple(getattr(sizes.as_atom(c), "number", -1) for c in index.coordinates)
     whole = sorted(order) == list(range(len(index.shape))) and tuple(index.shape[k] for k in order) == storage.shape
     return order if whole else None
-
-
-# These run at call time.
-
-
-def pick(position: int, *options: Any) -> Any:
-    return options[position]

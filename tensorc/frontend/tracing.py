@@ -10,15 +10,16 @@ import numpy as np
 
 from ..ir import Check, Function, HostCall, IRError, Location, UnsupportedError, errors
 from ..ir.signature import Argument, Fixed, Signature
-from .calls import call
-from .context import NeedsValue, unsupported
-from .flow import OUR_ERRORS, blame
-from .inputs import ARGUMENT, STATIC, History, Inputs
-from .outside import Outside
+from .calltime.host_runner import locate
+from .calltime.introspection import is_ours
+from .capture.host_sharing import keep_hosts_apart
+from .capture.inputs import ARGUMENT, STATIC, History, Inputs
+from .capture.outside_objects import Outside
+from .control.flow import OUR_ERRORS, blame
+from .evaluator import call
+from .model.python_trace import Fails, Restart, Tracer, place
 from .results import Results
-from .sharing import keep_hosts_apart
-from .state import Fails, Restart, Tracer, locate, place
-from .values import is_ours
+from .trace.refusals import NeedsValue, unsupported
 
 # Each further attempt resolves more loops or branches, or joins more overlapping arguments.
 MAX_ATTEMPTS = 200
@@ -29,6 +30,11 @@ class Traced(NamedTuple):
     signature: Signature
     specialised_on: list[str]
     promotions: list[tuple[Location | None, str]]
+
+
+class _EvaluatingTracer(Tracer):
+    def call(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return call(fn, args, kwargs)
 
 
 def trace(
@@ -44,7 +50,7 @@ def trace(
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
     for attempt in range(MAX_ATTEMPTS, 0, -1):
-        with Tracer(resolved) as tracer, np.errstate(all="ignore"):
+        with _EvaluatingTracer(resolved) as tracer, np.errstate(all="ignore"):
             tracer.inputs, tracer.outside = Inputs(history, overlapping), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
             tracer.builder.location = first_line(fn)

@@ -9,9 +9,9 @@ import numpy as np
 
 from .._builtin import builtin
 from .._gradients import stop_gradient
-from ..frontend.array import wrap
-from ..frontend.context import builder
-from ..frontend.conversion import as_array, as_axis
+from ..frontend.arrays.array import wrap
+from ..frontend.arrays.conversion import as_array, as_axis
+from ..frontend.trace.active import builder
 from ..random import uniform
 from ._arguments import Tensor, as_type, floating, one_of, require_fraction, updatable, widened, with_gradient
 

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._gradients import custom_vjp
-from ..frontend.array import Array, wrap
-from ..frontend.broadcasting import require_same_shape
-from ..frontend.context import builder, current, require, shape_text
-from ..frontend.conversion import as_array, as_sizes, convert, truth
-from ..frontend.scalars import widen
-from ..frontend.values import type_of
+from ..frontend.arrays.array import Array, wrap
+from ..frontend.arrays.broadcasting import require_same_shape
+from ..frontend.arrays.conversion import as_array, as_sizes, convert, truth
+from ..frontend.arrays.scalars import widen
+from ..frontend.model.stand_ins import type_of
+from ..frontend.trace.active import builder, current, require, shape_text
 from ..ir import F32, Shape, Size, size_of, sizes
 
 # A NumPy array outside a compiled function, and a traced one inside.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._builtin import builtin
-from ..frontend.array import Array
-from ..frontend.context import require, same
+from ..frontend.arrays.array import Array
+from ..frontend.trace.active import require, same
 from ..ir import Shape, Size, sizes
 from ._arguments import Ints, Tensor, as_type, one_of, per_axis, ranked, shaped, widened
 from ._correlation import Correlation

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..frontend.array import Array
-from ..frontend.context import builder, current
-from ..frontend.scalars import simplify
+from ..frontend.arrays.array import Array
+from ..frontend.arrays.scalars import simplify
+from ..frontend.trace.active import builder, current
 from ..ir import Index, Shape, Size, Value, size_of, sizes
 from ._arguments import with_gradient
 from ._windows import Window, covered, padded

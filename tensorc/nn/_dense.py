@@ -6,11 +6,11 @@ import numpy as np
 
 from .._builtin import builtin
 from .._gradients import stop_gradient
-from ..frontend.array import wrap
-from ..frontend.broadcasting import require_fit
-from ..frontend.context import builder, current, require, same
-from ..frontend.conversion import as_array
-from ..frontend.scalars import as_size, integer, is_negative
+from ..frontend.arrays.array import wrap
+from ..frontend.arrays.broadcasting import require_fit
+from ..frontend.arrays.conversion import as_array
+from ..frontend.arrays.scalars import as_size, integer, is_negative
+from ..frontend.trace.active import builder, current, require, same
 from ..ir import I64, sizes
 from ._arguments import Tensor, arange, as_type, integers, ranked, require_range, shape_error, updatable, with_gradient
 

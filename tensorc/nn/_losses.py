@@ -8,10 +8,10 @@ import numpy as np
 
 from .._builtin import builtin
 from .._gradients import stop_gradient
-from ..frontend.array import Array, wrap
-from ..frontend.context import builder, require
-from ..frontend.conversion import as_array, lift
-from ..frontend.scalars import as_size, integer
+from ..frontend.arrays.array import Array, wrap
+from ..frontend.arrays.conversion import as_array, lift
+from ..frontend.arrays.scalars import as_size, integer
+from ..frontend.trace.active import builder, require
 from ..ir import I64, Size, Value
 from ._activations import log_softmax, peak
 from ._arguments import (

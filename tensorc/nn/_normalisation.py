@@ -6,10 +6,10 @@ import numpy as np
 
 from .._builtin import builtin
 from .._gradients import stop_gradient
-from ..frontend.array import Array
-from ..frontend.context import builder, differs, require
-from ..frontend.conversion import as_array, as_sizes
-from ..frontend.scalars import integer
+from ..frontend.arrays.array import Array
+from ..frontend.arrays.conversion import as_array, as_sizes
+from ..frontend.arrays.scalars import integer
+from ..frontend.trace.active import builder, differs, require
 from ..ir import Index, sizes
 from ._arguments import (
     Ints,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._builtin import builtin
-from ..frontend.array import Array
-from ..frontend.context import builder, current, require
-from ..frontend.conversion import as_array, as_sizes, convert, truth
-from ..frontend.scalars import at_least, at_most
+from ..frontend.arrays.array import Array
+from ..frontend.arrays.conversion import as_array, as_sizes, convert, truth
+from ..frontend.arrays.scalars import at_least, at_most
+from ..frontend.trace.active import builder, current, require
 from ..ir import Copy, Index, Size, sizes
 from ._arguments import Tensor, one_of, shape_error
 from ._windows import padded

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._builtin import builtin
-from ..frontend.array import Array
-from ..frontend.context import builder, current, differs, require
-from ..frontend.conversion import as_sizes
-from ..frontend.scalars import as_size, simplify
+from ..frontend.arrays.array import Array
+from ..frontend.arrays.conversion import as_sizes
+from ..frontend.arrays.scalars import as_size, simplify
+from ..frontend.trace.active import builder, current, differs, require
 from ..ir import I64, Index, Shape, Size, Value, sizes
 from ..ir.elementwise import identity
 from ._arguments import Ints, Tensor, as_type, floating, per_axis, ranked, widened, with_gradient

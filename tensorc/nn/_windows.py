@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..frontend.context import builder, current, require
-from ..frontend.scalars import at_least, at_most, simplify
+from ..frontend.arrays.scalars import at_least, at_most, simplify
+from ..frontend.trace.active import builder, current, require
 from ..ir import Index, Shape, Size, Value, sizes
 
 

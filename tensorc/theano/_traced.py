@@ -13,18 +13,19 @@ import numpy as np
 
 import tensorc
 
-from ..frontend.arithmetic import LARGEST, count_atoms, magnitude
-from ..frontend.array import Array, wrap
-from ..frontend.broadcasting import require_equal, require_same_shape, spread
-from ..frontend.context import builder, current, require, same, shape_text
-from ..frontend.conversion import as_shape, from_nested, lift
-from ..frontend.indexing import Selection, fitted, select
+from ..frontend.arrays.array import Array, wrap
+from ..frontend.arrays.broadcasting import require_equal, require_same_shape, spread
+from ..frontend.arrays.conversion import as_shape, from_nested, lift
+from ..frontend.arrays.indexing import Selection, fitted, select
+from ..frontend.arrays.magnitudes import magnitude
+from ..frontend.arrays.operand import length
+from ..frontend.arrays.python_numbers import LARGEST, count_atoms
+from ..frontend.arrays.scalars import at_least, at_most, integer, is_negative, simplify
+from ..frontend.arrays.ufuncs import compute
 from ..frontend.library import implementation
-from ..frontend.operand import length
-from ..frontend.scalars import at_least, at_most, integer, is_negative, simplify
 from ..frontend.specs import Spec
-from ..frontend.storage import with_shape
-from ..frontend.ufuncs import compute
+from ..frontend.trace.active import builder, current, require, same, shape_text
+from ..frontend.trace.storage import with_shape
 from ..ir import Shape, Value
 
 # Passed on from the front end.

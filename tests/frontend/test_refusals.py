@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc.frontend import state
+from tensorc.frontend.model import python_trace
 
 X = np.arange(4.0)
 
@@ -64,11 +64,11 @@ def test_numpys_errors_have_the_line_and_the_sizes():
 def test_too_much_unrolling_is_refused():
     def collect(x):
         parts = []
-        for k in range(10 * state.MAX_UNROLLED):
+        for k in range(10 * python_trace.MAX_UNROLLED):
             parts.append({k: x})
         return len(parts)
 
-    with pytest.raises(tensorc.UnsupportedError, match=f"more than {state.MAX_UNROLLED} iterations"):
+    with pytest.raises(tensorc.UnsupportedError, match=f"more than {python_trace.MAX_UNROLLED} iterations"):
         tensorc.compile(collect)(X)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc.frontend import trace
+from tensorc.frontend.tracing import trace
 from tests.stages import check_stages
 
 rng = np.random.default_rng(0)

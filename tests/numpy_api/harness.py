@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc import frontend
 from tensorc._driver import versions_of
+from tensorc.frontend.capture.inputs import History
 from tests import interpreted
 
 # (n, p): the lengths of the first and second axes. The first pair must suit every function that is to succeed.
@@ -136,7 +136,7 @@ def check_raises(fn):
 def for_any_size(fn):
     """Compiled, with every size and integer open from the first call on."""
     compiled = tensorc.compile(fn, cache=False)
-    versions_of(compiled)._history = frontend.History(anything_varies=True)
+    versions_of(compiled)._history = History(anything_varies=True)
     return compiled
 
 

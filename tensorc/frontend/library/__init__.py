@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import layout
-from ..array import Array
-from ..context import unsupported
-from ..conversion import is_traced, lift
+from ..arrays import layout
+from ..arrays.array import Array
+from ..arrays.conversion import is_traced, lift
+from ..trace.refusals import unsupported
 from . import joining, maths, numerics, padding, products, sorting, statistics  # noqa: F401 (they fill the table)
 from .members import assign_attribute, attribute
 from .registry import CREATORS, EXACT_LAYOUT, TABLE

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...ir import Copy, Index, Shape, Size, sizes
-from .. import layout
-from ..array import Array, wrap
-from ..context import builder, unsupported
-from ..conversion import as_array, as_axis, as_declared_dtype, as_dtype
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.conversion import as_array, as_axis, as_declared_dtype, as_dtype
+from ..trace.active import builder
+from ..trace.refusals import unsupported
 from .registry import F
 
 

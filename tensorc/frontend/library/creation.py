@@ -7,12 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import DTYPES, F64, I64, Shape, sizes
-from .. import layout
-from ..arithmetic import range_length
-from ..array import Array, wrap
-from ..broadcasting import spread
-from ..context import builder, current, differs, require, unsupported
-from ..conversion import (
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import spread
+from ..arrays.conversion import (
     as_array,
     as_axis,
     as_declared_dtype,
@@ -26,7 +24,10 @@ from ..conversion import (
     result_type,
     shape_of,
 )
-from ..scalars import as_int, as_offset, as_size, at_least, integer, is_integer, is_negative, is_weak
+from ..arrays.python_numbers import range_length
+from ..arrays.scalars import as_int, as_offset, as_size, at_least, integer, is_integer, is_negative, is_weak
+from ..trace.active import builder, current, differs, require
+from ..trace.refusals import unsupported
 from .common import any_byte_order, cast, counting, detached, iota, require_cast, with_axes
 from .registry import implements, np
 

@@ -7,14 +7,15 @@ import itertools
 from typing import Any
 
 from ...ir import I64, Index, Size, sizes
-from .. import layout
-from ..array import Array
-from ..broadcasting import require_equal, require_same_shape
-from ..context import current, differs, require, same, unsupported
-from ..conversion import as_array, as_axis, as_dtype, as_shape, as_sizes, lift, operand, result_type
-from ..indexing import position
-from ..scalars import as_int, as_size, at_least, at_most, is_integer, require_64_bits, simplify
-from ..ufuncs import store
+from ..arrays import layout
+from ..arrays.array import Array
+from ..arrays.broadcasting import require_equal, require_same_shape
+from ..arrays.conversion import as_array, as_axis, as_dtype, as_shape, as_sizes, lift, operand, result_type
+from ..arrays.indexing import position
+from ..arrays.scalars import as_int, as_size, at_least, at_most, is_integer, require_64_bits, simplify
+from ..arrays.ufuncs import store
+from ..trace.active import current, differs, require, same
+from ..trace.refusals import unsupported
 from .common import (
     along,
     any_byte_order,

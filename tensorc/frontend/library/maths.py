@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import F64, I64, Value, sizes
-from .. import ufuncs
-from ..arithmetic import C128
-from ..array import Array
-from ..context import builder, require
-from ..conversion import convert, lift, operand, result_type, strong
-from ..scalars import as_size, integer, is_integer, require_64_bits, weak
+from ..arrays import ufuncs
+from ..arrays.array import Array
+from ..arrays.conversion import convert, lift, operand, result_type, strong
+from ..arrays.python_numbers import C128
+from ..arrays.scalars import as_size, integer, is_integer, require_64_bits, weak
+from ..trace.active import builder, require
 from .python import as_number, as_real, better, bool_, complex_, float_, index, int_, python_number
 from .reductions import ensure
 from .registry import implements, np

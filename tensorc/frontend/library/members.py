@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from ...ir import Index
-from .. import layout
-from ..array import Array, wrap
-from ..context import builder, require, unsupported
-from ..conversion import as_array, as_declared_dtype, as_dtype, lift, only_element, operand, shape_of
-from ..encoded import reverse_bytes
-from ..operand import Operand
-from ..scalars import Scalar, as_int, is_integer, type_name, weak
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.conversion import as_array, as_declared_dtype, as_dtype, lift, only_element, operand, shape_of
+from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar, as_int, is_integer, type_name, weak
+from ..trace.active import builder, require
+from ..trace.encoded_storage import reverse_bytes
+from ..trace.refusals import unsupported
 from . import creation, selection, shapes
 from .common import counting, detached
 from .python import python_number

@@ -7,12 +7,12 @@ import math
 from typing import Any
 
 from ...ir import F64, Index, Size, Value, size_of, sizes
-from .. import layout
-from ..array import Array, wrap
-from ..broadcasting import common_shape, require_equal, require_same_shape, spread
-from ..context import builder, require
-from ..conversion import as_array, as_axes, as_axis, convert, lift, operand, result_type, strong, truth
-from ..scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import common_shape, require_equal, require_same_shape, spread
+from ..arrays.conversion import as_array, as_axes, as_axis, convert, lift, operand, result_type, strong, truth
+from ..arrays.scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
+from ..trace.active import builder, require
 from .common import cast, counting, inexact, on_axis, ordered_like, replaced, require_cast, section, unwrapped
 from .creation import asarray, empty
 from .output import checked, deliver

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import ufuncs
-from ..array import Array
-from ..broadcasting import require_same_shape
-from ..conversion import as_array, as_dtype, lift
+from ..arrays import ufuncs
+from ..arrays.array import Array
+from ..arrays.broadcasting import require_same_shape
+from ..arrays.conversion import as_array, as_dtype, lift
 from .common import dtype_from, require_cast
 
 

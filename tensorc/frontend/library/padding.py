@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...ir import Size, sizes
-from ..array import Array
-from ..context import require, unsupported
-from ..conversion import as_array, as_axis, strong
-from ..scalars import as_size, at_most, integer, is_integer
+from ..arrays.array import Array
+from ..arrays.conversion import as_array, as_axis, strong
+from ..arrays.scalars import as_size, at_most, integer, is_integer
+from ..trace.active import require
+from ..trace.refusals import unsupported
 from .common import along, cast, iota, section
 from .creation import empty, full
 from .registry import implements

@@ -14,13 +14,14 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ...ir import BOOL, Index, Size, sizes
-from .. import layout
-from ..array import Array, wrap
-from ..broadcasting import common_shape, require_equal, stretched
-from ..context import builder, current, require, same, shape_text, unsupported
-from ..conversion import as_array, as_axes, as_dtype, known, lift, result_type, strong
-from ..scalars import as_int, at_least, at_most, is_integer, is_negative
-from ..ufuncs import NUMPY, loop_dtypes
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import common_shape, require_equal, stretched
+from ..arrays.conversion import as_array, as_axes, as_dtype, known, lift, result_type, strong
+from ..arrays.scalars import as_int, at_least, at_most, is_integer, is_negative
+from ..arrays.ufuncs import NUMPY, loop_dtypes
+from ..trace.active import builder, current, require, same, shape_text
+from ..trace.refusals import unsupported
 from .common import accumulator, cast, detached, inexact, iota, require_cast, section, unwrapped, with_axes
 from .creation import zeros
 from .output import as_output, checked, deliver

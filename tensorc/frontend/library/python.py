@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...ir import BOOL, F64, I64, UnsupportedError, Value
-from ..arithmetic import C128
-from ..array import Array, wrap
-from ..context import builder, differs, require, unsupported
-from ..conversion import convert, float_to_int, lift, operand, result_type, shape_of, strong, truth
-from ..operand import Operand, length
-from ..scalars import (
+from ..arrays.array import Array, wrap
+from ..arrays.conversion import convert, float_to_int, lift, operand, result_type, shape_of, strong, truth
+from ..arrays.operand import Operand, length
+from ..arrays.python_numbers import C128
+from ..arrays.scalars import (
     LARGEST,
     Scalar,
     as_int,
@@ -30,6 +29,8 @@ from ..scalars import (
     type_name,
     weak,
 )
+from ..trace.active import builder, differs, require
+from ..trace.refusals import unsupported
 from .reductions import ensure
 from .registry import implements
 from .universal import make_complex

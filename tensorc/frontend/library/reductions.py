@@ -9,13 +9,14 @@ from typing import Any
 
 from ...ir import BOOL, I64, Scan, Size, UnsupportedError, sizes
 from ...ir.elementwise import COMBINERS, FUNCTIONS, identity
-from .. import layout
-from ..array import Array, wrap
-from ..broadcasting import require_fit
-from ..context import builder, current, require, unsupported
-from ..conversion import as_array, as_axes, as_axis, convert, lift
-from ..scalars import Scalar, as_int, as_size, is_weak
-from ..ufuncs import as_mask
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import require_fit
+from ..arrays.conversion import as_array, as_axes, as_axis, convert, lift
+from ..arrays.scalars import Scalar, as_int, as_size, is_weak
+from ..arrays.ufuncs import as_mask
+from ..trace.active import builder, current, require
+from ..trace.refusals import unsupported
 from .common import accumulator, cast, replaced, to_last, with_axes, with_axis
 from .creation import full
 from .output import as_output, deliver, deliver_as, folding_dtype

@@ -6,12 +6,22 @@ import functools
 from typing import Any
 
 from ...ir import BOOL, I64, Index, sizes
-from .. import indexing, layout, ufuncs
-from ..array import Array, wrap
-from ..broadcasting import require_equal, require_fit
-from ..context import current
-from ..conversion import as_array, as_shape, lift, operand, result_type, strong
-from ..scalars import as_int, as_offset, as_size, at_least, at_most, integer, is_integer, is_weak, require_64_bits
+from ..arrays import indexing, layout, ufuncs
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import require_equal, require_fit
+from ..arrays.conversion import as_array, as_shape, lift, operand, result_type, strong
+from ..arrays.scalars import (
+    as_int,
+    as_offset,
+    as_size,
+    at_least,
+    at_most,
+    integer,
+    is_integer,
+    is_weak,
+    require_64_bits,
+)
+from ..trace.active import current
 from .common import along, cast, counting, detached, on_axis, require_cast, section, unwrapped, with_axes, with_axis
 from .creation import above_diagonal, asarray, zeros
 from .output import deliver_as

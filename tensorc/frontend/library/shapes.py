@@ -10,13 +10,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
 from ...ir import Index, Shape, size_of, sizes
-from .. import layout
-from ..array import Array
-from ..broadcasting import common_shape, require_equal, require_fit, stretching
-from ..context import current, require, same, shape_text, unsupported
-from ..conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
-from ..operand import Operand, length
-from ..scalars import as_int, as_offset, at_least, simplify
+from ..arrays import layout
+from ..arrays.array import Array
+from ..arrays.broadcasting import common_shape, require_equal, require_fit, stretching
+from ..arrays.conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
+from ..arrays.operand import Operand, length
+from ..arrays.scalars import as_int, as_offset, at_least, simplify
+from ..trace.active import current, require, same, shape_text
+from ..trace.refusals import unsupported
 from .common import detached, with_axes
 from .registry import implements
 

@@ -6,11 +6,11 @@ import functools
 from typing import Any
 
 from ...ir import I64, Index, Size, Sort, Value, sizes
-from .. import layout
-from ..array import Array, wrap
-from ..broadcasting import require_same_shape, spread
-from ..context import builder, require
-from ..conversion import as_array, as_axis, as_sizes, convert, lift, result_type, strong
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import require_same_shape, spread
+from ..arrays.conversion import as_array, as_axis, as_sizes, convert, lift, result_type, strong
+from ..trace.active import builder, require
 from .common import counting, to_last, unwrapped, with_axis
 from .creation import empty, ones
 from .reductions import ensure

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import F64, I64, Index, Size, size_of
-from .. import layout
-from ..array import Array, wrap
-from ..broadcasting import require_same_shape
-from ..context import require, unsupported
-from ..conversion import as_array, as_axes, as_declared_dtype, as_dtype, convert, lift, result_type, strong
-from ..operand import Operand
-from ..scalars import as_size, at_least, integer, is_integer, is_weak, weak
+from ..arrays import layout
+from ..arrays.array import Array, wrap
+from ..arrays.broadcasting import require_same_shape
+from ..arrays.conversion import as_array, as_axes, as_declared_dtype, as_dtype, convert, lift, result_type, strong
+from ..arrays.operand import Operand
+from ..arrays.scalars import as_size, at_least, integer, is_integer, is_weak, weak
+from ..trace.active import require
+from ..trace.refusals import unsupported
 from .common import accumulator, cast, dtype_from, inexact, ordered_like, require_cast, to_last, unwrapped, with_axes
 from .creation import asarray, full, linspace, zeros
 from .output import checked, deliver, deliver_as, stretched_to

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...ir import BOOL, Index, Value
 from ...ir.elementwise import FUNCTIONS
-from .. import indexing, layout, ufuncs
-from ..array import Array, wrap
-from ..context import builder
-from ..conversion import as_array, as_axis, promotion_type, strong
-from ..ufuncs import FORMULAS
+from ..arrays import indexing, layout, ufuncs
+from ..arrays.array import Array, wrap
+from ..arrays.conversion import as_array, as_axis, promotion_type, strong
+from ..arrays.ufuncs import FORMULAS
+from ..trace.active import builder
 from .common import cast, counting, with_axes
 from .output import deliver, folding_dtype
 from .reductions import COMBINES_NARROWED, ON_BOOL, accumulate, reduce

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import tensorc
-
 from ...ir import Value
 from .. import _traced
 from .._names import missing
@@ -42,7 +40,7 @@ class Linalg(Op):
         return [TensorType(inputs[0].dtype, [False] * rank) for rank in self.ranks]
 
     def replay(self, values: Any, wanted: Any) -> list[Value]:
-        results = tensorc.frontend.call(getattr(np.linalg, self.name), [*map(wrap, values), *self.options], {})
+        results = _traced.current().call(getattr(np.linalg, self.name), *map(wrap, values), *self.options)
         return [_traced.read(results[k] if len(self.ranks) > 1 else results) for k in wanted]
 
 

@@ -1,0 +1,47 @@
+"""Puts a result, or the argument of a host call, together from its parts."""
+
+from __future__ import annotations
+
+import collections
+import types
+from typing import Any, NamedTuple
+
+
+class Layout(NamedTuple):
+    """All that a container is, apart from its items."""
+
+    type: type
+    keys: Any  # a length, or the keys or attribute names
+    extra: Any = None
+
+    def build(self, *items: Any) -> Any:
+        kind = self.type
+        if kind is slice:
+            return slice(*items)
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, items)
+        if kind is collections.deque:
+            return collections.deque(items, self.extra)
+        if kind is collections.defaultdict:
+            return collections.defaultdict(self.extra, zip(self.keys, items))
+        if issubclass(kind, dict):
+            return kind(dict(zip(self.keys, items)))
+        if issubclass(kind, list | set):
+            return kind(items)
+        instance = kind.__new__(kind) if kind is types.SimpleNamespace else object.__new__(kind)
+        for name, item in zip(self.keys, items):
+            object.__setattr__(instance, name, item)
+        return instance
+
+    @property
+    def is_mutable(self) -> bool:
+        return not issubclass(self.type, tuple | slice)
+
+
+def build(kind: type, keys: Any, extra: Any, *items: Any) -> Any:
+    """`Layout.build`, in a form that a saved program can name."""
+    return Layout(kind, keys, extra).build(*items)
+
+
+def pick(position: int, *options: Any) -> Any:
+    return options[position]

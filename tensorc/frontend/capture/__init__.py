@@ -1,0 +1,1 @@
+"""What the function reads from outside or changes there, and the guards on it. Start at `outside_objects.py`."""

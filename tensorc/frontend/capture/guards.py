@@ -1,0 +1,29 @@
+"""Records what this version assumes of outside objects, to be tested on each call."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ...ir.signature import Computed, Fixed, Guard, Source
+from ..model.python_trace import tracer
+from ..model.slots import Marker
+from ..model.stand_ins import Foreign
+
+ASKED = Marker("ASKED")  # among what has been read of an object: something about it as a whole
+
+
+def guard(source: Source, test: Any, expected: Any) -> None:
+    if not isinstance(source, Fixed) or test not in ("is", "type"):
+        tracer().signature.steps.append(Guard(source, test, expected))
+
+
+def ask(fn: Callable[..., Any], *args: Any) -> bool:
+    """The answer to a question about outside objects, on which this version then depends."""
+    if fn is not operator.is_:
+        for owner in (x for x in args if isinstance(x, Foreign)):
+            owner.read[ASKED] = None
+    answer = bool(fn(*[x.example if isinstance(x, Foreign) else x for x in args]))
+    guard(Computed(fn, tuple(x.source if isinstance(x, Foreign) else Fixed(x) for x in args)), "is", answer)
+    return answer

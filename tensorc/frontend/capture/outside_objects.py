@@ -1,0 +1,285 @@
+"""Everything that the function reads from outside, or changes there: arguments, globals, cells and attributes.
+
+Each thing read gets a source, which finds it again at call time, and guards for whatever was assumed of it.
+Mutable objects stay behind a `Foreign`, so nothing can be read from them unguarded. Changes to them are kept aside
+(`changes.py`), and become effects that follow each run.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import operator
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._function import CompiledMethod
+from ...ir import Location
+from ...ir.signature import Attribute, Computed, Fixed, Item, Source
+from ..calltime import replay
+from ..calltime.introspection import field_names, has_attribute, is_constant, is_our_file, is_ours, is_users, package_of
+from ..calltime.structures import Layout
+from ..model.containers import MUTABLE
+from ..model.python_trace import tracer
+from ..model.slots import UNBOUND
+from ..model.stand_ins import Foreign, Method, bound
+from ..specs import Spec
+from ..trace.refusals import unsupported
+from . import changes, devices
+from .guards import ask, guard
+from .inputs import CAPTURED, STATIC
+
+if TYPE_CHECKING:
+    from .host_sharing import Sharer
+
+_BY_VALUE = (str, bytes, range, np.dtype)
+_METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethod)
+
+
+class Outside:
+    def __init__(self) -> None:
+        self._objects: dict[int, Foreign] = {}
+        self._arrays: dict[int, tuple[Any, Source, Any]] = {}
+        self._owners: dict[int, Foreign] = {}  # by the id of their contents
+        self._namespaces: set[Foreign] = set()
+        self._lent: dict[Foreign, Location | None] = {}
+        self.sharers: list[Sharer] = []
+
+    def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
+        """What the program sees of `value`, which is found at `source`."""
+        kind, inputs = type(value), tracer().inputs
+        if isinstance(value, np.ndarray) or devices.is_on_device(value):
+            return self._array(source, value, name, mode)
+        if isinstance(value, Spec) and mode != CAPTURED:
+            return inputs.described(source, value, name)
+        if kind in (bool, int, float, complex) or isinstance(value, np.number | np.bool_):
+            return inputs.number(source, value, name, mode)
+        if isinstance(value, _BY_VALUE) and not is_users(kind):
+            guard(source, "equal", value)
+            inputs.specialised_on.append(f"{name} = {value!r}")
+            return value
+        if isinstance(value, tuple | slice):
+            return self._immutable(source, value, name, mode)
+        if isinstance(value, _METHODS) and not is_constant(value.__self__):
+            return self._method(source, value, name, mode)
+        if isinstance(value, _METHODS):  # these are made anew at each lookup
+            guard(source, "equal", value)
+            return value
+        if kind is types.FunctionType and is_users(value):
+            return self._function(source, value, name)
+        if is_constant(value) or is_ours(value) or _is_library_object(value):
+            guard(source, "is", value)
+            return value
+        guard(source, "type", kind)
+        return self.foreign(source, value, name, mode)
+
+    def _array(self, source: Source, value: np.ndarray, name: str, mode: str) -> Any:
+        if id(value) in self._arrays:
+            guard(source, "same", self._arrays[id(value)][1])
+        else:
+            self._arrays[id(value)] = value, source, tracer().inputs.array(source, value, name, mode)
+        return self._arrays[id(value)][2]
+
+    def _immutable(self, source: Source, value: Any, name: str, mode: str) -> Any:
+        guard(source, "type", type(value))
+        if isinstance(value, slice):
+            parts = ("start", "stop", "step")
+            return slice(*[self.load(Attribute(source, p), getattr(value, p), f"{name}.{p}", mode) for p in parts])
+        guard(source, "length", len(value))
+        items = [self.load(Item(source, k), item, f"{name}[{k}]", mode) for k, item in enumerate(value)]
+        return Layout(type(value), len(value)).build(*items)
+
+    def _method(self, source: Source, value: Any, name: str, mode: str) -> Any:
+        owner = self.load(Attribute(source, "__self__"), value.__self__, name.rpartition(".")[0] or name, mode)
+        function = getattr(value, "__func__", None)
+        if function is not None and (is_users(function) or is_ours(function)):
+            return types.MethodType(self.load(Attribute(source, "__func__"), function, name), owner)
+        guard(Attribute(source, "__name__"), "equal", value.__name__)
+        return Method(owner, value.__name__)
+
+    def _function(self, source: Source, fn: Any, name: str) -> Foreign:
+        # Inner functions and lambdas are often made anew for each call, so for them the code is what counts.
+        if fn.__code__.co_qualname.endswith("<lambda>") or "<locals>" in fn.__code__.co_qualname:
+            if not isinstance(source, Fixed):
+                guard(Attribute(source, "__code__"), "is", fn.__code__)
+                guard(Attribute(source, "__globals__"), "is", fn.__globals__)
+            return self.foreign(source, fn, name)
+        guard(source, "is", fn)
+        if id(fn) not in self._objects and not isinstance(source, Fixed):
+            guard(Attribute(Fixed(fn), "__code__"), "is", fn.__code__)  # a notebook's autoreload replaces it
+        return self.fixed(fn, name)
+
+    def foreign(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Foreign:
+        found = self._objects.setdefault(id(value), Foreign(source, value, name, mode))
+        if found.source is not source and not (isinstance(source, Fixed) and isinstance(found.source, Fixed)):
+            guard(source, "same", found.source)
+        return found
+
+    def fixed(self, value: Any, name: str) -> Foreign:
+        """An object that is the same in every call."""
+        if isinstance(value, types.ModuleType):
+            return self.namespace(vars(value), name)
+        return self.foreign(Fixed(value), value, name)
+
+    def namespace(self, variables: dict[str, Any], name: str = "") -> Foreign:
+        """A module's globals. They are members, like the attributes of other objects."""
+        made = self.foreign(Fixed(variables), variables, name)
+        self._namespaces.add(made)
+        return made
+
+    def cell(self, fn: Foreign, name: str) -> Foreign:
+        position = fn.example.__code__.co_freevars.index(name)
+        if ("cell", position) not in fn.read:
+            cell = fn.example.__closure__[position]
+            found = Fixed(cell) if isinstance(fn.source, Fixed) else Item(Attribute(fn.source, "__closure__"), position)
+            fn.read["cell", position] = self.foreign(found, cell, name)
+        return fn.read["cell", position]
+
+    # Members
+
+    def member(self, owner: Foreign, name: str) -> Any:
+        """An attribute or a global, or UNBOUND."""
+        if name in owner.changed:
+            return owner.changed[name]
+        if name not in owner.read:
+            owner.read[name] = self._load_member(owner, name)
+        return owner.read[name]
+
+    def _load_member(self, owner: Foreign, name: str) -> Any:
+        label = owner.name_of(name)
+        if owner in self._namespaces:
+            if name not in owner.example:
+                guard(owner.source, "absent", name)
+                return UNBOUND
+            return self.load(Item(owner.source, name), owner.example[name], label)
+        try:
+            value = getattr(owner.example, name)
+        except (AttributeError, ValueError):  # an empty cell raises the second
+            guard(Computed(has_attribute, (owner.source, name)), "is", False)
+            return UNBOUND
+        return self.load(Attribute(owner.source, name), value, label, STATIC if owner.mode == STATIC else CAPTURED)
+
+    def global_value(self, namespace: Foreign, name: str) -> Any:
+        ours = is_our_file(str(namespace.example.get("__file__")))  # our own globals need no guards
+        value = namespace.example.get(name, UNBOUND) if ours else self.member(namespace, name)
+        if value is UNBOUND and not hasattr(builtins, name):
+            raise NameError(f"name '{name}' is not defined")
+        return getattr(builtins, name) if value is UNBOUND else bound(value, name, NameError)
+
+    def changed_class(self, kind: type, name: str) -> Foreign | None:
+        """The base of `kind`, if any, whose attribute the program has assigned."""
+        bases = (self._objects.get(id(base)) for base in kind.__mro__)
+        return next((base for base in bases if base and name in base.changed), None)
+
+    def fields(self, owner: Foreign) -> dict[str, Any]:
+        if field_names not in owner.read:
+            owner.read[field_names] = None
+            guard(Computed(field_names, (owner.source,)), "equal", field_names(owner.example))
+        names = dict.fromkeys([*field_names(owner.example), *owner.changed])
+        return {name: value for name in names if (value := self.member(owner, name)) is not UNBOUND}
+
+    # Lists, dicts and sets
+
+    def item(self, owner: Foreign, key: Any) -> Any:
+        """An item that the example has."""
+        if (key,) not in owner.read:
+            source = Item(owner.source, key)
+            owner.read[key,] = self.load(source, owner.example[key], f"{owner.name}[{key!r}]", owner.mode)
+            owner.sources[id(owner.read[key,])] = source
+        return owner.read[key,]
+
+    def length(self, owner: Foreign) -> int:
+        if () not in owner.read:
+            owner.read[()] = len(owner.example)
+            guard(owner.source, "length", len(owner.example))
+        return owner.read[()]
+
+    def contents(self, owner: Foreign) -> Any:
+        """A container with everything that `owner` holds. From now on, changes are made to it."""
+        if owner.contents is None:
+            example, base = owner.example, replay.builtin_base(owner.example)
+            if isinstance(example, set):
+                guard(Computed(frozenset, (owner.source,)), "equal", frozenset(example))
+                layout, items = Layout(set, 0), list(example)
+                if not all(map(is_constant, items)):
+                    raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
+            elif isinstance(example, dict):
+                guard(
+                    owner.source if type(example) is dict else Computed(dict, (owner.source,)), "keys", tuple(example)
+                )
+                layout = Layout(base, tuple(example), getattr(example, "default_factory", None))
+                items = [self.item(owner, key) for key in example]
+            else:
+                layout = Layout(base, 0, getattr(example, "maxlen", None))
+                items = [self.item(owner, k) for k in range(self.length(owner))]
+            owner.contents = layout.build(*items)
+            self._owners[id(owner.contents)] = owner
+            changes.catch_up(owner)
+        return owner.contents
+
+    def owner_of(self, x: Any) -> Foreign | None:
+        """The outside container that `x` stands for. Library code hands on the contents in its place."""
+        if isinstance(x, Foreign):
+            return x if isinstance(x.example, MUTABLE) else None
+        return self._owners.get(id(x))
+
+    def lend(self, owner: Foreign) -> None:
+        """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
+        self._lent[owner] = tracer().builder.location
+
+    def guard_distinct(self, a: Source, b: Source) -> None:
+        guard(Computed(operator.is_, (a, b)), "is", False)
+
+    # After tracing
+
+    def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
+        found: list[tuple[int, Computed]] = []
+        # Exporting a value may read more, but changes nothing.
+        for owner in self.objects:
+            own = list(
+                changes.effects(owner, operator.setitem if owner in self._namespaces else replay.set_attribute, export)
+            )
+            if own and owner in self._lent:
+                tracer().builder.location = self._lent[owner]
+                reason = f"`{owner.name}` is changed by compiled code and also given to a host call"
+                raise unsupported(reason, "pass the host call the values that it needs")
+            if own:
+                self._guard_distinct(owner)
+            found += own
+        return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
+
+    @property
+    def objects(self) -> list[Foreign]:
+        return list(self._objects.values())
+
+    @property
+    def packages(self) -> frozenset[str]:
+        """Those whose code or globals the program uses."""
+        return frozenset(str(x.example.get("__name__")).partition(".")[0] for x in self._namespaces)
+
+    @property
+    def written_on_device(self) -> list[tuple[Any, str]]:
+        inputs = tracer().inputs.arrays
+        written = [(value, x.storage) for value, _, x in self._arrays.values() if x.storage.written]
+        return [(value, inputs[storage].param.name) for value, storage in written if devices.is_on_device(value)]
+
+    def _guard_distinct(self, owner: Foreign) -> None:
+        """A later call might pass the changed object twice, and then reads through the other name would be stale."""
+        for other in self._objects.values():
+            alike = other is not owner and type(other.example) is type(owner.example)
+            if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
+                ask(operator.is_, owner, other)
+
+
+def _is_library_object(value: Any) -> bool:
+    """Functions, and NumPy's objects that act like them, have no state to guard."""
+    if isinstance(value, types.FunctionType | types.MethodDescriptorType | types.WrapperDescriptorType):
+        return True
+    if isinstance(value, functools._lru_cache_wrapper | operator.itemgetter | operator.attrgetter):
+        return True
+    module = str(getattr(type(value), "__module__", ""))
+    acts_like_one = callable(value) and hasattr(value, "__name__")  # a polynomial has no name, and can be changed
+    return (acts_like_one and package_of(value) == "numpy") or module.endswith("_index_tricks_impl")

@@ -1,0 +1,402 @@
+"""Branches and loops on traced values, as IR regions.
+
+Both trace their bodies from the state before them, and then join whatever changed. A loop is traced again until
+the forms of what it carries stay the same; that is usually at once, since numbers that it assigns start out unknown.
+
+Some programs need a value while they are traced, say to index a list. `blame` finds the regions that hid it, and
+the next attempt resolves those in Python: a loop unrolls, and a branch on sizes becomes a guard.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from ...ir import (
+    BOOL,
+    Block,
+    Cast,
+    Check,
+    Constant,
+    Elementwise,
+    If,
+    Iota,
+    IRError,
+    Loop,
+    Size,
+    Type,
+    UnsupportedError,
+    Value,
+    constant_of,
+)
+from ...ir.elementwise import FUNCTIONS
+from ..arrays.conversion import lift
+from ..arrays.scalars import Scalar, at_least
+from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Fails, check_unrolled, place, tracer
+from ..model.slots import DEAD, Slot
+from ..model.stand_ins import Either, is_number
+from ..trace.active import builder
+from ..trace.conditions import all_of, negate, true
+from ..trace.refusals import NeedsUnrolling, NeedsValue
+from ..trace.region import Region, clock, opened_since
+from ..trace.storage import Storage
+from .join import Join
+from .phi_forms import Supply
+
+# Whether a slot may be read later. It is asked at the end of each path.
+Liveness: TypeAlias = Callable[[Slot], bool]
+
+# Raised by tracing itself, rather than on behalf of the program.
+OUR_ERRORS = (UnsupportedError, IRError, RecursionError)
+MAX_TRACINGS = 16
+MAX_PEELED = 2
+# Branches of up to this many cheap scalar operations are both computed, and `where` picks the results.
+MAX_SPECULATED = 8
+
+
+def always(slot: Slot) -> bool:
+    return True
+
+
+def nothing() -> None:
+    return None
+
+
+class Path(Region):
+    """A region, and how tracing it ended."""
+
+    result: Any = DEAD
+    failed = False
+
+    def run(self, body: Callable[[], Any]) -> Path:
+        trace = tracer()
+        if trace.depth >= MAX_NESTING:
+            raise too_deep()
+        with self.open():
+            try:
+                self.result = body()
+            except OUR_ERRORS as error:
+                place(error)
+                raise
+            except Fails:
+                self.failed = True
+            except Exception as error:  # it is the program's, but only if it gets here
+                trace.builder.location = place(error)
+                trace.fail(error)
+                self.failed = True
+        return self
+
+    def sample(self, slots: Iterable[Slot], is_live: Liveness) -> dict[Slot, Any]:
+        with self.open():
+            return {slot: slot.get() for slot in slots if not self.failed and is_live(slot)}
+
+    @property
+    def changed(self) -> list[Storage]:
+        return [s for s, old in self.storages.items() if self.left[s] is not self.params.get(s, old)]
+
+
+def too_deep() -> Exception:
+    sites = [region.site for region in opened_since(BEFORE_THE_CALL)]
+    return NeedsUnrolling(
+        f"calls, branches and loops nest too deeply (the limit is {MAX_NESTING}), as recursion on data would",
+        "write the recursion as a loop",
+        sites=sites,
+    )
+
+
+def _supplier(made: list[Value], site: Hashable) -> Supply:
+    def supply(type: Type) -> Value:
+        made.append(Value(type))
+        tracer().origins[made[-1]] = site
+        return made[-1]
+
+    return supply
+
+
+def _assign(slots: Iterable[Slot], values: Iterable[Any]) -> None:
+    for slot, value in zip(slots, values, strict=True):
+        if value is not DEAD:
+            slot.update(value)
+
+
+# Branches
+
+
+def branch(
+    site: Hashable,
+    condition: Value,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any] = nothing,
+    is_live: Liveness = always,
+) -> Any:
+    """`then() if condition else otherwise()`."""
+    b = builder()
+    known = decide(condition, site) if site in tracer().static else constant_of(condition)
+    if known is not None:
+        return then() if known else otherwise()
+
+    def assuming(truth: bool) -> Any:
+        b.assume(condition, truth)
+        return then() if truth else otherwise()
+
+    paths = []
+    for truth in (True, False):
+        paths.append(Path(site).run(lambda: assuming(truth)))
+        if paths[-1].failed:
+            _emit_failure(condition if truth else negate(condition), paths[-1].block)
+            return assuming(not truth)
+    return _join_branches(site, condition, paths, is_live)
+
+
+def _emit_failure(condition: Value, block: Block) -> None:
+    """Nothing joins after a branch that raises, so the other one needs no region."""
+    b = builder()
+    *others, last = block.ops
+    if isinstance(last, Check) and all(isinstance(op, Constant | Iota) for op in others):
+        location, b.location = b.location, last.location
+        b.check_true(negate(condition), last.error, last.message, last.details)
+        b.location = location
+    else:
+        b.append(If(condition, block, Block()))
+
+
+def _join_branches(site: Hashable, condition: Value, paths: Sequence[Path], is_live: Liveness) -> Any:
+    slots = list({**paths[0].slots, **paths[1].slots})
+    ends = [path.sample(slots, is_live) for path in paths]
+    samples = [[path.result for path in paths], *([end.get(slot, DEAD) for end in ends] for slot in slots)]
+    join = Join(site, paths[0].born, [path.open for path in paths], samples)
+    storages = list(dict.fromkeys(paths[0].changed + paths[1].changed))
+    for number, path in enumerate(paths):
+        with path.open():
+            path.block.results = (*[storage.carry() for storage in storages], *join.leaves(number))
+    then, otherwise = (path.block for path in paths)
+    if _is_cheap(then) and _is_cheap(otherwise):
+        builder().block.ops += then.ops + otherwise.ops
+        picked = [_select(site, condition, a, b) for a, b in zip(then.results, otherwise.results)]
+        result, *values = join.build(lambda _: picked.pop(0))
+    else:
+        results = [Value(storage.carry().type) for storage in storages]
+        for storage, value in zip(storages, results):
+            storage.put(value)
+        result, *values = join.build(_supplier(results, site))
+        builder().append(If(condition, then, otherwise).defining(results))
+    _assign(slots, values)
+    return result
+
+
+def _is_cheap(block: Block) -> bool:
+    work = [op for op in block.ops if not isinstance(op, Constant)]
+    return (
+        len(work) <= MAX_SPECULATED
+        and all(isinstance(op, Iota | Cast) or (type(op) is Elementwise and FUNCTIONS[op.fn].cost <= 2) for op in work)
+        and not any(value.rank for value in (*block.results, *(op.result for op in block.ops)))
+    )
+
+
+def _select(site: Hashable, condition: Value, a: Value, b: Value) -> Value:
+    """`where`, but a conjunction or disjunction stays one, since facts are learnt from those."""
+    emit = builder().elementwise
+    if a.dtype == BOOL and constant_of(b) is not None:
+        return emit("bitwise_or", negate(condition), a) if constant_of(b) else emit("bitwise_and", condition, a)
+    if a.dtype == BOOL and constant_of(a) is not None:
+        return emit("bitwise_or", condition, b) if constant_of(a) else emit("bitwise_and", negate(condition), b)
+    picked = emit("where", condition, a, b)
+    tracer().origins.setdefault(picked, site)
+    return picked
+
+
+def split(site: Hashable, x: Any, use: Callable[[Any], Any]) -> Any:
+    """`use(x)`, by a branch for each option if `x` has several."""
+    if type(x) is not Either:
+        return use(x)
+    (tag, first), *others = x.options.items()
+    rest = Either(x.tag, dict(others), x.location) if len(others) > 1 else others[0][1]
+    return branch(site, x.has(tag), lambda: use(first), lambda: split(site, rest, use))
+
+
+# Loops
+
+
+@dataclass
+class Repeat:
+    """A loop's body. `step(i)` traces iteration `i`, and gives the condition for there to be another."""
+
+    site: Hashable
+    step: Callable[[Any], Value]
+    is_live: Liveness
+    assigned: Sequence[Slot] = ()
+    # Gets the finished body of a loop with no count, and may add checks to it.
+    inspect: Callable[[Block], None] | None = None
+
+    def run(self, count: Size | None, go: Value, peeled: int = 0) -> None:
+        trace = tracer()
+        if _is_false(go) or (count is not None and trace.proves(-count)):
+            return
+        if self.site in trace.static:
+            self._unroll_counted(count, go)
+        elif not self._emit(count, go, may_peel=peeled < MAX_PEELED):
+            self._peel(count, go, peeled)
+
+    def unroll(self, items: Iterable[Any], go: Value) -> None:
+        for number, item in enumerate(items):
+            check_unrolled(number + 1, self.site)
+            going = go
+            go = branch((self.site, "go"), going, lambda: Scalar(self.step(item)), lambda: False, self.is_live)
+            go = lift(go).read()
+            if _is_false(go):
+                return
+
+    def _unroll_counted(self, count: Size | None, go: Value) -> None:
+        if count is not None:
+            with _because_of(self.site):
+                count = tracer().pin(count, "the length of a loop that is unrolled")
+            check_unrolled(count, self.site)
+            return self.unroll(range(count), go)
+        for number in itertools.count():
+            if not decide(go, self.site):
+                return None
+            check_unrolled(number + 1, self.site)
+            go = self.step(number)
+
+    def _peel(self, count: Size | None, go: Value, peeled: int) -> None:
+        """Trace the first iteration apart, since it changes a type: `total = 0` and then `total += row`."""
+        trace = tracer()
+        rest = replace(self, step=lambda i: self.step(i + 1))
+        if count is not None and not trace.speculate(count - 1):
+            if trace.speculate(-count):
+                return
+            go = all_of([go, builder().compare("greater", count, 0)])
+
+        def first_then_rest() -> None:
+            rest.run(None if count is None else at_least(count - 1), self.step(0), peeled + 1)
+
+        branch((self.site, peeled), go, first_then_rest, is_live=self.is_live)
+
+    def _emit(self, count: Size | None, go: Value, may_peel: bool) -> bool:
+        start = next(clock)
+        before = {slot: slot.get() for slot in self.assigned if self.is_live(slot) and is_number(slot.get())}
+        paths: list[Any] = [contextlib.nullcontext, contextlib.nullcontext]
+        ends = [before, {slot: _unknown_like(x) for slot, x in before.items()}]
+
+        def joined() -> Join:
+            return Join(self.site, start, [*paths], [[end.get(slot, DEAD) for end in ends] for slot in before])
+
+        join = joined()
+        for _ in range(MAX_TRACINGS):
+            body = _Body(self, count, join, list(before))
+            before.update({slot: slot.get() for slot in body.path.slots if self.is_live(slot)})
+            paths.append(body.path.open)
+            ends.append(body.path.sample(before, self.is_live))
+            join = joined()
+            if join.has_conflict and may_peel:
+                return False
+            if body.fits(join, list(before)):
+                body.emit(join, list(before), go)
+                return True
+        raise NeedsUnrolling("what this loop carries keeps changing form", "give it one form", sites=[self.site])
+
+
+def _is_false(condition: Value) -> bool:
+    return constant_of(condition) is not None and not constant_of(condition)
+
+
+def _unknown_like(x: Any) -> Any:
+    if type(x) is int and x.bit_length() > 63:
+        return x
+    return Scalar(Value(Type(lift(x).dtype)), lift(x).weak)
+
+
+class _Body:
+    """One tracing of a loop's body, with `slots` carried in the forms that `join` has."""
+
+    def __init__(self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot]) -> None:
+        self.site, self.count, self.slots, self.key = loop.site, count, slots, join.key
+        self.inspect = loop.inspect
+        self.params: list[Value] = []
+
+        def iteration() -> Value:
+            trace = tracer()
+            index = trace.loop_index(count)
+            trace.origins[trace.builder.block.params[0]] = self.site
+            _assign(slots, join.build(_supplier(self.params, self.site)))
+            self.arrays = {k: array.storage for k, array in enumerate(join.links.arrays)}
+            return loop.step(index)
+
+        self.path = Path(self.site, is_loop=True).run(iteration)
+
+    def fits(self, join: Join, slots: list[Slot]) -> bool:
+        """Whether `join` has the forms that were assumed. A further slot must keep its value."""
+        (forms, links), (assumed, assumed_links) = join.key, self.key
+        return forms == assumed + ["kept"] * (len(slots) - len(self.slots)) and links == assumed_links
+
+    def emit(self, join: Join, slots: list[Slot], go: Value) -> None:
+        trace, path, last = tracer(), self.path, len(join.paths) - 1
+        init = list(join.leaves(0))
+        with path.open():
+            handed = list(join.leaves(last))
+            again = true() if path.failed else path.result
+            finals = [storage.carry() for storage in path.params]
+        conditional = self.count is None or not (constant_of(go) and constant_of(again))
+        flag = [Value(Type(BOOL))] * conditional
+        path.block.params += (*flag, *path.params.values(), *self.params)
+        path.block.results = (*[again] * conditional, *finals, *handed)
+        if self.inspect and not path.failed:
+            with path.open():
+                self.inspect(path.block)
+        init = [*[go] * conditional, *(path.storages[storage] for storage in path.params), *init]
+
+        results = [Value(param.type) for param in (*flag, *path.params.values())]
+        ends = dict(zip(path.params, results[conditional:]))
+        runs = constant_of(go) and (self.count is None or trace.proves(self.count - 1))
+        _assign(slots, join.build(_supplier(results, self.site), only_path=last if runs else None))
+        trace.builder.append(Loop(self.count, tuple(init), path.block, conditional).defining(results))
+        for storage in path.changed:
+            holders = None if storage in path.used else join.links.only_passed_round(storage, self.arrays, last)
+            if holders is None:
+                storage.put(ends[storage])
+            # Otherwise one mirror after the loop does for all those inside it, which are then dead code.
+            for holder in holders or ():
+                if storage in holder.storage.same:
+                    storage.copy_if(holder.storage.same[storage], holder.storage)
+
+
+# Doing without a region
+
+
+@contextlib.contextmanager
+def _because_of(site: Hashable) -> Any:
+    """If a region cannot be done without either, the error to report is the one that asked for that."""
+    try:
+        yield
+    except NeedsValue as error:
+        cause = tracer().static[site]
+        error.args, error.why = cause.args, cause.why
+        vars(error)["_tensorc_location"] = place(cause)
+        raise
+
+
+def decide(condition: Value, site: Hashable) -> bool:
+    with _because_of(site):
+        return tracer().truth(condition, "a condition")
+
+
+def blame(error: NeedsValue) -> list[Hashable]:
+    """The regions without which `error` might not arise. There are none if the value comes from data."""
+    trace = tracer()
+    sites = list(getattr(error, "sites", ()))
+    pending, seen = list(error.symbols), set()
+    while pending:
+        value = pending.pop()
+        if value in seen or value in trace.hints:
+            continue
+        seen.add(value)
+        if value in trace.origins:
+            sites.append(trace.origins[value])
+        elif isinstance(value.op, Constant | Iota | Elementwise | Cast):
+            pending += value.op.operands
+        else:
+            return []
+    return [site for site in sites if site not in trace.static]

@@ -1,0 +1,179 @@
+"""Joins the values that several paths give to the same variables."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ...ir import Size, Value, sizes
+from ..arrays.array import Array
+from ..arrays.scalars import Scalar, is_weak
+from ..calltime.introspection import is_constant
+from ..model.containers import MUTABLE, is_instance, take_apart
+from ..model.python_trace import tracer
+from ..model.slots import DEAD
+from ..model.stand_ins import Either, Foreign, is_number, type_of
+from ..trace.refusals import NeedsUnrolling
+from .aliases import Links
+from .phi_forms import Choice, Compound, Form, Fresh, Kept, Number, Supply, View, live
+
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+class Join:
+    """`paths` are contexts in which the state is that at the end of each path; `samples` has a row for each variable.
+
+    Whatever was made after the time `start` belongs to one path, and is out of scope on the others.
+    """
+
+    def __init__(
+        self,
+        site: Hashable,
+        start: int,
+        paths: Sequence[Callable[[], AbstractContextManager[Any]]],
+        samples: Sequence[Sequence[Any]],
+    ) -> None:
+        self.site, self.start, self.paths = site, start, paths
+        self.has_conflict = False
+        self._arrays: list[Fresh] = []
+        self._seen: collections.Counter[int] = collections.Counter()
+        self.forms = [self._form(row) for row in samples]
+        self.links = Links(self, self._arrays)
+
+    @property
+    def key(self) -> Any:
+        return [form.key for form in self.forms], self.links.key
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        for form in self.forms:
+            yield from form.leaves(path)
+        yield from self.links.leaves(path)
+
+    def build(self, supply: Supply, only_path: int | None = None) -> list[Any]:
+        values = [form.build(supply) for form in self.forms]
+        self.links.connect(supply, only_path)
+        return values
+
+    def is_outer(self, *all_sizes: Size) -> bool:
+        return all(isinstance(s, sizes.Axis) or s.order[0] < self.start for s in sizes.symbols(*all_sizes))
+
+    def is_shared(self, container: Any) -> bool:
+        """Whether something else may refer to a sample."""
+        return tracer().born(container) < self.start or self._seen[id(container)] > 1
+
+    def _form(self, samples: Sequence[Any]) -> Form:
+        found = live(samples)
+        if not found:
+            return Kept(DEAD)
+        if all(_same(x, found[0]) for x in found[1:]) and (len(found) > 1 or self._outlives(found[0])):
+            return Kept(found[0])
+        options = [{} if x is DEAD else x.options if type(x) is Either else {0: x} for x in samples]
+        kinds = self._kinds(options)
+        rows: dict[Hashable, list[Any]] = {}
+        for (path, tag), kind in kinds.items():
+            row = rows.setdefault(kind, [DEAD] * len(samples))
+            if row[path] is not DEAD:
+                raise samples[path].refusal()
+            row[path] = options[path][tag]
+        if len(rows) == 1:
+            return self._form_of_kind(*rows.popitem())
+        tags = [{tag: list(rows).index(kinds[path, tag]) for tag in option} for path, option in enumerate(options)]
+        choice = Choice(samples, tags, [self._form_of_kind(kind, row) for kind, row in rows.items()])
+        self.has_conflict |= choice.conflicts
+        return choice
+
+    def _outlives(self, x: Any) -> bool:
+        """Whether `x` is plainly in scope after the join."""
+        if isinstance(x, Array):
+            return x.storage.born < self.start and self.is_outer(*x.index.coordinates, *x.sizes)
+        return is_constant(x) or (not isinstance(x, Scalar | Either | tuple | slice) and tracer().born(x) < self.start)
+
+    def _kinds(self, options: Sequence[dict[int, Any]]) -> dict[tuple[int, int], Hashable]:
+        """Values can share a form if they are of one kind."""
+        values = {(path, tag): x for path, option in enumerate(options) for tag, x in option.items()}
+        numbers = [x for x in values.values() if is_number(x)]
+        if numbers:  # a new 0-d array, such as np.where gives, is as good as a scalar
+            numbers += [x for x in values.values() if self._is_new_cell(x)]
+        kinds: dict[tuple[int, int], Hashable] = {}
+        for (path, tag), x in values.items():
+            if any(x is number for number in numbers):
+                kinds[path, tag] = ("number", *_number_type(x, numbers))
+            elif isinstance(x, Array):
+                kinds[path, tag] = ("array", x.declared_dtype, x.ndim)
+            else:
+                with self.paths[path]():
+                    parts = take_apart(x) if _is_container(x) else None
+                named = ("constant", type(x), x) if isinstance(x, str | bytes) else ("object", id(x))
+                kinds[path, tag] = ("container", parts[0]) if parts else named
+        return kinds
+
+    def _is_new_cell(self, x: Any) -> bool:
+        return isinstance(x, Array) and not x.ndim and x.storage.born > self.start
+
+    def _form_of_kind(self, kind: Any, samples: Sequence[Any]) -> Form:
+        first, *others = live(samples)
+        if all(_same(x, first) for x in others) and (others or self._outlives(first)):
+            return Kept(first)
+        if kind[0] == "number":
+            return Number(samples, *kind[1:])
+        if kind[0] == "array":
+            return self._array_form(samples)
+        if kind[0] == "container":
+            items = []
+            for path, x in zip(self.paths, samples):
+                with path():
+                    parts = None if x is DEAD else take_apart(x)
+                self._seen[id(x)] += 1
+                items.append(parts[1] if parts else None)
+            count = len(next(row for row in items if row is not None))
+            forms = [self._form([DEAD if row is None else row[k] for row in items]) for k in range(count)]
+            return Compound(self, kind[1], forms, samples)
+        raise NeedsUnrolling(
+            f"a {type_of(first).__name__} is made inside a branch or a loop that depends on data, and used after it",
+            "make it beforehand, or use it inside",
+            sites=[self.site],
+        )
+
+    def _array_form(self, samples: Sequence[Any]) -> Form:
+        first, *others = live(samples)
+        alike = all((x.storage, x.part, x.writeable) == (first.storage, first.part, first.writeable) for x in others)
+        if alike and first.storage.born < self.start and (view := View(self, samples)).coordinates.is_possible:
+            return view
+        self._arrays.append(Fresh(self, samples))
+        return self._arrays[-1]
+
+
+def _is_container(x: Any) -> bool:
+    inner = x.example if isinstance(x, Foreign) else x
+    return not isinstance(inner, set) and (isinstance(inner, (tuple, slice, *MUTABLE)) or is_instance(x))
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Whether the program could not tell two values apart."""
+    if a is b:
+        return True
+    return type(a) is type(b) and isinstance(a, int | float | str | np.generic) and repr(a) == repr(b)
+
+
+def _dtype(x: Any) -> np.dtype:
+    return x.dtype if hasattr(x, "dtype") else np.dtype(type(x))
+
+
+def _number_type(x: Any, numbers: Sequence[Any]) -> tuple[np.dtype, bool]:
+    """The dtype that `x` takes among `numbers`, and whether it stays a Python number."""
+    if not is_weak(x):
+        return _dtype(x), False
+    for other in numbers:
+        if not is_weak(other) and _can_become(x, _dtype(other)):
+            return _dtype(other), False
+    return max((_dtype(y) for y in numbers if is_weak(y)), key=lambda dtype: _KINDS[dtype.kind]), True
+
+
+def _can_become(x: Any, dtype: np.dtype) -> bool:
+    if dtype.kind in "iu" and isinstance(x, int | float):
+        return np.iinfo(dtype).min <= x <= np.iinfo(dtype).max and x == int(x)
+    return _KINDS[_dtype(x).kind] <= _KINDS[dtype.kind]

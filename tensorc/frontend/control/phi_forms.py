@@ -1,0 +1,241 @@
+"""Where paths meet, the form that a variable's values have in common, and the IR values that fill it in.
+
+    then:  x = (1, a[1:])      otherwise:  x = (y.sum(), a[2:])
+    form:  a tuple of a float, and of a view of `a` whose start and length vary
+
+A form is made from one sample for each path. It lists the IR values that a path hands over (`leaves`), and makes the
+variable's new value from their counterparts (`build`). Loops add a sample for each tracing until `key` stays put.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ...ir import I64, Index, Shape, Size, Type, Value, size_of, sizes
+from ..arrays.array import Array
+from ..arrays.conversion import convert
+from ..arrays.scalars import Scalar, weak
+from ..calltime.structures import Layout
+from ..model.python_trace import tracer
+from ..model.slots import DEAD
+from ..model.stand_ins import Either
+from ..trace.active import LONGEST, builder
+from ..trace.storage import Storage
+
+if TYPE_CHECKING:
+    from .join import Join
+
+# Gives the next result of a branch or parameter of a loop.
+Supply: TypeAlias = Callable[[Type], Value]
+
+
+def live(samples: Sequence[Any]) -> list[Any]:
+    return [sample for sample in samples if sample is not DEAD]
+
+
+class Form:
+    key: Hashable = None
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        yield from ()
+
+    def build(self, supply: Supply) -> Any:
+        raise NotImplementedError
+
+
+class Kept(Form):
+    """The same on every path."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.key = value, "dead" if value is DEAD else "kept"
+
+    def build(self, supply: Supply) -> Any:
+        return self.value
+
+
+class Number(Form):
+    def __init__(self, samples: Sequence[Any], dtype: np.dtype, is_weak: bool) -> None:
+        self.samples, self.dtype, self.is_weak = samples, dtype, is_weak
+        self.key = (dtype, is_weak)
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        sample = self.samples[path]
+        yield builder().constant(0, self.dtype) if sample is DEAD else convert(sample, self.dtype)
+
+    def build(self, supply: Supply) -> Any:
+        value = supply(Type(self.dtype))
+        return weak(value) if self.is_weak else Scalar(value)
+
+
+class Sizes(Form):
+    """A row of sizes, of which only those that differ are handed over."""
+
+    def __init__(self, join: Join, rows: Sequence[Any], lengths: bool = False) -> None:
+        self.rows, self.lengths = rows, lengths
+        self.columns = list(zip(*live(rows)))
+        self.varies = [len(set(column)) > 1 or not join.is_outer(column[0]) for column in self.columns]
+        self.key = tuple(self.varies)
+
+    def on(self, path: int) -> Shape:
+        row = self.rows[path]
+        return tuple(0 if v else c[0] for c, v in zip(self.columns, self.varies)) if row is DEAD else row
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        return (builder().scalar(size) for size, varies in zip(self.on(path), self.varies) if varies)
+
+    def build(self, supply: Supply) -> Shape:
+        return tuple(self._new(supply) if varies else c[0] for c, varies in zip(self.columns, self.varies))
+
+    def _new(self, supply: Supply) -> Size:
+        value = supply(Type(I64))
+        tracer().limits[value] = LONGEST
+        if self.lengths:
+            builder().facts.assume(size_of(value))
+        return size_of(value)
+
+
+class Coordinates(Form):
+    """The coordinates of an index: the same on every path, or affine with offsets and slopes that vary."""
+
+    def __init__(self, join: Join, indices: Sequence[Any]) -> None:
+        first, *others = live(indices)
+        self.fixed, self.rank = first.coordinates, len(first.shape)
+        self.terms: Sizes | None = None
+        self.is_possible = all(i.coordinates == self.fixed for i in others) and join.is_outer(*self.fixed)
+        if not self.is_possible:
+            rows = [index if index is DEAD else _affine(index) for index in indices]
+            if all(row is not None for row in rows):
+                self.is_possible, self.terms = True, Sizes(join, rows)
+        self.key = self.terms and self.terms.key
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        return self.terms.leaves(path) if self.terms else iter(())
+
+    def build(self, supply: Supply) -> Shape:
+        if self.terms is None:
+            return self.fixed
+        terms, basis = self.terms.build(supply), (*sizes.axes(self.rank), 1)
+        return tuple(sizes.flatten(basis, terms[k : k + len(basis)]) for k in range(0, len(terms), len(basis)))
+
+
+def _affine(index: Index) -> Shape | None:
+    """For each coordinate, its slope along each axis and then its offset."""
+    terms: list[Size] = []
+    for rest in index.coordinates:
+        for k in range(len(index.shape)):
+            parts = sizes.split(rest, sizes.axis_atom(k))
+            if parts is None:
+                return None
+            slope, rest = parts
+            terms.append(slope)
+        terms.append(rest)
+    return None if any(isinstance(s, sizes.Axis) for s in sizes.symbols(*terms)) else tuple(terms)
+
+
+class View(Form):
+    """Views of one storage that is older than the region."""
+
+    def __init__(self, join: Join, samples: Sequence[Any]) -> None:
+        self.like: Array = live(samples)[0]
+        self.shape = Sizes(join, [x if x is DEAD else x.sizes for x in samples], lengths=True)
+        self.coordinates = Coordinates(join, [x if x is DEAD else x.index for x in samples])
+        self.key = ("view", self.shape.key, self.coordinates.key)
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        yield from self.shape.leaves(path)
+        yield from self.coordinates.leaves(path)
+
+    def build(self, supply: Supply) -> Array:
+        shape = self.shape.build(supply)
+        index = Index(self.coordinates.build(supply), shape)
+        return Array(self.like.storage, index, self.like.writeable, self.like.part)
+
+
+def stored_index(x: Array) -> Index:
+    """The index of `x`, with one axis if it has none, as its storage would."""
+    return x.index if x.ndim else Index(x.index.coordinates, (1,))
+
+
+def is_whole(x: Array) -> bool:
+    return not x.part and stored_index(x).is_identity(x.storage.shape)
+
+
+class Fresh(Form):
+    """Different memory on different paths. The contents go to a new storage; `aliases.py` says what it overlaps."""
+
+    storage: Storage
+
+    def __init__(self, join: Join, samples: Sequence[Any]) -> None:
+        self.samples, arrays = samples, live(samples)
+        self.dtype, self.rank = arrays[0].dtype, arrays[0].ndim
+        self.shape = Sizes(join, [x if x is DEAD else stored_index(x).shape for x in samples], lengths=True)
+        self.writeable = any(x.writeable for x in arrays)
+        self.order_known = all(is_whole(x) and x.storage.order_known and not x.storage.strides for x in arrays)
+        self.swapped = arrays[0].swapped
+        self.key = (self.dtype, self.swapped, self.shape.key, self.writeable, self.order_known)
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        yield from self.shape.leaves(path)
+        x, b = self.samples[path], builder()
+        if x is DEAD:
+            yield b.empty(self.dtype, self.shape.on(path))
+        else:
+            yield x.read() if x.ndim else b.full((1,), x.read())
+
+    def build(self, supply: Supply) -> Array:
+        self.storage = Storage(supply(Type(self.dtype, self.shape.build(supply))), order_known=self.order_known)
+        self.storage.swapped = self.swapped
+        return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
+
+
+class Compound(Form):
+    """Containers with one layout. The result is a new container, so if a sample is still in use, none may change."""
+
+    def __init__(self, join: Join, layout: Layout, items: Sequence[Form], samples: Sequence[Any]) -> None:
+        self.join, self.layout, self.items, self.samples = join, layout, items, live(samples)
+        self.key = tuple(item.key for item in items)
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        for item in self.items:
+            yield from item.leaves(path)
+
+    def build(self, supply: Supply) -> Any:
+        made = self.layout.build(*[item.build(supply) for item in self.items])
+        if self.layout.is_mutable:
+            trace = tracer()
+            trace.made(made)
+            if shared := [x for x in self.samples if self.join.is_shared(x)]:
+                for container in (made, *shared):
+                    trace.freeze(container, self.join.site)
+        return made
+
+
+class Choice(Form):
+    """Samples of several kinds. `tags` maps, for each path, the tags of its sample to positions in `options`."""
+
+    def __init__(self, samples: Sequence[Any], tags: Sequence[dict[int, int]], options: Sequence[Form]) -> None:
+        self.samples, self.tags, self.options = samples, tags, options
+        self.location = builder().location
+        self.key = ("either", *(option.key for option in options))
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        b, sample = builder(), self.samples[path]
+        (_, first), *others = self.tags[path].items() or [(0, 0)]
+        tag = b.scalar(first)
+        for old, new in others:
+            tag = b.elementwise("where", sample.has(old), b.scalar(new), tag)
+        yield tag
+        for option in self.options:
+            yield from option.leaves(path)
+
+    def build(self, supply: Supply) -> Either:
+        tag = supply(Type(I64))
+        return Either(tag, {k: option.build(supply) for k, option in enumerate(self.options)}, self.location)
+
+    @property
+    def conflicts(self) -> bool:
+        kinds = [option.value if isinstance(option, Kept) else option for option in self.options]
+        return sum(isinstance(x, Number | View | Fresh | Array | Scalar | np.generic | int | float) for x in kinds) > 1

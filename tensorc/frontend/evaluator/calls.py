@@ -1,0 +1,235 @@
+"""What a call does, by what is called.
+
+    the user's functions, methods and classes    their source is evaluated, or else they run (`sourceless.py`)
+    NumPy, `math`, builtins                      our versions: `library/` and `stdlib.py`
+    np.linalg, np.fft, np.random, print          a host call (`host_calls.py`)
+    tensorc's own code                           runs: it is written for traced values
+    any other pure function, on known values     runs
+
+Anything else might have an effect, or a result that changes, and is refused.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._function import CompiledFunction
+from ...ir import Value
+from ...ir.signature import Attribute, Fixed, Item
+from .. import hosts
+from ..arrays.operand import Operand
+from ..calltime import host_runner
+from ..calltime.introspection import is_ours, is_users
+from ..control import flow
+from ..library import implementation
+from ..model import concrete, source
+from ..model.containers import adopt, is_instance
+from ..model.python_trace import MAX_NESTING, tracer
+from ..model.slots import DEAD
+from ..model.stand_ins import Closure, Either, Failure, Foreign, Method, bound, type_of
+from ..trace.refusals import unsupported
+from . import attributes, constant_calls, exceptions, host_calls, iteration, methods, sourceless, statements, stdlib
+from .frames import Frame, Home, bind, outline_of
+
+
+def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, is_used: bool = True) -> Any:
+    """`fn(*args, **kwargs)` in the program that is being traced."""
+    trace, kwargs = tracer(), dict(kwargs or {})
+    location, site = trace.builder.location, trace.site
+    result = _dispatch(fn, tuple(args), kwargs, is_used)
+    trace.builder.location, trace.site = location, site  # an exception keeps the line that raised it
+    return result
+
+
+def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
+    match fn:
+        case Closure():
+            return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs))
+        case Foreign():
+            return _call_foreign(fn, args, kwargs, is_used)
+        case Method(owner, name):
+            return methods.call_method(owner, name, args, kwargs)
+        case Either():
+            return flow.split((tracer().site, "callee"), fn, lambda option: call(option, args, kwargs, is_used))
+        case functools.partial():
+            return call(fn.func, (*fn.args, *args), fn.keywords | kwargs, is_used)
+        case CompiledFunction():
+            return call(fn.__wrapped__, args, kwargs)
+        case hosts.HostFunction():
+            return host_calls.call_wrapped(fn, args, kwargs, is_used)
+    if isinstance(fn, Operand) or not callable(fn):
+        raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
+    if (special := stdlib.implementation(fn)) is not None:
+        return special(*args, **kwargs)
+    if (ours := implementation(fn)) is not None:
+        return _run(ours, args, kwargs)
+    if host_calls.is_host_call(fn):
+        return host_calls.call_numpy(fn, args, kwargs)
+    if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
+        return call(fn.__func__, (fn.__self__, *args), kwargs)
+    if sourceless.made(fn):
+        return sourceless.call_inner(fn, args, kwargs)
+    if is_ours(fn):
+        return _run(fn, args, kwargs)
+    if isinstance(fn, type) and (is_users(fn) or issubclass(fn, BaseException)):
+        return _instantiate(fn, args, kwargs)
+    return _call_other(fn, args, kwargs)
+
+
+def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call code that is written for traced values."""
+    return adopt(fn(*map(concrete.plain, args), **{name: concrete.plain(x) for name, x in kwargs.items()}))
+
+
+def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Something that was neither read from outside nor made by the evaluator, or that belongs to a library."""
+    trace = tracer()
+    if isinstance(fn, functools._lru_cache_wrapper):
+        return (
+            call(fn.__wrapped__, args, kwargs)
+            if concrete.is_run_time((args, kwargs))
+            else constant_calls.cached(fn, args, kwargs)
+        )
+    if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "contextmanager.<locals>.helper":
+        return exceptions.Managed(call(inspect.unwrap(fn), args, kwargs))
+    if isinstance(fn, np.vectorize):
+        return stdlib.vectorized(fn, args, kwargs)
+    if (custom := attributes.protocol(fn, "__call__", *args, **kwargs) if trace.born(fn) >= 0 else None) is not None:
+        return custom
+    if is_users(fn) and (isinstance(fn, types.FunctionType) or is_instance(fn)):
+        return call(trace.outside.load(Fixed(fn), fn, getattr(fn, "__name__", "")), args, kwargs)
+    return constant_calls.call(fn, args, kwargs)
+
+
+def takes_a_stream(fn: Any, count: int) -> bool:
+    """Whether a list comprehension that is the first of `count` arguments may be given as a generator instead."""
+    return fn is sum or (count == 1 and (fn is min or fn is max))
+
+
+# The user's functions
+
+
+class _Default(NamedTuple):
+    """Stands for a default value, which is read and guarded only if it is used."""
+
+    attribute: str
+    key: Any
+
+
+def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
+    outside, example = tracer().outside, fn.example
+    if isinstance(example, types.FunctionType):
+        node = source.definition(example)
+        if node is None:
+            return sourceless.call(fn, args, kwargs)
+        defaults = tuple(_Default("__defaults__", k) for k in range(len(example.__defaults__ or ())))
+        named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
+        variables = {name: _resolve(fn, name, x) for name, x in bind(node, defaults, named, args, kwargs).items()}
+        home = Home(fn, outside.namespace(example.__globals__), tracer().file_of(example))
+        return _evaluate(Closure(outline_of(node), home, None), variables)
+    if isinstance(example, functools.partial):
+        func, bound_args, keywords = (outside.member(fn, name) for name in ("func", "args", "keywords"))
+        return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs, is_used)
+    if attributes.defines(fn, "__call__"):
+        return attributes.protocol(fn, "__call__", *args, **kwargs)
+    if not callable(example):
+        raise TypeError(f"'{type(example).__name__}' object is not callable")
+    raise constant_calls.refusal(example, fn.name)
+
+
+def _resolve(fn: Foreign, name: str, x: Any) -> Any:
+    if type(x) is not _Default:
+        return x
+    if x not in fn.read:
+        found = Item(Attribute(fn.source, x.attribute), x.key)
+        fn.read[x] = tracer().outside.load(found, getattr(fn.example, x.attribute)[x.key], name)
+    return fn.read[x]
+
+
+def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
+    trace, site = tracer(), tracer().site
+
+    def run(consume: Callable[[Any], Value] | None = None, fills_list: bool = False) -> Any:
+        if trace.calls >= MAX_NESTING:
+            raise flow.too_deep()
+        location, outer = trace.builder.location, trace.site
+        frame = Frame(fn.outline, fn.home, fn.scope, variables, site)
+        if consume is not None:
+            frame.consume, frame.fills_list = consume, fills_list
+        trace.calls += 1
+        try:
+            statements.run(frame, fn.outline.body)
+        finally:
+            trace.calls -= 1
+        result = frame.result.get()
+        result = None if result is DEAD else bound(result, "the result")
+        trace.builder.location, trace.site = location, outer
+        return result
+
+    return iteration.Generator(run) if fn.outline.is_generator else run()
+
+
+def evaluated(fn: Any) -> Callable[..., Any]:
+    """One of our own functions, to be evaluated as the user's are, since it loops or branches on traced values."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        outside, node = tracer().outside, source.definition(fn)
+        assert node is not None, "tensorc is installed without its source"
+        home = Home(outside.fixed(fn, fn.__name__), outside.namespace(fn.__globals__), None)
+        return call(Closure(outline_of(node), home, None, fn.__defaults__ or (), fn.__kwdefaults__ or {}), args, kwargs)
+
+    return run
+
+
+# The user's classes
+
+
+def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if issubclass(cls, BaseException):
+        if concrete.is_run_time((args, kwargs)):
+            return Failure(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
+        return cls(*args, **kwargs)
+    if issubclass(cls, enum.Enum):
+        return cls(*map(concrete.known, args), **kwargs)
+    if issubclass(cls, tuple) and "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
+        return cls(*args, **kwargs)
+    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
+        reason = f"{cls.__name__} has its own __new__, or a base or metaclass that does, and cannot be compiled"
+        raise unsupported(reason, "make the object outside and pass it in")
+    instance = tracer().made(object.__new__(cls))
+    if attributes.defines(instance, "__init__"):
+        attributes.protocol(instance, "__init__", *args, **kwargs)
+    elif dataclasses.is_dataclass(cls):
+        initialise_dataclass(cls, instance, *args, **kwargs)
+    elif args or kwargs:
+        raise TypeError(f"{cls.__name__}() takes no arguments")
+    return instance
+
+
+def initialise_dataclass(cls: Any, instance: Any, /, *args: Any, **kwargs: Any) -> None:
+    """What the `__init__` that `dataclass` writes does. It has no source."""
+    given = inspect.signature(cls.__init__).bind(instance, *args, **kwargs).arguments
+    stored = {field.name for field in dataclasses.fields(cls)}
+    passed_on = []
+    for name, field in cls.__dataclass_fields__.items():
+        if name in given:
+            value = given[name]
+        elif field.default_factory is not dataclasses.MISSING:
+            value = call(field.default_factory)
+        elif field.default is not dataclasses.MISSING:
+            value = tracer().outside.load(Fixed(field.default), field.default, f"{cls.__name__}.{name}")
+        else:
+            continue
+        if name in stored:
+            attributes.store_attribute(instance, name, value)
+        elif name in cls.__init__.__code__.co_varnames:
+            passed_on.append(value)
+    attributes.protocol(instance, "__post_init__", *passed_on)

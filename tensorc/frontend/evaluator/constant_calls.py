@@ -1,0 +1,103 @@
+"""Library functions that we have no version of. Pure ones may run while tracing, if their arguments are known."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ir import Constant
+from ...ir.signature import Computed
+from ..arrays.array import Array
+from ..arrays.conversion import lift
+from ..arrays.operand import Operand
+from ..calltime.introspection import is_constant, package_of
+from ..model import concrete
+from ..model.containers import adopt, flatten
+from ..model.python_trace import tracer
+from ..model.stand_ins import Callee, Foreign
+from ..trace.refusals import NeedsValue, unsupported
+from . import iteration
+
+PACKAGES = {
+    "numpy", "math", "cmath", "operator", "_operator", "itertools", "collections", "fractions", "statistics", "string",
+    "re", "textwrap", "bisect", "_bisect", "_struct", "typing", "numbers", "colorsys", "contextlib",
+}  # fmt: skip
+BUILTINS = {
+    "ascii", "bin", "bytes", "chr", "frozenset", "hex", "issubclass", "object", "oct", "ord",
+}  # fmt: skip
+# NumPy's functions that read or change something besides their arguments.
+_IMPURE = (
+    "load", "save", "fromfile", "fromregex", "genfromtxt", "memmap", "open_memmap", "set", "get", "printoptions",
+    "datetime64", "show_", "info",
+)  # fmt: skip
+
+
+def is_pure(fn: Any) -> bool:
+    name, owner = getattr(fn, "__name__", ""), getattr(fn, "__self__", getattr(fn, "__objclass__", None))
+    if isinstance(fn, np.ufunc):
+        return True
+    if owner is not None and not isinstance(owner, types.ModuleType):  # a method of a built-in type
+        kind = owner if isinstance(owner, type) else type(owner)
+        return is_constant(owner) and kind.__module__.partition(".")[0] in ("builtins", *PACKAGES)
+    package = package_of(fn)
+    if package == "numpy":
+        return not name.startswith(_IMPURE) or name.endswith("1d")
+    return package in PACKAGES or (package == "builtins" and name in BUILTINS)
+
+
+def name_of(fn: Any) -> str:
+    package, name = package_of(fn), getattr(fn, "__qualname__", getattr(fn, "__name__", type(fn).__name__))
+    return name if package in ("builtins", "__main__") else f"{package.lstrip('_')}.{name}"
+
+
+def refusal(fn: Any, name: str = "") -> Exception:
+    return unsupported(
+        f"`{name or name_of(fn)}` cannot be compiled, and may do something else on each call",
+        "call it outside and pass the result in, or wrap it with tensorc.host",
+    )
+
+
+def call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not is_pure(fn):
+        raise refusal(fn)
+    args, kwargs = _known(fn, (args, kwargs))
+    result = fn(*args, **kwargs)
+    if hasattr(result, "__next__"):
+        return iteration.Stream(lambda: map(_traced, result))
+    return _traced(result)
+
+
+def cached(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A function under `functools.cache`. Its result may be written to, and lasts only until the cache drops it."""
+    ask = functools.partial(fn, *args, **kwargs)
+    return tracer().outside.load(Computed(ask, ()), ask(), f"{fn.__name__}(...)")
+
+
+def _known(fn: Any, arguments: Any) -> Any:
+    def known(x: Any) -> Any:
+        if isinstance(x, iteration.Generator):
+            return iter(_known(fn, x.collect()))
+        if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
+            return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
+        if isinstance(x, Array | Foreign) and not (isinstance(x, Callee) and callable(getattr(x, "example", None))):
+            raise unsupported(f"`{name_of(fn)}` cannot be compiled", "wrap the call with tensorc.host")
+        try:
+            return concrete.known(x) if isinstance(x, Operand) else concrete.plain(x)
+        except NeedsValue as error:
+            error.args = unsupported(f"`{name_of(fn)}` cannot be compiled", "wrap the call with tensorc.host").args
+            raise
+
+    leaves, rebuild = flatten(arguments)
+    return rebuild(list(map(known, leaves)))
+
+
+def _traced(result: Any) -> Any:
+    if isinstance(result, np.ndarray):
+        return lift(result)
+    if type(result) in (tuple, list):
+        return adopt(type(result)(map(_traced, result)))
+    return adopt(result)

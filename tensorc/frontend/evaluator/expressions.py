@@ -1,0 +1,313 @@
+"""Evaluates expressions over traced values, and assigns to targets.
+
+`and`, `or`, conditional expressions and chains of comparisons are branches like any other. A comprehension is run as
+the generator function that it stands for.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir import Value
+from ..arrays.array import Array
+from ..arrays.scalars import weak
+from ..calltime.strings import concatenate, formatted
+from ..control.flow import branch
+from ..model import concrete
+from ..model.liveness import parameters
+from ..model.source import Definition
+from ..model.stand_ins import Closure, Super, definite, type_of
+from ..trace.active import require, same
+from ..trace.conditions import negate
+from ..trace.refusals import unsupported
+from . import attributes, calls, iteration, python_ops, subscripts, tabulation
+from .frames import Frame, outline_of
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
+    ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift", ast.BitAnd: "and",
+    ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
+    ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
+}  # fmt: skip
+
+
+def evaluate(frame: Frame, node: ast.expr | None) -> Any:
+    match node:
+        case ast.Name(name):
+            return frame.load(name)
+        case ast.Constant(value):
+            return value
+        case None:
+            return None
+        case ast.BinOp():
+            return _binary(frame, node)
+        case ast.Subscript(owner, key):
+            operands = evaluate(frame, owner), evaluate(frame, key)
+            frame.at(node)
+            return subscripts.get_item(*operands)
+        case ast.Attribute(owner, name):
+            x = evaluate(frame, owner)
+            frame.at(node)
+            return attributes.attribute(x, name)
+        case ast.Call():
+            return evaluate_call(frame, node)
+        case ast.Tuple(items):
+            return tuple(_items(frame, items))
+        case ast.Slice(start, stop, step):
+            return slice(evaluate(frame, start), evaluate(frame, stop), evaluate(frame, step))
+        case ast.UnaryOp(ast.Not()):
+            return weak(condition(frame, node))
+        case ast.UnaryOp(op, operand):
+            x = evaluate(frame, operand)
+            frame.at(node)
+            return python_ops.unary(OPERATORS[type(op)], x)
+        case ast.Compare(left):
+            return _compare(frame, node, evaluate(frame, left))
+        case ast.BoolOp(op, operands):
+            return _short_circuit(frame, isinstance(op, ast.And), operands, as_condition=False)
+        case ast.IfExp(test, then, otherwise):
+            holds = condition(frame, test)
+            return branch(frame.at(node), holds, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
+        case ast.List(items):
+            return frame.tracer.made(_items(frame, items))
+        case ast.Set(items):
+            return frame.tracer.made(set(map(concrete.known, _items(frame, items))))
+        case ast.Dict(keys, values):
+            return frame.tracer.made(_dict(frame, keys, values))
+        case ast.GeneratorExp():
+            return _generator(frame, node)
+        case ast.ListComp():
+            return _generator(frame, node).collect()
+        case ast.SetComp():
+            return frame.tracer.made(set(map(concrete.known, _generator(frame, node).collect())))
+        case ast.DictComp():
+            return frame.tracer.made({concrete.known(key): x for key, x in _generator(frame, node).collect()})
+        case ast.Lambda():
+            return closure(frame, node)
+        case ast.NamedExpr(target, value):
+            assign(frame, target, x := evaluate(frame, value))
+            return x
+        case ast.JoinedStr(parts):
+            return concrete.text(concatenate, *[evaluate(frame, part) for part in parts])
+        case ast.FormattedValue(value, conversion, spec):
+            return concrete.text(formatted, evaluate(frame, value), conversion, evaluate(frame, spec) or "")
+    frame.at(node)
+    if isinstance(node, ast.Yield | ast.YieldFrom):
+        raise unsupported("the value of a `yield` cannot be compiled", "make the `yield` a statement of its own")
+    raise unsupported(f"this kind of expression ({type(node).__name__}) cannot be compiled", "move it outside")
+
+
+def condition(frame: Frame, node: ast.expr) -> Value:
+    """The truth of an expression. The operands of `and` and `or` need no common type here."""
+    match node:
+        case ast.UnaryOp(ast.Not(), operand):
+            return negate(condition(frame, operand))
+        case ast.BoolOp(op, operands):
+            return python_ops.truth(_short_circuit(frame, isinstance(op, ast.And), operands, as_condition=True))
+    x = evaluate(frame, node)
+    frame.at(node)
+    return python_ops.truth(x)
+
+
+def _short_circuit(frame: Frame, is_and: bool, operands: Sequence[ast.expr], as_condition: bool) -> Any:
+    first, *others = operands
+    x = weak(condition(frame, first)) if as_condition else evaluate(frame, first)
+    if not others:
+        return x
+    site = frame.at(first), "and"
+    holds = python_ops.truth(x)
+    stopped = not is_and if type_of(x) is bool else x
+    rest = functools.partial(_short_circuit, frame, is_and, others, as_condition)
+    return branch(site, holds, *((rest, lambda: stopped) if is_and else (lambda: stopped, rest)))
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    chain = [node]  # a long sum leans to the left, and would otherwise use up the stack
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    x = evaluate(frame, chain[-1].left)
+    for link in reversed(chain):
+        y = evaluate(frame, link.right)
+        frame.at(link)
+        x = python_ops.binary(OPERATORS[type(link.op)], x, y)
+    return x
+
+
+def _compare(frame: Frame, node: ast.Compare, left: Any, position: int = 0) -> Any:
+    op, right = node.ops[position], evaluate(frame, node.comparators[position])
+    site = frame.at(node), position
+    if type(op) in OPERATORS:
+        result = python_ops.binary(OPERATORS[type(op)], left, right)
+    else:
+        result = (
+            python_ops.contains(right, left) if type(op) in (ast.In, ast.NotIn) else python_ops.identical(left, right)
+        )
+        if isinstance(op, ast.NotIn | ast.IsNot):
+            result = weak(negate(python_ops.truth(result)))
+    if position + 1 == len(node.ops):
+        return result
+    return branch(site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: False)
+
+
+def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+    items = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += iteration.listed(evaluate(frame, node.value))
+        else:
+            items.append(evaluate(frame, node))
+    return items
+
+
+def _mapping(x: Any) -> dict[Any, Any]:
+    found = concrete.opened(definite(x), "unpacked with **")
+    if not isinstance(found, dict):
+        raise TypeError(f"'{type_of(x).__name__}' object is not a mapping")
+    return found
+
+
+def _dict(frame: Frame, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
+    made: dict[Any, Any] = {}
+    for key, value in zip(keys, values):
+        if key is None:
+            made |= _mapping(evaluate(frame, value))
+        else:
+            name = concrete.known(evaluate(frame, key))
+            made[name] = evaluate(frame, value)
+    return made
+
+
+# Functions
+
+
+def evaluate_call(frame: Frame, node: ast.Call, is_used: bool = True) -> Any:
+    fn = evaluate(frame, node.func)
+    if fn is super and not node.args:
+        return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
+    if node.args and isinstance(node.args[0], ast.ListComp) and calls.takes_a_stream(fn, len(node.args)):
+        args = [_generator(frame, node.args[0]), *_items(frame, node.args[1:])]
+    elif node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]) and (dtype := _dtype_of(fn, node)):
+        args = [_tabulated(frame, node.args[0], dtype), *_items(frame, node.args[1:])]
+    else:
+        args = _items(frame, node.args)
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        x = evaluate(frame, keyword.value)
+        for name, value in ({keyword.arg: x} if keyword.arg else _mapping(x)).items():
+            if name in kwargs:
+                raise TypeError(f"got multiple values for keyword argument '{name}'")
+            kwargs[name] = value
+    frame.at(node)
+    return calls.call(fn, args, kwargs, is_used)
+
+
+def closure(frame: Frame, node: Definition) -> Closure:
+    defaults = tuple(_items(frame, node.args.defaults))
+    named = {arg.arg: evaluate(frame, x) for arg, x in zip(node.args.kwonlyargs, node.args.kw_defaults) if x}
+    return frame.tracer.made(Closure(outline_of(node), frame.home, frame.scope, defaults, named))
+
+
+def _is_a_map(node: ast.expr) -> bool:
+    """Whether it is a list with one item for each of something."""
+    if not isinstance(node, ast.ListComp) or len(node.generators) > 1 or node.generators[0].ifs:
+        return False
+    return not any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
+
+
+_NO_DTYPE = ast.Constant(None)
+
+
+def _dtype_of(fn: Any, call: ast.Call) -> ast.expr | None:
+    """What each item of a list is converted to, if that can be evaluated early and often."""
+    if fn is not np.array and fn is not np.asarray:
+        return _NO_DTYPE
+    given = [*call.args[1:], *(keyword.value for keyword in call.keywords if keyword.arg in ("dtype", None))]
+    plain = all(
+        isinstance(part, ast.Name | ast.Attribute | ast.Constant | ast.Load) for x in given for part in ast.walk(x)
+    )
+    return None if not plain or any(not keyword.arg for keyword in call.keywords) else [*given, _NO_DTYPE][0]
+
+
+def _tabulated(frame: Frame, node: Any, dtype: ast.expr) -> Any:
+    first = evaluate(frame, node.generators[0].iter)
+    item = Closure(outline_of(_as_item_function(node, dtype, frame.name)), frame.home, frame.scope)
+    table = tabulation.tabulate(frame.at(node), first, item, evaluate(frame, dtype))
+    return _generator(frame, node, first).collect() if table is None else table
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_item_function(node: Any, dtype: ast.expr, name: str) -> ast.FunctionDef:
+    item = ast.Call(ast.Constant(np.array), [node.elt, dtype], []) if _is_a_map(node.elt) else node.elt  # type: ignore[arg-type]
+    made: Any = ast.parse("def _(_): pass").body[0]
+    body = [ast.Assign([node.generators[0].target], ast.Name(".0", ast.Load())), ast.Return(item)]
+    made.name, made.args.args[0].arg, made.body = name, ".0", body
+    return ast.fix_missing_locations(ast.copy_location(made, node))
+
+
+def _generator(frame: Frame, node: Any, first: Any = None) -> iteration.Generator:
+    first = evaluate(frame, node.generators[0].iter) if first is None else first
+    frame.at(node)
+    return calls.call(Closure(outline_of(_as_function(node, frame.name)), frame.home, frame.scope), (first,), {})
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_function(node: Any, name: str) -> ast.FunctionDef:
+    """The generator function of a comprehension. Its argument is what the first `for` loops over."""
+    item = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
+    body: ast.stmt = ast.Expr(ast.Yield(item))
+    for clause in reversed(node.generators):
+        for test in reversed(clause.ifs):
+            body = ast.If(test, [body], [])
+        over = ast.Name(".0", ast.Load()) if clause is node.generators[0] else clause.iter
+        body = ast.For(clause.target, over, [body], [])
+    outer = ast.Nonlocal([inner.target.id for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr)])
+    made: Any = ast.parse("def _(_): pass").body[0]
+    made.name, made.args.args[0].arg, made.body = name, ".0", [outer, body]
+    return ast.fix_missing_locations(ast.copy_location(made, node))
+
+
+# Targets
+
+
+def assign(frame: Frame, target: ast.expr, x: Any) -> None:
+    match target:
+        case ast.Name(name):
+            frame.store(name, x)
+        case ast.Subscript(owner, key):
+            operands = evaluate(frame, owner), evaluate(frame, key)
+            frame.at(target)
+            subscripts.set_item(*operands, x)
+        case ast.Attribute(owner, name):
+            instance = evaluate(frame, owner)
+            frame.at(target)
+            attributes.set_attribute(instance, name, x)
+        case ast.Starred(inner):
+            assign(frame, inner, x)
+        case ast.Tuple(parts) | ast.List(parts):
+            frame.at(target)
+            for part, item in zip(parts, _unpack(frame, parts, definite(x))):
+                assign(frame, part, item)
+
+
+def _unpack(frame: Frame, targets: Sequence[ast.expr], x: Any) -> Sequence[Any]:
+    count = len(targets)
+    star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if isinstance(x, Array) and x.ndim and star is None:
+        message = f"wrong number of values to unpack (expected {count}, got {{}})"
+        require(same(x.sizes[0], count), ValueError, message, x.sizes[0])
+        return [x[k] for k in range(count)]
+    items = x if type(x) is tuple else iteration.listed(x)
+    if star is not None and len(items) >= count - 1:
+        end = star + len(items) - count + 1
+        return [*items[:star], frame.tracer.made(list(items[star:end])), *items[end:]]
+    if len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count:
+        expected = count if star is None else f"at least {count - 1}"
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
+    return items

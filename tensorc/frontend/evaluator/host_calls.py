@@ -1,0 +1,233 @@
+"""Calls that run in Python while the program does: np.linalg, np.fft, np.random, `print` and `tensorc.host`.
+
+The program hands over arrays and scalars. A template says how to put the arguments together from those, and a list
+of promises says what must come back, since the rest of the program is compiled for it.
+
+    print("x =", x[0])      the template (apply, [print], (pack, ["x ="], 0), [{}]), and the operand x[0]
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...ir import I64, Check, HostCall, Poly, Type, Value, errors
+from ...ir.signature import Source
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar, weak
+from ..calltime import host_checks, views
+from ..calltime.host_runner import GENERATORS, apply, generator_method, keep, pack, perform, shuffled, throw
+from ..calltime.introspection import is_constant
+from ..calltime.reachability import Roots
+from ..calltime.structures import build
+from ..capture.host_sharing import Sharer
+from ..hosts import HostFunction
+from ..model import concrete
+from ..model.containers import take_apart
+from ..model.python_trace import Fails, tracer
+from ..model.ranges import Range
+from ..model.stand_ins import Callee, Either, Foreign, LocalGenerator, Text, type_of
+from ..specs import Spec
+from ..trace.active import LONGEST, builder
+from ..trace.refusals import unsupported
+from . import host_shapes, iteration
+from .host_shapes import Promise
+
+_MODULES = ("numpy.linalg", "numpy.fft", "numpy.random")
+
+
+class _Arguments:
+    """Makes templates. An int is an operand, `~int` an outside object, a list a constant, and a tuple a call."""
+
+    def __init__(self, copies: bool) -> None:
+        self.copies = copies  # whether copies of outside objects will do
+        self.operands: list[Value] = []
+        self.sources: list[Source] = []
+        self.found: list[Any] = []  # outside objects, constants, and the classes of the copies
+        self.originals: list[Any] = []  # the templates of what might be taken for a copy
+
+    def operand(self, value: Value) -> int:
+        self.operands.append(value)
+        return len(self.operands) - 1
+
+    def source(self, source: Source) -> int:
+        self.sources.append(source)
+        return ~(len(self.sources) - 1)
+
+    def as_it_is(self, x: Any, template: Any) -> Any:
+        self.found.append(x)
+        self.originals += [template] * (not is_constant(x))
+        return template
+
+    def template(self, x: Any) -> Any:
+        if isinstance(x, Operand) and x.swapped:
+            return views.swapped_copy, self.operand(x.read())
+        if isinstance(x, Operand):
+            return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
+        if isinstance(x, Text):
+            return x.fn, *map(self.template, x.args)
+        if isinstance(x, types.MethodType) and _is_traced(x):
+            return types.MethodType, self.template(x.__func__), self.template(x.__self__)
+        if isinstance(x, functools.partial) and _is_traced(x):
+            return apply, [functools.partial], *self.arguments((x.func, *x.args), x.keywords)
+        if isinstance(x, Either):
+            options = [self.template(x.options.get(tag)) for tag in range(max(x.options) + 1)]
+            return operator.getitem, (pack, *options), self.operand(x.tag)
+        if isinstance(x, Range):
+            return range, *map(self.template, (x.start, x.stop, x.step))
+        if isinstance(x, LocalGenerator):
+            return operator.getitem, self.source(x.source), [0]
+        if isinstance(x, Foreign) and not (self.copies and take_apart(x)):
+            tracer().outside.lend(x)
+            return self.as_it_is(x, self.source(x.source))
+        if not is_constant(x) and (parts := take_apart(x)):
+            self.found.append(parts[0].type)
+            return build, *[[item] for item in parts[0]], *map(self.template, parts[1])
+        if isinstance(x, Callee | iteration.OneShot):
+            what = "a function that is defined" if callable(x) else "an iterator that is made"
+            raise unsupported(f"{what} inside compiled code cannot be given to the host", "make it outside")
+        return self.as_it_is(x, [x])
+
+    def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return (pack, *map(self.template, args)), self.template(kwargs) if kwargs else [{}]
+
+
+def _is_traced(fn: Any) -> bool:
+    """Whether a callable was made by the trace, or stands for one outside."""
+    if isinstance(fn, types.MethodType):
+        return _is_traced(fn.__func__) or _is_traced(fn.__self__)
+    if isinstance(fn, functools.partial):
+        return any(map(_is_traced, (fn.func, *fn.args, *fn.keywords.values())))
+    return isinstance(fn, Callee | Operand | Text | Either) or tracer().born(fn) >= 0
+
+
+def _emit(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], promises: Sequence[Promise]) -> list[Any]:
+    """Call `fn` at run time. The leaves of its result are as promised."""
+    made = _Arguments(copies=True)
+    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), promises)
+
+
+def _emit_template(label: str, made: _Arguments, call: Any, promises: Sequence[Promise]) -> list[Any]:
+    trace = tracer()
+    named: dict[Any, Value] = {}
+    results, wanted = [], []
+    for dtype, shape, _ in promises:
+        for name in shape:
+            if isinstance(name, str) and name not in named:
+                named[name] = Value(Type(I64))
+                trace.limits[named[name]] = LONGEST
+        results.append(Value(Type(dtype, tuple(named[n].size if isinstance(n, str) else n for n in shape))))
+        # A length is a name, a constant, or `~k` for operand `k`.
+        wanted.append((dtype, tuple(~made.operand(builder().scalar(n)) if isinstance(n, Poly) else n for n in shape)))
+    where = errors.describe(trace.builder.location)
+    fn = functools.partial(perform, label, where, call, tuple(wanted), len(made.sources), ())
+    trace.signature.hosts.append((fn, tuple(made.sources)))
+    op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands))
+    trace.builder.append(op.defining([*named.values(), *results]))
+    return [_as_promised(value, promise.kind) for value, promise in zip(results, promises)]
+
+
+def _as_promised(value: Value, kind: type) -> Any:
+    if kind is np.ndarray:
+        return Array.of(value)
+    return Scalar(value) if issubclass(kind, np.generic) else weak(value)
+
+
+def forbid_catching(op: HostCall, caught: tuple[type[BaseException], ...]) -> None:
+    hosts: Any = tracer().signature.hosts
+    fn, sources = hosts[op.callee]
+    hosts[op.callee] = functools.partial(perform, *fn.args[:-1], (*fn.args[-1], *caught)), sources
+
+
+def print_(*args: Any, **kwargs: Any) -> None:
+    _emit("print", print, args, kwargs, ())
+
+
+def raise_at_run_time(error: Any) -> NoReturn:
+    _emit("raise", throw, (error,), {}, ())
+    builder().add(Check((-1,), "RuntimeError"))  # never reached, and the passes know that nothing follows a check
+    raise Fails
+
+
+def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True) -> Any:
+    specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
+    promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
+    name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
+    trace, made = tracer(), _Arguments(copies=False)
+    # A function that was wrapped outside is the user's own object, which no trace has looked into.
+    callee = made.template(fn.fn) if _is_traced(fn.fn) else made.as_it_is(fn.fn, [fn.fn])
+    arguments = made.arguments(args, kwargs)
+    call = host_checks.call_on_copies, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
+    roots = _roots(fn.fn, args, kwargs, made.found)
+    trace.outside.sharers.append(Sharer(len(trace.signature.hosts), roots, trace.builder.location))
+    results = _emit_template(name, made, call, promises)
+    return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
+
+
+def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any]) -> Roots:
+    """Of the objects `found` in a call, the function and its arguments are told apart: it may use little of them."""
+    given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    direct = {key: x for key, x in given.items() if isinstance(x, Foreign)}
+    parts = [fn.__func__, fn.__self__] if isinstance(fn, types.MethodType) and _is_traced(fn) else [fn]
+    is_original = all(any(part is x for x in found) for part in parts)
+    others = list(found)
+    for x in [*direct.values(), *parts * is_original]:
+        del others[next(k for k, other in enumerate(others) if other is x)]
+    return Roots(fn if is_original else None, direct, others)
+
+
+# NumPy's own
+
+
+def is_host_call(fn: Any) -> bool:
+    owner = getattr(fn, "__self__", None)
+    return str(getattr(fn, "__module__", "")).startswith(_MODULES) or issubclass(type(owner), GENERATORS)
+
+
+def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = fn.__name__
+    if isinstance(fn, type) and issubclass(fn, BaseException):
+        return fn(*map(concrete.known, args))
+    if name == "default_rng" or isinstance(fn, type):
+        made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
+        _emit(f"np.random.{name}", keep, (Foreign(made.source, None, name, ""), fn, args, kwargs), {}, ())
+        return made
+    if str(fn.__module__).startswith(_MODULES[:2]):
+        return _predicted(f"np.{fn.__module__.split('.')[1]}.{name}", fn, fn, args, kwargs)
+    return _predicted(f"np.random.{name}", fn, getattr(np.random.RandomState(0), name, None), args, kwargs)
+
+
+def call_generator(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind = type_of(owner)
+    if owner is np.random.mtrand._rand or getattr(owner, "example", None) is np.random.mtrand._rand:
+        label = f"np.random.{name}"
+    else:
+        label = f"{kind.__name__}.{name}"
+    scratch = np.random.default_rng(0) if issubclass(kind, np.random.Generator) else np.random.RandomState(0)
+    return _predicted(label, Text(generator_method, (owner, name)), getattr(scratch, name, None), args, kwargs)
+
+
+def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call `fn` at run time. `stand_in` does the same, and can be tried now without any effect."""
+    if stand_in is None:
+        raise unsupported(f"{label} cannot be compiled", "call it outside")
+    args, kwargs = concrete.plain(args), dict(concrete.plain(kwargs))
+    if label.endswith(".shuffle"):
+        if not args or not isinstance(args[0], Array):
+            raise unsupported("only an array can be shuffled in compiled code", "use np.random.permutation")
+        kwargs, target = kwargs | dict(zip(["axis"], args[1:])), args[0]
+        promise = Promise(target.dtype, target.sizes, np.ndarray)
+        target[...] = _emit(label, shuffled, (fn, target), kwargs, [promise])[0]
+        return None
+    if (out := kwargs.pop("out", None)) is not None:
+        sized = {"size": out.shape} if "fft" not in label and "permuted" not in label else {}
+        out[...] = _predicted(label, fn, stand_in, args, kwargs | sized)
+        return out
+    promises, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
+    return rebuild(_emit(label, fn, args, kwargs, promises))

@@ -1,0 +1,84 @@
+"""The methods of built-in containers, strings and random generators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..arrays.scalars import as_int
+from ..calltime import host_runner
+from ..calltime.strings import call_named, joined
+from ..capture import edits
+from ..model import concrete
+from ..model.containers import MUTABLE, adopt
+from ..model.stand_ins import Text, type_of
+from . import calls, constant_calls, host_calls, iteration, prelude, python_ops, stdlib, subscripts
+
+# Methods that change nothing, and whose arguments are keys or positions.
+_READING = {
+    "copy", "keys", "values", "items", "union", "intersection", "difference", "symmetric_difference", "issubset",
+    "issuperset", "isdisjoint",
+}  # fmt: skip
+
+
+def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind = type_of(owner)
+    if issubclass(kind, host_runner.GENERATORS):
+        return host_calls.call_generator(owner, name, args, kwargs)
+    if issubclass(kind, str):
+        return _of_text(owner, name, args, kwargs)
+    if not issubclass(kind, (tuple, *MUTABLE)):
+        raise constant_calls.refusal(None, f"{getattr(owner, 'name', kind.__name__)}.{name}")
+    if name in ("__getitem__", "__setitem__"):
+        return (subscripts.stored_item if name == "__getitem__" else subscripts.store_item)(owner, *args)
+    if name in _READING:
+        others = [set(map(concrete.known, iteration.listed(x))) for x in args]
+        return adopt(getattr(concrete.opened(owner), name)(*others), deep=False)
+    if issubclass(kind, dict):
+        return _of_dict(owner, name, args, kwargs)
+    if issubclass(kind, set):
+        known = concrete.known if name in ("add", "remove", "discard") else stdlib.TABLE[set]
+        return edits.edit(owner, name, *map(known, args))
+    return _of_sequence(owner, name, args, kwargs)
+
+
+def _of_text(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name == "join":
+        return concrete.text(joined, owner, *map(iteration.listed, args))
+    if name in ("format", "ljust", "rjust", "center", "zfill") or (isinstance(owner, Text) and name.endswith("strip")):
+        return concrete.text(call_named, owner, name, args, kwargs)
+    return constant_calls.call(getattr(concrete.known(owner), name), args, kwargs)
+
+
+def _of_dict(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name in ("get", "setdefault") and 1 <= len(args) <= 2:
+        key, default = concrete.known(args[0]), args[1] if len(args) == 2 else None
+        if python_ops.contains(owner, key):
+            return subscripts.stored_item(owner, key)
+        if name == "setdefault":
+            subscripts.store_item(owner, key, default)
+        return default
+    if name == "update":
+        for key, value in stdlib.dict_(*args, **kwargs).items():
+            subscripts.store_item(owner, key, value)
+        return None
+    return edits.edit(owner, name, *map(concrete.known, args[:1]), *args[1:], **kwargs)
+
+
+def _of_sequence(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name == "index" and len(args) == 1:
+        return calls.call(prelude.index_of, (owner, *args))
+    if name == "count" and len(args) == 1:
+        return sum(stdlib.TABLE[bool](python_ops.binary("eq", x, *args)) for x in concrete.opened(owner))
+    if isinstance(owner, tuple):
+        return adopt(getattr(owner, name)(*args, **kwargs), deep=False)
+    if name in ("extend", "extendleft"):
+        args = tuple(map(iteration.listed, args))
+    elif name in ("insert", "pop", "rotate") and args:
+        args = (as_int(args[0], "a position in a list"), *args[1:])
+    elif name == "sort":
+        ordered = stdlib.sorted_(owner, *args, **kwargs)
+        name, args, kwargs = "__setitem__", (slice(len(ordered)), ordered), {}
+    elif name == "remove":
+        position = as_int(calls.call(prelude.index_of, (owner, *args)), "a position in a list")
+        return edits.remove(owner, args[0], position)
+    return edits.edit(owner, name, *args, **kwargs)

@@ -1,0 +1,94 @@
+"""The `match` statement, as a chain of branches."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..arrays.scalars import weak
+from ..control.flow import branch, split
+from ..model import concrete
+from ..model.containers import SEQUENCES
+from ..model.slots import UNBOUND
+from ..model.stand_ins import Either, type_of
+from . import attributes, python_ops, statements, stdlib
+from .expressions import condition, evaluate
+from .frames import Frame
+
+# A class pattern of one of these matches its one positional pattern against the whole subject.
+_WHOLE = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
+
+
+def run_match(frame: Frame, node: ast.Match) -> None:
+    def attempt(cases: Sequence[ast.match_case]) -> None:
+        if not cases:
+            return
+        first, site = cases[0], frame.at(cases[0].pattern)
+        tests = [lambda: _matches(frame, first.pattern, subject)]
+        if guard := first.guard:
+            tests.append(lambda: weak(condition(frame, guard)))
+        holds = _every(frame, tests)
+        then = functools.partial(statements.run, frame, first.body)
+        branch(site, python_ops.truth(holds), then, lambda: attempt(cases[1:]), frame.live_after(node))
+
+    subject = evaluate(frame, node.subject)
+    attempt(node.cases)
+
+
+def _every(frame: Frame, tests: Sequence[Callable[[], Any]]) -> Any:
+    if not tests:
+        return True
+    site = frame.tracer.site, len(tests)
+    return branch(site, python_ops.truth(tests[0]()), lambda: _every(frame, tests[1:]), lambda: False)
+
+
+def _each(frame: Frame, patterns: Sequence[ast.pattern], items: Sequence[Any]) -> Any:
+    if any(item is UNBOUND for item in items):
+        return False
+    return _every(frame, [functools.partial(_matches, frame, *pair) for pair in zip(patterns, items)])
+
+
+def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Any:
+    site = frame.at(pattern), "pattern"
+    if isinstance(x, Either):
+        return split(site, x, lambda option: _matches(frame, pattern, option))
+    match pattern:
+        case ast.MatchValue(value):
+            return python_ops.binary("eq", x, evaluate(frame, value))
+        case ast.MatchSingleton(value):
+            return python_ops.identical(x, value)
+        case ast.MatchAs(None, name) | ast.MatchStar(name):
+            if name:
+                frame.store(name, x)
+            return True
+        case ast.MatchAs(ast.pattern() as inner, str(name)):
+            frame.store(name, x)
+            return _matches(frame, inner, x)
+        case ast.MatchOr(options):
+            return functools.reduce(
+                lambda found, option: branch(
+                    (site, option), python_ops.truth(found), lambda: True, lambda: _matches(frame, option, x)
+                ),
+                options,
+                False,
+            )
+        case ast.MatchSequence(parts) if issubclass(type_of(x), (tuple, range, *SEQUENCES)):
+            items = list(concrete.opened(x))
+            star = next((k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
+            if star is not None and (end := star + len(items) - len(parts) + 1) >= star:
+                items[star:end] = [frame.tracer.made(items[star:end])]
+            return len(items) == len(parts) and _each(frame, parts, items)
+        case ast.MatchMapping(keys, parts, rest) if issubclass(type_of(x), dict):
+            others = frame.tracer.made(dict(concrete.opened(x)))
+            items = [others.pop(concrete.known(evaluate(frame, key)), UNBOUND) for key in keys]
+            if rest:
+                frame.store(rest, others)
+            return _each(frame, parts, items)
+        case ast.MatchClass(cls, parts, names, named) if stdlib.is_instance_of(x, kind := evaluate(frame, cls)):
+            if kind in _WHOLE:
+                return _each(frame, parts, [x])
+            names = [*getattr(kind, "__match_args__", ())[: len(parts)], *names]
+            return _each(frame, [*parts, *named], [attributes.find_attribute(x, name) for name in names])
+    return False

@@ -1,0 +1,394 @@
+"""Python's builtins and standard library, where they have to know about the evaluator's values."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+import types
+import typing
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ... import _function
+from .. import library
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import require_64_bits, weak
+from ..calltime.introspection import is_constant
+from ..control import flow
+from ..model import concrete, ranges
+from ..model.containers import take_apart
+from ..model.python_trace import tracer
+from ..model.ranges import Range
+from ..model.slots import UNBOUND
+from ..model.stand_ins import Closure, Either, Foreign, Super, definite, is_number, type_of
+from ..trace.conditions import negate
+from ..trace.refusals import unsupported
+from . import attributes, calls, host_calls, iteration, prelude, python_ops, subscripts
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+TABLE: dict[Any, Callable[..., Any]] = {}
+
+
+def implementation(fn: Any) -> Callable[..., Any] | None:
+    if isinstance(fn, types.FunctionType) and fn.__module__ == prelude.__name__:
+        return calls.evaluated(fn)
+    if isinstance(fn, operator.itemgetter | operator.attrgetter):
+        return functools.partial(_get_with, fn)
+    try:
+        return TABLE.get(fn)
+    except TypeError:  # it cannot be hashed
+        return None
+
+
+def replaces(*originals: Any) -> Callable[[F], F]:
+    def register(ours: F) -> F:
+        TABLE.update(dict.fromkeys(originals, ours))
+        return ours
+
+    return register
+
+
+def _evaluated(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: calls.call(fn, args, kwargs)
+
+
+def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
+    ours: Any = library.implementation(original)
+    return ours(*map(concrete.plain, args), **kwargs)
+
+
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+# Iteration
+
+TABLE |= {
+    range: ranges.make_range,
+    zip: iteration.zipped,
+    reversed: iteration.backwards,
+    np.ndindex: iteration.positions,
+    itertools.product: iteration.product,
+    map: _evaluated(prelude.map_),
+    filter: _evaluated(prelude.filter_),
+    functools.reduce: _evaluated(prelude.reduce),
+    itertools.accumulate: _evaluated(prelude.accumulate),
+    itertools.chain: _evaluated(prelude.chain),
+    itertools.chain.from_iterable: lambda iterables: calls.call(prelude.chain, iteration.listed(iterables)),
+    itertools.starmap: _evaluated(prelude.starmap),
+    math.prod: _evaluated(prelude.prod),
+    np.ndenumerate: _evaluated(prelude.ndenumerate),
+    np.apply_along_axis: _evaluated(prelude.apply_along_axis),
+}
+
+
+@replaces(enumerate)
+def enumerate_(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, iteration.Generator):
+        return calls.call(prelude.enumerate_, (iterable, start))
+    return iteration.enumerated(iterable, start)
+
+
+@replaces(itertools.count)
+def count(start: Any = 0, step: Any = 1) -> Any:
+    generator = calls.call(prelude.count, (start, step))
+    generator.pull = lambda: (start + step * k for k in itertools.count())
+    return generator
+
+
+@replaces(itertools.combinations)
+def combinations(iterable: Any, r: Any) -> Any:
+    if isinstance(iterable, range | Range) and r == 2 and (iterable.start, iterable.step) == (0, 1):
+        return calls.call(prelude.pairs, (iterable.stop,))
+    return _rearranging(itertools.combinations, 1, iterable, r)
+
+
+def _rearranging(fn: Any, iterables: int | None, *args: Any, **kwargs: Any) -> iteration.Stream:
+    """A function that only passes on the items of its first `iterables` arguments."""
+    given = [*map(iteration.iterate, args[:iterables]), *map(concrete.known, args[len(args[:iterables]) :])]
+    made = fn(*given, **kwargs)
+    return iteration.Stream(lambda: made)
+
+
+for _name in ("islice", "pairwise", "permutations", "combinations_with_replacement", "cycle"):
+    TABLE[getattr(itertools, _name)] = functools.partial(_rearranging, getattr(itertools, _name), 1)
+TABLE[itertools.zip_longest] = functools.partial(_rearranging, itertools.zip_longest, None)
+TABLE[itertools.repeat] = lambda x, *times: iteration.Stream(lambda: itertools.repeat(x, *map(concrete.known, times)))
+
+
+@replaces(iter)
+def iter_(x: Any, /) -> Any:
+    if isinstance(x, iteration.OneShot):
+        return x
+    return iteration.Stream(lambda: iteration.iterate(x), iteration.counted(x))
+
+
+@replaces(next)
+def next_(iterator: Any, /, *default: Any) -> Any:
+    if isinstance(iterator, iteration.Generator):
+        return calls.call(prelude.first, (iterator, *default))
+    if (custom := attributes.protocol(iterator, "__next__")) is not NotImplemented:
+        return custom
+    return next(concrete.opened(iterator, "advanced"), *default)
+
+
+def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(iterable, Array) and iterable.ndim:
+        return _in_library(original, iterable, *args, **kwargs)
+    if isinstance(iterable, range) and not args and not kwargs:
+        return original(iterable)
+    return calls.call(general, (iterable, *args), kwargs)
+
+
+_original: Any
+for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_)):
+    TABLE[_original] = functools.partial(_folding, _original, _general)
+
+
+def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
+    items = definite(args[0]) if len(args) == 1 else args
+    numbers = isinstance(items, tuple | list) and items and all(map(is_number, items))
+    if args and not kwargs and (numbers or isinstance(items, Array)):
+        return _in_library(original, items)
+    return calls.call(prelude.extreme, (original is min, items), kwargs)
+
+
+TABLE |= {min: functools.partial(_extreme, min), max: functools.partial(_extreme, max)}
+
+
+@replaces(sorted)
+def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
+    items = iteration.listed(iterable)
+    keys = items if key is None else [calls.call(key, (item,)) for item in items]
+    if key is None and concrete.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
+        require_64_bits(*items)
+        ordered = _in_library(np.sort, _in_library(np.array, items))[:: -1 if reverse else 1]
+        return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
+    less = functools.cmp_to_key(lambda p, q: -1 if python_ops.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]
+    return tracer().made([item for _, item in sorted(zip(keys, items), key=less, reverse=bool(reverse))])
+
+
+# Containers
+
+
+@replaces(dict)
+def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
+    if issubclass(type_of(items), dict):
+        return tracer().made({**concrete.opened(items), **kwargs})
+    pairs = map(iteration.listed, iteration.listed(items))
+    return tracer().made({concrete.known(key): value for key, value in pairs} | kwargs)
+
+
+TABLE |= {
+    len: subscripts.length,
+    list: lambda iterable=(), /: iteration.listed(iterable),
+    tuple: lambda iterable=(), /: tuple(iteration.listed(iterable)),
+    set: lambda iterable=(), /: tracer().made(set(map(concrete.known, iteration.listed(iterable)))),
+    slice: slice,
+    types.SimpleNamespace: lambda **kwargs: tracer().made(types.SimpleNamespace(**kwargs)),
+    collections.deque: lambda iterable=(), maxlen=None: tracer().made(
+        collections.deque(iteration.listed(iterable), concrete.known(maxlen))
+    ),
+    collections.defaultdict: lambda factory=None, /, *args, **kwargs: tracer().made(
+        collections.defaultdict(factory, dict_(*args, **kwargs))
+    ),
+    collections.OrderedDict: lambda *args, **kwargs: tracer().made(collections.OrderedDict(dict_(*args, **kwargs))),
+    dict.fromkeys: lambda keys, value=None, /: dict_([(key, value) for key in iteration.listed(keys)]),
+}
+
+
+def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
+    """A deep copy if there is a `memo`."""
+    x = definite(x)
+    if isinstance(x, Operand):
+        return copy.copy(x)
+    custom = attributes.protocol(x, "__copy__") if memo is None else attributes.protocol(x, "__deepcopy__", {})
+    if custom is not NotImplemented:
+        return custom
+    if (parts := take_apart(x)) is None:
+        return x if is_constant(x) or issubclass(type_of(x), types.FunctionType | str) else concrete.opened(x, "copied")
+    layout, items = parts
+    if memo is not None:
+        items = [memo[id(item)] if id(item) in memo else memo.setdefault(id(item), _copy(item, memo)) for item in items]
+    return tracer().made(layout.build(*items))
+
+
+TABLE |= {copy.copy: lambda x: _copy(x, None), copy.deepcopy: lambda x: _copy(x, {})}
+
+
+def _fields(x: Any) -> dict[str, Any]:
+    return {field.name: attributes.attribute(x, field.name) for field in dataclasses.fields(type_of(x))}
+
+
+@replaces(dataclasses.replace)
+def replace(x: Any, /, **changes: Any) -> Any:
+    kept = {field.name: attributes.attribute(x, field.name) for field in dataclasses.fields(type_of(x)) if field.init}
+    return calls.call(type_of(x), (), kept | changes)
+
+
+def _as_plain(x: Any, make: Callable[[dict[str, Any]], Any]) -> Any:
+    if dataclasses.is_dataclass(type_of(x)):
+        return tracer().made(make({name: _as_plain(item, make) for name, item in _fields(x).items()}))
+    if issubclass(type_of(x), tuple | list | dict) and (parts := take_apart(x)):
+        return tracer().made(parts[0].build(*[_as_plain(item, make) for item in parts[1]]))
+    return _copy(x, {})
+
+
+TABLE |= {
+    dataclasses.asdict: lambda x: _as_plain(x, dict),
+    dataclasses.astuple: lambda x: _as_plain(x, lambda fields: tuple(fields.values())),
+    dataclasses.fields: lambda x: dataclasses.fields(x if isinstance(x, type) else type_of(x)),
+    dataclasses.is_dataclass: lambda x: dataclasses.is_dataclass(x if isinstance(x, type) else type_of(x)),
+}
+
+
+# Types and attributes
+
+
+def _of_each_option(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, *args: flow.split((tracer().site, "option"), x, lambda option: fn(option, *args))
+
+
+def is_instance_of(x: Any, kinds: Any) -> bool:
+    return issubclass(type_of(x), kinds)
+
+
+@replaces(getattr)
+def getattr_(x: Any, name: Any, /, *default: Any) -> Any:
+    if default and attributes.find_attribute(x, concrete.known(name)) is UNBOUND:
+        return default[0]
+    return attributes.attribute(x, concrete.known(name))
+
+
+def _has_attribute(x: Any, name: Any) -> bool:
+    if isinstance(x, Operand):
+        return hasattr(x.python_type, concrete.known(name))
+    return attributes.find_attribute(x, concrete.known(name)) is not UNBOUND
+
+
+def _get_with(getter: Any, x: Any) -> Any:
+    def get(key: Any) -> Any:
+        if isinstance(getter, operator.itemgetter):
+            return subscripts.get_item(x, key)
+        return functools.reduce(attributes.attribute, key.split("."), x)
+
+    found = tuple(map(get, getter.__reduce__()[1]))
+    return found if len(found) > 1 else found[0]
+
+
+@replaces(vars)
+def vars_(x: Any, /) -> Any:
+    if (parts := take_apart(x)) is None or not isinstance(parts[0].keys, tuple):
+        raise unsupported(f"vars() of a {type_of(x).__name__} cannot be compiled", "read its attributes by name")
+    made = tracer().made(dict(zip(parts[0].keys, parts[1])))
+    tracer().freeze(made, None)  # a change would not reach the object
+    return made
+
+
+TABLE |= {
+    isinstance: _of_each_option(is_instance_of),
+    type: _of_each_option(type_of),
+    callable: _of_each_option(lambda x: any("__call__" in vars(base) for base in type_of(x).__mro__)),
+    hasattr: _of_each_option(_has_attribute),
+    np.isscalar: _of_each_option(lambda x: is_number(x) or type_of(x) in (str, bytes)),
+    np.iterable: _of_each_option(lambda x: x.ndim > 0 if isinstance(x, Operand) else hasattr(type_of(x), "__iter__")),
+    setattr: lambda x, name, value: attributes.set_attribute(x, concrete.known(name), value),
+    object.__setattr__: lambda x, name, value: attributes.store_attribute(x, concrete.known(name), value),
+    object.__init__: lambda x: None,
+    super: Super,
+    typing.cast: lambda kind, x: x,
+}
+
+
+# Numbers and text
+
+
+def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    if args and (custom := attributes.protocol(args[0], method, *args[1:])) is not NotImplemented:
+        return custom
+    if args and isinstance(args[0], Foreign):
+        concrete.opened(args[0], "used as a number")
+    return _in_library(original, *args, **kwargs)
+
+
+for _original in (abs, int, float, complex, round):
+    TABLE[_original] = functools.partial(_converting, _original, f"__{_original.__name__}__")
+for _original in (str, repr, format):
+    TABLE[_original] = functools.partial(concrete.text, _original)
+TABLE |= {bool: lambda x=False, /: weak(python_ops.truth(x)), print: host_calls.print_}
+
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor eq ne lt le gt ge".split():  # noqa: SIM905
+    TABLE[getattr(operator, f"__{_name}__")] = functools.partial(python_ops.binary, _name)
+    if _in_place := getattr(operator, f"__i{_name}__", None):
+        TABLE[_in_place] = functools.partial(python_ops.binary, _name, in_place=True)
+for _name in ("neg", "pos", "invert", "abs"):
+    TABLE[getattr(operator, _name)] = functools.partial(python_ops.unary, _name)
+TABLE |= {
+    operator.getitem: subscripts.get_item,
+    operator.setitem: subscripts.set_item,
+    operator.contains: python_ops.contains,
+    operator.is_: python_ops.identical,
+    operator.not_: lambda x: weak(negate(python_ops.truth(x))),
+    operator.truth: TABLE[bool],
+}
+
+
+# Functions and contexts
+
+
+class Vectorized:
+    """`np.vectorize` of a function that was made, or read from outside, while tracing."""
+
+    def __init__(self, pyfunc: Any, otypes: Any = None, **options: Any) -> None:
+        types = concrete.plain(otypes) or [None]
+        if any(options.get(name) for name in ("signature", "excluded")) or len(types) > 1:
+            reason = "np.vectorize cannot be compiled with a signature, excluded arguments or several results"
+            raise unsupported(reason, "write the loop")
+        self.function, self.dtype = pyfunc, types[0] and np.dtype(types[0])
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return calls.call(prelude.vectorized, (self.function, self.dtype, *args), kwargs)
+
+
+def vectorized(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return Vectorized(fn.pyfunc, fn.otypes, signature=fn.signature, excluded=fn.excluded)(*args, **kwargs)
+
+
+@replaces(np.errstate)
+def errstate(**kwargs: Any) -> np.errstate:
+    if {"raise", "call", "print", "log"} & set(kwargs.values()):
+        raise unsupported("compiled code does not detect floating-point errors", "test the result with np.isfinite")
+    return np.errstate(**kwargs)
+
+
+@replaces(warnings.simplefilter, warnings.filterwarnings)
+def filter_warnings(action: str, *args: Any, **kwargs: Any) -> None:
+    if action != "ignore":
+        raise unsupported("compiled code never warns, so only 'ignore' can be compiled", "set the filter outside")
+
+
+@replaces(_function.compile, functools.lru_cache, functools.cache)
+def decorate(fn: Any = None, /, **options: Any) -> Any:
+    """These change nothing for a function that is inlined."""
+    return fn if isinstance(fn, Closure | Foreign | Either) or callable(fn) else _unchanged
+
+
+TABLE |= {
+    np.vectorize: Vectorized,
+    functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
+    functools.wraps: lambda wrapped: _unchanged,
+    warnings.catch_warnings: lambda **options: contextlib.nullcontext(),
+    contextlib.nullcontext: contextlib.nullcontext,
+    _unchanged: _unchanged,
+}

@@ -1,0 +1,185 @@
+"""`x[key]`, assigning and deleting it, and `len(x)`, for everything that an expression can be."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from ..arrays import conversion
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar, as_int, as_size, integer, weak
+from ..capture import changes, edits
+from ..capture.changes import UNKNOWN, Entry
+from ..library import implementation
+from ..model.concrete import known, opened, plain
+from ..model.containers import MUTABLE, SEQUENCES, adopt
+from ..model.python_trace import tracer
+from ..model.ranges import Range
+from ..model.slots import Slot
+from ..model.stand_ins import Foreign, Text, definite, is_number, type_of
+from ..trace.active import builder
+from ..trace.region import innermost
+from . import calls, iteration
+from .attributes import attribute, protocol
+
+
+def get_item(x: Any, key: Any) -> Any:
+    x = definite(x)
+    if isinstance(x, Operand):
+        if isinstance(x, Scalar) and x.weak:
+            raise TypeError(f"'{x.python_type.__name__}' object is not subscriptable")
+        return x[plain_key(key)]
+    if (custom := protocol(x, "__getitem__", key)) is not NotImplemented:
+        return custom
+    return stored_item(x, key)
+
+
+def stored_item(x: Any, key: Any) -> Any:
+    """`x[key]`, by the built-in type's own method."""
+    if isinstance(x, Foreign) and (found := _foreign_item(x, key)) is not UNKNOWN:
+        return found
+    x = opened(x, "indexed")
+    if isinstance(x, dict):
+        key = known(key)
+        if key not in x and getattr(x, "default_factory", None):
+            set_item(x, key, calls.call(x.default_factory, (), {}))  # type: ignore[attr-defined]
+        return x[key]
+    if isinstance(x, range | Range) and isinstance(key, Scalar):
+        return _item_of_range(x, as_size(key))
+    if isinstance(x, (tuple, str, range, Text, Range, *SEQUENCES)):
+        x = plain(x) if isinstance(x, Text | Range) else x
+        if isinstance(key, Scalar) and tracer().hint(as_size(key)) is None and (table := _table(x)) is not None:
+            return (
+                weak(table[key].read()) if not isinstance(x[0], np.generic) and conversion.is_weak(x[0]) else table[key]
+            )
+        return adopt(x[_position(key)]) if isinstance(key, slice) else x[_position(key)]
+    if (ours := implementation(x)) is not None and not callable(x):
+        return ours(plain_key(key))
+    return (conversion.lift(x) if isinstance(x, np.generic) else x)[plain_key(key)]
+
+
+def _foreign_item(x: Foreign, key: Any) -> Any:
+    """One item, if that saves guarding all the others."""
+    if (key := _single_key(x, key)) is UNKNOWN:
+        return UNKNOWN
+    if type(x.example) is collections.defaultdict and x.example.default_factory and changes.holds(x, key) is False:
+        store_item(x, key, calls.call(attribute(x, "default_factory")))
+    return changes.item(x, key)
+
+
+def _single_key(x: Foreign, key: Any) -> Any:
+    """The key of one entry of a container whose contents have not been read, or UNKNOWN."""
+    if x.contents is not None:
+        return UNKNOWN
+    if isinstance(x.example, dict):
+        return key if changes.is_plain_key(key := known(key)) else UNKNOWN
+    if type(x.example) is not list or not _is_integer(key) or (position := tracer().hint(as_size(key))) is None:
+        return UNKNOWN
+    if not -len(x.example) <= position < len(x.example) or (position < 0 and not changes.keeps_its_length(x)):
+        return UNKNOWN
+    position = _position(key)
+    return int(position) + (tracer().outside.length(x) if position < 0 else 0)
+
+
+def _is_integer(key: Any) -> bool:
+    return issubclass(type_of(key), int | np.integer)
+
+
+def _item_of_range(x: Any, position: Any) -> Any:
+    found: Any = iteration.counted(x)
+    holds = [position + found.length, found.length - position - 1]
+    tracer().require(holds, IndexError, "range object index out of range")
+    return found.at(position + found.length * builder().facts.call("negative", position))
+
+
+def _table(items: Any) -> Array | None:
+    """Numbers of one type as an array, which a traced index can pick from."""
+    kinds = {type_of(item) for item in items}
+    if len(kinds) != 1 or not is_number(items[0]):
+        return None
+    table = conversion.from_nested(list(items))
+    return table if table.dtype.kind == np.dtype(kinds.pop()).kind else None
+
+
+def _position(key: Any) -> Any:
+    key = definite(key)
+    if isinstance(key, slice):
+        return slice(*map(_position, (key.start, key.stop, key.step)))
+    return as_int(key, "an index into a list or a tuple") if isinstance(key, Operand) else key
+
+
+def plain_key(key: Any) -> Any:
+    if type(key) is tuple:
+        return tuple(map(plain_key, key))
+    return slice(*map(plain, (key.start, key.stop, key.step))) if type(key) is slice else plain(key)
+
+
+def set_item(x: Any, key: Any, value: Any) -> None:
+    x = definite(x)
+    tracer().stores += 1
+    if isinstance(x, Operand) or hasattr(type(x), "_as_operand"):
+        if isinstance(x, Scalar):
+            raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
+        x[plain_key(key)] = plain(value)
+    elif protocol(x, "__setitem__", key, value) is NotImplemented:
+        store_item(x, key, value)
+
+
+def store_item(x: Any, key: Any, value: Any) -> None:
+    trace, owner = tracer(), tracer().outside.owner_of(x)
+    trace.check_not_frozen(x)
+    if owner is not None and _store_unread(owner, key, value):
+        return
+    container = opened(x, "assigned to")
+    key = known(key) if isinstance(container, dict) else _position(key)
+    if not isinstance(container, (dict, *SEQUENCES)):
+        raise TypeError(f"'{type_of(x).__name__}' object does not support item assignment")
+    if isinstance(container, SEQUENCES) and isinstance(key, int | np.integer):
+        key = range(len(container))[key]
+    elif not isinstance(container, dict):
+        edits.edit(x, "__setitem__", key, iteration.listed(value) if isinstance(key, slice) else value)
+        return
+    elif key not in container:
+        edits.restructure(x)
+    (Slot(container, key) if owner is None else Entry(owner, key)).assign(value)
+
+
+def _store_unread(x: Foreign, key: Any, value: Any) -> bool:
+    """Assign an item without reading the others, if that can be done."""
+    is_dict, is_list = isinstance(x.example, dict), type(x.example) is list and changes.keeps_its_length(x)
+    is_open = x.contents is None and isinstance(key, Scalar | Text) and innermost() is None
+    if is_open and (is_dict or (is_list and _is_integer(key))):
+        changes.store_anywhere(x, key, value)
+        return True
+    if (key := _single_key(x, key)) is UNKNOWN:
+        return False
+    if (innermost() is not None or not is_dict) and changes.holds(x, key) is not True:
+        return False
+    Entry(x, key).assign(value)
+    return True
+
+
+def delete_item(x: Any, key: Any) -> None:
+    x = definite(x)
+    if issubclass(type_of(x), MUTABLE):
+        edits.edit(x, "__delitem__", known(key) if issubclass(type_of(x), dict) else _position(key))
+    else:
+        del opened(x, "changed")[_position(key)]
+
+
+def length(x: Any) -> Any:
+    x = definite(x)
+    if (custom := protocol(x, "__len__")) is not NotImplemented:
+        return custom
+    if isinstance(x, Foreign) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
+        return tracer().outside.length(x)
+    if isinstance(x, Range):
+        return integer(x.counted.length)
+    if isinstance(x, Operand):
+        if not x.ndim:
+            raise TypeError("len() of unsized object")
+        return x.shape[0]
+    return len(known(opened(x, "measured")) if isinstance(x, Text) else opened(x, "measured"))

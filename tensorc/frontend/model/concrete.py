@@ -1,0 +1,76 @@
+"""From stand-ins to the concrete objects that library code, or Python itself, needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...ir import UnsupportedError
+from ..arrays import conversion
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar
+from ..trace.refusals import unsupported
+from .containers import MUTABLE, flatten
+from .python_trace import tracer
+from .ranges import Range
+from .stand_ins import Either, Foreign, Text, definite
+
+
+def opened(x: Any, use: str = "") -> Any:
+    """The container itself, if `x` is one from outside. With a `use`, any other outside object is refused."""
+    if isinstance(x, Foreign):
+        if isinstance(x.example, MUTABLE):
+            return tracer().outside.contents(x)
+        if use:
+            raise unsupported(f"`{x.name}`, a {type(x.example).__name__}, cannot be {use}", "pass an array or a list")
+    return x
+
+
+def plain(x: Any) -> Any:
+    """`x` as library code can take it."""
+    if isinstance(x, Operand | int | float):
+        return x
+    x = opened(definite(x, UnsupportedError))
+    if isinstance(x, Text):
+        return known_text(x)
+    if isinstance(x, Range):
+        return x.pinned()
+    if type(x) in (tuple, list, dict):
+        old = list(x.values()) if type(x) is dict else x
+        new = list(map(plain, old))
+        if any(a is not b for a, b in zip(old, new)):
+            return dict(zip(x, new)) if type(x) is dict else type(x)(new)
+    return x
+
+
+def known_text(text: Text) -> str:
+    return text.fn(*map(known, text.args))
+
+
+def known(x: Any) -> Any:
+    """A value that Python itself needs, such as the key of a dict."""
+    if isinstance(x, Scalar):
+        return x.python_type(conversion.known(x, "a number that is used as a key or as text"))
+    if isinstance(x, Either):
+        return known(x.options[tracer().pin(x.tag.size, "which of several values is used as a key or as text")])
+    if type(x) is tuple:
+        return tuple(map(known, x))
+    return known_text(x) if isinstance(x, Text) else x
+
+
+def is_run_time(x: Any) -> bool:
+    """Whether `x` holds anything that is not known until the call."""
+    leaves, _ = flatten(x, lambda item: isinstance(item, Foreign))
+    return any(isinstance(leaf, Operand | Text | Either | Foreign | Range) for leaf in leaves)
+
+
+def text(fn: Callable[..., str], *args: Any) -> Any:
+    """`fn(*args)`, now or at call time."""
+    return Text(fn, snapshot(args)) if is_run_time(args) else fn(*args)
+
+
+def snapshot(x: Any) -> Any:
+    """`x` as it is now, whatever is later written to its arrays and containers."""
+    leaves, rebuild = flatten(x)
+    return rebuild([Array.of(leaf.read()) if isinstance(leaf, Array) else leaf for leaf in leaves])

@@ -1,0 +1,74 @@
+"""Taking containers apart, stand-ins included: for joins, results, host calls and gradients."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..calltime.introspection import fields, holds_attributes, is_constant
+from ..calltime.structures import Layout
+from .python_trace import tracer
+from .stand_ins import Foreign, type_of
+
+SEQUENCES = (list, collections.deque)
+MUTABLE = (*SEQUENCES, dict, set)
+
+
+def is_instance(x: Any) -> bool:
+    """Whether `x` is an object that is nothing but its attributes."""
+    return holds_attributes(type_of(x))
+
+
+def take_apart(x: Any) -> tuple[Layout, Sequence[Any]] | None:
+    """The layout and items of a container, or None for anything else."""
+    if isinstance(x, Foreign):
+        outside = tracer().outside
+        if is_instance(x):
+            found = outside.fields(x)
+            return Layout(type_of(x), tuple(found)), list(found.values())
+        return take_apart(outside.contents(x)) if isinstance(x.example, MUTABLE) else None
+    if isinstance(x, (tuple, set, *SEQUENCES)):
+        return Layout(type(x), len(x), getattr(x, "maxlen", None)), list(x)
+    if isinstance(x, dict):
+        return Layout(type(x), tuple(x), getattr(x, "default_factory", None)), list(x.values())
+    if isinstance(x, slice):
+        return Layout(slice, 3), [x.start, x.stop, x.step]
+    if not is_constant(x) and is_instance(x):
+        found = fields(x)
+        return Layout(type(x), tuple(found)), list(found.values())
+    return None
+
+
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] = lambda x: False) -> tuple[list[Any], Callable[..., Any]]:
+    """The leaves of nested containers, and a function that makes the same containers from as many others."""
+    leaves: list[Any] = []
+
+    def visit(x: Any) -> Callable[[Sequence[Any]], Any]:
+        parts = None if is_leaf(x) else take_apart(x)
+        if parts is None:
+            leaves.append(x)
+            return functools.partial(_pick, len(leaves) - 1)
+        return functools.partial(_assemble, parts[0], [visit(item) for item in parts[1]])
+
+    return leaves, visit(tree)
+
+
+def _pick(position: int, leaves: Sequence[Any]) -> Any:
+    return leaves[position]
+
+
+def _assemble(layout: Layout, parts: list[Callable[..., Any]], leaves: Sequence[Any]) -> Any:
+    return layout.build(*[part(leaves) for part in parts])
+
+
+def adopt(x: Any, deep: bool = True) -> Any:
+    """Note the birth of the containers in something that library code returned."""
+    if isinstance(x, (tuple, *MUTABLE)):
+        if not isinstance(x, tuple):
+            tracer().made(x)
+        for item in () if not deep else x.values() if isinstance(x, dict) else x:
+            if isinstance(item, (tuple, *MUTABLE)):
+                adopt(item)
+    return x

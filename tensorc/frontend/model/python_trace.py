@@ -1,0 +1,159 @@
+"""The Python side of a trace: when each object was made, where in the program it is, and the limits on its size.
+
+A change that slots cannot describe, such as growing a list, makes the regions around it unroll.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from ...ir import I64, Constant, Location, Op, Type, Value
+from ...ir.signature import Signature
+from ..trace.active import LONGEST, Trace, TraceBuilder, current
+from ..trace.refusals import NeedsUnrolling, NeedsValue, too_large, unsupported
+from ..trace.region import clock, opened_since
+
+if TYPE_CHECKING:
+    from ..capture.inputs import Inputs
+    from ..capture.outside_objects import Outside
+
+# Limits on one compilation. They are far above real use, and stop a runaway early.
+MAX_UNROLLED = 10_000  # iterations of one loop
+MAX_STATEMENTS = 200_000  # after unrolling and inlining
+MAX_OPERATIONS = 200_000
+MAX_NESTING = 48  # of regions, and of calls
+
+# When the objects that a program is given were made.
+BEFORE_THE_CALL = -1
+_FIRST_PARAM = -(1 << 40)
+
+
+class Restart(BaseException):
+    """Trace again from the top, knowing something new."""
+
+
+class Fails(BaseException):
+    """The program always raises here, and the operation that does so has been emitted."""
+
+
+class CountingBuilder(TraceBuilder):
+    count = 0
+    # Finds the present line, where no evaluator keeps `location` up to date.
+    locate: Callable[[], Location | None] | None = None
+
+    def append(self, op: Op) -> None:
+        self.count += 1
+        if self.count > MAX_OPERATIONS:
+            raise too_large("operations", MAX_OPERATIONS)
+        if self.locate:
+            self.location = self.locate()
+        super().append(op)
+
+
+class Tracer(Trace):
+    """A trace of Python code."""
+
+    inputs: Inputs
+    outside: Outside
+
+    def __init__(self, static: dict[Hashable, NeedsValue]) -> None:
+        super().__init__()
+        self.builder: CountingBuilder = CountingBuilder()
+        self._top, self._top_facts = self.builder.block, self.builder.facts
+        # The loops and branches to resolve while tracing, each with the reason.
+        self.static = static
+        # The loop or branch that made each parameter and result of a region.
+        self.origins: dict[Value, Hashable] = {}
+        # The place in the program: a node, and the site of the call that it is in.
+        self.site: Hashable = None
+        self.calls = self.statements = self.stores = 0
+        self.raises = 0  # how many `assert`s, and `if`s that may end in `raise`, have been traced
+        self.may_leave_generator = False  # whether the loop over the running generator has a `break` or a `return`
+        self.signature = Signature(0, ())
+        # What code without source sees of each object, by id.
+        self.proxies: dict[int, Any] = {}
+        self._package: str | None = None
+        # Holding each object keeps its id its own.
+        self._births: dict[int, tuple[Any, int]] = {}
+        self._frozen: dict[int, tuple[Any, Hashable]] = {}
+
+    def file_of(self, fn: Any) -> str | None:
+        """The file to report for a function's lines. Inside a library, the caller's line is of more use."""
+        file, package = fn.__code__.co_filename, str(fn.__globals__.get("__name__")).partition(".")[0]
+        self._package = self._package or package
+        return None if package != self._package and "site-packages" in file else file
+
+    def param(self, type: Type, name: str) -> Value:
+        """A new parameter of the function, even from inside a region."""
+        value = Value(type, name)
+        value.order = (_FIRST_PARAM + len(self._top.params), 0)  # before all that could be defined from it
+        self._top.params += (value,)
+        return value
+
+    def position(self, param: Value) -> int:
+        return param.order[0] - _FIRST_PARAM
+
+    def constant(self, data: np.ndarray) -> Value:
+        """A constant that is in scope everywhere."""
+        op = Constant(data).defining([Value(Type(data.dtype, data.shape))])
+        self._top.ops.insert(self._guards, op)
+        return op.result
+
+    def size_param(self, name: str) -> Value:
+        value = self.param(Type(I64), name)
+        self._top_facts.assume(value.size)
+        self.limits[value] = LONGEST
+        return value
+
+    def made(self, thing: Any) -> Any:
+        """Note that a mutable object exists from now on."""
+        if id(thing) not in self._births:
+            self._births[id(thing)] = thing, next(clock)
+        return thing
+
+    def born(self, thing: Any) -> int:
+        return self._births.get(id(thing), (None, BEFORE_THE_CALL))[1]
+
+    def freeze(self, container: Any, site: Hashable) -> None:
+        """Refuse changes to a container that may or may not be the same object as another."""
+        self._frozen[id(container)] = container, site
+
+    def check_not_frozen(self, container: Any) -> None:
+        if id(container) in self._frozen:
+            raise NeedsUnrolling(
+                f"this {type(container).__name__} is changed, but which object it is depends on a branch or a loop",
+                "build a new one instead of changing it",
+                sites=[self._frozen[id(container)][1]],
+            )
+
+    def restructure(self, thing: Any, what: str) -> None:
+        """Allow a change to `thing` that cannot be undone. `what` says which."""
+        self.check_not_frozen(thing)
+        if sites := [region.site for region in opened_since(self.born(thing))]:
+            raise NeedsUnrolling(
+                f"{what} inside a branch or a loop that depends on data",
+                "make an array beforehand and assign to its elements",
+                sites=sites,
+            )
+
+
+def tracer() -> Tracer:
+    return cast(Tracer, current())
+
+
+def place(error: BaseException) -> Location | None:
+    """The line that raised `error`: the present one, when first asked."""
+    return vars(error).setdefault("_tensorc_location", current().builder.location)
+
+
+def check_unrolled(count: int, site: Hashable = None) -> None:
+    if count > MAX_UNROLLED:
+        cause = tracer().static.get(site)
+        raise unsupported(
+            f"this loop has to be unrolled, and has more than {MAX_UNROLLED} iterations"
+            + (f" (on line {line.line}, {cause.why})" if cause and (line := place(cause)) else ""),
+            "loop over a range or an array, and keep the results in an array rather than a list",
+        )

@@ -1,0 +1,180 @@
+"""Stand-ins: what an expression can be besides a plain Python object, a traced array or a traced scalar."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...ir import Location, Value
+from ...ir.signature import Computed, Source
+from ..arrays.operand import Operand
+from ..calltime.introspection import NUMBERS
+from ..trace.active import builder, current
+from ..trace.refusals import NeedsUnrolling
+from .python_trace import tracer
+from .slots import UNBOUND, Scope
+
+if TYPE_CHECKING:
+    from ..capture.changes import Edit
+    from ..evaluator.frames import Home
+    from .liveness import Outline
+
+
+def is_number(x: Any) -> bool:
+    return isinstance(x, NUMBERS) or (isinstance(x, Operand) and x.python_type is not np.ndarray)
+
+
+class Callee:
+    """Callable from library code, such as `sorted` or `tensorc.grad`."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return current().call(self, *args, **kwargs)
+
+
+@dataclass(eq=False)
+class Foreign(Callee):
+    """A mutable object from outside the call. Whatever is read from it is guarded, and changes wait for the run."""
+
+    source: Source
+    example: Any
+    name: str
+    mode: str  # how the numbers within it are treated; see `capture/inputs.py`
+    read: dict[Any, Any] = field(default_factory=dict)
+    changed: dict[Any, Any] = field(default_factory=dict)
+    # By slot: when it was first assigned, and whether it has been on this path. See `capture/changes.py`.
+    written: dict[Any, tuple[int, Any]] = field(default_factory=dict)
+    # For a list, a dict or a set: a copy to work on, once all of it is needed; until then, the items assigned.
+    contents: Any = None
+    stored: dict[Any, Any] = field(default_factory=dict)
+    edits: list[Edit] = field(default_factory=list)
+    sources: dict[int, Source] = field(default_factory=dict)  # of the items read, by id
+
+    def name_of(self, member: str) -> str:
+        return self.name if type(self.example) is types.CellType else f"{self.name}.{member}".removeprefix(".")
+
+
+@dataclass(eq=False)
+class Closure(Callee):
+    """A function whose `def` or `lambda` was traced."""
+
+    python_type = types.FunctionType
+
+    outline: Outline
+    home: Home
+    scope: Scope | None
+    defaults: tuple[Any, ...] = ()
+    keyword_defaults: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Method(Callee):
+    """A built-in method of an object whose changes have to be watched."""
+
+    owner: Any
+    name: str
+
+
+@dataclass(eq=False)
+class Text:
+    """A string that holds traced values. It is `fn(*args)`, once those are known."""
+
+    python_type = str
+
+    fn: Callable[..., str]
+    args: tuple[Any, ...]
+
+
+class Failure(Text):
+    """An exception whose arguments hold traced values."""
+
+    python_type: Any = property(lambda self: self.args[0])
+
+
+@dataclass(eq=False)
+class Super:
+    start: type
+    instance: Any
+
+
+@dataclass(eq=False)
+class Either:
+    """One of several things that have no common type, such as None or an array. `tag` tells which."""
+
+    tag: Value
+    options: dict[int, Any]
+    location: Location | None
+
+    def has(self, tag: int) -> Value:
+        return builder().compare("equal", self.tag.size, tag)
+
+    def without(self, unwanted: Any, error: type[Exception], message: str) -> Any:
+        """What is left after a run-time check that this is not `unwanted`."""
+        for tag, option in self.options.items():
+            if option is unwanted:
+                current().require_true(builder().elementwise("invert", self.has(tag)), error, message)
+        rest = {tag: option for tag, option in self.options.items() if option is not unwanted}
+        return next(iter(rest.values())) if len(rest) == 1 else Either(self.tag, rest, self.location)
+
+    @property
+    def conflicts(self) -> bool:
+        """Whether the options are arrays or numbers of different types, which no use of it could accept."""
+        return sum(isinstance(x, (Operand, *NUMBERS)) for x in self.options.values()) > 1
+
+    def refusal(self, name: str = "a value") -> Exception:
+        where = f" after line {self.location.line}" if self.location else ""
+        options = " or ".join(describe(x) for x in self.options.values() if x is not UNBOUND)
+        reason = f"{name} is {options}{where}, depending on the path taken"
+        return NeedsUnrolling(reason, "give it one dtype and rank on every path", [self.tag])
+
+
+def bound(x: Any, name: str, error: type[Exception] = UnboundLocalError) -> Any:
+    """The value of a slot, which must have one."""
+    if x is UNBOUND or type(x) is Either:
+        message = f"cannot access '{name}' where it is not associated with a value"
+        if not isinstance(x, Either):
+            raise error(message)
+        x = x.without(UNBOUND, error, message)
+        if type(x) is Either and x.conflicts:
+            raise x.refusal(f"`{name}`")
+    return x
+
+
+def definite(x: Any, error: type[Exception] = TypeError) -> Any:
+    """`x`, for a use that None could not have."""
+    if type(x) is Either:
+        x = x.without(None, error, "a value is None where an array, a number or an object is needed")
+        if type(x) is Either:
+            raise x.refusal()
+    return x
+
+
+def describe(x: Any) -> str:
+    if isinstance(x, Operand) and x.python_type is np.ndarray:
+        return f"an array of {x.declared_dtype} with rank {x.ndim}"
+    if is_number(x):
+        return f"a scalar of type {type_of(x).__name__}"
+    if x is None or isinstance(x, str):
+        return repr(x)
+    return f"a {type_of(x).__name__}" + (f" of {len(x)}" if isinstance(x, tuple | list | dict) else "")
+
+
+def type_of(x: Any) -> type:
+    """`type(x)` as the program sees it."""
+    if isinstance(x, Foreign):
+        return type(x.example)
+    # Everything that stands for an object of another type says which.
+    return x.python_type if hasattr(type(x), "python_type") else type(x)
+
+
+class LocalGenerator:
+    """A random generator that the program makes. At call time it is the only item of the list at `source`."""
+
+    python_type: Any = property(lambda self: self.kind)
+
+    def __init__(self, kind: type) -> None:
+        self.kind, self.source = kind, Computed(list, ())
+        tracer().made(self)

@@ -1,0 +1,1 @@
+"""One trace: the program so far, what is known of its sizes, its regions and its storages. Start at `active.py`."""

@@ -1,0 +1,258 @@
+"""The state of one trace: the program so far, and what may be assumed about its sizes.
+
+There are three ways to get a fact. It is proven; or it is `require`d, and the program raises where NumPy would; or it
+is true of the example arguments and `guard`ed, and other arguments get another version.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ...ir import (
+    I64,
+    Builder,
+    Cast,
+    Check,
+    Constant,
+    Elementwise,
+    Location,
+    Op,
+    Reduce,
+    Scan,
+    Size,
+    Sort,
+    Subtensor,
+    Value,
+    constant_of,
+    errors,
+    size_of,
+    sizes,
+)
+from ...ir.interpreter import Frame
+from .refusals import NeedsValue, unsupported
+
+T = TypeVar("T")
+
+# No array has more elements than this, and no loop runs more often.
+LONGEST = 1 << 53
+# Work on constant arrays up to this size is done at once, so that shapes computed with NumPy stay known.
+FOLDED_ELEMENTS = 64
+
+_current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+
+
+class TraceBuilder(Builder):
+    """A builder that also folds small constant arrays, and can remember work while its results are in scope."""
+
+    def emit(self, op: Op) -> Value:
+        if isinstance(op, Elementwise | Cast | Subtensor | Reduce | Scan | Sort) and _is_small_and_constant(op):
+            frame = Frame()
+            frame.values = {v: v.op.data for v in op.operands if isinstance(v.op, Constant)}
+            if not isinstance(op, Subtensor) or _in_bounds(frame, op):
+                with np.errstate(all="ignore"):
+                    return super().emit(Constant(np.array(op.evaluate(frame), order="C")))
+        return super().emit(op)
+
+    def recall(self, key: Any) -> Any:
+        return next((scope[key] for scope in self._scalars if key in scope), None)
+
+    def remember(self, key: Any, make: Callable[[], T]) -> T:
+        found: Any = self.recall(key)
+        if found is None:
+            found = make()
+            self._scalars[-1][key] = found
+        return found
+
+
+def _is_small_and_constant(op: Op) -> bool:
+    operands = op.operands
+    if not all(isinstance(v.op, Constant) for v in operands) or not any(v.rank for v in operands):
+        return False
+    shape: Any = op.index.shape if isinstance(op, Subtensor) else max((v.shape for v in operands), key=len)
+    return all(type(n) is int for n in shape) and math.prod(shape) <= FOLDED_ELEMENTS
+
+
+def _in_bounds(frame: Frame, op: Subtensor) -> bool:
+    """False after a check that always fails."""
+    return all(((p >= 0) & (p < n)).all() for p, n in zip(frame.positions(op.index), frame[op.x].shape))
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.builder = TraceBuilder()
+        self.hints: dict[Value, int] = {}
+        self.depth = 0
+        self.notes: dict[Location | None, str] = {}
+        self.pins: list[str] = []
+        # A symbol is no larger in magnitude than its limit.
+        self.limits: dict[Value, Size] = {}
+        self._last_error: tuple[BaseException | None, tuple[str, tuple[Size, ...]]] = None, ("", ())
+        self._top, self._top_facts, self._guards = self.builder.block, self.builder.facts, 0
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+
+    def call(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`fn(*args, **kwargs)`, as if the program had made the call. It is the one way up to the evaluator."""
+        raise NotImplementedError
+
+    def loop_index(self, count: Size | None, name: str = "") -> Size:
+        index = self.builder.loop_index(count, name)
+        self.limits[self.builder.block.params[-1]] = LONGEST if count is None else count
+        return index
+
+    def hint(self, size: Size) -> int | None:
+        """The size for the example arguments, or None if it depends on more than them."""
+        if isinstance(size, int):
+            return size
+        if not all(symbol in self.hints for symbol in sizes.symbols(size)):
+            return None
+        return sizes.evaluate(size, self.hints.__getitem__, lambda fn, *args: sizes.CALLS[fn](*args))
+
+    def guard(self, *holds: Size) -> None:
+        """Make this version apply only where each size is at least 0. They must mention nothing but parameters."""
+        if unproven := tuple(size for size in holds if not self.builder.facts.nonnegative(size)):
+            check = Check(unproven, "Guard")
+            check.location = self.builder.location
+            self._top.ops.insert(self._guards, check)
+            self._guards += 1
+            for size in unproven:
+                self._top_facts.assume(size)
+
+    def proves(self, *holds: Size) -> bool:
+        return all(map(self.builder.facts.nonnegative, holds))
+
+    def speculate(self, *holds: Size) -> bool:
+        """Whether each size is at least 0, by proof or by a guard that the example arguments pass."""
+        unproven = [size for size in holds if not self.builder.facts.nonnegative(size)]
+        if any(hint is None or hint < 0 for hint in map(self.hint, unproven)):
+            return False
+        self.guard(*unproven)
+        return True
+
+    def pin(self, size: Size, why: str) -> int:
+        """The size as an int, on which this version is then specialised."""
+        size = self.builder.facts.simplify(size)
+        if isinstance(size, int):
+            return size
+        hint = self.hint(size)
+        if hint is None:
+            raise NeedsValue([s for s in sizes.symbols(size) if s not in self.hints], why)
+        if not self.proves(size - hint, hint - size):
+            self.guard(size - hint, hint - size)
+            self.pins.append(f"{why} is {hint}")
+        return hint
+
+    def truth(self, condition: Value, why: str) -> bool:
+        """A bool scalar as a bool, if it only compares sizes. This version is then specialised on the answer."""
+        if (known := constant_of(condition)) is not None:
+            return bool(known)
+        match condition.op:
+            case Elementwise("invert", (inner,)):
+                return not self.truth(inner, why)
+            case Elementwise("bitwise_and", (a, b)):
+                return self.truth(a, why) and self.truth(b, why)
+            case Elementwise("bitwise_or", (a, b)):
+                return self.truth(a, why) or self.truth(b, why)
+            case Elementwise(fn, (a, b)) if a.dtype == I64 and fn in _HOLDS:
+                gap = size_of(a) - size_of(b)
+                holds = _HOLDS[fn](gap)
+                if self.speculate(*holds):
+                    return True
+                if any(self.speculate(-size - 1) for size in holds):
+                    return False
+                raise NeedsValue([s for s in sizes.symbols(gap) if s not in self.hints], why)
+        raise NeedsValue([condition], why)
+
+    def require(
+        self, holds: Sequence[Size], error: type[BaseException], message: str, details: Sequence[Size] = ()
+    ) -> None:
+        """Raise `error` unless each size is at least 0: now if that is certain, and otherwise at run time."""
+        facts = self.builder.facts
+        if unproven := [size for size in holds if not facts.nonnegative(size)]:
+            # A constant below 64 bits would wrap in the check, and no value of the rest makes up for it.
+            if any(facts.nonnegative(-size - 1) or sizes.terms(size).get((), 0) < -(1 << 63) for size in unproven):
+                raise self.error(error, message, details)
+            self.builder.check(unproven, errors.register(error), *_fill_known(message, details))
+
+    def require_true(
+        self, condition: Value, error: type[BaseException], message: str, details: Sequence[Size] = ()
+    ) -> None:
+        known = constant_of(condition)
+        if known is None:
+            self.builder.check_true(condition, errors.register(error), *_fill_known(message, details))
+        elif not known:
+            raise self.error(error, message, details)
+
+    def error(self, error: type[BaseException], message: str, details: Sequence[Size] = ()) -> BaseException:
+        """An exception with the example's sizes in its message, and with what `fail` needs for those of any call."""
+        made = error(message.format(*["?" if hint is None else hint for hint in map(self.hint, details)]))
+        self._last_error = made, _fill_known(message, details)
+        return made
+
+    def fail(self, exception: BaseException) -> None:
+        """Raise the exception whenever the program gets here."""
+        made, template = self._last_error
+        if made is not exception:
+            template = str(exception).replace("{", "{{").replace("}", "}}"), ()
+        self.builder.add(Check((-1,), errors.register(type(exception)), *template))
+
+
+def differs(a: Size, b: Size) -> Size:
+    """A size that is at least 0 where `a != b`."""
+    return sizes.maximum(a - b, b - a) - 1
+
+
+def same(a: Size, b: Size) -> tuple[Size, Size]:
+    """Sizes that are both at least 0 where `a == b`."""
+    return a - b, b - a
+
+
+_HOLDS: dict[str, Callable[[Size], Sequence[Size]]] = {
+    "less": lambda gap: [-gap - 1],
+    "less_equal": lambda gap: [-gap],
+    "greater": lambda gap: [gap - 1],
+    "greater_equal": lambda gap: [gap],
+    "equal": lambda gap: same(gap, 0),
+    "not_equal": lambda gap: [differs(gap, 0)],
+}
+
+
+def _fill_known(message: str, details: Sequence[Size]) -> tuple[str, tuple[Size, ...]]:
+    """Write constant details into the message. A check has room for twelve others."""
+    kept = [size for size in details if not isinstance(size, int)][:12]
+    holes = iter(["{}"] * len(kept))
+    return message.format(*[n if isinstance(n, int) else next(holes, "?") for n in details]), tuple(kept)
+
+
+def shape_text(shape: Sequence[Size]) -> str:
+    """A shape in a message, with a hole for each length."""
+    return "({},)" if len(shape) == 1 else f"({','.join(['{}'] * len(shape))})"
+
+
+def running() -> Trace | None:
+    return _current.get()
+
+
+def current() -> Trace:
+    trace = _current.get()
+    if trace is None:
+        raise unsupported("a traced value was used after its function was compiled", "return it rather than keep it")
+    return trace
+
+
+def builder() -> TraceBuilder:
+    return current().builder
+
+
+def require(holds: Sequence[Size], error: type[BaseException], message: str, *details: Size) -> None:
+    current().require(holds, error, message, details)
