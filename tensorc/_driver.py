@@ -10,21 +10,43 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _targets
-from ._function import CompiledFunction, Options
+from ._options import Options
+from .frontend.trace.active import running
 from .ir import Function, UnsupportedError
 from .ir.signature import Signature
 from .ir.text import format_function
-from .runtime import cache
+from .runtime import cache, devices
 from .runtime.locks import COMPILING
 from .runtime.native_library import building_meanwhile, library
 from .runtime.versions import Version
 
+if TYPE_CHECKING:
+    from .frontend.capture.inputs import History
+    from .frontend.tracing import Traced
+
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
 _MISSED = object()
+
+
+class ExampleCall(NamedTuple):
+    """A call to compile for. The first `bound` arguments belong to the function: a method's object."""
+
+    fn: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    options: Options
+    bound: int = 0
+
+    def trace(self, history: History | None = None) -> Traced:
+        """Without a `history`, the answer does not depend on earlier calls, nor later calls on this."""
+        with COMPILING:
+            from .frontend.tracing import trace  # a saved program needs no tracer
+
+            return trace(self.fn, self.args, self.kwargs, self.options.static, history, devices)
 
 
 def build_version(trace: Callable[[], tuple[Function, Signature]], options: Options) -> Version:
@@ -39,18 +61,19 @@ def build_version(trace: Callable[[], tuple[Function, Signature]], options: Opti
 
 
 class Versions:
-    """The compiled versions of one function, oldest and so most specialised first."""
+    """The compiled versions of `fn`, oldest and so most specialised first. `install` gets each new entry to them."""
 
-    def __init__(self, owner: CompiledFunction) -> None:
-        self.owner = owner
+    def __init__(self, fn: Callable[..., Any], name: str, options: Options, install: Callable[[Any], None]) -> None:
+        self._fn, self._name, self._options, self._install = fn, name, options, install
         self.count = 0
         self._all: list[Version] = []
-        self._history: Any = None
+        self._entry: Any = None
+        self._history: History | None = None
 
     def on_miss(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         """Called when none of the first `count` versions applies."""
-        if _is_tracing():
-            return self.owner.__wrapped__(*args, **kwargs)
+        if running():
+            return self._fn(*args, **kwargs)
         for _ in range(_ATTEMPTS):
             with COMPILING:
                 if count != self.count:
@@ -61,38 +84,21 @@ class Versions:
                 return result
         else:
             raise UnsupportedError(
-                f"{self.owner.__qualname__} reads something that changes each time it is read, so no compiled "
+                f"{self._name} reads something that changes each time it is read, so no compiled "
                 "version stays valid; pass that value as an argument"
             )
         # Another thread added a version while we waited, and it may be the one we need.
-        return self.owner(*args, **kwargs)
+        return self._entry(*args, **kwargs)
 
     def _add(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        owner = self.owner
-
         def trace() -> tuple[Function, Signature]:
             from .frontend.capture.inputs import History
-            from .frontend.tracing import trace as trace_call
 
-            if self._history is None:
-                self._history = History()
-            traced = trace_call(owner.__wrapped__, args, kwargs, owner._options.static, self._history)
+            self._history = self._history or History()
+            traced = ExampleCall(self._fn, args, kwargs, self._options).trace(self._history)
             return traced.function, traced.signature
 
-        self._all = [*self._all[1 - MAX_VERSIONS :], build_version(trace, owner._options)]
+        self._all = [*self._all[1 - MAX_VERSIONS :], build_version(trace, self._options)]
+        self._entry = library().entry(functools.partial(self.on_miss, self.count + 1), *self._all)
         self.count += 1
-        owner.__call__ = library().entry(functools.partial(self.on_miss, self.count), *self._all)
-
-
-def _is_tracing() -> bool:
-    with COMPILING:
-        from .frontend.trace.active import running
-
-    return running() is not None
-
-
-def versions_of(function: CompiledFunction) -> Versions:
-    with COMPILING:
-        if function._versions is None:
-            function._versions = Versions(function)
-        return function._versions
+        self._install(self._entry)

@@ -1,4 +1,4 @@
-"""The decorator and what it returns. Importing tensorc loads only this; `_driver.py` does the work."""
+"""The decorator and what it returns. Importing tensorc loads little else; `_driver.py` does the work."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
+from ._options import TARGETS, CompiledBase, CompiledMethodBase, Constructors, Options
 from .runtime.locks import COMPILING
 
 if TYPE_CHECKING:
@@ -18,21 +19,13 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
-TARGETS = ("cpu", "cuda")
-
-
-class Options(NamedTuple):
-    target: str | None = None
-    static: tuple[str, ...] = ()
-    fastmath: bool = False
-    cache: bool = True
 
 
 def disabled() -> bool:
     return os.environ.get("TENSORC_DISABLE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-class CompiledFunction(Generic[P, R]):
+class CompiledFunction(CompiledBase, Generic[P, R]):
     """A function that is compiled on its first call with each kind of arguments."""
 
     # With `__call__` as a slot, each instance has its own, and a warm call reaches native code with no Python frame.
@@ -55,9 +48,6 @@ class CompiledFunction(Generic[P, R]):
         return self._compile_and_call(*args, **kwargs)
 
     def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> R:
-        with COMPILING:
-            from ._driver import versions_of
-
         return versions_of(self).on_miss(0, *args, **kwargs)
 
     @property
@@ -96,7 +86,7 @@ class CompiledFunction(Generic[P, R]):
         return f"<compiled function {self.__qualname__}>"
 
 
-class CompiledMethod(functools.partial):
+class CompiledMethod(CompiledMethodBase):
     """A compiled function bound to an object. Unlike Python's own methods, it binds `lower` too."""
 
     __slots__ = ()
@@ -126,11 +116,22 @@ class CompiledMethod(functools.partial):
         return f"<compiled method {self.func.__qualname__} of {self.__self__!r}>"
 
 
+def versions_of(function: CompiledFunction) -> Versions:
+    with COMPILING:
+        from ._driver import Versions
+
+        if function._versions is None:
+            install = functools.partial(setattr, function, "__call__")
+            function._versions = Versions(function.__wrapped__, function.__qualname__, function._options, install)
+        return function._versions
+
+
 def _lower(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options, bound: int = 0) -> Program:
     with COMPILING:
-        from ._program import Call, Program
+        from ._driver import ExampleCall
+        from ._program import Program
 
-        return Program(Call(fn, args, kwargs, options, bound))
+        return Program(ExampleCall(fn, args, kwargs, options, bound))
 
 
 def _check_static(fn: Callable[..., Any], static: tuple[str, ...]) -> None:
@@ -188,3 +189,23 @@ def compile(
         return CompiledFunction(fn.__wrapped__ if isinstance(fn, CompiledFunction | CompiledMethod) else fn, options)
 
     return decorate if fn is None else decorate(fn)
+
+
+class Builtin(CompiledFunction[P, R]):
+    """A function of our own that is written for traced values, and compiles itself when given plain arrays.
+
+    `TENSORC_DISABLE` does not apply to it, since it has no plain form.
+    """
+
+    __slots__ = ()
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> R:
+        return self._compile_and_call(*args, **kwargs)
+
+
+def builtin(*static: str) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]:
+    """The `static` arguments are compiled in when the function is called on plain arrays."""
+    return lambda fn: Builtin(fn, Options(static=static))
+
+
+Constructors.function, Constructors.builtin = CompiledFunction, Builtin

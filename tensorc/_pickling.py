@@ -27,7 +27,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from . import _stored_names
-from ._function import CompiledFunction, Options
+from ._options import CompiledBase, Constructors, Options
+from .frontend.model import source
 
 FORMAT_VERSION = 2
 _IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, slice, np.dtype, np.number, np.bool, np.ufunc)
@@ -45,9 +46,9 @@ def _is_importable(item: Any) -> bool:
     return found is item and all(map(str.isidentifier, str(name).split(".")))  # as `pkgutil.resolve_name` wants
 
 
-def _builtin_around(fn: FunctionType) -> CompiledFunction | None:
+def _builtin_around(fn: FunctionType) -> CompiledBase | None:
     found = getattr(sys.modules[fn.__module__], fn.__qualname__, None)
-    return found if isinstance(found, CompiledFunction) and found.__wrapped__ is fn else None
+    return found if isinstance(found, CompiledBase) and found.__wrapped__ is fn else None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -63,14 +64,12 @@ def _names(code: CodeType, *opcodes: str) -> dict[str, None]:
 
 def _source(fn: FunctionType) -> str | None:
     """A module that holds just the definition, on its original lines, or as near as they leave room for."""
-    from .frontend.model.source import definition
-
-    node = definition(fn)
+    node = source.definition(fn)
     if node is None or node.end_lineno is None:
         return None
     lines = linecache.getlines(fn.__code__.co_filename)
-    if len(lines) < node.end_lineno:  # `python -c`
-        lines = sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    if len(lines) < node.end_lineno:
+        lines = source.command_lines()
     if isinstance(node, ast.Lambda):
         return "\n" * (node.lineno - 1) + f"({ast.get_source_segment(''.join(lines), node)})\n"
     opening = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)
@@ -83,15 +82,9 @@ def code_from_source(text: str, file: str, qualname: str, free: tuple[str, ...])
     linecache.cache[file] = (len(text), None, io.StringIO(text).readlines(), file)
     statement: Any = ast.parse(text).body[0]
     statement = statement.body[0] if isinstance(statement, ast.If) else statement
-    parts = qualname.split(".")
-    owner = next((a for a, b in zip(parts[-2::-1], parts[::-1]) if "<locals>" not in (a, b)), "_")
     # A recursive function that was global must still find itself among the globals.
-    own = f"global {statement.name}; " if isinstance(statement, ast.FunctionDef) and statement.name not in free else ""
-    scope: Any = ast.parse(f"class {owner}:\n def _():\n  {own}{''.join(f'{name} = ' for name in free)}0")
-    scope.body[0].body[0].body.append(statement)
-    code = compile(scope, file, "exec", annotations.compiler_flag, dont_inherit=True)
-    for _ in ("class", "scope", "definition"):
-        code = [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+    own = [statement.name] if isinstance(statement, ast.FunctionDef) and statement.name not in free else []
+    code = source.compile_in_scope(statement, file, source.class_of(qualname), free, annotations.compiler_flag, own)
     return code.replace(co_qualname=qualname)
 
 
@@ -122,10 +115,10 @@ def fill_cell(cell: CellType, state: tuple[Any]) -> None:
     (cell.cell_contents,) = state
 
 
-def new_compiled(fn: Any, options: dict[str, Any]) -> CompiledFunction:
+def new_compiled(fn: Any, options: dict[str, Any]) -> CompiledBase:
     if isinstance(fn, FunctionType) and _is_ours(fn.__module__) and fn.__qualname__.isidentifier():
         fn = inspect.unwrap(imported(fn.__module__, fn.__qualname__))  # format 1 has a copy, for `compile(nn.relu)`
-    return CompiledFunction(fn, Options(**options))
+    return Constructors.function(fn, Options(**options))
 
 
 def imported(module: str, qualname: str = "") -> Any:
@@ -170,7 +163,7 @@ class _Pickler(pickle.Pickler):
                 return new_cell, (), self._captured(item.cell_contents), None, None, fill_cell
             except ValueError:  # not assigned yet
                 return new_cell, ()
-        if isinstance(item, CompiledFunction):
+        if isinstance(item, CompiledBase):
             if _is_importable(item):
                 return imported, (item.__module__, item.__qualname__)
             return new_compiled, (*self._captured(item.__wrapped__), item._options._asdict())
@@ -184,7 +177,7 @@ class _Pickler(pickle.Pickler):
         for value in values:
             if type(value) is tuple:
                 self._captured(*value)
-            elif not isinstance(value, (*_IMMUTABLE, ModuleType, FunctionType, CompiledFunction)):
+            elif not isinstance(value, (*_IMMUTABLE, ModuleType, FunctionType, CompiledBase)):
                 self.has_state |= not _is_importable(value)
         return values
 
@@ -202,7 +195,7 @@ class _Pickler(pickle.Pickler):
         return new_function, (_Code(fn), namespace, cells), (used, attributes), None, None, fill_function
 
 
-def reduce(function: CompiledFunction) -> tuple[Any, ...]:
+def reduce(function: CompiledBase) -> tuple[Any, ...]:
     if function in _arrived_as:
         return restore, (FORMAT_VERSION, *_arrived_as[function], False)
     pickler = _Pickler(file := io.BytesIO())
@@ -220,7 +213,7 @@ class _Gone:
         raise pickle.UnpicklingError(f"this pickle uses {self.name}, which was internal and no longer exists")
 
 
-def _load(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
+def _load(content: bytes, classes: tuple[type, ...]) -> CompiledBase:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, key: int | str) -> Any:
             return classes[key] if isinstance(key, int) else _stored_names.find(key)
@@ -240,17 +233,17 @@ def _load(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
 
 # A cluster's worker unpickles its function again for each task. Copies that hold no state cannot be told apart, so
 # they are one object, which compiles once. One that a scheduler passes on must leave as it came, to be recognised.
-_arrived_as: WeakKeyDictionary[CompiledFunction, tuple[bytes, tuple[type, ...]]] = WeakKeyDictionary()
+_arrived_as: WeakKeyDictionary[CompiledBase, tuple[bytes, tuple[type, ...]]] = WeakKeyDictionary()
 
 
 @functools.lru_cache(maxsize=64)
-def _load_shared(content: bytes, classes: tuple[type, ...]) -> CompiledFunction:
+def _load_shared(content: bytes, classes: tuple[type, ...]) -> CompiledBase:
     function = _load(content, classes)
     _arrived_as[function] = content, classes
     return function
 
 
-def restore(version: int, *parts: Any) -> CompiledFunction:
+def restore(version: int, *parts: Any) -> CompiledBase:
     if version > FORMAT_VERSION:
         raise pickle.UnpicklingError(
             f"this compiled function was pickled in format version {version}, but this tensorc reads only up to "

@@ -6,13 +6,10 @@ import html
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from . import _targets, passes
-from ._function import Options
-from .frontend.capture.inputs import History
-from .frontend.tracing import Traced, trace
+from ._driver import ExampleCall
 from .ir import Function
 from .ir.text import format_function
 from .runtime.locks import COMPILING
@@ -21,21 +18,6 @@ if TYPE_CHECKING:
     from .passes.report import Report
 
 STAGES = ("traced", *passes.PIPELINE, "schedule")
-
-
-class Call(NamedTuple):
-    """What was lowered. The first `bound` arguments belong to the function: a method's object."""
-
-    fn: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    options: Options
-    bound: int = 0
-
-    def trace(self) -> Traced:
-        # A history of its own, so that the answer does not depend on earlier calls, nor later calls on this.
-        with COMPILING:
-            return trace(self.fn, self.args, self.kwargs, self.options.static, History())
 
 
 def render(dot: str, format: str) -> bytes | None:
@@ -51,7 +33,7 @@ class Program:
 
     __module__ = "tensorc"
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ExampleCall) -> None:
         self._call, self._options, self._traced = call, call.options, call.trace()
         self._backend = _targets.backend(call.options, self._traced.signature)
         self._compiled: dict[str, Function] = {}

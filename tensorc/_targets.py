@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from ._function import TARGETS, Options
 from ._llvm.target import host_target
+from ._options import TARGETS, Options
 from .ir import Function, UnsupportedError
 from .ir.signature import Signature
 from .runtime import versions

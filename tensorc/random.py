@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ._builtin import builtin
+from ._function import builtin
 from .frontend.arrays import layout
 from .frontend.arrays.array import Array, wrap
 from .frontend.arrays.broadcasting import require_fit, require_same_shape

@@ -162,6 +162,7 @@ def test_a_program_shows_its_report_and_graph_in_a_notebook(monkeypatch):
 def test_importing_loads_only_the_decorator():
     loaded = python("-c", "import sys, tensorc; tensorc.compile(len); print(*sys.modules)").split()
     assert [name for name in loaded if name.startswith(("tensorc", "llvmlite", "networkx"))] == [
+        "tensorc._options",
         "tensorc.runtime",
         "tensorc.runtime.locks",
         "tensorc._function",

@@ -10,10 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-
-
-class UsageError(Exception):
-    """A mistake on the command line, described in full by its message."""
+from .usage import UsageError
 
 
 class _Parser(argparse.ArgumentParser):

@@ -18,8 +18,8 @@ import numpy as np
 
 from .._function import CompiledFunction, CompiledMethod, compile
 from ..frontend import specs
-from . import UsageError
 from .leaves import chunks
+from .usage import UsageError
 
 SYMBOLIC_SIZE = 100  # what `run` takes a named size to be
 

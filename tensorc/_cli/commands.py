@@ -24,9 +24,10 @@ from ..ir.verify import verify
 from ..runtime import cache as disk_cache
 from ..runtime import cuda
 from ..runtime.native_library import thread_count
-from . import UsageError, running
+from . import running
 from .arguments import find_function, parse_arguments
 from .output import Output
+from .usage import UsageError
 
 _CODE = ("llvm", "asm", "ptx")
 

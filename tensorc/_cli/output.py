@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, BinaryIO, Self
 
 from .._files import replacing
-from . import UsageError
+from .usage import UsageError
 
 _watched: list[Output] = []
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from .._function import CompiledFunction
-from . import UsageError
+from .usage import UsageError
 
 
 @contextlib.contextmanager

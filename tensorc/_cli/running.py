@@ -11,12 +11,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._builtin import Builtin
-from . import UsageError
+from .._function import Builtin
 from .arguments import find_function, parse_arguments, with_random_data
 from .leaves import as_array, describe, difference, digest, leaves
 from .output import Output
 from .plain import without_compiling
+from .usage import UsageError
 
 TIMING_SECONDS = 0.3
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._builtin import builtin
+from .._function import builtin
 from ..frontend import evaluator
 from ..frontend.model.containers import flatten
 from ..frontend.trace.active import running

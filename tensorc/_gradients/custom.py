@@ -11,17 +11,17 @@ from ..frontend import evaluator
 from ..frontend.arrays.array import Array
 from ..frontend.arrays.conversion import lift
 from ..frontend.model.containers import flatten
-from ..frontend.trace.active import builder, running
+from ..frontend.trace.active import builder, current, running
 from ..frontend.trace.region import Region
 from ..ir import Block, CustomGradient, Value
-from .recording import Call, at_order, fitted, is_inexact, like, order
+from .recording import Call, at_order, fitted, is_inexact, like
 
 T = TypeVar("T")
 
 
 def stop_gradient(x: T) -> T:
     """`x`, or a container of such, as a constant to every gradient."""
-    if not running() or not order.get():
+    if not running() or not current().gradient_order:
         return x
     leaves, rebuild = flatten(x)
     return rebuild(_with_rule(leaves, lambda outputs: CustomGradient(outputs, (), (), Block())))
@@ -52,7 +52,7 @@ class custom_vjp:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not running():
             return self.fun(*args, **kwargs)
-        if not order.get():
+        if not current().gradient_order:
             return evaluator.call(self.fun, args, kwargs)
         if self._rules is None:
             raise TypeError("a custom_vjp function is differentiated, but has no rule; call its defvjp first")
@@ -61,7 +61,7 @@ class custom_vjp:
             bound.apply_defaults()
             args = bound.args
         # The rules are differentiated only by the gradients around this one. That ends a `forward` that calls us.
-        with at_order(order.get() - 1):
+        with at_order(current().gradient_order - 1):
             return self._differentiable(args, *self._rules)
 
     def _differentiable(self, args: tuple[Any, ...], forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:

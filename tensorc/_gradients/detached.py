@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._builtin import builtin
+from .._function import builtin
 from ..frontend.arrays.array import wrap
 from ..frontend.arrays.conversion import lift
 from ..frontend.model.containers import flatten

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,23 +19,21 @@ from ..frontend.calltime.introspection import NUMBERS
 from ..frontend.model.containers import flatten
 from ..frontend.model.python_trace import tracer
 from ..frontend.model.stand_ins import describe
-from ..frontend.trace.active import builder
+from ..frontend.trace.active import builder, current
 from ..frontend.trace.refusals import unsupported
 from ..frontend.trace.region import clock
 from ..frontend.trace.storage import with_shape
 from ..ir import I64, Block, Index, Op, Subtensor, Type, Value
 
-# How many times what is being traced may yet be differentiated.
-order: ContextVar[int] = ContextVar("order", default=0)
-
 
 @contextlib.contextmanager
 def at_order(count: int) -> Iterator[None]:
-    token = order.set(count)
+    trace = current()
+    outer, trace.gradient_order = trace.gradient_order, count
     try:
         yield
     finally:
-        order.reset(token)
+        trace.gradient_order = outer
 
 
 def is_numeric(x: Any) -> bool:
@@ -136,7 +133,7 @@ class Recording:
                 )
         self._given = [leaf is not None for leaf in leaves]
         self._rebuild = rebuild
-        with at_order(order.get() + 1):
+        with at_order(current().gradient_order + 1):
             self._call = Call(
                 lambda *given: evaluator.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
             )

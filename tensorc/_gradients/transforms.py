@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._builtin import Builtin
-from .._function import Options
+from .._function import Builtin
+from .._options import Options
 from ..frontend import evaluator
 from ..frontend.arrays.conversion import lift
 from ..frontend.model.stand_ins import describe

@@ -13,13 +13,13 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
-from .._driver import build_version
+from .._driver import ExampleCall, build_version
 from .._files import replacing
-from .._function import Options
+from .._options import Options
 from ..ir import Check, Function, errors
 from ..ir import signature as sig
 from ..ir.parser import parse
@@ -31,13 +31,10 @@ from .encoding import Decoder, Encoder
 from .locations import Scrubber
 from .snapshot import snapshot
 
-if TYPE_CHECKING:
-    from .._program import Call
-
 FORMAT_VERSION = 1
 
 
-def _argument_names(call: Call, signature: sig.Signature) -> list[str]:
+def _argument_names(call: ExampleCall, signature: sig.Signature) -> list[str]:
     """A name for each argument as it was passed. Those that no keyword can give get their position."""
     parameters = list(inspect.signature(call.fn).parameters.values())[call.bound :]
     names = [p.name if p.kind is p.POSITIONAL_OR_KEYWORD else str(k) for k, p in enumerate(parameters)]
@@ -54,7 +51,7 @@ def _error_bases(function: Function) -> dict[str, str]:
     }
 
 
-def save(path: str | os.PathLike[str], call: Call) -> None:
+def save(path: str | os.PathLike[str], call: ExampleCall) -> None:
     from .cropping import crop  # loading needs no passes
 
     traced = call.trace()  # again, since the IR must agree with what is captured now

@@ -17,7 +17,6 @@ from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import build, pick
-from .capture import devices
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
@@ -133,7 +132,7 @@ class Results:
             rows = [index.shape, *(tuple(corner[axes.index(k)] for k in range(len(axes))) for corner in corners)]
             numbers = [self.export(tuple(map(integer, row))) for row in rows]
             result = Computed(views.view, (result, part, writeable, *numbers))
-        return Computed(devices.array_over, (result,)) if on_device else result
+        return Computed(tracer().inputs.devices.array_over, (result,)) if on_device else result
 
     def _owner(self, storage: Storage, index: Index, order: tuple[int, ...] | None) -> _Owner:
         inputs = tracer().inputs

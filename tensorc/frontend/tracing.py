@@ -13,7 +13,7 @@ from ..ir.signature import Argument, Fixed, Signature
 from .calltime.host_runner import locate
 from .calltime.introspection import is_ours
 from .capture.host_sharing import keep_hosts_apart
-from .capture.inputs import ARGUMENT, STATIC, History, Inputs
+from .capture.inputs import ARGUMENT, STATIC, Devices, History, Inputs
 from .capture.outside_objects import Outside
 from .control.flow import OUR_ERRORS, blame
 from .evaluator import call
@@ -43,6 +43,7 @@ def trace(
     kwargs: Mapping[str, Any] | None = None,
     static: Sequence[str] = (),
     history: History | None = None,
+    devices: Devices | None = None,
 ) -> Traced:
     """Trace `fn(*args, **kwargs)`, without running it or changing anything. An argument may be a `Spec`."""
     kwargs, history = kwargs or {}, history or History()
@@ -51,7 +52,7 @@ def trace(
     overlapping: list[Any] = []
     for attempt in range(MAX_ATTEMPTS, 0, -1):
         with _EvaluatingTracer(resolved) as tracer, np.errstate(all="ignore"):
-            tracer.inputs, tracer.outside = Inputs(history, overlapping), Outside()
+            tracer.inputs, tracer.outside = Inputs(history, overlapping, devices), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
             tracer.builder.location = first_line(fn)
             try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._builtin import builtin
+from .._function import builtin
 from ..frontend.arrays.array import Array
 from ..frontend.trace.active import require, same
 from ..ir import Shape, Size, sizes

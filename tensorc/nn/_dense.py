@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._builtin import builtin
+from .._function import builtin
 from .._gradients import stop_gradient
 from ..frontend.arrays.array import wrap
 from ..frontend.arrays.broadcasting import require_fit

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._builtin import builtin
+from .._function import builtin
 from .._gradients import stop_gradient
 from ..frontend.arrays.array import Array, wrap
 from ..frontend.arrays.conversion import as_array, lift

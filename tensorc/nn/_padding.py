@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._builtin import builtin
+from .._function import builtin
 from ..frontend.arrays.array import Array
 from ..frontend.arrays.conversion import as_array, as_sizes, convert, truth
 from ..frontend.arrays.scalars import at_least, at_most

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._builtin import builtin
+from .._function import builtin
 from ..frontend.arrays.array import Array
 from ..frontend.arrays.conversion import as_sizes
 from ..frontend.arrays.scalars import as_size, simplify

@@ -6,7 +6,6 @@ The functions here take and give IR values, so nothing is ever shared or changed
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from ..frontend.arrays.broadcasting import require_equal, require_same_shape, sp
 from ..frontend.arrays.conversion import as_shape, from_nested, lift
 from ..frontend.arrays.indexing import Selection, fitted, select
 from ..frontend.arrays.magnitudes import magnitude
-from ..frontend.arrays.operand import length
 from ..frontend.arrays.python_numbers import LARGEST, count_atoms
-from ..frontend.arrays.scalars import at_least, at_most, integer, is_negative, simplify
+from ..frontend.arrays.scalars import at_least, at_most, integer, is_negative, length, simplify
 from ..frontend.arrays.ufuncs import compute
 from ..frontend.library import implementation
 from ..frontend.specs import Spec
@@ -36,8 +34,6 @@ __all__ = [
 ]  # fmt: skip
 
 Linearised = tuple[list[Value], Callable[[Sequence[Value]], list[Value]]]
-
-_differentiating = ContextVar("differentiating", default=False)
 
 
 def read(x: Any) -> Value:
@@ -64,7 +60,7 @@ def on_host(fn: Callable[[Any], None], x: Value) -> None:
 
 
 def is_differentiating() -> bool:
-    return _differentiating.get()
+    return current().in_theano_gradient
 
 
 def stop_gradient(x: Value) -> Value:
@@ -73,11 +69,12 @@ def stop_gradient(x: Value) -> Value:
 
 def vjp(fn: Callable[..., Sequence[Value]], args: Sequence[Value]) -> Linearised:
     """The results of `fn`, and the function from a gradient for each of them to one for each of `args`."""
-    token = _differentiating.set(True)
+    trace = current()
+    outer, trace.in_theano_gradient = trace.in_theano_gradient, True
     try:
         results, backward = tensorc.vjp(lambda *xs: [wrap(y) for y in fn(*map(read, xs))], *map(wrap, args))
     finally:
-        _differentiating.reset(token)
+        trace.in_theano_gradient = outer
     values = [read(y) for y in results]
 
     def pull_back(gradients: Sequence[Value]) -> list[Value]:

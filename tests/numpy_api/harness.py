@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc._driver import versions_of
+from tensorc._function import versions_of
 from tensorc.frontend.capture.inputs import History
 from tests import interpreted
 

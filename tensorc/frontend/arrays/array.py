@@ -9,7 +9,7 @@ Reading takes the storage's present value, and writing gives it a new one. That 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ...ir import Index, Shape, Size, Value, sizes
 from ..trace.active import builder, current
 from ..trace.refusals import unsupported
 from ..trace.storage import Storage
-from .operand import Operand, _ufuncs
+from .operand import Operand
 from .scalars import Scalar
 
 
@@ -149,18 +149,9 @@ class Array(Operand):
 
     # Python's protocols
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        from .indexing import put
+    if TYPE_CHECKING:  # see `library/protocols.py`
 
-        put(self, key, value)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in _FIELDS:
-            object.__setattr__(self, name, value)
-        else:
-            from ..library import assign_attribute
-
-            assign_attribute(self, name, value)
+        def __setitem__(self, key: Any, value: Any) -> None: ...
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -174,12 +165,6 @@ class Array(Operand):
 
     def __contains__(self, item: Any) -> bool:
         return bool((self == item).any())
-
-    def _update(self, ufunc: np.ufunc, other: Any) -> Any:
-        return _ufuncs().operate(ufunc, (self, other), out=self)
-
-
-_FIELDS = {*Array.__slots__, *Operand.__slots__}
 
 
 def _divides_an_axis(coordinate: Size) -> bool:

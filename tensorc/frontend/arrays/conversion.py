@@ -13,6 +13,7 @@ from ...ir import BOOL, DTYPES, F64, I64, Constant, Index, Poly, Shape, Size, Va
 from ..trace.active import builder, current, require, same
 from ..trace.refusals import NeedsValue, unsupported
 from .array import Array
+from .magnitudes import fits
 from .operand import Operand
 from .scalars import LARGEST, PYTHON_TYPES, Scalar, as_int, as_size, is_integer, is_weak, simplify
 
@@ -222,7 +223,6 @@ def as_shape(shape: Any, itemsize: int = 1) -> Shape:
     made = as_sizes(shape)
     for n in made:
         require([n], ValueError, "negative dimensions are not allowed (got {})", n)
-    from .magnitudes import fits
 
     # Sizes wrap, so an impossible number of bytes has to be caught in floating point.
     if not fits(sizes.product(made) * itemsize):

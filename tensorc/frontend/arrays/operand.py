@@ -1,18 +1,17 @@
 """What traced arrays and scalars share: operators, NumPy's dispatch protocols, and methods.
 
-All of it leads to the library, which is imported on first use because it is written in terms of these classes.
+Most of it leads to code that is written in terms of these classes. So such methods are only declared here, and
+`library/protocols.py` defines them.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...ir import Shape, Value, sizes
-from ..trace.active import LONGEST, current
+from ...ir import Shape, Value
 from ..trace.refusals import NeedsValue, unsupported
 
 Method = Callable[..., Any]
@@ -38,6 +37,21 @@ class Operand:
     __array_priority__ = 1000
     # The array and key of the subscript that gave this, for `set_subtensor`.
     origin: tuple[Any, Any] | None
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[Any, ...]: ...
+        @property
+        def size(self) -> Any: ...
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __bool__(self) -> bool: ...
+        def __index__(self) -> int: ...
+        def __array_function__(self, fn: Any, types: Any, args: Any, kwargs: Any) -> Any: ...
+        def _constant(self) -> Any: ...
+        def _operate(self, ufunc: np.ufunc, *args: Any) -> Any: ...
+        def _update(self, ufunc: np.ufunc, other: Any) -> Any: ...
 
     @property
     def dtype(self) -> np.dtype:
@@ -72,23 +86,8 @@ class Operand:
         return len(self.sizes)
 
     @property
-    def shape(self) -> tuple[Any, ...]:
-        return tuple(map(length, self.sizes))
-
-    @property
-    def size(self) -> Any:
-        return length(sizes.product(self.sizes))
-
-    @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
-
-    def __getattr__(self, name: str) -> Any:
-        from ..library import attribute
-
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return attribute(self, name)
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.sizes)}>"
@@ -101,16 +100,6 @@ class Operand:
 
     # Conversions that Python insists on doing at once
 
-    def __bool__(self) -> bool:
-        from .conversion import truth
-
-        return current().truth(truth(self), "a condition")
-
-    def __index__(self) -> int:
-        from .scalars import as_size
-
-        return current().pin(as_size(self), "an integer that Python needs")
-
     def __int__(self) -> int:
         return self.__index__() if self.dtype.kind in "iu" else int(self._constant())
 
@@ -119,11 +108,6 @@ class Operand:
 
     def __complex__(self) -> complex:
         return complex(self._constant())
-
-    def _constant(self) -> Any:
-        from .conversion import known
-
-        return known(self, "a number that Python needs")
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise unsupported(
@@ -135,20 +119,6 @@ class Operand:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return self.__array_function__(ufunc if method == "__call__" else getattr(ufunc, method), (), args, kwargs)
 
-    def __array_function__(self, fn: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        from ..library import implementation
-
-        ours = implementation(fn)
-        if ours is None:
-            raise unsupported(f"{fn.__name__} cannot be compiled", "wrap the call with tensorc.host")
-        return ours(*args, **kwargs)
-
-    def __getitem__(self, key: Any) -> Any:
-        from .conversion import as_array
-        from .indexing import get
-
-        return get(as_array(self), key)
-
     def __copy__(self) -> Any:
         return self.copy("K") if self.python_type is np.ndarray else self
 
@@ -156,12 +126,6 @@ class Operand:
         return self.__copy__()
 
     # Operators
-
-    def _operate(self, ufunc: np.ufunc, *args: Any) -> Any:
-        return _ufuncs().operate(ufunc, args)
-
-    def _update(self, ufunc: np.ufunc, other: Any) -> Any:
-        return NotImplemented
 
     __add__, __radd__, __iadd__ = _binary(np.add)
     __sub__, __rsub__, __isub__ = _binary(np.subtract)
@@ -182,19 +146,3 @@ class Operand:
     __eq__, __ne__ = _binary(np.equal)[0], _binary(np.not_equal)[0]
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
-
-
-@functools.cache
-def _ufuncs() -> Any:
-    from . import ufuncs
-
-    return ufuncs
-
-
-def length(size: sizes.Size) -> Any:
-    """The length of an axis as the user sees it."""
-    from .scalars import integer
-
-    if isinstance(atom := sizes.as_atom(size), Value):
-        current().limits.setdefault(atom, LONGEST)
-    return integer(size)

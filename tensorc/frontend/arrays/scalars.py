@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from ...ir import I64, Poly, Shape, Size, Value, constant_of, size_of, sizes
-from ..trace.active import builder, current
+from ..trace.active import LONGEST, builder, current
 from .operand import Operand
 
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
@@ -49,17 +49,6 @@ class Scalar(Operand):
 
     def __round__(self, digits: Any = None) -> Any:
         return self.__array_function__(round, (), (self, digits), {})
-
-    def _operate(self, ufunc: np.ufunc, *args: Any) -> Any:
-        from . import python_numbers
-
-        if all(map(is_weak, args)):
-            return python_numbers.operate(ufunc, *args)
-        # With a sequence, Python's numbers do not broadcast, and any integer repeats it.
-        repeats = ufunc is np.multiply and self.dtype.kind in "iu"
-        if (self.weak or repeats) and any(isinstance(arg, list | tuple | str) for arg in args):
-            return NotImplemented
-        return super()._operate(ufunc, *args)
 
 
 def is_weak(x: Any) -> bool:
@@ -150,3 +139,10 @@ def is_negative(size: Size) -> Size:
 def type_name(x: Any) -> str:
     kind = x.python_type if isinstance(x, Operand) else type(x)
     return f"numpy.{kind.__name__}" if kind.__module__ == "numpy" else kind.__name__
+
+
+def length(size: Size) -> Any:
+    """The length of an axis as the user sees it."""
+    if isinstance(atom := sizes.as_atom(size), Value):
+        current().limits.setdefault(atom, LONGEST)
+    return integer(size)

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._function import CompiledFunction
+from ..._options import CompiledBase
 from .bytecode_uses import WHOLE, Uses, of, usage
 from .introspection import is_ours, is_users, package_of
 
@@ -208,7 +208,7 @@ class Reach:
 
     def _library_object(self, x: Any) -> None:
         self._note(x, WHOLE)
-        if isinstance(x, CompiledFunction):
+        if isinstance(x, CompiledBase):
             self._add([x.__wrapped__])
         elif type(x) in weakref.ProxyTypes:
             with contextlib.suppress(ReferenceError):

@@ -12,7 +12,7 @@ import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from ..trace.active import LONGEST
 from ..trace.encoded_storage import EncodedStorage
 from ..trace.refusals import unsupported
 from ..trace.storage import Storage
-from . import devices
 
 # How a number is treated. An argument's floats are expected to change; a captured constant's are not.
 STATIC, CAPTURED, ARGUMENT = "static", "captured", "argument"
@@ -57,9 +56,19 @@ class Input:
     step: int = field(init=False)
 
 
+class Devices(Protocol):
+    """Arrays on a GPU are traced as their shadows: `ndarray`s whose elements must not be read."""
+
+    def is_on_device(self, x: Any) -> bool: ...
+    def shadow_of(self, x: Any) -> np.ndarray: ...
+    def array_over(self, shadow: np.ndarray) -> Any: ...
+
+
 class Inputs:
-    def __init__(self, history: History, overlapping: list[dict[Hashable, tuple[Source, np.ndarray]]]) -> None:
-        self.history, self.overlapping = history, overlapping
+    def __init__(
+        self, history: History, overlapping: list[dict[Hashable, tuple[Source, np.ndarray]]], devices: Devices | None
+    ) -> None:
+        self.history, self.overlapping, self._devices = history, overlapping, devices
         self.arrays: dict[Storage, Input] = {}
         # The source of each traced array that is the user's own object.
         self.sources: dict[int, tuple[Array, Source]] = {}
@@ -71,6 +80,14 @@ class Inputs:
         self._varied: set[Hashable] = set()
         self._uses: collections.Counter[str] = collections.Counter()
         self._named: dict[str, Value] = {}
+
+    def is_on_device(self, x: Any) -> bool:
+        return self._devices is not None and self._devices.is_on_device(x)
+
+    @property
+    def devices(self) -> Devices:
+        assert self._devices is not None, "no array was found to be on a device"
+        return self._devices
 
     def _key(self, name: str) -> Hashable:
         self._uses[name] += 1
@@ -143,7 +160,7 @@ class Inputs:
             source, example = Computed(np.asarray, (source,)), np.asarray(example)
         if on_device := not isinstance(example, np.ndarray):
             steps.append(Guard(source, "type", type(example)))
-            source, example = Computed(devices.shadow_of, (source,)), devices.shadow_of(example)
+            source, example = Computed(self.devices.shadow_of, (source,)), self.devices.shadow_of(example)
         _check_supported(example, name)
         if mode == STATIC:
             if on_device:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._function import CompiledMethod
+from ..._options import CompiledMethodBase
 from ...ir import Location
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..calltime import replay
@@ -28,7 +28,7 @@ from ..model.slots import UNBOUND
 from ..model.stand_ins import Foreign, Method, bound
 from ..specs import Spec
 from ..trace.refusals import unsupported
-from . import changes, devices
+from . import changes
 from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
 
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from .host_sharing import Sharer
 
 _BY_VALUE = (str, bytes, range, np.dtype)
-_METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethod)
+_METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethodBase)
 
 
 class Outside:
@@ -51,7 +51,7 @@ class Outside:
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
         kind, inputs = type(value), tracer().inputs
-        if isinstance(value, np.ndarray) or devices.is_on_device(value):
+        if isinstance(value, np.ndarray) or inputs.is_on_device(value):
             return self._array(source, value, name, mode)
         if isinstance(value, Spec) and mode != CAPTURED:
             return inputs.described(source, value, name)
@@ -262,9 +262,9 @@ class Outside:
 
     @property
     def written_on_device(self) -> list[tuple[Any, str]]:
-        inputs = tracer().inputs.arrays
+        inputs = tracer().inputs
         written = [(value, x.storage) for value, _, x in self._arrays.values() if x.storage.written]
-        return [(value, inputs[storage].param.name) for value, storage in written if devices.is_on_device(value)]
+        return [(value, inputs.arrays[storage].param.name) for value, storage in written if inputs.is_on_device(value)]
 
     def _guard_distinct(self, owner: Foreign) -> None:
         """A later call might pass the changed object twice, and then reads through the other name would be stale."""

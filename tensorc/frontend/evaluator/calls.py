@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._function import CompiledFunction
+from ..._options import CompiledBase
 from ...ir import Value
 from ...ir.signature import Attribute, Fixed, Item
 from .. import hosts
@@ -61,7 +61,7 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return flow.split((tracer().site, "callee"), fn, lambda option: call(option, args, kwargs, is_used))
         case functools.partial():
             return call(fn.func, (*fn.args, *args), fn.keywords | kwargs, is_used)
-        case CompiledFunction():
+        case CompiledBase():
             return call(fn.__wrapped__, args, kwargs)
         case hosts.HostFunction():
             return host_calls.call_wrapped(fn, args, kwargs, is_used)

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ... import _function
+from ..._options import is_the_decorator
 from .. import library
 from ..arrays.array import Array
 from ..arrays.operand import Operand
@@ -43,6 +43,8 @@ TABLE: dict[Any, Callable[..., Any]] = {}
 def implementation(fn: Any) -> Callable[..., Any] | None:
     if isinstance(fn, types.FunctionType) and fn.__module__ == prelude.__name__:
         return calls.evaluated(fn)
+    if is_the_decorator(fn):
+        return decorate
     if isinstance(fn, operator.itemgetter | operator.attrgetter):
         return functools.partial(_get_with, fn)
     try:
@@ -378,7 +380,7 @@ def filter_warnings(action: str, *args: Any, **kwargs: Any) -> None:
         raise unsupported("compiled code never warns, so only 'ignore' can be compiled", "set the filter outside")
 
 
-@replaces(_function.compile, functools.lru_cache, functools.cache)
+@replaces(functools.lru_cache, functools.cache)
 def decorate(fn: Any = None, /, **options: Any) -> Any:
     """These change nothing for a function that is inlined."""
     return fn if isinstance(fn, Closure | Foreign | Either) or callable(fn) else _unchanged

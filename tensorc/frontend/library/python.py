@@ -12,7 +12,7 @@ import numpy as np
 from ...ir import BOOL, F64, I64, UnsupportedError, Value
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import convert, float_to_int, lift, operand, result_type, shape_of, strong, truth
-from ..arrays.operand import Operand, length
+from ..arrays.operand import Operand
 from ..arrays.python_numbers import C128
 from ..arrays.scalars import (
     LARGEST,
@@ -25,6 +25,7 @@ from ..arrays.scalars import (
     integer,
     is_integer,
     is_weak,
+    length,
     require_64_bits,
     type_name,
     weak,

@@ -14,8 +14,8 @@ from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.broadcasting import common_shape, require_equal, require_fit, stretching
 from ..arrays.conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
-from ..arrays.operand import Operand, length
-from ..arrays.scalars import as_int, as_offset, at_least, simplify
+from ..arrays.operand import Operand
+from ..arrays.scalars import as_int, as_offset, at_least, length, simplify
 from ..trace.active import current, require, same, shape_text
 from ..trace.refusals import unsupported
 from .common import detached, with_axes

@@ -13,7 +13,7 @@ import functools
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
@@ -37,7 +37,7 @@ def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
     wanted = _instructions(code)
     # pytest rewrites asserts as it imports a module, and then the instructions say nothing.
     rewritten = any(name == "LOAD_GLOBAL" and arg == "@pytest_ar" for name, arg, _ in _flatten(wanted))
-    owner = _class_of(qualname)
+    owner = class_of(qualname)
     for lines in _texts(file):
         for node in _candidates(code, lines):
             if rewritten or _compiles_to(node, code, owner, wanted) or _file_compiles_to(node, code, lines):
@@ -50,7 +50,12 @@ def _texts(file: str) -> Iterator[list[str]]:
     linecache.checkcache(file)
     yield linecache.getlines(file)
     if file == "<string>" and "-c" in sys.orig_argv[:-1]:
-        yield sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+        yield command_lines()
+
+
+def command_lines() -> list[str]:
+    """The text that `python -c` was given."""
+    return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:
@@ -92,27 +97,37 @@ def _find(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
             yield from _find(node, code)
 
 
-def _class_of(qualname: str) -> str:
+def class_of(qualname: str) -> str:
     """The innermost class around a function, if any."""
     parts = qualname.split(".")
     return next((a for a, b in zip(parts[-2::-1], parts[::-1]) if "<locals>" not in (a, b)), "")
 
 
+def compile_in_scope(
+    statement: ast.stmt, file: str, owner: str, free: Sequence[str], flags: int, global_names: Sequence[str] = ()
+) -> CodeType:
+    """The code of a `def` or a lambda, in a scope that has these free variables and is in the class `owner`."""
+    names = [*(f"global {name}; " for name in global_names), *(f"{name} = " for name in free)]
+    module: Any = ast.parse(f"class {owner or '_'}:\n def _():\n  {''.join(names)}0")
+    module.body[0].body[0].body.append(statement)
+    code = compile(module, file, "exec", flags, dont_inherit=True)
+    for _ in ("class", "scope", "definition"):  # the definition follows any lambdas in its defaults
+        code = _last_inner(code)
+    return _last_inner(code) if code.co_name.startswith("<generic parameters") else code
+
+
+def _last_inner(code: CodeType) -> CodeType:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)][-1]
+
+
 def _compiles_to(node: Definition, code: CodeType, owner: str, wanted: list[Any]) -> bool:
-    """Compile `node` in a scope that has the same free variables and class."""
-    free = "".join(f"{name} = " for name in code.co_freevars)
-    module: Any = ast.parse(f"class {owner or '_'}:\n def _():\n  {free}0")
-    module.body[0].body[0].body.append(ast.copy_location(ast.Expr(node), node) if type(node) is ast.Lambda else node)
+    statement = ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node
     flags = code.co_flags & __future__.annotations.compiler_flag
     try:
         with warnings.catch_warnings(action="ignore"):
-            compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+            compiled = compile_in_scope(statement, code.co_filename, owner, code.co_freevars, flags)
     except SyntaxError:
         return False
-    for _ in range(3):  # the class, the function around, and the node, which follows any lambdas in its defaults
-        compiled = [constant for constant in compiled.co_consts if isinstance(constant, CodeType)][-1]
-    if compiled.co_name.startswith("<generic parameters"):
-        compiled = [constant for constant in compiled.co_consts if isinstance(constant, CodeType)][-1]
     return _instructions(compiled) == wanted
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextvars
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,9 @@ from ...ir import (
 )
 from ...ir.interpreter import Frame
 from .refusals import NeedsValue, unsupported
+
+if TYPE_CHECKING:
+    from .region import Region
 
 T = TypeVar("T")
 
@@ -86,7 +89,10 @@ class Trace:
     def __init__(self) -> None:
         self.builder = TraceBuilder()
         self.hints: dict[Value, int] = {}
+        self.region: Region | None = None  # the innermost that is open
         self.depth = 0
+        self.gradient_order = 0  # how many times what is being traced may yet be differentiated
+        self.in_theano_gradient = False  # Theano's conventions differ at ties and kinks
         self.notes: dict[Location | None, str] = {}
         self.pins: list[str] = []
         # A symbol is no larger in magnitude than its limit.

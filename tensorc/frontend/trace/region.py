@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ...ir import Block, Value, sizes
-from .active import current
+from .active import current, running
 
 if TYPE_CHECKING:
     from .storage import Storage
@@ -21,8 +20,10 @@ if TYPE_CHECKING:
 # Stamps regions and mutable objects as it does values, to tell what was there when a region began.
 clock = sizes.serial
 
-_innermost: ContextVar[Region | None] = ContextVar("region", default=None)
-innermost = _innermost.get
+
+def innermost() -> Region | None:
+    trace = running()
+    return None if trace is None else trace.region
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class Region:
     def open(self) -> Iterator[Region]:
         """Trace into the region, or go on from where it ended. Outside, everything older has its old value."""
         trace = current()
-        token = _innermost.set(self)
+        outer, trace.region = trace.region, self
         trace.depth += 1
         self.closed = False
         for place, value in self.left.items():
@@ -59,7 +60,7 @@ class Region:
                 yield self
         finally:
             trace.depth -= 1
-            _innermost.reset(token)
+            trace.region = outer
             self.closed = True
             for place, old in (*self.storages.items(), *self.slots.items()):
                 self.left[place] = place.get()

@@ -12,8 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.ma import MaskedArray
 
-from ..._builtin import Builtin
-from ..._function import Options
+from ..._options import Constructors, Options
 from ...ir import DTYPES
 from . import exchange
 from .context import device
@@ -32,7 +31,7 @@ class _Unprintable(np.ndarray):
 @functools.cache
 def _on_gpu(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn`, compiled. The lambda makes it one of the user's calls to NumPy, as far as the tracer can tell."""
-    return Builtin(lambda *args, **kwargs: fn(*args, **kwargs), Options(target="cuda"))
+    return Constructors.builtin(lambda *args, **kwargs: fn(*args, **kwargs), Options(target="cuda"))
 
 
 def _method(name: str) -> Callable[..., Any]:

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._builtin import Builtin
-from ..._function import Options
+from ..._function import Builtin
+from ..._options import Options
 from .. import _device, _traced
 from .._names import missing
 from .._traced import Array, Spec

@@ -1,6 +1,7 @@
-"""Arrays on the GPU. The tracer sees each as its shadow, an `ndarray` whose elements must not be read.
+"""What the driver tells the tracer about arrays on the GPU.
 
-The CUDA runtime is imported only once such an array turns up.
+The tracer sees each as its shadow, an `ndarray` whose elements must not be read. The CUDA runtime is imported
+only once such an array turns up.
 """
 
 from __future__ import annotations
@@ -13,18 +14,18 @@ import numpy as np
 def is_on_device(x: Any) -> bool:
     if not (hasattr(type(x), "__cuda_array_interface__") or hasattr(type(x), "__dlpack_device__")):
         return False
-    from ...runtime.cuda import exchange
+    from .cuda import exchange
 
     return exchange.is_on_device(x)
 
 
 def shadow_of(x: Any) -> np.ndarray:
-    from ...runtime.cuda import arrays
+    from .cuda import arrays
 
     return arrays.shadow_of(x)
 
 
 def array_over(shadow: np.ndarray) -> Any:
-    from ...runtime.cuda import arrays
+    from .cuda import arrays
 
     return arrays.array_over(shadow)
