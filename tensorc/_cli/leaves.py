@@ -35,8 +35,8 @@ def _walk(name: str, item: Any, within: tuple[int, ...] = ()) -> Iterator[tuple[
     elif (parts := take_apart(sorted(item, key=repr) if isinstance(item, set | frozenset) else item)) is None:
         yield name, Text(repr(item))
     else:
-        layout, items = parts
-        for key, part in zip(range(layout.keys) if isinstance(layout.keys, int) else layout.keys, items):
+        structure, items = parts
+        for key, part in zip(range(structure.keys) if isinstance(structure.keys, int) else structure.keys, items):
             yield from _walk(f"{name}_{key}", part, (*within, id(item)))
 
 

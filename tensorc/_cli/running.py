@@ -21,13 +21,13 @@ from .usage import UsageError
 TIMING_SECONDS = 0.3
 
 
-class Call(NamedTuple):
+class _Invocation(NamedTuple):
     fn: Callable[..., Any]
     args: list[Any]
     kwargs: dict[str, Any]
 
-    def copy(self) -> Call:
-        return Call(self.fn, *copy.deepcopy((self.args, self.kwargs)))
+    def copy(self) -> _Invocation:
+        return _Invocation(self.fn, *copy.deepcopy((self.args, self.kwargs)))
 
     def run(self) -> tuple[Any, float]:
         with np.errstate(all="ignore"):
@@ -73,12 +73,12 @@ def run(options: Namespace) -> None:
         function = find_function(options.function)
         if isinstance(function, Builtin) and (options.check or options.time):
             raise UsageError(f"{options.function} is always compiled, so it has no plain form to compare with")
-        call = Call(function, *with_random_data(*parse_arguments(function, options.args)))
+        call = _Invocation(function, *with_random_data(*parse_arguments(function, options.args)))
         output.check()
         _run(call, output, options)
 
 
-def _run(call: Call, output: Output, options: Namespace) -> None:
+def _run(call: _Invocation, output: Output, options: Namespace) -> None:
     before = {name: digest(item) for name, item in call.outcome().items()}
     untouched = call.copy() if options.time else call
     plain = call._replace(fn=call.fn.__wrapped__)  # type: ignore[attr-defined]

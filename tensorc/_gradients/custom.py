@@ -14,7 +14,7 @@ from ..frontend.model.containers import flatten
 from ..frontend.trace.active import builder, current, running
 from ..frontend.trace.region import Region
 from ..ir import Block, CustomGradient, Value
-from .recording import Call, at_order, fitted, is_inexact, like
+from .recording import IsolatedCall, at_order, fitted, is_inexact, like
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class custom_vjp:
             }
             return evaluator.call(forward, [rebuilt.get(k, arg) for k, arg in enumerate(args)], {})
 
-        call = Call(run, leaves)
+        call = IsolatedCall(run, leaves)
         if not isinstance(call.result, tuple | list) or len(call.result) != 2:
             raise TypeError("the forward rule of a custom_vjp function must return its result and the residuals")
         outputs, rebuild_output = flatten(call.result[0])

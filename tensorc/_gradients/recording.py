@@ -60,7 +60,7 @@ def fitted(g: Any, output: Value, what: str) -> Value:
     return with_shape(convert(g, output.dtype), output.shape)
 
 
-class Call:
+class IsolatedCall:
     """`fn(*leaves)`, on stand-ins for the leaves: to `fn`, they have nothing to do with whatever else holds them."""
 
     def __init__(self, fn: Callable[..., Any], leaves: Sequence[Any]) -> None:
@@ -134,7 +134,7 @@ class Recording:
         self._given = [leaf is not None for leaf in leaves]
         self._rebuild = rebuild
         with at_order(current().gradient_order + 1):
-            self._call = Call(
+            self._call = IsolatedCall(
                 lambda *given: evaluator.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
             )
         self.result, self.aux = _pair(self._call.result if has_aux else (self._call.result, None))

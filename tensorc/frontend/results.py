@@ -20,7 +20,7 @@ from .calltime.structures import build, pick
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
-from .model.stand_ins import Either, Foreign, LocalGenerator, Text, bound, type_of
+from .model.stand_ins import LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
 from .trace.active import builder
 from .trace.refusals import unsupported
 from .trace.storage import Storage, in_scope
@@ -52,10 +52,10 @@ class Results:
             return self._array(x)
         if isinstance(x, Scalar):
             return ScalarResult(self._return(x.read()), x.python_type)
-        if isinstance(x, Foreign):
+        if isinstance(x, OutsideObject):
             return x.source
-        if isinstance(x, Either):
-            return self._either(x)
+        if isinstance(x, TaggedUnion):
+            return self._tagged_union(x)
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):
@@ -67,10 +67,10 @@ class Results:
         if is_constant(x):
             return Fixed(x)
         if (parts := take_apart(x)) is not None:
-            layout, items = parts
-            if layout.type in (tuple, list):
-                return Container(layout.type, tuple(map(self.export, items)))
-            return Computed(build, (*map(Fixed, layout), *map(self.export, items)))
+            structure, items = parts
+            if structure.type in (tuple, list):
+                return Container(structure.type, tuple(map(self.export, items)))
+            return Computed(build, (*map(Fixed, structure), *map(self.export, items)))
         if tracer().born(x) < 0 and not is_ours(x) and callable(x):
             return Fixed(x)
         raise unsupported(
@@ -87,9 +87,9 @@ class Results:
     def _size(self, size: Size) -> int | Returned:
         return size if isinstance(size, int) else self._return(builder().scalar(size))
 
-    def _either(self, x: Either) -> Result:
+    def _tagged_union(self, x: TaggedUnion) -> Result:
         x = bound(x, "the result")
-        if not isinstance(x, Either):
+        if not isinstance(x, TaggedUnion):
             return self.export(x)
         # An option that was not taken has a dummy in it, which is harmless to build.
         options = [self.export(x.options.get(tag)) for tag in range(max(x.options) + 1)]

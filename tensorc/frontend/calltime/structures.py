@@ -7,7 +7,7 @@ import types
 from typing import Any, NamedTuple
 
 
-class Layout(NamedTuple):
+class Structure(NamedTuple):
     """All that a container is, apart from its items."""
 
     type: type
@@ -39,8 +39,8 @@ class Layout(NamedTuple):
 
 
 def build(kind: type, keys: Any, extra: Any, *items: Any) -> Any:
-    """`Layout.build`, in a form that a saved program can name."""
-    return Layout(kind, keys, extra).build(*items)
+    """`Structure.build`, in a form that a saved program can name."""
+    return Structure(kind, keys, extra).build(*items)
 
 
 def pick(position: int, *options: Any) -> Any:

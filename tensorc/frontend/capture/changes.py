@@ -22,7 +22,7 @@ from ..model.concrete import known
 from ..model.containers import MUTABLE
 from ..model.python_trace import BEFORE_THE_CALL, tracer
 from ..model.slots import UNBOUND, Marker, Slot
-from ..model.stand_ins import Either, Foreign
+from ..model.stand_ins import OutsideObject, TaggedUnion
 from ..trace.active import require
 from ..trace.region import clock
 from .guards import ask
@@ -123,7 +123,7 @@ def is_plain_key(key: Any) -> bool:
     return all(map(is_plain_key, key)) if type(key) is tuple else is_constant(key)
 
 
-def latest(owner: Foreign, key: Any) -> Any:
+def latest(owner: OutsideObject, key: Any) -> Any:
     """What the program has left at `key`: a value, UNBOUND if it is deleted, UNKNOWN, or the entry if untouched."""
     if owner.contents is not None or not is_plain_key(key) or not isinstance(owner.example, dict | list):
         return UNKNOWN
@@ -140,7 +140,7 @@ def latest(owner: Foreign, key: Any) -> Any:
     return Entry(owner, key)
 
 
-def holds(owner: Foreign, key: Any) -> Any:
+def holds(owner: OutsideObject, key: Any) -> Any:
     """Whether there is an item at `key`, or UNKNOWN."""
     found = latest(owner, key)
     if type(found) is Entry:
@@ -148,7 +148,7 @@ def holds(owner: Foreign, key: Any) -> Any:
     return found if found is UNKNOWN else found is not UNBOUND
 
 
-def item(owner: Foreign, key: Any) -> Any:
+def item(owner: OutsideObject, key: Any) -> Any:
     """The item at `key`, or UNKNOWN if there may be none."""
     found = latest(owner, key)
     if type(found) is Entry:
@@ -156,7 +156,7 @@ def item(owner: Foreign, key: Any) -> Any:
     return UNKNOWN if found is UNBOUND else found
 
 
-def keeps_its_length(owner: Foreign) -> bool:
+def keeps_its_length(owner: OutsideObject) -> bool:
     if owner.contents is not None:
         return False
     if isinstance(owner.example, list):
@@ -167,12 +167,12 @@ def keeps_its_length(owner: Foreign) -> bool:
 # Edits. None is made inside a region, since it could not be undone.
 
 
-def is_blind(owner: Foreign, name: str) -> bool:
+def is_blind(owner: OutsideObject, name: str) -> bool:
     kinds = (kind for kind, names in _BLIND.items() if name in names)
     return owner.contents is None and isinstance(owner.example, tuple(kinds))
 
 
-def record(owner: Foreign, name: str, *args: Any, **kwargs: Any) -> None:
+def record(owner: OutsideObject, name: str, *args: Any, **kwargs: Any) -> None:
     """Note an edit. If the contents have been read, it is for the caller to make it there."""
     settle(owner)
     if name == "append":
@@ -184,23 +184,23 @@ def record(owner: Foreign, name: str, *args: Any, **kwargs: Any) -> None:
         owner.edits.append(Edit(next(clock), name, (copy.copy(*args),) if name == "extend" else args, kwargs))
 
 
-def record_pop(owner: Foreign, key: Any, value: Any) -> Any:
+def record_pop(owner: OutsideObject, key: Any, value: Any) -> Any:
     """Another thread may take the same item meanwhile, so the replay makes sure that it is still there."""
     if (source := owner.sources.get(id(value))) is None:
         record(owner, "__delitem__", key)
     else:
-        record(owner, "take", key, Foreign(source, None, "", ""), owner.name)
+        record(owner, "take", key, OutsideObject(source, None, "", ""), owner.name)
     return value
 
 
-def _forget_sources(owner: Foreign, args: tuple[Any, ...]) -> None:
+def _forget_sources(owner: OutsideObject, args: tuple[Any, ...]) -> None:
     """What the program puts in is made anew by the replay, so it is no longer the object that was read."""
     for x in args:
         for each in (x, *x) if isinstance(x, MUTABLE) else [x]:
             owner.sources.pop(id(each), None)
 
 
-def store_anywhere(owner: Foreign, key: Any, value: Any) -> None:
+def store_anywhere(owner: OutsideObject, key: Any, value: Any) -> None:
     """`owner[key] = value`, for a key that need not be known until the run."""
     if isinstance(owner.example, list):
         found, position = Computed(len, (owner.source,)), as_size(key)
@@ -209,7 +209,7 @@ def store_anywhere(owner: Foreign, key: Any, value: Any) -> None:
     record(owner, "__setitem__", key, value)
 
 
-def settle(owner: Foreign) -> None:
+def settle(owner: OutsideObject) -> None:
     """Turn the assignments to items into edits, before their keys come to mean something else."""
     for slot in [slot for slot in owner.written if type(slot) is Entry]:
         time, condition = owner.written.pop(slot)
@@ -219,7 +219,7 @@ def settle(owner: Foreign) -> None:
     owner.stored.clear()
 
 
-def catch_up(owner: Foreign) -> None:
+def catch_up(owner: OutsideObject) -> None:
     """Make the changes so far to the contents, which have just been read."""
     for _, name, args, kwargs, _ in owner.edits:
         if name in ("__setitem__", "take"):
@@ -234,17 +234,17 @@ def catch_up(owner: Foreign) -> None:
 # After tracing
 
 
-def changed_members(owner: Foreign) -> list[str]:
+def changed_members(owner: OutsideObject) -> list[str]:
     written = [slot.key for slot, (_, flag) in owner.written.items() if type(slot) is Change and flag is not False]
     return [name for name in written if owner.changed[name] is not owner.read.get(name, UNBOUND)]
 
 
-def changes_items(owner: Foreign) -> bool:
+def changes_items(owner: OutsideObject) -> bool:
     settle(owner)
     return bool(owner.edits)
 
 
-def effects(owner: Foreign, assign: Any, export: Callable[[Any], Any]) -> Iterator[tuple[int, Computed]]:
+def effects(owner: OutsideObject, assign: Any, export: Callable[[Any], Any]) -> Iterator[tuple[int, Computed]]:
     """Each with the time at which the program made it. `assign` sets a member."""
 
     def effect(condition: Any, change: Any, *args: Any) -> Computed:
@@ -254,8 +254,8 @@ def effects(owner: Foreign, assign: Any, export: Callable[[Any], Any]) -> Iterat
 
     for name in changed_members(owner):
         (time, condition), value = owner.written[Change(owner, name)], owner.changed[name]
-        if type(value) is Either:  # it has no value only where it was not assigned
-            value = Either(value.tag, {k: x for k, x in value.options.items() if x is not UNBOUND}, value.location)
+        if type(value) is TaggedUnion:  # it has no value only where it was not assigned
+            value = TaggedUnion(value.tag, {k: x for k, x in value.options.items() if x is not UNBOUND}, value.location)
         yield time, effect(condition, assign, name, export(value))
     settle(owner)
     for time, name, args, kwargs, condition in owner.edits:

@@ -8,14 +8,14 @@ from typing import Any
 from ..calltime import replay
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
-from ..model.stand_ins import Foreign, type_of
+from ..model.stand_ins import OutsideObject, type_of
 from . import changes
 
 # The arguments of these go into the container. Of any other, only the items do, as they are at the time.
 _TAKE_AN_ITEM = ("append", "appendleft", "insert", "__setitem__")
 
 
-def restructure(x: Any) -> Foreign | None:
+def restructure(x: Any) -> OutsideObject | None:
     """Allow a change to `x` that cannot be undone, and give the outside container that it stands for, if any."""
     trace, owner = tracer(), tracer().outside.owner_of(x)
     if owner is None:
@@ -45,7 +45,7 @@ def edit(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return _edit_contents(owner, name, args, kwargs)
 
 
-def _edit_contents(owner: Foreign, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _edit_contents(owner: OutsideObject, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     contents = tracer().outside.contents(owner)
     kept = [copy.copy(x) if isinstance(x, MUTABLE) and name not in _TAKE_AN_ITEM else x for x in args]
     length, result = len(contents), getattr(contents, name)(*args, **kwargs)

@@ -9,7 +9,7 @@ from typing import Any
 from ...ir.signature import Computed, Fixed, Guard, Source
 from ..model.python_trace import tracer
 from ..model.slots import Marker
-from ..model.stand_ins import Foreign
+from ..model.stand_ins import OutsideObject
 
 ASKED = Marker("ASKED")  # among what has been read of an object: something about it as a whole
 
@@ -22,8 +22,8 @@ def guard(source: Source, test: Any, expected: Any) -> None:
 def ask(fn: Callable[..., Any], *args: Any) -> bool:
     """The answer to a question about outside objects, on which this version then depends."""
     if fn is not operator.is_:
-        for owner in (x for x in args if isinstance(x, Foreign)):
+        for owner in (x for x in args if isinstance(x, OutsideObject)):
             owner.read[ASKED] = None
-    answer = bool(fn(*[x.example if isinstance(x, Foreign) else x for x in args]))
-    guard(Computed(fn, tuple(x.source if isinstance(x, Foreign) else Fixed(x) for x in args)), "is", answer)
+    answer = bool(fn(*[x.example if isinstance(x, OutsideObject) else x for x in args]))
+    guard(Computed(fn, tuple(x.source if isinstance(x, OutsideObject) else Fixed(x) for x in args)), "is", answer)
     return answer

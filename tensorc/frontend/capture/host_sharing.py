@@ -19,7 +19,7 @@ from ..calltime import host_checks
 from ..calltime.introspection import field_names
 from ..calltime.reachability import Reach, Roots
 from ..model.python_trace import tracer
-from ..model.stand_ins import Foreign
+from ..model.stand_ins import OutsideObject
 from ..trace.refusals import unsupported
 from . import changes
 from .guards import ASKED, guard
@@ -77,21 +77,21 @@ def _to_watch(roots: Roots) -> list[tuple[Source, Any]]:
 def _example(x: Any) -> Any:
     if type(x) is types.MethodType:
         return types.MethodType(_example(x.__func__), _example(x.__self__))
-    return x.example if isinstance(x, Foreign) else x
+    return x.example if isinstance(x, OutsideObject) else x
 
 
 def _source(x: Any) -> Source:
     if type(x) is types.MethodType:
         return Computed(types.MethodType, (_source(x.__func__), _source(x.__self__)))
-    return x.source if isinstance(x, Foreign) else Fixed(x)
+    return x.source if isinstance(x, OutsideObject) else Fixed(x)
 
 
-def _changed(owner: Foreign, names: Any) -> list[str]:
+def _changed(owner: OutsideObject, names: Any) -> list[str]:
     members = [owner.name_of(name) for name in changes.changed_members(owner) if names is None or name in names]
     return [owner.name] if changes.changes_items(owner) else members
 
 
-def _watchers(owner: Foreign, names: Any) -> Iterator[tuple[str, Any]]:
+def _watchers(owner: OutsideObject, names: Any) -> Iterator[tuple[str, Any]]:
     for name in owner.read:
         if type(name) is str and (names is None or name in names):
             yield owner.name_of(name), functools.partial(host_checks.watch_member, name)

@@ -1,8 +1,8 @@
 """Everything that the function reads from outside, or changes there: arguments, globals, cells and attributes.
 
 Each thing read gets a source, which finds it again at call time, and guards for whatever was assumed of it.
-Mutable objects stay behind a `Foreign`, so nothing can be read from them unguarded. Changes to them are kept aside
-(`changes.py`), and become effects that follow each run.
+Mutable objects stay behind an `OutsideObject`, so nothing can be read from them unguarded. Changes to them are kept
+aside (`changes.py`), and become effects that follow each run.
 """
 
 from __future__ import annotations
@@ -21,11 +21,11 @@ from ...ir import Location
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..calltime import replay
 from ..calltime.introspection import field_names, has_attribute, is_constant, is_our_file, is_ours, is_users, package_of
-from ..calltime.structures import Layout
+from ..calltime.structures import Structure
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Foreign, Method, bound
+from ..model.stand_ins import Method, OutsideObject, bound
 from ..specs import Spec
 from ..trace.refusals import unsupported
 from . import changes
@@ -41,11 +41,11 @@ _METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethodBase)
 
 class Outside:
     def __init__(self) -> None:
-        self._objects: dict[int, Foreign] = {}
+        self._objects: dict[int, OutsideObject] = {}
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
-        self._owners: dict[int, Foreign] = {}  # by the id of their contents
-        self._namespaces: set[Foreign] = set()
-        self._lent: dict[Foreign, Location | None] = {}
+        self._owners: dict[int, OutsideObject] = {}  # by the id of their contents
+        self._namespaces: set[OutsideObject] = set()
+        self._lent: dict[OutsideObject, Location | None] = {}
         self.sharers: list[Sharer] = []
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
@@ -74,7 +74,7 @@ class Outside:
             guard(source, "is", value)
             return value
         guard(source, "type", kind)
-        return self.foreign(source, value, name, mode)
+        return self.stand_in(source, value, name, mode)
 
     def _array(self, source: Source, value: np.ndarray, name: str, mode: str) -> Any:
         if id(value) in self._arrays:
@@ -90,7 +90,7 @@ class Outside:
             return slice(*[self.load(Attribute(source, p), getattr(value, p), f"{name}.{p}", mode) for p in parts])
         guard(source, "length", len(value))
         items = [self.load(Item(source, k), item, f"{name}[{k}]", mode) for k, item in enumerate(value)]
-        return Layout(type(value), len(value)).build(*items)
+        return Structure(type(value), len(value)).build(*items)
 
     def _method(self, source: Source, value: Any, name: str, mode: str) -> Any:
         owner = self.load(Attribute(source, "__self__"), value.__self__, name.rpartition(".")[0] or name, mode)
@@ -100,47 +100,47 @@ class Outside:
         guard(Attribute(source, "__name__"), "equal", value.__name__)
         return Method(owner, value.__name__)
 
-    def _function(self, source: Source, fn: Any, name: str) -> Foreign:
+    def _function(self, source: Source, fn: Any, name: str) -> OutsideObject:
         # Inner functions and lambdas are often made anew for each call, so for them the code is what counts.
         if fn.__code__.co_qualname.endswith("<lambda>") or "<locals>" in fn.__code__.co_qualname:
             if not isinstance(source, Fixed):
                 guard(Attribute(source, "__code__"), "is", fn.__code__)
                 guard(Attribute(source, "__globals__"), "is", fn.__globals__)
-            return self.foreign(source, fn, name)
+            return self.stand_in(source, fn, name)
         guard(source, "is", fn)
         if id(fn) not in self._objects and not isinstance(source, Fixed):
             guard(Attribute(Fixed(fn), "__code__"), "is", fn.__code__)  # a notebook's autoreload replaces it
         return self.fixed(fn, name)
 
-    def foreign(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Foreign:
-        found = self._objects.setdefault(id(value), Foreign(source, value, name, mode))
+    def stand_in(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> OutsideObject:
+        found = self._objects.setdefault(id(value), OutsideObject(source, value, name, mode))
         if found.source is not source and not (isinstance(source, Fixed) and isinstance(found.source, Fixed)):
             guard(source, "same", found.source)
         return found
 
-    def fixed(self, value: Any, name: str) -> Foreign:
+    def fixed(self, value: Any, name: str) -> OutsideObject:
         """An object that is the same in every call."""
         if isinstance(value, types.ModuleType):
             return self.namespace(vars(value), name)
-        return self.foreign(Fixed(value), value, name)
+        return self.stand_in(Fixed(value), value, name)
 
-    def namespace(self, variables: dict[str, Any], name: str = "") -> Foreign:
+    def namespace(self, variables: dict[str, Any], name: str = "") -> OutsideObject:
         """A module's globals. They are members, like the attributes of other objects."""
-        made = self.foreign(Fixed(variables), variables, name)
+        made = self.stand_in(Fixed(variables), variables, name)
         self._namespaces.add(made)
         return made
 
-    def cell(self, fn: Foreign, name: str) -> Foreign:
+    def cell(self, fn: OutsideObject, name: str) -> OutsideObject:
         position = fn.example.__code__.co_freevars.index(name)
         if ("cell", position) not in fn.read:
             cell = fn.example.__closure__[position]
             found = Fixed(cell) if isinstance(fn.source, Fixed) else Item(Attribute(fn.source, "__closure__"), position)
-            fn.read["cell", position] = self.foreign(found, cell, name)
+            fn.read["cell", position] = self.stand_in(found, cell, name)
         return fn.read["cell", position]
 
     # Members
 
-    def member(self, owner: Foreign, name: str) -> Any:
+    def member(self, owner: OutsideObject, name: str) -> Any:
         """An attribute or a global, or UNBOUND."""
         if name in owner.changed:
             return owner.changed[name]
@@ -148,7 +148,7 @@ class Outside:
             owner.read[name] = self._load_member(owner, name)
         return owner.read[name]
 
-    def _load_member(self, owner: Foreign, name: str) -> Any:
+    def _load_member(self, owner: OutsideObject, name: str) -> Any:
         label = owner.name_of(name)
         if owner in self._namespaces:
             if name not in owner.example:
@@ -162,19 +162,19 @@ class Outside:
             return UNBOUND
         return self.load(Attribute(owner.source, name), value, label, STATIC if owner.mode == STATIC else CAPTURED)
 
-    def global_value(self, namespace: Foreign, name: str) -> Any:
+    def global_value(self, namespace: OutsideObject, name: str) -> Any:
         ours = is_our_file(str(namespace.example.get("__file__")))  # our own globals need no guards
         value = namespace.example.get(name, UNBOUND) if ours else self.member(namespace, name)
         if value is UNBOUND and not hasattr(builtins, name):
             raise NameError(f"name '{name}' is not defined")
         return getattr(builtins, name) if value is UNBOUND else bound(value, name, NameError)
 
-    def changed_class(self, kind: type, name: str) -> Foreign | None:
+    def changed_class(self, kind: type, name: str) -> OutsideObject | None:
         """The base of `kind`, if any, whose attribute the program has assigned."""
         bases = (self._objects.get(id(base)) for base in kind.__mro__)
         return next((base for base in bases if base and name in base.changed), None)
 
-    def fields(self, owner: Foreign) -> dict[str, Any]:
+    def fields(self, owner: OutsideObject) -> dict[str, Any]:
         if field_names not in owner.read:
             owner.read[field_names] = None
             guard(Computed(field_names, (owner.source,)), "equal", field_names(owner.example))
@@ -183,7 +183,7 @@ class Outside:
 
     # Lists, dicts and sets
 
-    def item(self, owner: Foreign, key: Any) -> Any:
+    def item(self, owner: OutsideObject, key: Any) -> Any:
         """An item that the example has."""
         if (key,) not in owner.read:
             source = Item(owner.source, key)
@@ -191,42 +191,42 @@ class Outside:
             owner.sources[id(owner.read[key,])] = source
         return owner.read[key,]
 
-    def length(self, owner: Foreign) -> int:
+    def length(self, owner: OutsideObject) -> int:
         if () not in owner.read:
             owner.read[()] = len(owner.example)
             guard(owner.source, "length", len(owner.example))
         return owner.read[()]
 
-    def contents(self, owner: Foreign) -> Any:
+    def contents(self, owner: OutsideObject) -> Any:
         """A container with everything that `owner` holds. From now on, changes are made to it."""
         if owner.contents is None:
             example, base = owner.example, replay.builtin_base(owner.example)
             if isinstance(example, set):
                 guard(Computed(frozenset, (owner.source,)), "equal", frozenset(example))
-                layout, items = Layout(set, 0), list(example)
+                structure, items = Structure(set, 0), list(example)
                 if not all(map(is_constant, items)):
                     raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
             elif isinstance(example, dict):
                 guard(
                     owner.source if type(example) is dict else Computed(dict, (owner.source,)), "keys", tuple(example)
                 )
-                layout = Layout(base, tuple(example), getattr(example, "default_factory", None))
+                structure = Structure(base, tuple(example), getattr(example, "default_factory", None))
                 items = [self.item(owner, key) for key in example]
             else:
-                layout = Layout(base, 0, getattr(example, "maxlen", None))
+                structure = Structure(base, 0, getattr(example, "maxlen", None))
                 items = [self.item(owner, k) for k in range(self.length(owner))]
-            owner.contents = layout.build(*items)
+            owner.contents = structure.build(*items)
             self._owners[id(owner.contents)] = owner
             changes.catch_up(owner)
         return owner.contents
 
-    def owner_of(self, x: Any) -> Foreign | None:
+    def owner_of(self, x: Any) -> OutsideObject | None:
         """The outside container that `x` stands for. Library code hands on the contents in its place."""
-        if isinstance(x, Foreign):
+        if isinstance(x, OutsideObject):
             return x if isinstance(x.example, MUTABLE) else None
         return self._owners.get(id(x))
 
-    def lend(self, owner: Foreign) -> None:
+    def lend(self, owner: OutsideObject) -> None:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
         self._lent[owner] = tracer().builder.location
 
@@ -252,7 +252,7 @@ class Outside:
         return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
     @property
-    def objects(self) -> list[Foreign]:
+    def objects(self) -> list[OutsideObject]:
         return list(self._objects.values())
 
     @property
@@ -266,7 +266,7 @@ class Outside:
         written = [(value, x.storage) for value, _, x in self._arrays.values() if x.storage.written]
         return [(value, inputs.arrays[storage].param.name) for value, storage in written if inputs.is_on_device(value)]
 
-    def _guard_distinct(self, owner: Foreign) -> None:
+    def _guard_distinct(self, owner: OutsideObject) -> None:
         """A later call might pass the changed object twice, and then reads through the other name would be stale."""
         for other in self._objects.values():
             alike = other is not owner and type(other.example) is type(owner.example)

@@ -16,7 +16,7 @@ from ..model.slots import DEAD
 from ..trace.active import builder
 from ..trace.conditions import all_of, true
 from ..trace.storage import LOST_VIEW, NEVER, Apart, Storage, in_scope
-from .phi_forms import Coordinates, Form, Fresh, Supply, is_whole, live, stored_index
+from .phi_forms import Coordinates, Form, Fresh, NextPhi, is_whole, live, stored_index
 
 if TYPE_CHECKING:
     from .join import Join
@@ -43,7 +43,7 @@ def _places(x: Array) -> list[tuple[Storage, Place]]:
     ]
 
 
-class Link(Form):
+class Alias(Form):
     """The storage of `array` is `target`, or a part of it."""
 
     def __init__(self, join: Join, array: Fresh, target: Target, places: Sequence[Any]) -> None:
@@ -61,9 +61,9 @@ class Link(Form):
         if self.coordinates:
             yield from self.coordinates.leaves(path)
 
-    def connect(self, supply: Supply, only_path: int | None) -> None:
-        flag = true() if self.always else supply(Type(BOOL))
-        coordinates = self.coordinates.build(supply) if self.coordinates else None
+    def connect(self, next_phi: NextPhi, only_path: int | None) -> None:
+        flag = true() if self.always else next_phi(Type(BOOL))
+        coordinates = self.coordinates.build(next_phi) if self.coordinates else None
         if only_path is not None and self.places[only_path] is DEAD:
             return
         storage, target = self.array.storage, _storage(self.target)
@@ -77,19 +77,19 @@ def _storage(target: Target) -> Storage:
     return target.storage if isinstance(target, Fresh) else target
 
 
-class Links:
+class Aliases:
     def __init__(self, join: Join, arrays: Sequence[Fresh]) -> None:
         self.join, self.arrays = join, arrays
         self._found: dict[tuple[Fresh, Target, bool], list[Any]] = {}
-        self.tangles: dict[tuple[Fresh, Target], Apart] = {}
+        self.may_alias: dict[tuple[Fresh, Target], Apart] = {}
         for path in range(len(join.paths)) if arrays else ():
             with join.paths[path]():
                 self._survey(path)
-        self.links: list[Link] = []
+        self.links: list[Alias] = []
         for (array, target, _), places in self._found.items():
-            link = Link(join, array, target, places)
+            link = Alias(join, array, target, places)
             if link.coordinates and not link.coordinates.is_possible:
-                self.tangles[array, target] = LOST_VIEW
+                self.may_alias[array, target] = LOST_VIEW
             else:
                 self.links.append(link)
 
@@ -99,7 +99,7 @@ class Links:
             return self.arrays.index(target) if isinstance(target, Fresh) else target
 
         links = {(name(link.array), name(link.target), link.key) for link in self.links}
-        return links, {(name(array), name(target)) for array, target in self.tangles}
+        return links, {(name(array), name(target)) for array, target in self.may_alias}
 
     def _survey(self, path: int) -> None:
         samples = {array: array.samples[path] for array in self.arrays if array.samples[path] is not DEAD}
@@ -118,16 +118,16 @@ class Links:
                     orphans.setdefault(storage, []).append((array, place))
                 for target in targets:
                     self._add(path, array, target, place, describable=not x.part)
-            for storage in in_scope(x.storage.tangled):
+            for storage in in_scope(x.storage.may_alias):
                 related = [other for other, y in samples.items() if y.storage is storage]
                 outer: list[Target] = [storage] if storage.born < self.join.start else []
                 for target in related + outer:
-                    self.tangles.setdefault((array, target), LOST_VIEW if x.storage.may_view(storage) else NEVER)
+                    self.may_alias.setdefault((array, target), LOST_VIEW if x.storage.may_view(storage) else NEVER)
         for sharers in orphans.values():
             for (a, a_place), (b, b_place) in itertools.combinations(sharers, 2):
                 # Two that are both all of it have a link of their own, unless they never are so at once.
                 if a is not b and (a_place.at or b_place.at):
-                    self.tangles.setdefault((a, b), NEVER)
+                    self.may_alias.setdefault((a, b), NEVER)
 
     def _add(self, path: int, array: Fresh, target: Target, place: Place, describable: bool) -> None:
         whole = place.at is None
@@ -138,17 +138,17 @@ class Links:
             if places[path] is DEAD or places[path] == place:
                 places[path] = place
                 return
-        self.tangles[array, target] = LOST_VIEW
+        self.may_alias[array, target] = LOST_VIEW
 
     def leaves(self, path: int) -> Iterator[Value]:
         for link in self.links:
             yield from link.leaves(path)
 
-    def connect(self, supply: Supply, only_path: int | None) -> None:
+    def connect(self, next_phi: NextPhi, only_path: int | None) -> None:
         """Link the storages just built. If only one path can have been taken, the others' links are left out."""
         for link in self.links:
-            link.connect(supply, only_path)
-        for (array, target), apart in self.tangles.items():
+            link.connect(next_phi, only_path)
+        for (array, target), apart in self.may_alias.items():
             array.storage.may_overlap(_storage(target), apart)
 
     def only_passed_round(self, storage: Storage, before: dict[int, Storage], path: int) -> list[Fresh] | None:

@@ -37,14 +37,14 @@ from ..arrays.conversion import lift
 from ..arrays.scalars import Scalar, at_least
 from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
-from ..model.stand_ins import Either, is_number
+from ..model.stand_ins import TaggedUnion, is_number
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
 from .join import Join
-from .phi_forms import Supply
+from .phi_forms import NextPhi
 
 # Whether a slot may be read later. It is asked at the end of each path.
 Liveness: TypeAlias = Callable[[Slot], bool]
@@ -107,13 +107,13 @@ def too_deep() -> Exception:
     )
 
 
-def _supplier(made: list[Value], site: Hashable) -> Supply:
-    def supply(type: Type) -> Value:
+def _new_phis(made: list[Value], site: Hashable) -> NextPhi:
+    def next_phi(type: Type) -> Value:
         made.append(Value(type))
         tracer().origins[made[-1]] = site
         return made[-1]
 
-    return supply
+    return next_phi
 
 
 def _assign(slots: Iterable[Slot], values: Iterable[Any]) -> None:
@@ -181,7 +181,7 @@ def _join_branches(site: Hashable, condition: Value, paths: Sequence[Path], is_l
         results = [Value(storage.carry().type) for storage in storages]
         for storage, value in zip(storages, results):
             storage.put(value)
-        result, *values = join.build(_supplier(results, site))
+        result, *values = join.build(_new_phis(results, site))
         builder().append(If(condition, then, otherwise).defining(results))
     _assign(slots, values)
     return result
@@ -210,10 +210,10 @@ def _select(site: Hashable, condition: Value, a: Value, b: Value) -> Value:
 
 def split(site: Hashable, x: Any, use: Callable[[Any], Any]) -> Any:
     """`use(x)`, by a branch for each option if `x` has several."""
-    if type(x) is not Either:
+    if type(x) is not TaggedUnion:
         return use(x)
     (tag, first), *others = x.options.items()
-    rest = Either(x.tag, dict(others), x.location) if len(others) > 1 else others[0][1]
+    rest = TaggedUnion(x.tag, dict(others), x.location) if len(others) > 1 else others[0][1]
     return branch(site, x.has(tag), lambda: use(first), lambda: split(site, rest, use))
 
 
@@ -321,8 +321,8 @@ class _Body:
             trace = tracer()
             index = trace.loop_index(count)
             trace.origins[trace.builder.block.params[0]] = self.site
-            _assign(slots, join.build(_supplier(self.params, self.site)))
-            self.arrays = {k: array.storage for k, array in enumerate(join.links.arrays)}
+            _assign(slots, join.build(_new_phis(self.params, self.site)))
+            self.arrays = {k: array.storage for k, array in enumerate(join.aliases.arrays)}
             return loop.step(index)
 
         self.path = Path(self.site, is_loop=True).run(iteration)
@@ -351,10 +351,10 @@ class _Body:
         results = [Value(param.type) for param in (*flag, *path.params.values())]
         ends = dict(zip(path.params, results[conditional:]))
         runs = constant_of(go) and (self.count is None or trace.proves(self.count - 1))
-        _assign(slots, join.build(_supplier(results, self.site), only_path=last if runs else None))
+        _assign(slots, join.build(_new_phis(results, self.site), only_path=last if runs else None))
         trace.builder.append(Loop(self.count, tuple(init), path.block, conditional).defining(results))
         for storage in path.changed:
-            holders = None if storage in path.used else join.links.only_passed_round(storage, self.arrays, last)
+            holders = None if storage in path.used else join.aliases.only_passed_round(storage, self.arrays, last)
             if holders is None:
                 storage.put(ends[storage])
             # Otherwise one mirror after the loop does for all those inside it, which are then dead code.

@@ -16,10 +16,10 @@ from ..calltime.introspection import is_constant
 from ..model.containers import MUTABLE, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import Either, Foreign, is_number, type_of
+from ..model.stand_ins import OutsideObject, TaggedUnion, is_number, type_of
 from ..trace.refusals import NeedsUnrolling
-from .aliases import Links
-from .phi_forms import Choice, Compound, Form, Fresh, Kept, Number, Supply, View, live
+from .aliases import Aliases
+from .phi_forms import Choice, Compound, Form, Fresh, Kept, NextPhi, Number, View, live
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
@@ -42,20 +42,20 @@ class Join:
         self._arrays: list[Fresh] = []
         self._seen: collections.Counter[int] = collections.Counter()
         self.forms = [self._form(row) for row in samples]
-        self.links = Links(self, self._arrays)
+        self.aliases = Aliases(self, self._arrays)
 
     @property
     def key(self) -> Any:
-        return [form.key for form in self.forms], self.links.key
+        return [form.key for form in self.forms], self.aliases.key
 
     def leaves(self, path: int) -> Iterator[Value]:
         for form in self.forms:
             yield from form.leaves(path)
-        yield from self.links.leaves(path)
+        yield from self.aliases.leaves(path)
 
-    def build(self, supply: Supply, only_path: int | None = None) -> list[Any]:
-        values = [form.build(supply) for form in self.forms]
-        self.links.connect(supply, only_path)
+    def build(self, next_phi: NextPhi, only_path: int | None = None) -> list[Any]:
+        values = [form.build(next_phi) for form in self.forms]
+        self.aliases.connect(next_phi, only_path)
         return values
 
     def is_outer(self, *all_sizes: Size) -> bool:
@@ -71,7 +71,7 @@ class Join:
             return Kept(DEAD)
         if all(_same(x, found[0]) for x in found[1:]) and (len(found) > 1 or self._outlives(found[0])):
             return Kept(found[0])
-        options = [{} if x is DEAD else x.options if type(x) is Either else {0: x} for x in samples]
+        options = [{} if x is DEAD else x.options if type(x) is TaggedUnion else {0: x} for x in samples]
         kinds = self._kinds(options)
         rows: dict[Hashable, list[Any]] = {}
         for (path, tag), kind in kinds.items():
@@ -90,7 +90,9 @@ class Join:
         """Whether `x` is plainly in scope after the join."""
         if isinstance(x, Array):
             return x.storage.born < self.start and self.is_outer(*x.index.coordinates, *x.sizes)
-        return is_constant(x) or (not isinstance(x, Scalar | Either | tuple | slice) and tracer().born(x) < self.start)
+        return is_constant(x) or (
+            not isinstance(x, Scalar | TaggedUnion | tuple | slice) and tracer().born(x) < self.start
+        )
 
     def _kinds(self, options: Sequence[dict[int, Any]]) -> dict[tuple[int, int], Hashable]:
         """Values can share a form if they are of one kind."""
@@ -148,7 +150,7 @@ class Join:
 
 
 def _is_container(x: Any) -> bool:
-    inner = x.example if isinstance(x, Foreign) else x
+    inner = x.example if isinstance(x, OutsideObject) else x
     return not isinstance(inner, set) and (isinstance(inner, (tuple, slice, *MUTABLE)) or is_instance(x))
 
 

@@ -18,18 +18,18 @@ from ...ir import I64, Index, Shape, Size, Type, Value, size_of, sizes
 from ..arrays.array import Array
 from ..arrays.conversion import convert
 from ..arrays.scalars import Scalar, weak
-from ..calltime.structures import Layout
+from ..calltime.structures import Structure
 from ..model.python_trace import tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import Either
+from ..model.stand_ins import TaggedUnion
 from ..trace.active import LONGEST, builder
 from ..trace.storage import Storage
 
 if TYPE_CHECKING:
     from .join import Join
 
-# Gives the next result of a branch or parameter of a loop.
-Supply: TypeAlias = Callable[[Type], Value]
+# Gives the next phi: a result of a branch, or a parameter of a loop.
+NextPhi: TypeAlias = Callable[[Type], Value]
 
 
 def live(samples: Sequence[Any]) -> list[Any]:
@@ -42,7 +42,7 @@ class Form:
     def leaves(self, path: int) -> Iterator[Value]:
         yield from ()
 
-    def build(self, supply: Supply) -> Any:
+    def build(self, next_phi: NextPhi) -> Any:
         raise NotImplementedError
 
 
@@ -52,7 +52,7 @@ class Kept(Form):
     def __init__(self, value: Any) -> None:
         self.value, self.key = value, "dead" if value is DEAD else "kept"
 
-    def build(self, supply: Supply) -> Any:
+    def build(self, next_phi: NextPhi) -> Any:
         return self.value
 
 
@@ -65,8 +65,8 @@ class Number(Form):
         sample = self.samples[path]
         yield builder().constant(0, self.dtype) if sample is DEAD else convert(sample, self.dtype)
 
-    def build(self, supply: Supply) -> Any:
-        value = supply(Type(self.dtype))
+    def build(self, next_phi: NextPhi) -> Any:
+        value = next_phi(Type(self.dtype))
         return weak(value) if self.is_weak else Scalar(value)
 
 
@@ -86,11 +86,11 @@ class Sizes(Form):
     def leaves(self, path: int) -> Iterator[Value]:
         return (builder().scalar(size) for size, varies in zip(self.on(path), self.varies) if varies)
 
-    def build(self, supply: Supply) -> Shape:
-        return tuple(self._new(supply) if varies else c[0] for c, varies in zip(self.columns, self.varies))
+    def build(self, next_phi: NextPhi) -> Shape:
+        return tuple(self._new(next_phi) if varies else c[0] for c, varies in zip(self.columns, self.varies))
 
-    def _new(self, supply: Supply) -> Size:
-        value = supply(Type(I64))
+    def _new(self, next_phi: NextPhi) -> Size:
+        value = next_phi(Type(I64))
         tracer().limits[value] = LONGEST
         if self.lengths:
             builder().facts.assume(size_of(value))
@@ -114,10 +114,10 @@ class Coordinates(Form):
     def leaves(self, path: int) -> Iterator[Value]:
         return self.terms.leaves(path) if self.terms else iter(())
 
-    def build(self, supply: Supply) -> Shape:
+    def build(self, next_phi: NextPhi) -> Shape:
         if self.terms is None:
             return self.fixed
-        terms, basis = self.terms.build(supply), (*sizes.axes(self.rank), 1)
+        terms, basis = self.terms.build(next_phi), (*sizes.axes(self.rank), 1)
         return tuple(sizes.flatten(basis, terms[k : k + len(basis)]) for k in range(0, len(terms), len(basis)))
 
 
@@ -148,9 +148,9 @@ class View(Form):
         yield from self.shape.leaves(path)
         yield from self.coordinates.leaves(path)
 
-    def build(self, supply: Supply) -> Array:
-        shape = self.shape.build(supply)
-        index = Index(self.coordinates.build(supply), shape)
+    def build(self, next_phi: NextPhi) -> Array:
+        shape = self.shape.build(next_phi)
+        index = Index(self.coordinates.build(next_phi), shape)
         return Array(self.like.storage, index, self.like.writeable, self.like.part)
 
 
@@ -185,26 +185,26 @@ class Fresh(Form):
         else:
             yield x.read() if x.ndim else b.full((1,), x.read())
 
-    def build(self, supply: Supply) -> Array:
-        self.storage = Storage(supply(Type(self.dtype, self.shape.build(supply))), order_known=self.order_known)
+    def build(self, next_phi: NextPhi) -> Array:
+        self.storage = Storage(next_phi(Type(self.dtype, self.shape.build(next_phi))), order_known=self.order_known)
         self.storage.swapped = self.swapped
         return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
 
 
 class Compound(Form):
-    """Containers with one layout. The result is a new container, so if a sample is still in use, none may change."""
+    """Containers with one structure. The result is a new container, so if a sample is still in use, none may change."""
 
-    def __init__(self, join: Join, layout: Layout, items: Sequence[Form], samples: Sequence[Any]) -> None:
-        self.join, self.layout, self.items, self.samples = join, layout, items, live(samples)
+    def __init__(self, join: Join, structure: Structure, items: Sequence[Form], samples: Sequence[Any]) -> None:
+        self.join, self.structure, self.items, self.samples = join, structure, items, live(samples)
         self.key = tuple(item.key for item in items)
 
     def leaves(self, path: int) -> Iterator[Value]:
         for item in self.items:
             yield from item.leaves(path)
 
-    def build(self, supply: Supply) -> Any:
-        made = self.layout.build(*[item.build(supply) for item in self.items])
-        if self.layout.is_mutable:
+    def build(self, next_phi: NextPhi) -> Any:
+        made = self.structure.build(*[item.build(next_phi) for item in self.items])
+        if self.structure.is_mutable:
             trace = tracer()
             trace.made(made)
             if shared := [x for x in self.samples if self.join.is_shared(x)]:
@@ -219,7 +219,7 @@ class Choice(Form):
     def __init__(self, samples: Sequence[Any], tags: Sequence[dict[int, int]], options: Sequence[Form]) -> None:
         self.samples, self.tags, self.options = samples, tags, options
         self.location = builder().location
-        self.key = ("either", *(option.key for option in options))
+        self.key = ("tagged union", *(option.key for option in options))
 
     def leaves(self, path: int) -> Iterator[Value]:
         b, sample = builder(), self.samples[path]
@@ -231,9 +231,9 @@ class Choice(Form):
         for option in self.options:
             yield from option.leaves(path)
 
-    def build(self, supply: Supply) -> Either:
-        tag = supply(Type(I64))
-        return Either(tag, {k: option.build(supply) for k, option in enumerate(self.options)}, self.location)
+    def build(self, next_phi: NextPhi) -> TaggedUnion:
+        tag = next_phi(Type(I64))
+        return TaggedUnion(tag, {k: option.build(next_phi) for k, option in enumerate(self.options)}, self.location)
 
     @property
     def conflicts(self) -> bool:

@@ -16,7 +16,7 @@ from ..model.concrete import plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
-from ..model.stand_ins import Closure, Foreign, LocalGenerator, Method, Super, Text, bound, definite, type_of
+from ..model.stand_ins import Closure, LocalGenerator, Method, OutsideObject, Super, Text, bound, definite, type_of
 from ..trace.refusals import unsupported
 from . import calls
 
@@ -80,8 +80,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return Method(x, name) if hasattr(x.kind, name) else UNBOUND
     if isinstance(x, Super):
         return _inherited(x.instance, name, x.start)
-    if isinstance(x, Foreign):
-        return _foreign_attribute(x, name)
+    if isinstance(x, OutsideObject):
+        return _outside_attribute(x, name)
     if is_instance(x) or is_users(type(x)):
         if not isinstance(_lookup(type(x), name)[1], property) and name in (own := fields(x)):
             return own[name]
@@ -93,7 +93,7 @@ def find_attribute(x: Any, name: str) -> Any:
     return getattr(x, name, UNBOUND)
 
 
-def _foreign_attribute(x: Foreign, name: str) -> Any:
+def _outside_attribute(x: OutsideObject, name: str) -> Any:
     outside, (base, found) = tracer().outside, _lookup(type(x.example), name)
     own = name in x.changed or name in getattr(x.example, "__dict__", ())
     if base is not None and isinstance(found, property) and is_users(base):
@@ -156,7 +156,7 @@ def store_attribute(x: Any, name: str, value: Any) -> None:
         calls.call(attribute(attribute(base, name), "fset"), (x, value), {})
     elif isinstance(x, types.ModuleType | type) and is_users(x):
         Change(trace.outside.fixed(x, x.__name__), name).assign(value)
-    elif isinstance(x, Foreign) and (is_instance(x) or isinstance(x.example, types.FunctionType)):
+    elif isinstance(x, OutsideObject) and (is_instance(x) or isinstance(x.example, types.FunctionType)):
         Change(x, name).assign(value)
     elif is_instance(x):
         Field(x, name).assign(value)

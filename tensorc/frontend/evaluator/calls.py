@@ -34,10 +34,10 @@ from ..model import concrete, source
 from ..model.containers import adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import Closure, Either, Failure, Foreign, Method, bound, type_of
+from ..model.stand_ins import Closure, DeferredException, Method, OutsideObject, TaggedUnion, bound, type_of
 from ..trace.refusals import unsupported
 from . import attributes, constant_calls, exceptions, host_calls, iteration, methods, sourceless, statements, stdlib
-from .frames import Frame, Home, bind, outline_of
+from .frames import CallFrame, Home, bind, outline_of
 
 
 def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, is_used: bool = True) -> Any:
@@ -53,11 +53,11 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     match fn:
         case Closure():
             return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs))
-        case Foreign():
-            return _call_foreign(fn, args, kwargs, is_used)
+        case OutsideObject():
+            return _call_outside_object(fn, args, kwargs, is_used)
         case Method(owner, name):
             return methods.call_method(owner, name, args, kwargs)
-        case Either():
+        case TaggedUnion():
             return flow.split((tracer().site, "callee"), fn, lambda option: call(option, args, kwargs, is_used))
         case functools.partial():
             return call(fn.func, (*fn.args, *args), fn.keywords | kwargs, is_used)
@@ -124,7 +124,7 @@ class _Default(NamedTuple):
     key: Any
 
 
-def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
+def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
     outside, example = tracer().outside, fn.example
     if isinstance(example, types.FunctionType):
         node = source.definition(example)
@@ -145,7 +145,7 @@ def _call_foreign(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any], is
     raise constant_calls.refusal(example, fn.name)
 
 
-def _resolve(fn: Foreign, name: str, x: Any) -> Any:
+def _resolve(fn: OutsideObject, name: str, x: Any) -> Any:
     if type(x) is not _Default:
         return x
     if x not in fn.read:
@@ -161,7 +161,7 @@ def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
         if trace.calls >= MAX_NESTING:
             raise flow.too_deep()
         location, outer = trace.builder.location, trace.site
-        frame = Frame(fn.outline, fn.home, fn.scope, variables, site)
+        frame = CallFrame(fn.outline, fn.home, fn.scope, variables, site)
         if consume is not None:
             frame.consume, frame.fills_list = consume, fills_list
         trace.calls += 1
@@ -195,7 +195,7 @@ def evaluated(fn: Any) -> Callable[..., Any]:
 def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
         if concrete.is_run_time((args, kwargs)):
-            return Failure(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
+            return DeferredException(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
         return cls(*args, **kwargs)
     if issubclass(cls, enum.Enum):
         return cls(*map(concrete.known, args), **kwargs)

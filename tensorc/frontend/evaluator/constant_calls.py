@@ -18,7 +18,7 @@ from ..calltime.introspection import is_constant, package_of
 from ..model import concrete
 from ..model.containers import adopt, flatten
 from ..model.python_trace import tracer
-from ..model.stand_ins import Callee, Foreign
+from ..model.stand_ins import Callee, OutsideObject
 from ..trace.refusals import NeedsValue, unsupported
 from . import iteration
 
@@ -83,7 +83,9 @@ def _known(fn: Any, arguments: Any) -> Any:
             return iter(_known(fn, x.collect()))
         if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
             return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
-        if isinstance(x, Array | Foreign) and not (isinstance(x, Callee) and callable(getattr(x, "example", None))):
+        if isinstance(x, Array | OutsideObject) and not (
+            isinstance(x, Callee) and callable(getattr(x, "example", None))
+        ):
             raise unsupported(f"`{name_of(fn)}` cannot be compiled", "wrap the call with tensorc.host")
         try:
             return concrete.known(x) if isinstance(x, Operand) else concrete.plain(x)

@@ -20,15 +20,15 @@ from ..control.flow import OUR_ERRORS, branch, nothing
 from ..model.liveness import jumps
 from ..model.python_trace import place, tracer
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Failure, definite, type_of
+from ..model.stand_ins import DeferredException, definite, type_of
 from ..trace.conditions import true
 from ..trace.refusals import unsupported
 from . import attributes, calls, host_calls, iteration, python_ops, statements
 from .expressions import assign, condition, evaluate
-from .frames import RUNNING, Frame
+from .frames import RUNNING, CallFrame
 
 
-def run_assert(frame: Frame, node: ast.Assert) -> None:
+def run_assert(frame: CallFrame, node: ast.Assert) -> None:
     def fail() -> None:
         args = [evaluate(frame, node.msg)] if node.msg else []
         frame.at(node)
@@ -39,7 +39,7 @@ def run_assert(frame: Frame, node: ast.Assert) -> None:
         branch(frame.at(node), holds, nothing, fail)
 
 
-def run_raise(frame: Frame, node: ast.Raise) -> None:
+def run_raise(frame: CallFrame, node: ast.Raise) -> None:
     if node.exc is None:
         raise frame.handling[-1] if frame.handling else RuntimeError("No active exception to reraise")
     error = definite(evaluate(frame, node.exc))
@@ -51,7 +51,7 @@ def run_raise(frame: Frame, node: ast.Raise) -> None:
 def _raise(error: Any) -> None:
     if not issubclass(type_of(error), BaseException):
         raise TypeError("exceptions must derive from BaseException")
-    if isinstance(error, Failure) or not isinstance(error, Exception):
+    if isinstance(error, DeferredException) or not isinstance(error, Exception):
         host_calls.raise_at_run_time(error)
     vars(error)["_tensorc_raised"] = True
     raise error
@@ -83,7 +83,7 @@ def _classes(x: Any) -> tuple[type[BaseException], ...]:
     return tuple(kind for item in x for kind in _classes(item)) if isinstance(x, tuple) else (x,)
 
 
-def run_try(frame: Frame, node: ast.Try) -> None:
+def run_try(frame: CallFrame, node: ast.Try) -> None:
     def protected() -> None:
         handlers = [(h, _classes(evaluate(frame, h.type) or BaseException)) for h in node.handlers]
         try:
@@ -107,7 +107,7 @@ def run_try(frame: Frame, node: ast.Try) -> None:
     _finally(frame, protected, lambda _: statements.run(frame, node.finalbody))
 
 
-def _handle(frame: Frame, handler: ast.ExceptHandler, error: Exception) -> None:
+def _handle(frame: CallFrame, handler: ast.ExceptHandler, error: Exception) -> None:
     frame.handling.append(error)
     if handler.name:
         frame.store(handler.name, error)
@@ -119,7 +119,7 @@ def _handle(frame: Frame, handler: ast.ExceptHandler, error: Exception) -> None:
         frame.store(handler.name, UNBOUND)
 
 
-def _finally(frame: Frame, body: Callable[[], Any], leave: Callable[[Exception | None], Any]) -> None:
+def _finally(frame: CallFrame, body: Callable[[], Any], leave: Callable[[Exception | None], Any]) -> None:
     """Run `leave` after `body`, whichever way that ends. It swallows an exception by giving True."""
     try:
         body()
@@ -144,7 +144,7 @@ class Managed:
         self.generator = generator
 
 
-def run_with(frame: Frame, node: ast.With, position: int = 0) -> None:
+def run_with(frame: CallFrame, node: ast.With, position: int = 0) -> None:
     if position == len(node.items):
         return statements.run(frame, node.body)
     item = node.items[position]

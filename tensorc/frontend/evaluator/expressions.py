@@ -26,7 +26,7 @@ from ..trace.active import require, same
 from ..trace.conditions import negate
 from ..trace.refusals import unsupported
 from . import attributes, calls, iteration, python_ops, subscripts, tabulation
-from .frames import Frame, outline_of
+from .frames import CallFrame, outline_of
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -36,7 +36,7 @@ OPERATORS: dict[type, str] = {
 }  # fmt: skip
 
 
-def evaluate(frame: Frame, node: ast.expr | None) -> Any:
+def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
     match node:
         case ast.Name(name):
             return frame.load(name)
@@ -102,7 +102,7 @@ def evaluate(frame: Frame, node: ast.expr | None) -> Any:
     raise unsupported(f"this kind of expression ({type(node).__name__}) cannot be compiled", "move it outside")
 
 
-def condition(frame: Frame, node: ast.expr) -> Value:
+def condition(frame: CallFrame, node: ast.expr) -> Value:
     """The truth of an expression. The operands of `and` and `or` need no common type here."""
     match node:
         case ast.UnaryOp(ast.Not(), operand):
@@ -114,7 +114,7 @@ def condition(frame: Frame, node: ast.expr) -> Value:
     return python_ops.truth(x)
 
 
-def _short_circuit(frame: Frame, is_and: bool, operands: Sequence[ast.expr], as_condition: bool) -> Any:
+def _short_circuit(frame: CallFrame, is_and: bool, operands: Sequence[ast.expr], as_condition: bool) -> Any:
     first, *others = operands
     x = weak(condition(frame, first)) if as_condition else evaluate(frame, first)
     if not others:
@@ -126,7 +126,7 @@ def _short_circuit(frame: Frame, is_and: bool, operands: Sequence[ast.expr], as_
     return branch(site, holds, *((rest, lambda: stopped) if is_and else (lambda: stopped, rest)))
 
 
-def _binary(frame: Frame, node: ast.BinOp) -> Any:
+def _binary(frame: CallFrame, node: ast.BinOp) -> Any:
     chain = [node]  # a long sum leans to the left, and would otherwise use up the stack
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
@@ -138,7 +138,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
     return x
 
 
-def _compare(frame: Frame, node: ast.Compare, left: Any, position: int = 0) -> Any:
+def _compare(frame: CallFrame, node: ast.Compare, left: Any, position: int = 0) -> Any:
     op, right = node.ops[position], evaluate(frame, node.comparators[position])
     site = frame.at(node), position
     if type(op) in OPERATORS:
@@ -154,7 +154,7 @@ def _compare(frame: Frame, node: ast.Compare, left: Any, position: int = 0) -> A
     return branch(site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: False)
 
 
-def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+def _items(frame: CallFrame, nodes: Sequence[ast.expr]) -> list[Any]:
     items = []
     for node in nodes:
         if isinstance(node, ast.Starred):
@@ -171,7 +171,7 @@ def _mapping(x: Any) -> dict[Any, Any]:
     return found
 
 
-def _dict(frame: Frame, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
+def _dict(frame: CallFrame, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
     made: dict[Any, Any] = {}
     for key, value in zip(keys, values):
         if key is None:
@@ -185,7 +185,7 @@ def _dict(frame: Frame, keys: Sequence[ast.expr | None], values: Sequence[ast.ex
 # Functions
 
 
-def evaluate_call(frame: Frame, node: ast.Call, is_used: bool = True) -> Any:
+def evaluate_call(frame: CallFrame, node: ast.Call, is_used: bool = True) -> Any:
     fn = evaluate(frame, node.func)
     if fn is super and not node.args:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
@@ -206,7 +206,7 @@ def evaluate_call(frame: Frame, node: ast.Call, is_used: bool = True) -> Any:
     return calls.call(fn, args, kwargs, is_used)
 
 
-def closure(frame: Frame, node: Definition) -> Closure:
+def closure(frame: CallFrame, node: Definition) -> Closure:
     defaults = tuple(_items(frame, node.args.defaults))
     named = {arg.arg: evaluate(frame, x) for arg, x in zip(node.args.kwonlyargs, node.args.kw_defaults) if x}
     return frame.tracer.made(Closure(outline_of(node), frame.home, frame.scope, defaults, named))
@@ -233,7 +233,7 @@ def _dtype_of(fn: Any, call: ast.Call) -> ast.expr | None:
     return None if not plain or any(not keyword.arg for keyword in call.keywords) else [*given, _NO_DTYPE][0]
 
 
-def _tabulated(frame: Frame, node: Any, dtype: ast.expr) -> Any:
+def _tabulated(frame: CallFrame, node: Any, dtype: ast.expr) -> Any:
     first = evaluate(frame, node.generators[0].iter)
     item = Closure(outline_of(_as_item_function(node, dtype, frame.name)), frame.home, frame.scope)
     table = tabulation.tabulate(frame.at(node), first, item, evaluate(frame, dtype))
@@ -249,7 +249,7 @@ def _as_item_function(node: Any, dtype: ast.expr, name: str) -> ast.FunctionDef:
     return ast.fix_missing_locations(ast.copy_location(made, node))
 
 
-def _generator(frame: Frame, node: Any, first: Any = None) -> iteration.Generator:
+def _generator(frame: CallFrame, node: Any, first: Any = None) -> iteration.Generator:
     first = evaluate(frame, node.generators[0].iter) if first is None else first
     frame.at(node)
     return calls.call(Closure(outline_of(_as_function(node, frame.name)), frame.home, frame.scope), (first,), {})
@@ -274,7 +274,7 @@ def _as_function(node: Any, name: str) -> ast.FunctionDef:
 # Targets
 
 
-def assign(frame: Frame, target: ast.expr, x: Any) -> None:
+def assign(frame: CallFrame, target: ast.expr, x: Any) -> None:
     match target:
         case ast.Name(name):
             frame.store(name, x)
@@ -294,7 +294,7 @@ def assign(frame: Frame, target: ast.expr, x: Any) -> None:
                 assign(frame, part, item)
 
 
-def _unpack(frame: Frame, targets: Sequence[ast.expr], x: Any) -> Sequence[Any]:
+def _unpack(frame: CallFrame, targets: Sequence[ast.expr], x: Any) -> Sequence[Any]:
     count = len(targets)
     star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if isinstance(x, Array) and x.ndim and star is None:

@@ -21,7 +21,7 @@ from ..model.liveness import Names, Outline, parameters
 from ..model.python_trace import tracer
 from ..model.slots import DEAD, UNBOUND, Scope, Slot, Variable
 from ..model.source import Definition
-from ..model.stand_ins import Foreign, bound
+from ..model.stand_ins import OutsideObject, bound
 
 RUNNING, CONTINUING, BREAKING, RETURNING = range(4)
 
@@ -30,12 +30,12 @@ RUNNING, CONTINUING, BREAKING, RETURNING = range(4)
 class Home:
     """Where a function's globals and free variables are. `file` is None for our own, whose lines are not reported."""
 
-    function: Foreign
-    globals: Foreign
+    function: OutsideObject
+    globals: OutsideObject
     file: str | None
 
 
-class Frame:
+class CallFrame:
     # In a generator: takes each item, and gives the condition for going on.
     consume: Callable[[Any], Value]
     # In a generator that fills a list, loops unroll.

@@ -1,7 +1,7 @@
 """Calls that run in Python while the program does: np.linalg, np.fft, np.random, `print` and `tensorc.host`.
 
 The program hands over arrays and scalars. A template says how to put the arguments together from those, and a list
-of promises says what must come back, since the rest of the program is compiled for it.
+of expected results says what must come back, since the rest of the program is compiled for it.
 
     print("x =", x[0])      the template (apply, [print], (pack, ["x ="], 0), [{}]), and the operand x[0]
 """
@@ -32,12 +32,12 @@ from ..model import concrete
 from ..model.containers import take_apart
 from ..model.python_trace import Fails, tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Callee, Either, Foreign, LocalGenerator, Text, type_of
+from ..model.stand_ins import Callee, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
 from ..specs import Spec
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
 from . import host_shapes, iteration
-from .host_shapes import Promise
+from .host_shapes import ExpectedResult
 
 _MODULES = ("numpy.linalg", "numpy.fft", "numpy.random")
 
@@ -76,14 +76,14 @@ class _Arguments:
             return types.MethodType, self.template(x.__func__), self.template(x.__self__)
         if isinstance(x, functools.partial) and _is_traced(x):
             return apply, [functools.partial], *self.arguments((x.func, *x.args), x.keywords)
-        if isinstance(x, Either):
+        if isinstance(x, TaggedUnion):
             options = [self.template(x.options.get(tag)) for tag in range(max(x.options) + 1)]
             return operator.getitem, (pack, *options), self.operand(x.tag)
         if isinstance(x, Range):
             return range, *map(self.template, (x.start, x.stop, x.step))
         if isinstance(x, LocalGenerator):
             return operator.getitem, self.source(x.source), [0]
-        if isinstance(x, Foreign) and not (self.copies and take_apart(x)):
+        if isinstance(x, OutsideObject) and not (self.copies and take_apart(x)):
             tracer().outside.lend(x)
             return self.as_it_is(x, self.source(x.source))
         if not is_constant(x) and (parts := take_apart(x)):
@@ -104,20 +104,22 @@ def _is_traced(fn: Any) -> bool:
         return _is_traced(fn.__func__) or _is_traced(fn.__self__)
     if isinstance(fn, functools.partial):
         return any(map(_is_traced, (fn.func, *fn.args, *fn.keywords.values())))
-    return isinstance(fn, Callee | Operand | Text | Either) or tracer().born(fn) >= 0
+    return isinstance(fn, Callee | Operand | Text | TaggedUnion) or tracer().born(fn) >= 0
 
 
-def _emit(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], promises: Sequence[Promise]) -> list[Any]:
-    """Call `fn` at run time. The leaves of its result are as promised."""
+def _emit(
+    label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], expected: Sequence[ExpectedResult]
+) -> list[Any]:
+    """Call `fn` at run time. The leaves of its result are as expected."""
     made = _Arguments(copies=True)
-    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), promises)
+    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), expected)
 
 
-def _emit_template(label: str, made: _Arguments, call: Any, promises: Sequence[Promise]) -> list[Any]:
+def _emit_template(label: str, made: _Arguments, call: Any, expected: Sequence[ExpectedResult]) -> list[Any]:
     trace = tracer()
     named: dict[Any, Value] = {}
     results, wanted = [], []
-    for dtype, shape, _ in promises:
+    for dtype, shape, _ in expected:
         for name in shape:
             if isinstance(name, str) and name not in named:
                 named[name] = Value(Type(I64))
@@ -130,10 +132,10 @@ def _emit_template(label: str, made: _Arguments, call: Any, promises: Sequence[P
     trace.signature.hosts.append((fn, tuple(made.sources)))
     op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands))
     trace.builder.append(op.defining([*named.values(), *results]))
-    return [_as_promised(value, promise.kind) for value, promise in zip(results, promises)]
+    return [_as_expected(value, result.kind) for value, result in zip(results, expected)]
 
 
-def _as_promised(value: Value, kind: type) -> Any:
+def _as_expected(value: Value, kind: type) -> Any:
     if kind is np.ndarray:
         return Array.of(value)
     return Scalar(value) if issubclass(kind, np.generic) else weak(value)
@@ -157,7 +159,7 @@ def raise_at_run_time(error: Any) -> NoReturn:
 
 def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True) -> Any:
     specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
-    promises = [Promise(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
+    expected = [ExpectedResult(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
     name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
     trace, made = tracer(), _Arguments(copies=False)
     # A function that was wrapped outside is the user's own object, which no trace has looked into.
@@ -166,14 +168,14 @@ def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], 
     call = host_checks.call_on_copies, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
     roots = _roots(fn.fn, args, kwargs, made.found)
     trace.outside.sharers.append(Sharer(len(trace.signature.hosts), roots, trace.builder.location))
-    results = _emit_template(name, made, call, promises)
+    results = _emit_template(name, made, call, expected)
     return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
 
 
 def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any]) -> Roots:
     """Of the objects `found` in a call, the function and its arguments are told apart: it may use little of them."""
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-    direct = {key: x for key, x in given.items() if isinstance(x, Foreign)}
+    direct = {key: x for key, x in given.items() if isinstance(x, OutsideObject)}
     parts = [fn.__func__, fn.__self__] if isinstance(fn, types.MethodType) and _is_traced(fn) else [fn]
     is_original = all(any(part is x for x in found) for part in parts)
     others = list(found)
@@ -196,7 +198,7 @@ def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return fn(*map(concrete.known, args))
     if name == "default_rng" or isinstance(fn, type):
         made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
-        _emit(f"np.random.{name}", keep, (Foreign(made.source, None, name, ""), fn, args, kwargs), {}, ())
+        _emit(f"np.random.{name}", keep, (OutsideObject(made.source, None, name, ""), fn, args, kwargs), {}, ())
         return made
     if str(fn.__module__).startswith(_MODULES[:2]):
         return _predicted(f"np.{fn.__module__.split('.')[1]}.{name}", fn, fn, args, kwargs)
@@ -222,12 +224,12 @@ def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs
         if not args or not isinstance(args[0], Array):
             raise unsupported("only an array can be shuffled in compiled code", "use np.random.permutation")
         kwargs, target = kwargs | dict(zip(["axis"], args[1:])), args[0]
-        promise = Promise(target.dtype, target.sizes, np.ndarray)
-        target[...] = _emit(label, shuffled, (fn, target), kwargs, [promise])[0]
+        result = ExpectedResult(target.dtype, target.sizes, np.ndarray)
+        target[...] = _emit(label, shuffled, (fn, target), kwargs, [result])[0]
         return None
     if (out := kwargs.pop("out", None)) is not None:
         sized = {"size": out.shape} if "fft" not in label and "permuted" not in label else {}
         out[...] = _predicted(label, fn, stand_in, args, kwargs | sized)
         return out
-    promises, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
-    return rebuild(_emit(label, fn, args, kwargs, promises))
+    expected, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
+    return rebuild(_emit(label, fn, args, kwargs, expected))

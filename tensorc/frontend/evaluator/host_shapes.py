@@ -25,7 +25,7 @@ from ..model.stand_ins import is_number
 from ..trace.refusals import unsupported
 
 
-class Promise(NamedTuple):
+class ExpectedResult(NamedTuple):
     """One array or number of a result. A length that is text is not known yet."""
 
     dtype: np.dtype
@@ -35,7 +35,7 @@ class Promise(NamedTuple):
 
 def predict(
     label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> tuple[list[Promise], Callable[[Sequence[Any]], Any]]:
+) -> tuple[list[ExpectedResult], Callable[[Sequence[Any]], Any]]:
     """The parts of `fn(*args, **kwargs)`, and a function that puts them together."""
     result = _try(label, fn, args, kwargs)
     if result is None:
@@ -44,12 +44,12 @@ def predict(
     if not all(is_number(part) or isinstance(part, np.ndarray) for part in parts):
         raise unsupported(f"{label} cannot be compiled, since it gives more than arrays and numbers", "call it outside")
     shapes = _shapes(label.rpartition(".")[2], _by_name(fn, args, kwargs), args)
-    promises = []
+    expected = []
     for number, (part, shape) in enumerate(itertools.zip_longest(parts, shapes[: len(parts)])):
         if shape is None or len(shape) != np.ndim(part):
             shape = tuple(f"{number}.{axis}" for axis in range(np.ndim(part)))
-        promises.append(Promise(as_dtype(np.asarray(part).dtype), shape, type(part)))
-    return promises, lambda items: tuple.__new__(type(result), items) if isinstance(result, tuple) else items[0]
+        expected.append(ExpectedResult(as_dtype(np.asarray(part).dtype), shape, type(part)))
+    return expected, lambda items: tuple.__new__(type(result), items) if isinstance(result, tuple) else items[0]
 
 
 def _try(label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

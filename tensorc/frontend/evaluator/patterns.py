@@ -12,16 +12,16 @@ from ..control.flow import branch, split
 from ..model import concrete
 from ..model.containers import SEQUENCES
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Either, type_of
+from ..model.stand_ins import TaggedUnion, type_of
 from . import attributes, python_ops, statements, stdlib
 from .expressions import condition, evaluate
-from .frames import Frame
+from .frames import CallFrame
 
 # A class pattern of one of these matches its one positional pattern against the whole subject.
 _WHOLE = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
-def run_match(frame: Frame, node: ast.Match) -> None:
+def run_match(frame: CallFrame, node: ast.Match) -> None:
     def attempt(cases: Sequence[ast.match_case]) -> None:
         if not cases:
             return
@@ -37,22 +37,22 @@ def run_match(frame: Frame, node: ast.Match) -> None:
     attempt(node.cases)
 
 
-def _every(frame: Frame, tests: Sequence[Callable[[], Any]]) -> Any:
+def _every(frame: CallFrame, tests: Sequence[Callable[[], Any]]) -> Any:
     if not tests:
         return True
     site = frame.tracer.site, len(tests)
     return branch(site, python_ops.truth(tests[0]()), lambda: _every(frame, tests[1:]), lambda: False)
 
 
-def _each(frame: Frame, patterns: Sequence[ast.pattern], items: Sequence[Any]) -> Any:
+def _each(frame: CallFrame, patterns: Sequence[ast.pattern], items: Sequence[Any]) -> Any:
     if any(item is UNBOUND for item in items):
         return False
     return _every(frame, [functools.partial(_matches, frame, *pair) for pair in zip(patterns, items)])
 
 
-def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Any:
+def _matches(frame: CallFrame, pattern: ast.pattern, x: Any) -> Any:
     site = frame.at(pattern), "pattern"
-    if isinstance(x, Either):
+    if isinstance(x, TaggedUnion):
         return split(site, x, lambda option: _matches(frame, pattern, option))
     match pattern:
         case ast.MatchValue(value):

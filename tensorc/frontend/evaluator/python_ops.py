@@ -22,7 +22,7 @@ from ..model import concrete
 from ..model.containers import MUTABLE, SEQUENCES, adopt, take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Either, Foreign, Text, definite, type_of
+from ..model.stand_ins import OutsideObject, TaggedUnion, Text, definite, type_of
 from ..trace.conditions import all_of, false, negate, true
 from ..trace.refusals import unsupported
 from . import attributes, iteration, subscripts
@@ -35,11 +35,11 @@ _ORDERED = (tuple, *SEQUENCES)
 def truth(x: Any) -> Value:
     if isinstance(x, _NUMERIC):
         return conversion.truth(x)
-    if isinstance(x, Either):
+    if isinstance(x, TaggedUnion):
         return truth(flow.split((tracer().site, "truth"), x, lambda option: weak(truth(option))))
     if (custom := attributes.protocol(x, "__bool__")) is not NotImplemented:
         return truth(custom)
-    if isinstance(x, Foreign) and hasattr(x.example, "__bool__"):
+    if isinstance(x, OutsideObject) and hasattr(x.example, "__bool__"):
         return truth(ask(bool, x))
     if hasattr(type_of(x), "__len__"):
         return truth(subscripts.length(x))
@@ -56,7 +56,7 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     fn = getattr(operator, f"__{'i' * in_place}{name}__")
     if isinstance(a, _NUMERIC) and isinstance(b, _NUMERIC):
         return fn(a, b)
-    if name in ("eq", "ne") and Either in (type(a), type(b)):
+    if name in ("eq", "ne") and TaggedUnion in (type(a), type(b)):
         return _for_each_option(functools.partial(binary, name), a, b)
     a, b = definite(a), definite(b)
     attempts = [(a, f"i{name}", b)] * in_place + [(a, name, b), (b, _MIRRORED.get(name, f"r{name}"), a)]
@@ -131,8 +131,8 @@ def _equal(a: Any, b: Any) -> Value:
     if by_fields or any(all(issubclass(kind, base) for kind in kinds) for base in (*_ORDERED, slice)):
         left, right = (parts[1] for x in (a, b) if (parts := take_apart(x)))
         return _all_equal(list(zip(left, right))) if len(left) == len(right) else false()
-    if isinstance(a, Foreign) or isinstance(b, Foreign):
-        comparable = all(isinstance(x, Foreign) or is_constant(x) for x in (a, b))
+    if isinstance(a, OutsideObject) or isinstance(b, OutsideObject):
+        comparable = all(isinstance(x, OutsideObject) or is_constant(x) for x in (a, b))
         return truth(comparable and ask(operator.eq, a, b))
     if isinstance(a, Operand) or isinstance(b, Operand):
         if np.ndarray in kinds:
@@ -159,11 +159,11 @@ def _compare_in_order(name: str, a: list[Any], b: list[Any]) -> Any:
 
 def identical(a: Any, b: Any) -> Any:
     """`a is b`."""
-    if Either in (type(a), type(b)):
+    if TaggedUnion in (type(a), type(b)):
         return _for_each_option(identical, a, b)
     if a is b or type_of(a) is not type_of(b):
         return a is b
-    if isinstance(a, Foreign) and isinstance(b, Foreign):
+    if isinstance(a, OutsideObject) and isinstance(b, OutsideObject):
         return ask(operator.is_, a, b)
     if type_of(a) in (bool, np.bool_):
         return weak(truth(a == b))
@@ -191,11 +191,16 @@ def contains(container: Any, item: Any) -> Any:
     if type_of(container) is str:
         return concrete.known(item) in concrete.known(container)
     is_hashed = issubclass(type_of(container), dict | set | frozenset)
-    if is_hashed and not isinstance(item, Scalar | Either):
+    if is_hashed and not isinstance(item, Scalar | TaggedUnion):
         key = concrete.known(item)
-        if isinstance(container, Foreign) and (held := changes.holds(container, key)) is not changes.UNKNOWN:
+        if isinstance(container, OutsideObject) and (held := changes.holds(container, key)) is not changes.UNKNOWN:
             return held
-        if isinstance(container, Foreign) and container.contents is None and not container.edits and is_constant(key):
+        if (
+            isinstance(container, OutsideObject)
+            and container.contents is None
+            and not container.edits
+            and is_constant(key)
+        ):
             return ask(operator.contains, container, key)
         return key in concrete.opened(container)
     return weak(negate(all_of(negate(_matches(x, item)) for x in iteration.iterate(container))))

@@ -27,7 +27,7 @@ from ..model import concrete
 from ..model.containers import adopt
 from ..model.python_trace import MAX_NESTING, check_unrolled, tracer
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Foreign, Text, type_of
+from ..model.stand_ins import OutsideObject, Text, type_of
 from ..trace.refusals import NeedsValue, unsupported
 from . import attributes, calls, iteration, python_ops, subscripts
 
@@ -157,7 +157,7 @@ def unwrap(x: Any) -> Any:
 class Globals(dict[str, Any]):
     """Reads a module's globals with guards. What it holds itself is what the function has assigned."""
 
-    def __init__(self, namespace: Foreign) -> None:
+    def __init__(self, namespace: OutsideObject) -> None:
         super().__init__(__builtins__=vars(builtins) | {"__import__": lambda *args: wrap(__import__(*args))})
         self.namespace = namespace
 
@@ -186,7 +186,7 @@ def _locate() -> Location | None:
     return frame and _line_of(frame)
 
 
-def call(fn: Foreign, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     outside, code = tracer().outside, fn.example.__code__
     _refuse_handlers(code)
     variables = Globals(outside.namespace(fn.example.__globals__))

@@ -28,10 +28,10 @@ from ..trace.conditions import true
 from ..trace.refusals import too_large, unsupported
 from . import attributes, calls, exceptions, iteration, patterns, python_ops, subscripts
 from .expressions import OPERATORS, assign, closure, condition, evaluate, evaluate_call
-from .frames import BREAKING, CONTINUING, RETURNING, RUNNING, Frame
+from .frames import BREAKING, CONTINUING, RETURNING, RUNNING, CallFrame
 
 
-def run(frame: Frame, block: Sequence[ast.stmt]) -> None:
+def run(frame: CallFrame, block: Sequence[ast.stmt]) -> None:
     for position, node in enumerate(block, 1):
         if isinstance(node, ast.If) and (always_leaves(node.body) or always_leaves(node.orelse)):
             return _if(frame, node, block[position:])
@@ -44,7 +44,7 @@ def run(frame: Frame, block: Sequence[ast.stmt]) -> None:
     return None
 
 
-def _unless_stopped(frame: Frame, after: ast.stmt, rest: Sequence[ast.stmt]) -> None:
+def _unless_stopped(frame: CallFrame, after: ast.stmt, rest: Sequence[ast.stmt]) -> None:
     def go_on() -> None:
         _resume(frame)
         run(frame, rest)
@@ -55,14 +55,14 @@ def _unless_stopped(frame: Frame, after: ast.stmt, rest: Sequence[ast.stmt]) -> 
     )
 
 
-def _resume(frame: Frame) -> None:
+def _resume(frame: CallFrame) -> None:
     """Record what is known here: nothing has jumped."""
     for slot, value in ((frame.exit, RUNNING), (frame.result, DEAD)):
         if slot.get() is not value:
             slot.assign(value)
 
 
-def _execute(frame: Frame, node: ast.stmt) -> None:
+def _execute(frame: CallFrame, node: ast.stmt) -> None:
     frame.at(node)
     frame.tracer.statements += 1
     if frame.tracer.statements > MAX_STATEMENTS:
@@ -129,7 +129,7 @@ def _execute(frame: Frame, node: ast.stmt) -> None:
             raise unsupported(f"this kind of statement ({type(node).__name__}) cannot be compiled", "move it outside")
 
 
-def _update(frame: Frame, node: ast.AugAssign) -> None:
+def _update(frame: CallFrame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         x = evaluate(frame, node.value)
         frame.at(node)
@@ -147,7 +147,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
             subscripts.set_item(*operands, updated(subscripts.get_item(*operands)))
 
 
-def _delete(frame: Frame, target: ast.expr) -> None:
+def _delete(frame: CallFrame, target: ast.expr) -> None:
     match target:
         case ast.Name(name) if name in frame.outline.locals:
             frame.load(name)
@@ -161,7 +161,7 @@ def _delete(frame: Frame, target: ast.expr) -> None:
             raise unsupported("`del` of an attribute or a global cannot be compiled", "assign None to it")
 
 
-def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+def _import(frame: CallFrame, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
             module = __import__(node.module or "", frame.home.globals.example, None, [alias.name], node.level)
@@ -173,7 +173,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         frame.store(alias.asname or alias.name.partition(".")[0], x)
 
 
-def _if(frame: Frame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
+def _if(frame: CallFrame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
     """`rest` follows the statement, and goes into the branch that may reach it."""
     frame.at(node)
     frame.tracer.raises += any(isinstance(last, ast.Raise) for last in (node.body[-1], *node.orelse[-1:]))
@@ -183,7 +183,7 @@ def _if(frame: Frame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
     branch(frame.at(node), holds, lambda: run(frame, then), lambda: run(frame, otherwise), is_live)
 
 
-def _yield(frame: Frame, x: Any) -> Value:
+def _yield(frame: CallFrame, x: Any) -> Value:
     _resume(frame)
     wanted = frame.consume(x)
     if not constant_of(wanted):
@@ -198,7 +198,7 @@ def _where(holds: Value, a: Any, b: Any) -> Any:
 # Loops
 
 
-def _for(frame: Frame, node: ast.For) -> None:
+def _for(frame: CallFrame, node: ast.For) -> None:
     def body(item: Any) -> Value:
         _resume(frame)
         assign(frame, node.target, item)
@@ -219,7 +219,7 @@ def _for(frame: Frame, node: ast.For) -> None:
     _else(frame, node)
 
 
-def _while(frame: Frame, node: ast.While) -> None:
+def _while(frame: CallFrame, node: ast.While) -> None:
     def step(_: Any) -> Value:
         _resume(frame)
         going = _iteration(frame, node)
@@ -244,11 +244,11 @@ def _can_leave(node: ast.For | ast.While) -> bool:
     return not jumps(node.body).isdisjoint((ast.Break, ast.Return))
 
 
-def _assigned(frame: Frame, node: ast.For | ast.While) -> list[Slot]:
+def _assigned(frame: CallFrame, node: ast.For | ast.While) -> list[Slot]:
     return [frame.slot(name) for name in dict.fromkeys(bound_by(node.body)) if name in frame.outline.locals]
 
 
-def _iteration(frame: Frame, node: ast.For | ast.While) -> Value:
+def _iteration(frame: CallFrame, node: ast.For | ast.While) -> Value:
     """Run the body, and give the condition for going on. Only a jump that matters after the loop stays in `exit`."""
     run(frame, node.body)
     exit, lasting = frame.exit.get(), BREAKING if node.orelse else RETURNING
@@ -260,7 +260,7 @@ def _iteration(frame: Frame, node: ast.For | ast.While) -> Value:
     return going
 
 
-def _else(frame: Frame, node: ast.For | ast.While) -> None:
+def _else(frame: CallFrame, node: ast.For | ast.While) -> None:
     def finished() -> None:
         _resume(frame)
         run(frame, node.orelse)

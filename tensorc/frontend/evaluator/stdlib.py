@@ -30,7 +30,7 @@ from ..model.containers import take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Closure, Either, Foreign, Super, definite, is_number, type_of
+from ..model.stand_ins import Closure, OutsideObject, Super, TaggedUnion, definite, is_number, type_of
 from ..trace.conditions import negate
 from ..trace.refusals import unsupported
 from . import attributes, calls, host_calls, iteration, prelude, python_ops, subscripts
@@ -220,10 +220,10 @@ def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
         return custom
     if (parts := take_apart(x)) is None:
         return x if is_constant(x) or issubclass(type_of(x), types.FunctionType | str) else concrete.opened(x, "copied")
-    layout, items = parts
+    structure, items = parts
     if memo is not None:
         items = [memo[id(item)] if id(item) in memo else memo.setdefault(id(item), _copy(item, memo)) for item in items]
-    return tracer().made(layout.build(*items))
+    return tracer().made(structure.build(*items))
 
 
 TABLE |= {copy.copy: lambda x: _copy(x, None), copy.deepcopy: lambda x: _copy(x, {})}
@@ -319,7 +319,7 @@ TABLE |= {
 def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     if args and (custom := attributes.protocol(args[0], method, *args[1:])) is not NotImplemented:
         return custom
-    if args and isinstance(args[0], Foreign):
+    if args and isinstance(args[0], OutsideObject):
         concrete.opened(args[0], "used as a number")
     return _in_library(original, *args, **kwargs)
 
@@ -383,7 +383,7 @@ def filter_warnings(action: str, *args: Any, **kwargs: Any) -> None:
 @replaces(functools.lru_cache, functools.cache)
 def decorate(fn: Any = None, /, **options: Any) -> Any:
     """These change nothing for a function that is inlined."""
-    return fn if isinstance(fn, Closure | Foreign | Either) or callable(fn) else _unchanged
+    return fn if isinstance(fn, Closure | OutsideObject | TaggedUnion) or callable(fn) else _unchanged
 
 
 TABLE |= {

@@ -19,7 +19,7 @@ from ..model.containers import MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import Slot
-from ..model.stand_ins import Foreign, Text, definite, is_number, type_of
+from ..model.stand_ins import OutsideObject, Text, definite, is_number, type_of
 from ..trace.active import builder
 from ..trace.region import innermost
 from . import calls, iteration
@@ -39,7 +39,7 @@ def get_item(x: Any, key: Any) -> Any:
 
 def stored_item(x: Any, key: Any) -> Any:
     """`x[key]`, by the built-in type's own method."""
-    if isinstance(x, Foreign) and (found := _foreign_item(x, key)) is not UNKNOWN:
+    if isinstance(x, OutsideObject) and (found := _outside_item(x, key)) is not UNKNOWN:
         return found
     x = opened(x, "indexed")
     if isinstance(x, dict):
@@ -61,7 +61,7 @@ def stored_item(x: Any, key: Any) -> Any:
     return (conversion.lift(x) if isinstance(x, np.generic) else x)[plain_key(key)]
 
 
-def _foreign_item(x: Foreign, key: Any) -> Any:
+def _outside_item(x: OutsideObject, key: Any) -> Any:
     """One item, if that saves guarding all the others."""
     if (key := _single_key(x, key)) is UNKNOWN:
         return UNKNOWN
@@ -70,7 +70,7 @@ def _foreign_item(x: Foreign, key: Any) -> Any:
     return changes.item(x, key)
 
 
-def _single_key(x: Foreign, key: Any) -> Any:
+def _single_key(x: OutsideObject, key: Any) -> Any:
     """The key of one entry of a container whose contents have not been read, or UNKNOWN."""
     if x.contents is not None:
         return UNKNOWN
@@ -147,7 +147,7 @@ def store_item(x: Any, key: Any, value: Any) -> None:
     (Slot(container, key) if owner is None else Entry(owner, key)).assign(value)
 
 
-def _store_unread(x: Foreign, key: Any, value: Any) -> bool:
+def _store_unread(x: OutsideObject, key: Any, value: Any) -> bool:
     """Assign an item without reading the others, if that can be done."""
     is_dict, is_list = isinstance(x.example, dict), type(x.example) is list and changes.keeps_its_length(x)
     is_open = x.contents is None and isinstance(key, Scalar | Text) and innermost() is None
@@ -174,7 +174,7 @@ def length(x: Any) -> Any:
     x = definite(x)
     if (custom := protocol(x, "__len__")) is not NotImplemented:
         return custom
-    if isinstance(x, Foreign) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
+    if isinstance(x, OutsideObject) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
         return tracer().outside.length(x)
     if isinstance(x, Range):
         return integer(x.counted.length)

@@ -32,20 +32,20 @@ from .shapes import atleast_1d, broadcast_to, diagonal, moveaxis
 Labels = Sequence[Hashable]
 
 
-class Term(NamedTuple):
+class Labelled(NamedTuple):
     """An array with a label for each axis."""
 
     array: Array
     labels: Labels
 
 
-def _laid_out(term: Term, labels: Labels, lengths: dict[Hashable, Size]) -> Array:
+def _laid_out(term: Labelled, labels: Labels, lengths: dict[Hashable, Size]) -> Array:
     """The view of a term with one axis for each of `labels`."""
     coordinates = [stretched(labels.index(label), n, lengths[label]) for label, n in zip(term.labels, term.array.sizes)]
     return term.array.view_at(Index(tuple(coordinates), tuple(lengths[label] for label in labels)))
 
 
-def contract(terms: Sequence[Term], kept: Labels, dtype: Any = None) -> Any:
+def contract(terms: Sequence[Labelled], kept: Labels, dtype: Any = None) -> Any:
     """Multiply one or two terms, and sum over the labels that are not `kept`. Their lengths must broadcast."""
     b = builder()
     dtype = result_type(*[term.array for term in terms]) if dtype is None else dtype
@@ -56,7 +56,7 @@ def contract(terms: Sequence[Term], kept: Labels, dtype: Any = None) -> Any:
     labels = [*kept, *[label for label in lengths if label not in kept]]
     times, plus = ("bitwise_and", "bitwise_or") if dtype == BOOL else ("multiply", "add")
     arrays = [cast(cast(term.array, dtype), accumulator(dtype)) for term in terms]
-    factors = [_laid_out(Term(array, term.labels), labels, lengths).read() for array, term in zip(arrays, terms)]
+    factors = [_laid_out(Labelled(array, term.labels), labels, lengths).read() for array, term in zip(arrays, terms)]
     product = b.elementwise(times, *factors) if len(factors) == 2 else factors[0]
     return wrap(b.cast(b.reduce(plus, product, range(len(kept), len(labels))), dtype))
 
@@ -79,7 +79,7 @@ def _stacked(x1: Any, first: str, x2: Any, second: str, kept: str, out: Any, dty
     target = as_output(out)
     types = [a.dtype, b.dtype, None if target is None else target.dtype]
     dtype = as_dtype(loop_dtypes(np.matmul, types, None if dtype is None else as_dtype(dtype))[0])
-    result = contract([Term(a, own[0]), Term(b, own[1])], [*range(-len(batch), 0), *kept], dtype)
+    result = contract([Labelled(a, own[0]), Labelled(b, own[1])], [*range(-len(batch), 0), *kept], dtype)
     if target is not None and target.ndim >= result.ndim:  # the batch may be broadcast to that of `out`
         result = broadcast_to(result, target.sizes[: target.ndim - len(kept)] + result.sizes[len(batch) :])
     return deliver(result, out)
@@ -116,7 +116,7 @@ def _sum_over(a: Array, b: Array, ours: Sequence[int], theirs: Sequence[int]) ->
         _require_aligned(a, b, i, j)
     labels = [ours[theirs.index(k)] if k in theirs else a.ndim + k for k in range(b.ndim)]
     kept = [label for label in (*range(a.ndim), *labels) if label not in ours]
-    return contract([Term(a, range(a.ndim)), Term(b, labels)], kept)
+    return contract([Labelled(a, range(a.ndim)), Labelled(b, labels)], kept)
 
 
 @implements(np.dot)
@@ -227,14 +227,14 @@ def _labels(text: str, spare: int) -> list[Hashable]:
     return [*before, *range(-spare, 0), *after]
 
 
-def _term(text: str, operand: Any) -> Term:
+def _term(text: str, operand: Any) -> Labelled:
     array = as_array(operand)
     labels = _labels(text, array.ndim - len(text.replace("...", "")))
     lengths: dict[Hashable, Size] = {}
     for label, n in zip(labels, array.sizes):
         message = f"dimensions for collapsing index '{label}' don't match ({{}} != {{}})"
         require_equal(lengths.setdefault(label, n), n, message)
-    return Term(_laid_out(Term(array, labels), list(lengths), lengths), list(lengths))
+    return Labelled(_laid_out(Labelled(array, labels), list(lengths), lengths), list(lengths))
 
 
 @implements(np.einsum)
@@ -279,7 +279,7 @@ def _einsum_dtype(arrays: list[Array], out: Any, optimize: Any, asked: Any, cast
     return dtype
 
 
-def _contract_cheapest(terms: list[Term], kept: Labels, dtype: np.dtype) -> list[Term]:
+def _contract_cheapest(terms: list[Labelled], kept: Labels, dtype: np.dtype) -> list[Labelled]:
     """Replace by their product the two terms for which that is smallest, and then least work."""
     lengths = {label: current().hint(n) or 100 for term in terms for label, n in zip(term.labels, term.array.sizes)}
     uses = collections.Counter([*kept, *[label for term in terms for label in term.labels]])
@@ -293,7 +293,7 @@ def _contract_cheapest(terms: list[Term], kept: Labels, dtype: np.dtype) -> list
 
     pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
     labels = needed(pair)[0]
-    product = Term(as_array(contract([terms[k] for k in pair], labels, dtype)), labels)
+    product = Labelled(as_array(contract([terms[k] for k in pair], labels, dtype)), labels)
     return [product, *[term for k, term in enumerate(terms) if k not in pair]]
 
 
@@ -321,15 +321,15 @@ def _convolve(a: Any, v: Any, mode: str, correlating: bool) -> Array:
         a, v, n, m = v, a, m, n
     source, shape = sizes.axis(0) + start - (m - 1) + sizes.axis(1), (count, m)
     if mode == "valid" and current().proves(n - m):
-        return contract([Term(a.view_at(Index((source,), shape)), "ik"), Term(v[::-1], "k")], "i")
+        return contract([Labelled(a.view_at(Index((source,), shape)), "ik"), Labelled(v[::-1], "k")], "i")
     padded = zeros(n + 2 * (m - 1), a.dtype)
     section(padded, 0, m - 1, n).write(a.read())
-    windows, weights = padded.view_at(Index((source + m - 1,), shape)), Term(v[::-1], "k")
+    windows, weights = padded.view_at(Index((source + m - 1,), shape)), Labelled(v[::-1], "k")
     if v.dtype.kind in "fc":
         # The padding must not meet an infinite weight.
         inside = (iota(source, shape) >= 0) & (iota(source, shape) < n)
-        weights = Term(np.where(inside, v[::-1], 0), "ik")
-    return contract([Term(windows, "ik"), weights], "i")
+        weights = Labelled(np.where(inside, v[::-1], 0), "ik")
+    return contract([Labelled(windows, "ik"), weights], "i")
 
 
 @implements(np.convolve)

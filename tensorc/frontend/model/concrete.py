@@ -14,12 +14,12 @@ from ..trace.refusals import unsupported
 from .containers import MUTABLE, flatten
 from .python_trace import tracer
 from .ranges import Range
-from .stand_ins import Either, Foreign, Text, definite
+from .stand_ins import OutsideObject, TaggedUnion, Text, definite
 
 
 def opened(x: Any, use: str = "") -> Any:
     """The container itself, if `x` is one from outside. With a `use`, any other outside object is refused."""
-    if isinstance(x, Foreign):
+    if isinstance(x, OutsideObject):
         if isinstance(x.example, MUTABLE):
             return tracer().outside.contents(x)
         if use:
@@ -52,7 +52,7 @@ def known(x: Any) -> Any:
     """A value that Python itself needs, such as the key of a dict."""
     if isinstance(x, Scalar):
         return x.python_type(conversion.known(x, "a number that is used as a key or as text"))
-    if isinstance(x, Either):
+    if isinstance(x, TaggedUnion):
         return known(x.options[tracer().pin(x.tag.size, "which of several values is used as a key or as text")])
     if type(x) is tuple:
         return tuple(map(known, x))
@@ -61,8 +61,8 @@ def known(x: Any) -> Any:
 
 def is_run_time(x: Any) -> bool:
     """Whether `x` holds anything that is not known until the call."""
-    leaves, _ = flatten(x, lambda item: isinstance(item, Foreign))
-    return any(isinstance(leaf, Operand | Text | Either | Foreign | Range) for leaf in leaves)
+    leaves, _ = flatten(x, lambda item: isinstance(item, OutsideObject))
+    return any(isinstance(leaf, Operand | Text | TaggedUnion | OutsideObject | Range) for leaf in leaves)
 
 
 def text(fn: Callable[..., str], *args: Any) -> Any:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..calltime.introspection import fields, holds_attributes, is_constant
-from ..calltime.structures import Layout
+from ..calltime.structures import Structure
 from .python_trace import tracer
-from .stand_ins import Foreign, type_of
+from .stand_ins import OutsideObject, type_of
 
 SEQUENCES = (list, collections.deque)
 MUTABLE = (*SEQUENCES, dict, set)
@@ -21,23 +21,23 @@ def is_instance(x: Any) -> bool:
     return holds_attributes(type_of(x))
 
 
-def take_apart(x: Any) -> tuple[Layout, Sequence[Any]] | None:
-    """The layout and items of a container, or None for anything else."""
-    if isinstance(x, Foreign):
+def take_apart(x: Any) -> tuple[Structure, Sequence[Any]] | None:
+    """The structure and items of a container, or None for anything else."""
+    if isinstance(x, OutsideObject):
         outside = tracer().outside
         if is_instance(x):
             found = outside.fields(x)
-            return Layout(type_of(x), tuple(found)), list(found.values())
+            return Structure(type_of(x), tuple(found)), list(found.values())
         return take_apart(outside.contents(x)) if isinstance(x.example, MUTABLE) else None
     if isinstance(x, (tuple, set, *SEQUENCES)):
-        return Layout(type(x), len(x), getattr(x, "maxlen", None)), list(x)
+        return Structure(type(x), len(x), getattr(x, "maxlen", None)), list(x)
     if isinstance(x, dict):
-        return Layout(type(x), tuple(x), getattr(x, "default_factory", None)), list(x.values())
+        return Structure(type(x), tuple(x), getattr(x, "default_factory", None)), list(x.values())
     if isinstance(x, slice):
-        return Layout(slice, 3), [x.start, x.stop, x.step]
+        return Structure(slice, 3), [x.start, x.stop, x.step]
     if not is_constant(x) and is_instance(x):
         found = fields(x)
-        return Layout(type(x), tuple(found)), list(found.values())
+        return Structure(type(x), tuple(found)), list(found.values())
     return None
 
 
@@ -59,8 +59,8 @@ def _pick(position: int, leaves: Sequence[Any]) -> Any:
     return leaves[position]
 
 
-def _assemble(layout: Layout, parts: list[Callable[..., Any]], leaves: Sequence[Any]) -> Any:
-    return layout.build(*[part(leaves) for part in parts])
+def _assemble(structure: Structure, parts: list[Callable[..., Any]], leaves: Sequence[Any]) -> Any:
+    return structure.build(*[part(leaves) for part in parts])
 
 
 def adopt(x: Any, deep: bool = True) -> Any:

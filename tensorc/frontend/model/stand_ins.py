@@ -36,7 +36,7 @@ class Callee:
 
 
 @dataclass(eq=False)
-class Foreign(Callee):
+class OutsideObject(Callee):
     """A mutable object from outside the call. Whatever is read from it is guarded, and changes wait for the run."""
 
     source: Source
@@ -88,7 +88,7 @@ class Text:
     args: tuple[Any, ...]
 
 
-class Failure(Text):
+class DeferredException(Text):
     """An exception whose arguments hold traced values."""
 
     python_type: Any = property(lambda self: self.args[0])
@@ -101,7 +101,7 @@ class Super:
 
 
 @dataclass(eq=False)
-class Either:
+class TaggedUnion:
     """One of several things that have no common type, such as None or an array. `tag` tells which."""
 
     tag: Value
@@ -117,7 +117,7 @@ class Either:
             if option is unwanted:
                 current().require_true(builder().elementwise("invert", self.has(tag)), error, message)
         rest = {tag: option for tag, option in self.options.items() if option is not unwanted}
-        return next(iter(rest.values())) if len(rest) == 1 else Either(self.tag, rest, self.location)
+        return next(iter(rest.values())) if len(rest) == 1 else TaggedUnion(self.tag, rest, self.location)
 
     @property
     def conflicts(self) -> bool:
@@ -133,21 +133,21 @@ class Either:
 
 def bound(x: Any, name: str, error: type[Exception] = UnboundLocalError) -> Any:
     """The value of a slot, which must have one."""
-    if x is UNBOUND or type(x) is Either:
+    if x is UNBOUND or type(x) is TaggedUnion:
         message = f"cannot access '{name}' where it is not associated with a value"
-        if not isinstance(x, Either):
+        if not isinstance(x, TaggedUnion):
             raise error(message)
         x = x.without(UNBOUND, error, message)
-        if type(x) is Either and x.conflicts:
+        if type(x) is TaggedUnion and x.conflicts:
             raise x.refusal(f"`{name}`")
     return x
 
 
 def definite(x: Any, error: type[Exception] = TypeError) -> Any:
     """`x`, for a use that None could not have."""
-    if type(x) is Either:
+    if type(x) is TaggedUnion:
         x = x.without(None, error, "a value is None where an array, a number or an object is needed")
-        if type(x) is Either:
+        if type(x) is TaggedUnion:
             raise x.refusal()
     return x
 
@@ -164,7 +164,7 @@ def describe(x: Any) -> str:
 
 def type_of(x: Any) -> type:
     """`type(x)` as the program sees it."""
-    if isinstance(x, Foreign):
+    if isinstance(x, OutsideObject):
         return type(x.example)
     # Everything that stands for an object of another type says which.
     return x.python_type if hasattr(type(x), "python_type") else type(x)

@@ -55,7 +55,8 @@ class Storage:
         self.same: WeakKeyDictionary[Storage, Value] = WeakKeyDictionary()
         self.inside: dict[Storage, tuple[Value, Index]] = {}
         self.parts: WeakKeyDictionary[Storage, None] = WeakKeyDictionary()
-        self.tangled: WeakKeyDictionary[Storage, Apart] = WeakKeyDictionary()
+        # Those that may share memory with this in a way that no link describes.
+        self.may_alias: WeakKeyDictionary[Storage, Apart] = WeakKeyDictionary()
 
     @property
     def value(self) -> Value:
@@ -140,21 +141,24 @@ class Storage:
         for mine in self.relatives():
             for theirs in other.relatives():
                 if mine is not theirs:
-                    mine.tangled[theirs] = theirs.tangled[mine] = (*mine.tangled.get(theirs, ()), *(apart or NEVER))
+                    mine.may_alias[theirs] = theirs.may_alias[mine] = (
+                        *mine.may_alias.get(theirs, ()),
+                        *(apart or NEVER),
+                    )
 
     def may_view(self, other: Storage) -> bool:
-        return LOST_VIEW[0] in self.tangled.get(other, ())
+        return LOST_VIEW[0] in self.may_alias.get(other, ())
 
     def relatives(self) -> list[Storage]:
         """This storage and those that it may overlap in an unknown way."""
-        return [self, *in_scope(self.tangled)]
+        return [self, *in_scope(self.may_alias)]
 
     def _mark_written(self) -> None:
         self.written, self.written_at = True, next(clock)
-        for other in in_scope(self.tangled) if self.tangled else ():
+        for other in in_scope(self.may_alias) if self.may_alias else ():
             if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
-                _insist_apart(self.tangled[other])  # the next iteration will read it
-            other.stale = tuple(dict.fromkeys((*(other.stale or ()), *self.tangled[other])))
+                _insist_apart(self.may_alias[other])  # the next iteration will read it
+            other.stale = tuple(dict.fromkeys((*(other.stale or ()), *self.may_alias[other])))
 
     def _mirror(self, index: Index, unique: bool, where: Value | None) -> None:
         def copy_to(other: Storage, flag: Value, there: Index) -> None:
