@@ -146,21 +146,23 @@ class Recording:
         items = iter(given)
         return self._rebuild([next(items) if present else None for present in self._given])
 
-    def backward(self, cotangents: Sequence[Value]) -> list[Value]:
-        """From one cotangent for each output that is not None, one for each input."""
+    def backward(self, cotangents: Sequence[Value], nonlinear: bool = False) -> list[Value]:
+        """From one cotangent for each output that is not None, one for each input. See `pull_back`."""
         from ..passes.gradient import NoGradient, pull_back
 
         seeds = list(zip(filter(None, self.outputs), cotangents, strict=True))
         try:
-            return pull_back(builder(), self._call.block, self.ops, self._call.inputs, seeds)
+            return pull_back(
+                builder(), self._call.block, self.ops, self._call.inputs, seeds, order.get() > 0, nonlinear
+            )
         except NoGradient as error:
             vars(error)["_tensorc_location"] = error.location
             raise
 
-    def pullback(self, cotangent: Any) -> tuple[Any, ...]:
+    def pullback(self, cotangent: Any, nonlinear: bool = False) -> tuple[Any, ...]:
         given = matching_leaves(cotangent, len(self.outputs))
         seeds = [fitted(g, output, "a cotangent") for g, output in zip(given, self.outputs) if output]
-        return self.arranged(list(map(wrap, self.backward(seeds))))
+        return self.arranged(list(map(wrap, self.backward(seeds, nonlinear))))
 
 
 def matching_leaves(cotangent: Any, count: int) -> list[Any]:

@@ -12,6 +12,7 @@ import numpy as np
 
 import tensorc
 
+from .._gradients.recording import Recording
 from ..frontend.arrays.array import Array, wrap
 from ..frontend.arrays.broadcasting import require_equal, require_same_shape, spread
 from ..frontend.arrays.conversion import as_shape, from_nested, lift
@@ -67,20 +68,23 @@ def stop_gradient(x: Value) -> Value:
     return call(tensorc.stop_gradient, x) if x.dtype.kind in "fc" and is_differentiating() else x
 
 
-def vjp(fn: Callable[..., Sequence[Value]], args: Sequence[Value]) -> Linearised:
-    """The results of `fn`, and the function from a gradient for each of them to one for each of `args`."""
+def vjp(fn: Callable[..., Sequence[Value]], args: Sequence[Value], nonlinear: bool = False) -> Linearised:
+    """The results of `fn`, and the function from a gradient for each of them to one for each of `args`.
+
+    If what follows is `nonlinear`, a gradient of 0 does not cancel an infinite slope.
+    """
     trace = current()
     outer, trace.in_theano_gradient = trace.in_theano_gradient, True
     try:
-        results, backward = tensorc.vjp(lambda *xs: [wrap(y) for y in fn(*map(read, xs))], *map(wrap, args))
+        recording = Recording(lambda *xs: [wrap(y) for y in fn(*map(read, xs))], list(map(wrap, args)))
     finally:
         trace.in_theano_gradient = outer
-    values = [read(y) for y in results]
+    values = [read(y) for y in recording.result]
 
     def pull_back(gradients: Sequence[Value]) -> list[Value]:
         what = "a gradient and its variable differ in shape"
         given = [wrap(conform(cast(g, y.dtype), y.shape, what)) for g, y in zip(gradients, values, strict=True)]
-        return [read(g) for g in backward(given)]
+        return [read(g) for g in recording.pullback(given, nonlinear)]
 
     return values, pull_back
 

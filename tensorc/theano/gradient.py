@@ -70,6 +70,7 @@ class _Backward:
         self.totals: dict[Any, Any] = {}
         # Where a gradient is known to be zero because a `switch` chose the other side.
         self.chosen: dict[Any, Any] = {}
+        self.nonlinear: set[Any] = set()  # the variables that the cost is not linear in, even piece by piece
 
     def sources(self, v: Any) -> list[Any]:
         if v.owner is None or v in self.constants:
@@ -101,6 +102,7 @@ class _Backward:
             outputs = [y for y in outputs if not is_discrete(y.dtype)]
             if outputs and self.twins[v]:
                 self.add(self.twins[v], self.totals[v])
+                self.nonlinear.update([self.twins[v]] if v in self.nonlinear else ())
             elif outputs:
                 self.pull(node, outputs)
 
@@ -112,7 +114,9 @@ class _Backward:
         positions = [k for k, x in enumerate(node.inputs) if x in self.active and op.reads(k)]
         if not positions:
             return
-        x = node.inputs[0]
+        x, nonlinear = node.inputs[0], not self.nonlinear.isdisjoint(outputs)
+        if nonlinear or not op.is_linear(positions):
+            self.nonlinear.update(node.inputs[k] for k in positions)
         if isinstance(op, Subtensor) and x in self.totals and self.totals[x].type == x.type:
             # Adding to the total so far costs what was read, rather than all of `x`.
             self.totals[x] = IncSubtensor(op.key, False)(self.totals[x], *given, *node.inputs[1:])
@@ -121,7 +125,8 @@ class _Backward:
             raise NullTypeGradError(f"the gradient through {node} is not defined{describe(node.location)}")
         wide = upcast(*{y.dtype for y in (*outputs, *given)})
         dtypes = tuple(wide if op.widens(k) else node.inputs[k].dtype for k in positions)
-        backward = Gradient(op, tuple(positions), dtypes, tuple(y.index for y in outputs))
+        numbers = tuple(y.index for y in outputs)
+        backward = Gradient(op, tuple(positions), dtypes, numbers, nonlinear and not op.is_linear(positions))
         made = backward.make_node(*node.inputs, *given)
         made.location = node.location
         for k, term in zip(positions, made.outputs):

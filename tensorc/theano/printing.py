@@ -179,6 +179,8 @@ class Print(Op):
     message: str = ""
     attrs: Sequence[str] = ("__str__",)
 
+    moves_only = True
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "attrs", tuple(self.attrs))
 

@@ -7,9 +7,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorc
-from tensorc import grad
+import tensorc.theano as theano
+import tensorc.theano.tensor as T
+from tensorc import grad, nn
 
 norm = np.linalg.norm
+
+
+def huber_in_a_loop(w):
+    total = 0.0
+    for item in w:
+        size = abs(item)
+        total += 0.5 * size * size if size < 1 else size - 0.5
+    return total
 
 
 def hessian_times_ones(fn):
@@ -25,6 +35,11 @@ def hessian_times_ones(fn):
         (lambda w: (abs(w) ** 2).sum(), 2),
         (lambda w: (abs(w * (1 + 2j)) ** 2).sum(), 10),
         (lambda w: (np.hypot(w[:2], w[2:]) ** 2).sum(), 2),
+        (lambda w: abs(w) @ abs(w), 2),
+        (lambda w: np.cos(abs(w)).sum(), -1),
+        (lambda w: np.where(abs(w) < 1, 0.5 * abs(w) * abs(w), abs(w) - 0.5).sum(), 1),
+        (lambda w: (np.maximum(w, 0) - w / 2 + np.log1p(np.exp(-abs(w)))).sum(), 0.25),
+        (huber_in_a_loop, 1),
         (lambda w: np.sinc(w).sum(), -(math.pi**2) / 3),
     ],
 )
@@ -49,11 +64,36 @@ def test_a_function_that_is_flat_in_a_length_has_a_slope_of_zero_and_no_wrong_cu
     tensorc.check_grad(lambda w: grad(fn)(w)[0], np.array([0.5, -1]))
 
 
+def test_clamped_distances_between_points_and_themselves():
+    def stress(points):
+        gram = points @ points.T
+        distances = np.sqrt(np.maximum(np.diag(gram)[:, None] + np.diag(gram) - 2 * gram, 0))
+        return ((distances - (1 - np.eye(3))) ** 2).sum()
+
+    tensorc.check_grad(stress, np.array([[0.0, 0], [1, 0], [0, 2]]))
+    assert_array_equal(grad(lambda w: norm(w, 3) ** 3)(np.zeros(3)), 0)
+
+
+def test_theano_programs_too():
+    x = T.dvector()
+    costs = T.cos(T.sqrt(x)).sum(), (T.sqrt(x) ** 2).sum(), T.log(x)[1], (T.switch(x > 0, T.sqrt(x), 0) ** 4).sum()
+    slopes = theano.function([x], [T.grad(cost, x) for cost in costs])([0.0, 1.0])
+    assert_allclose(slopes, [[np.nan, -math.sin(1) / 2], [np.nan, 1], [0, 1], [0, 2]])
+
+
 def in_a_loop(x):
     root, total = np.sqrt(x), 0.0
     for i in range(len(x)):
         total += np.cos(root[i])
     return total
+
+
+def in_and_after_a_loop(x):
+    root, total = np.sqrt(x), 0.0
+    for i in range(len(x)):
+        if x[i] > 0:
+            total += root[i] ** 3
+    return total + np.cos(root).sum()
 
 
 @pytest.mark.parametrize(
@@ -72,6 +112,7 @@ def in_a_loop(x):
         (lambda x: np.sqrt(x).prod(), 1),
         (lambda x: np.cos(norm(np.sqrt(x))), -0.5),
         (in_a_loop, -0.5),
+        (in_and_after_a_loop, -0.5),
     ],
 )
 def test_a_cotangent_that_only_vanishes_is_not_taken_for_zero(fn, slope):
@@ -84,6 +125,22 @@ def after_a_loop(x):
     for i in range(len(x)):
         if x[i] > 0:
             total += 2 * root[i]
+    return total
+
+
+def entropy(x):
+    logs, total = np.log(x), 0.0
+    for _ in range(2):
+        for i in range(len(x)):
+            if x[i] > 0:
+                total -= x[i] * logs[i]
+    return total
+
+
+def in_a_branch(x):
+    root, total = np.sqrt(x), x[2]
+    if x[3] > 0:
+        total = np.sin(root[2:]).sum()
     return total
 
 
@@ -119,7 +176,11 @@ def masked(x):
         lambda x: (np.fmax(np.log(x), -9) ** 2).sum(),
         lambda x: (np.array([0, 0, 1, 2]) * np.cos(np.sqrt(abs(x)))).sum(),
         lambda x: np.sin(np.where(x[:, None] > 0, np.arange(3) / np.sqrt(x)[:, None], 0)).sum(),
+        lambda x: (nn.relu(np.log(abs(x))) ** 2).sum(),
+        lambda x: nn.max_pool1d(np.log(abs(x))[None, None], 4).sum() ** 2,
         after_a_loop,
+        entropy,
+        in_a_branch,
         within_a_loop,
         overwritten,
         masked,

@@ -9,9 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ...ir import (
     Block,
     Cast,
+    Constant,
     CustomGradient,
     Elementwise,
     If,
@@ -21,6 +24,8 @@ from ...ir import (
     Reduce,
     Scan,
     SetSubtensor,
+    Subtensor,
+    Type,
     UnsupportedError,
     Value,
 )
@@ -37,9 +42,10 @@ class Activity(NamedTuple):
     active: set[Value]
     nonlinear: set[Value]  # those that the outputs are not linear in, even piece by piece
     weighed: set[Value]  # of those, the results of singular functions, and all that is made from them
+    one_sided: frozenset[Op] = frozenset()  # what `with_one_sided_abs` put in place of `absolute`
 
 
-def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Iterable[Value]) -> Activity:
+def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Sequence[Value], outputs_are_nonlinear: bool) -> Activity:
     forwards: dict[Value, list[Value]] = defaultdict(list)
     backwards: dict[Value, list[Value]] = defaultdict(list)
     for source, target in _flows(ops):
@@ -47,7 +53,8 @@ def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Iterable[Value]) ->
         backwards[target].append(source)
     active = _reach(inputs, forwards) & _reach(outputs, backwards)
     used = [op for op in Block(ops=ops).walk() if not active.isdisjoint(op.results)]
-    nonlinear = active & _reach((v for op in used if not _is_linear(op, active) for v in op.operands), backwards)
+    curved = [v for op in used if not _is_linear(op, active) for v in op.operands]
+    nonlinear = active & _reach([*curved, *(outputs if outputs_are_nonlinear else ())], backwards)
     singular = [op.result for op in used if isinstance(op, Elementwise) and op.fn in SINGULAR | {"hypot"}]
     return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards))
 
@@ -60,7 +67,37 @@ def _is_linear(op: Op, active: set[Value]) -> bool:
             return divisor not in active
         case Elementwise(fn) | Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
             return not fn or fn in PLAIN
-    return not isinstance(op, CustomGradient)
+    return not isinstance(op, CustomGradient) or only_selects(op)
+
+
+def only_selects(op: CustomGradient) -> bool:
+    """Whether its rule just picks and moves cotangents, as those of `relu` and max pooling do."""
+    moved = set(op.rule.params)
+    for inner in op.rule.ops:
+        if moved.isdisjoint(inner.uses):
+            continue
+        match inner:
+            case Elementwise("where" | "add") | Subtensor() | Cast(bits=False) | SetSubtensor(combine="" | "add"):
+                moved.update(inner.results)
+            case _:
+                return False
+    return True
+
+
+def with_one_sided_abs(block: Block, ops: list[Op], activity: Activity) -> Activity:
+    """Prepare for a second derivative, in which a slope of 0 for `abs` at 0 would hide the curvature of `cos(abs(x))`.
+
+    So `abs(x)` becomes `copysign(x, 1)`, whose slope is 1 there. The first derivative still takes it for 0.
+    """
+    replaced: dict[Op, list[Op]] = {}
+    for op in Block(ops=ops).walk():
+        match op:
+            case Elementwise("absolute", (x,)) if x.dtype.kind == "f" and op.result in activity.nonlinear:
+                one = Constant(np.ones((), x.dtype)).defining([Value(Type(x.dtype))])
+                replaced[op] = [one, op.replace(fn="copysign", args=(x, one.result)).defining(op.results)]
+    for sequence in (ops, block.ops, *(inner.ops for op in Block(ops=ops).walk() for inner in op.blocks)):
+        sequence[:] = [new for op in sequence for new in replaced.get(op, (op,))]
+    return activity._replace(one_sided=frozenset(new[-1] for new in replaced.values()))
 
 
 def _flows(ops: Sequence[Op]) -> Iterator[tuple[Value, Value]]:

@@ -9,6 +9,7 @@ A view's cotangent is added where the view came from, in place, so it costs what
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 
 from ...ir import Index, Op, Shape, Value, sizes
 from .activity import Activity
@@ -93,6 +94,15 @@ class Weights(Cotangents):
     def __init__(self, primals: Primals, activity: Activity) -> None:
         super().__init__(primals, activity)
         self.whole: set[Value] = set()  # those of which any element may count
+
+    def copy_from(self, other: Weights) -> None:
+        self.sums, self.whole, self.in_place = dict(other.sums), set(other.whole), set(other.in_place)
+
+    def wanted(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if value in self.active and value not in self.whole]
+
+    def ones(self, value: Value) -> Value:
+        return self.b.full(self.primals.shape(value.shape), self.b.constant(1, value.dtype))
 
     def of(self, value: Value) -> Value | None:
         return None if value in self.whole else self.sums.get(value)

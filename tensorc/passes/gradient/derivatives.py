@@ -62,7 +62,7 @@ RULES: dict[str, Sequence[Rule | None]] = {
     "where": [None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)],
     "absolute": [_absolute],
     "sign": [_sign],
-    "copysign": [lambda g, y, a, b: g * apply("sign", a) * apply("copysign", 1, b), None],
+    "copysign": [lambda g, y, a, b: g * apply("copysign", 1, a) * apply("copysign", 1, b), None],
     "nextafter": [lambda g, y, a, b: g, None],
     "sqrt": [lambda g, y, a: g / (y + y)],
     "cbrt": [lambda g, y, a: g / (y * y * 3)],
@@ -98,6 +98,7 @@ RULES: dict[str, Sequence[Rule | None]] = {
     # The square of a length is smooth at zero, although the length is not.
     "sqrt squared": [lambda g, y, a: g],
     "absolute squared": [_squared_magnitude],
+    "copysign squared": [lambda g, y, a, b: g * a * 2, None],
     "hypot squared": [lambda g, y, a, b: g * a * 2, lambda g, y, a, b: g * b * 2],
 }
 

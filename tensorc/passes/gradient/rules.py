@@ -6,15 +6,12 @@ import functools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ...ir import (
     BOOL,
     I64,
     Block,
     Builder,
     Cast,
-    Constant,
     Copy,
     CustomGradient,
     Elementwise,
@@ -36,6 +33,7 @@ from ..rewrite import Rewriter
 from .activity import NoGradient
 from .cotangents import Cotangents
 from .derivatives import PARTIAL, PLAIN, RULES, SELECTING, SINGULAR, is_flat
+from .lengths import is_length
 from .terms import Term, along, apply, flipped, where, zeros_like
 
 
@@ -92,8 +90,10 @@ def _(op: Elementwise, c: Cotangents) -> None:
             if fn in SINGULAR or (masked and fn not in PLAIN):
                 # Only a NaN is replaced. At any other zero of `g`, the second derivative is not zero.
                 part = where(_passes_nothing(op, g, c) & apply("isnan", part), 0, part)
-            if op.result in c.activity.nonlinear and _is_length(op, fn):
+            if op.result in c.activity.nonlinear and is_length(op, fn):
                 part = _without_second_derivative(op, part, c)
+            if op in c.activity.one_sided:
+                part = _with_gradient_of(g * apply("sign", operands[1]), part)
             c.add(arg, part.value)
             if masked or fn == "where":
                 c.masked.add(arg)
@@ -109,8 +109,8 @@ def formula(op: Elementwise, c: Cotangents) -> tuple[str, tuple[Value, ...]]:
 
 
 def _passes_nothing(op: Elementwise, g: Term, c: Cotangents) -> Term:
-    """Where the operands' cotangents are zero, whatever the slope. A length grows no faster than its vector."""
-    if op.fn not in SINGULAR or op.result not in c.activity.nonlinear or _is_length(op, op.fn):
+    """Where the operands' cotangents are zero, whatever the slope. A length at zero is at its minimum."""
+    if op.fn not in SINGULAR or op.result not in c.activity.nonlinear or is_length(op, op.fn):
         return g.equals(0)
     idle = _is_left_out(op.result, c)
     return idle | (g.equals(0) & apply("isnan", c.primal(op.result))) if op.fn in PARTIAL else idle
@@ -121,25 +121,12 @@ def _is_left_out(value: Value, c: Cotangents) -> Term:
     return Term(c.b, weights).equals(0) if weights else Term(c.b, c.b.constant(False, BOOL))
 
 
-def _is_length(op: Elementwise, fn: str) -> bool:
-    return fn == "hypot" or (fn == "sqrt" and op.result.dtype.kind == "f" and _is_sum_of_squares(op.args[0], 8))
-
-
-def _is_sum_of_squares(value: Value, depth: int) -> bool:
-    match depth and value.op:
-        case Elementwise("multiply", (a, b)) if a is b or _are_one_view(a.op, b.op):
-            return not (isinstance(a.op, Elementwise) and a.op.fn == "sqrt")
-        case Elementwise("add", args):
-            return all(_is_sum_of_squares(arg, depth - 1) for arg in args)
-        case Elementwise("divide", (x, Value(op=Constant() | Cast(Value(dtype=np.dtypes.Int64DType()))))):  # a mean
-            return _is_sum_of_squares(x, depth - 1)
-        case Reduce("add", x) | Subtensor(x) | Cast(x, bits=False):
-            return _is_sum_of_squares(x, depth - 1)
-    return False
-
-
-def _are_one_view(a: Op | None, b: Op | None) -> bool:
-    return isinstance(a, Subtensor | Elementwise) and type(a) is type(b) and b is not None and a.fields == b.fields
+def _with_gradient_of(value: Term, model: Term) -> Term:
+    b = value.b
+    rule: Block
+    with b.region() as rule:
+        rule.results = (b.param(value.value.type),)
+    return Term(b, b.emit(CustomGradient((value.value,), (model.value,), (), rule)))
 
 
 def _without_second_derivative(op: Elementwise, part: Term, c: Cotangents) -> Term:

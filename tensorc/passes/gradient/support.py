@@ -9,8 +9,11 @@ which selections make zero and factors never do. Weights that no singular functi
 
 from __future__ import annotations
 
-from ...ir import Cast, Copy, Elementwise, Op, Reduce, Scan, SetSubtensor, Sort, Subtensor, Value, sizes
+from collections.abc import Iterable
+
+from ...ir import Cast, Copy, CustomGradient, Elementwise, Op, Reduce, Scan, SetSubtensor, Sort, Subtensor, Value, sizes
 from ..lowering.inlining import repeats
+from .activity import only_selects
 from .cotangents import Cotangents
 from .derivatives import SELECTING
 from .rules import formula, pass_back
@@ -19,7 +22,7 @@ from .terms import Term, where
 
 def pass_weights(op: Op, c: Cotangents) -> None:
     """Follow `pass_back(op, c)`. An operand whose weights cannot be had cheaply counts in full."""
-    operands = formula(op, c)[1] if isinstance(op, Elementwise) else op.uses
+    operands = _operands(op, c)
     wanted = [value for value in operands if value in c.activity.weighed]
     if not wanted:
         return
@@ -31,7 +34,7 @@ def pass_weights(op: Op, c: Cotangents) -> None:
     if given is None and not _selects(op, c):
         weights.whole.update(wanted)
         return
-    weights.sums[op.result] = given or c.b.full(c.primals.shape(op.result.shape), c.b.constant(1, op.result.dtype))
+    weights.sums[op.result] = given or weights.ones(op.result)
     if not isinstance(op, Elementwise) or op.fn in SELECTING:
         pass_back(op, weights)
         return
@@ -42,6 +45,16 @@ def pass_weights(op: Op, c: Cotangents) -> None:
         weights.add(value, c.b.cast(passed.value, value.dtype))
 
 
+def _operands(op: Op, c: Cotangents) -> Iterable[Value]:
+    """Those that get a cotangent."""
+    match op:
+        case Elementwise():
+            return formula(op, c)[1]
+        case CustomGradient(inputs=inputs):
+            return inputs
+    return op.operands
+
+
 def _weights_of(value: Value, c: Cotangents) -> Value | None:
     if value in c.activity.nonlinear:
         return c.weights.of(value)
@@ -50,6 +63,8 @@ def _weights_of(value: Value, c: Cotangents) -> Value | None:
 
 def _only_moves_or_selects(op: Op) -> bool:
     match op:
+        case CustomGradient():
+            return len(op.results) == 1 and only_selects(op)
         case Elementwise("multiply", args):  # weights would double the cost of a matrix product
             return not all(isinstance(arg.op, Subtensor) and arg.op.x.rank and repeats(arg.op) for arg in args)
         case Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
@@ -65,7 +80,7 @@ def _selects(op: Op, c: Cotangents) -> bool:
             return fn in SELECTING or _constant_factor(op, c) is not None
         case Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
             return fn != "add"
-    return False
+    return isinstance(op, CustomGradient)
 
 
 def _constant_factor(op: Elementwise, c: Cotangents) -> Value | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...ir import I64, Block, Builder, If, Index, Loop, Op, SetSubtensor, Type, Value, size_of, sizes
-from .activity import analyse
+from .activity import analyse, with_one_sided_abs
 from .cotangents import Cotangents
 from .primals import Primals
 from .rules import pass_back
@@ -15,14 +15,23 @@ from .tapes import Stack, Tape
 
 
 def pull_back(
-    b: Builder, block: Block, ops: list[Op], inputs: Sequence[Value], seeds: Sequence[tuple[Value, Value]]
+    b: Builder,
+    block: Block,
+    ops: list[Op],
+    inputs: Sequence[Value],
+    seeds: Sequence[tuple[Value, Value]],
+    again: bool,
+    nonlinear: bool,
 ) -> list[Value]:
     """Emit the cotangents of `inputs`, given outputs and their cotangents in `seeds`.
 
     `ops`, a part of `block`, computed the outputs. A region that must remember something is replaced in both.
+    `again` says that the result may be differentiated in its turn. `nonlinear` says that the seeds come from
+    a function that is not linear in the outputs, so that their zeros are not sure.
     """
     location = b.location
-    sweep = _Sweep(Primals(b), analyse(ops, inputs, [output for output, _ in seeds]))
+    activity = analyse(ops, inputs, [output for output, _ in seeds], nonlinear)
+    sweep = _Sweep(Primals(b), with_one_sided_abs(block, ops, activity) if again else activity)
     sweep.ops = set(ops)
     for output, g in seeds:
         sweep.seed(output, g)
@@ -34,7 +43,7 @@ def pull_back(
                 replaced[op] = sweep.outermost(op)
             else:
                 pass_back(op, sweep)
-            pass_weights(op, sweep)
+                pass_weights(op, sweep)
     for sequence in (ops, block.ops):
         sequence[:] = [new for op in sequence for new in replaced.get(op, (op,))]
     b.location = location
@@ -56,6 +65,7 @@ class _Sweep(Cotangents):
             draft = _Sweep(Primals(Builder(self.b.facts.child()), plan), self.activity)
             draft.b.location = op.location
             draft.sums, draft.in_place = dict(self.sums), set(self.in_place)
+            draft.weights.copy_from(self.weights)
             draft.primals.tops = {tape: tape.final[1] for tape in plan.tapes.values() if isinstance(tape, Stack)}
             draft.region(op)
             if len(plan.tapes) == count:
@@ -63,6 +73,7 @@ class _Sweep(Cotangents):
         for new in draft.b.block.ops:
             self.b.append(new)
         self.sums = draft.sums
+        self.weights.copy_from(draft.weights)
         return plan.recording()
 
     @property
@@ -76,19 +87,19 @@ class _Sweep(Cotangents):
         inner.b.location = self.b.location
         return inner
 
-    def run(self, block: Block, results: Mapping[int, Value]) -> None:
-        """Go back through a block, from the cotangents of some of its results."""
+    def run(self, block: Block, results: Mapping[int, Value], weighed: Sequence[Value] = ()) -> None:
+        """Go back through a block, from the cotangents of some of its results. Those `weighed` have their weights."""
         self.ops = set(block.ops)
         for k, g in results.items():
             self.seed(block.results[k], g)
             self.in_place.add(block.results[k])
+        self.weights.whole.difference_update(weighed)
         for op in reversed(block.ops):
             self.b.location = op.location
             wanted = any(result in self.sums for result in op.results)
             if isinstance(op, Loop | If):
                 if wanted or not self.plan.versions.isdisjoint(op.results):
                     self.region(op)
-                    pass_weights(op, self)
                 continue
             if isinstance(op, SetSubtensor) and op in self.plan.overwritten:
                 self.undo(op)
@@ -115,11 +126,14 @@ class _Sweep(Cotangents):
         updated = [k for k, param in enumerate(op.carried) if param in self.plan.versions]
         moving = [k for k, param in enumerate(op.carried) if param in self.active or body.results[k] in self.active]
         count = size_of(primals.value(self.plan.trips[op])) if op.conditional else primals.size(op.count or 0)
+        weighed, passing = self.weights.wanted(captures), self.passing(op, moving)
         init = [
             *(primals.tops[tape] for tape in stacks),
             *(primals.value(op.results[k]) for k in updated),
             *(self.get(op.results[k]) for k in moving),
             *map(self.get, captures),
+            *map(self.weights.get, weighed),
+            *(self.weights.get(op.results[k]) for k in passing),
         ]
         first = len(stacks)
         resized = [first + j for j, k in enumerate(updated + moving) if _changes_size(op, k)]
@@ -135,15 +149,19 @@ class _Sweep(Cotangents):
         inner.primals.known.update({body.results[k]: next(params) for k in updated})
         seeds = {k: next(params) for k in moving}
         inner.sums = {value: next(params) for value in captures}
-        inner.in_place = set(captures)
+        inner.weights.sums = {value: next(params) for value in weighed}
+        inner.weights.sums |= {body.results[k]: next(params) for k in passing}
+        inner.in_place, inner.weights.in_place = set(captures), set(inner.weights.sums)
         for k in moving:
             if _changes_size(op, k):
                 seeds[k] = b.subtensor(seeds[k], Index.identity(inner.primals.shape(body.results[k].shape)))
-        inner.run(body, seeds)
+        inner.run(body, seeds, weighed=[body.results[k] for k in passing])
         following = [
             *(inner.primals.value(op.carried[k]) for k in updated),
             *(inner.get(op.carried[k]) for k in moving),
             *map(inner.get, captures),
+            *map(inner.weights.get, weighed),
+            *(inner.weights.get(op.carried[k]) for k in passing),
         ]
         following[:0] = [inner.primals.tops[tape] for tape in stacks]  # last, since the others may pop
         b.block.results = (*(b.scalar(n) for j in resized for n in following[j].shape), *following)
@@ -156,15 +174,26 @@ class _Sweep(Cotangents):
                 primals.known[op.init[k]] = restored
         at_start = {k: next(results) for k in moving}
         self.sums.update(zip(captures, results))
+        self.weights.sums.update(zip(weighed, results))
+        self.weights.whole.update(inner.weights.whole.intersection(captures))
+        for k, weights in zip(passing, results):
+            self.weights.add(op.init[k], weights)
+        tracked = [k for k in passing if op.carried[k] not in inner.weights.whole]
+        self.weights.whole.update(value for k, value in enumerate(op.init) if k not in tracked)
         for k, g in at_start.items():
             self.add(op.init[k], self.b.subtensor(g, Index.identity(primals.shape(op.init[k].shape))))
             self.in_place.add(op.init[k])
+
+    def passing(self, op: Loop, moving: list[int]) -> list[int]:
+        """Which carried arrays the loop only reads, so that their weights can be summed over its iterations."""
+        read = [k for k in moving if op.carried[k] in self.plan.unchanged and op.carried[k] in self.weights.active]
+        return [k for k in read if op.results[k] not in self.sums or self.weights.of(op.results[k])]
 
     def branch(self, op: If, stacks: list[Tape], captures: list[Value]) -> None:
         primals = self.primals
         updated = {k: self.plan.start_of(op, k) for k, result in enumerate(op.results) if result in self.plan.versions}
         condition = primals.value(op.condition)
-        sweeps = []
+        sweeps, weighed = [], self.weights.wanted(captures)
         for block in op.blocks:
             inner = self.inside(block)
             inner.b.assume(condition, block is op.then)
@@ -172,6 +201,8 @@ class _Sweep(Cotangents):
             inner.primals.known.update({block.results[k]: primals.value(op.results[k]) for k in updated})
             inner.sums = {value: self.sums[value] for value in captures if value in self.sums}
             inner.in_place = self.in_place & set(inner.sums)
+            inner.weights.sums = {value: self.weights.get(value) for value in weighed}
+            inner.weights.in_place = self.weights.in_place & set(weighed)
             seeds = {
                 k: inner.b.subtensor(self.sums[result], Index.identity(inner.primals.shape(block.results[k].shape)))
                 for k, result in enumerate(op.results)
@@ -183,12 +214,17 @@ class _Sweep(Cotangents):
         for inner in sweeps:
             values = [*map(inner.primals.value, updated.values())]
             values += [inner.b.subtensor(inner.get(v), Index.identity(primals.shape(v.shape))) for v in changed]
+            for v in weighed:
+                found = inner.weights.of(v) or inner.weights.ones(v)
+                values.append(inner.b.subtensor(found, Index.identity(primals.shape(v.shape))))
             inner.b.block.results = (*(inner.primals.tops[tape] for tape in stacks), *values)
         results = iter(self.b.emit_if(condition, *(inner.b.block for inner in sweeps)))
         primals.tops.update({tape: next(results) for tape in stacks})
         primals.known.update({start: next(results) for start in updated.values()})
         self.sums.update(zip(changed, results))
         self.in_place.update(changed)
+        self.weights.sums.update(zip(weighed, results))
+        self.weights.in_place.update(weighed)
 
 
 def _changes_size(loop: Loop, k: int) -> bool:

@@ -24,6 +24,8 @@ class MissingInputError(Exception):
 class Choice(Op):
     """An operation on a condition and two lists of inputs, of which only the chosen one is computed."""
 
+    moves_only = True
+
     def choose(self, condition: Value, sides: Sequence[Any], types: Sequence[Any]) -> list[Value]:
         """`sides` are two functions that give the values."""
         raise NotImplementedError
@@ -37,6 +39,7 @@ class Gradient(Op):
     wrt: tuple[int, ...]
     dtypes: tuple[str, ...]
     given: tuple[int, ...]
+    nonlinear: bool = False  # whether the cost is so in the outputs; then a gradient of 0 may only happen to be
 
     def infer(self, *inputs: Any) -> list[Any]:
         return [inputs[position].type.clone(dtype=dtype) for position, dtype in zip(self.wrt, self.dtypes)]
@@ -54,7 +57,7 @@ class Gradient(Op):
             replaced = dict(zip(positions, varied))
             return self.op.replay([replaced.get(k, x) for k, x in enumerate(inputs)], outputs)
 
-        return _traced.vjp(forward, [_traced.cast(inputs[self.wrt[k]], self.dtypes[k]) for k in wanted])
+        return _traced.vjp(forward, [_traced.cast(inputs[self.wrt[k]], self.dtypes[k]) for k in wanted], self.nonlinear)
 
     def __str__(self) -> str:
         return f"Gradient{{{self.op}}}"

@@ -127,6 +127,7 @@ class Op:
     """An operation. Subclasses are frozen dataclasses, so that equal ones compare equal."""
 
     is_loop = False
+    moves_only = False  # it just selects, rearranges or adds up its inputs
 
     def __init_subclass__(cls) -> None:
         if not cls.__module__.startswith("tensorc."):
@@ -150,6 +151,10 @@ class Op:
     def reads(self, position: int) -> bool:
         """Whether the outputs depend on that input's contents, as far as `grad` is concerned."""
         return True
+
+    def is_linear(self, positions: Sequence[int]) -> bool:
+        """Whether the outputs are sure to be linear in those inputs, piece by piece."""
+        return self.moves_only
 
     def widens(self, position: int) -> bool:
         """Whether that input's gradient is as wide as the output's, rather than of the input's own dtype."""

@@ -32,6 +32,8 @@ class DimShuffle(Op):
 
     new_order: tuple[Any, ...]
 
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         (x,) = inputs
         kept = [axis for axis in self.new_order if axis != "x"]
@@ -91,6 +93,8 @@ def squeeze(x: Any) -> Any:
 class Rebroadcast(Op):
     pattern: tuple[bool, ...]
 
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         if len(self.pattern) != inputs[0].ndim:
             raise ValueError(f"the pattern {self.pattern} does not fit {inputs[0].type}")
@@ -127,6 +131,8 @@ def unbroadcast(x: Any, *axes: int) -> Any:
 
 @dataclass(frozen=True)
 class Reshape(Op):
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         return TensorType(inputs[0].dtype, pattern_of(inputs[1:]))
 
@@ -158,6 +164,8 @@ def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Any:
 @dataclass(frozen=True)
 class Join(Op):
     axis: int
+
+    moves_only = True
 
     def infer(self, *inputs: Any) -> TensorType:
         if len({x.ndim for x in inputs}) > 1:

@@ -25,6 +25,8 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Alloc(Op):
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         value, *shape = inputs
         if value.ndim > len(shape):

@@ -125,6 +125,11 @@ class Elemwise(Op):
     def reads(self, position: int) -> bool:
         return position > 0 or self.name != "second"
 
+    def is_linear(self, positions: Sequence[int]) -> bool:
+        if self.name in ("mul", "true_div"):
+            return len(positions) == 1 and (self.name == "mul" or positions[0] == 0)
+        return self.name in ("add", "sub", "neg", "switch", "second", "identity", "maximum", "minimum", "clip")
+
     def widens(self, position: int) -> bool:
         return position > 0 or self.name not in ("second", "switch")
 
@@ -210,6 +215,8 @@ def _stretch(value: Value, pattern: Pattern, shape: Shape) -> Value:
 @dataclass(frozen=True)
 class Cast(Op):
     dtype: str
+
+    moves_only = True
 
     def infer(self, *inputs: Any) -> TensorType:
         return inputs[0].type.clone(dtype=self.dtype)

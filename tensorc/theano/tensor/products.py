@@ -38,6 +38,9 @@ class Dot(Op):
     def widens(self, position: int) -> bool:
         return True
 
+    def is_linear(self, positions: Sequence[int]) -> bool:
+        return len(positions) == 1
+
     def emit(self, *values: Value) -> Value:
         a, b = values
         for i, letter in enumerate(self.left):

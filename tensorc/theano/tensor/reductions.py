@@ -39,6 +39,9 @@ class Reduce(Op):
     def infer(self, *inputs: Any) -> TensorType:
         return TensorType(inputs[0].dtype, _kept(inputs[0], self.axes))
 
+    def is_linear(self, positions: Sequence[int]) -> bool:
+        return self.fn != "multiply"
+
     def emit(self, *values: Value) -> Value:
         (x,) = values
         if self.fn not in ("maximum", "minimum"):

@@ -47,6 +47,8 @@ class Length(Op):
 class MakeVector(Op):
     dtype: str
 
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         if any(x.ndim for x in inputs):
             raise TypeError("a vector is made of scalars")
@@ -179,6 +181,8 @@ class SpecifyShape(Op):
     axes: tuple[int, ...]
     source: str
 
+    moves_only = True
+
     def reads(self, position: int) -> bool:
         return position == 0
 
@@ -211,6 +215,8 @@ class Assert(Op):
 
     msg: str = "Theano Assert failed!"
     error: str = "AssertionError"
+
+    moves_only = True
 
     def reads(self, position: int) -> bool:
         return position == 0

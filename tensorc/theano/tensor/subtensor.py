@@ -91,6 +91,8 @@ def _pattern(x: Any, key: Key) -> list[bool]:
 class Subtensor(Op):
     key: Key
 
+    moves_only = True
+
     def infer(self, *inputs: Any) -> TensorType:
         return TensorType(inputs[0].dtype, _pattern(inputs[0], _fill(self.key, inputs[1:])))
 
@@ -108,6 +110,8 @@ class Subtensor(Op):
 class IncSubtensor(Op):
     key: Key
     set_instead_of_inc: bool
+
+    moves_only = True
 
     def infer(self, *inputs: Any) -> TensorType:
         x, y, *indices = inputs

@@ -29,6 +29,8 @@ class Pooling(Op):
     mode: str
     ignore_border: bool
 
+    moves_only = True
+
     def infer(self, *inputs: Any) -> Any:
         x, rank = inputs[0], len(inputs) // 3
         return x.type.clone(broadcastable=[*x.broadcastable[:-rank], *[False] * rank])
