@@ -151,10 +151,9 @@ class Recording:
         from ..passes.gradient import NoGradient, pull_back
 
         seeds = list(zip(filter(None, self.outputs), cotangents, strict=True))
+        again = current().gradient_order > 0
         try:
-            return pull_back(
-                builder(), self._call.block, self.ops, self._call.inputs, seeds, order.get() > 0, nonlinear
-            )
+            return pull_back(builder(), self._call.block, self.ops, self._call.inputs, seeds, again, nonlinear)
         except NoGradient as error:
             vars(error)["_tensorc_location"] = error.location
             raise

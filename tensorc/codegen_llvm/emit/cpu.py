@@ -52,7 +52,7 @@ class _CpuModule(ProgramModule):
         self.target, self.layout, self.fastmath = target, Layout(function.strides), fastmath
         self.scalar_loops = False
         body = function.body
-        self.paces = paces(body, target)
+        self.paces = paces(body, target, self.layout)
         self.escaping = {*body.results, *(r for op in body.walk() for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in body.walk() if isinstance(op, Loop) for v in op.init)
 
@@ -141,8 +141,12 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
     ) -> Iterator[OpenLoop]:
         """In strips, as `polls.py` has it."""
         f, pace = self.f, self.program.paces.get(op) if op else None
-        if not pace or not pace.strip:
+        if not pace or not pace.strip or pace.whole:
             with f.loop(start, stop, init, step, proceed) as loop:
+                if pace and pace.strip:
+                    last = (1 << pace.strip.bit_length() - 1) - 1
+                    with f.when(f.compare("eq", f.binary("and", loop.index, last), last), unlikely=True):
+                        self.poll()
                 yield loop
             if pace:
                 with f.when(self.spend(start, stop if stop and not proceed else loop.index, pace), unlikely=True):

@@ -10,6 +10,8 @@ as they are, so no result changes.
                                            if spent >= POLL_WORK: poll; first = i; goto again
 
 A whole strip is enough work for a poll, so a loop that is not finished always goes round again.
+
+Strips would hide from LLVM that a carried integer is a counter, and so keep its checks. Such a loop stays whole.
 """
 
 from __future__ import annotations
@@ -17,7 +19,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..._llvm.target import Target
-from ...ir import Block, Loop, Op, Parallel
+from ...ir import Block, Load, Loop, Op, Parallel, Store
+from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound
 from ..schedule.costs import WORK_PER_NS, op_cycles, widest
 
@@ -25,14 +28,17 @@ from ..schedule.costs import WORK_PER_NS, op_cycles, widest
 POLL_WORK = 250_000 * WORK_PER_NS
 # A loop with less work is counted by the one around it.
 SHORT_WORK = POLL_WORK // 64
+# A search with no more in an iteration passes a gigabyte in about a second, and one more test would halve its speed.
+SEARCH_WORK = 24
 
 
 class Pace(NamedTuple):
     work: int  # of one iteration, without the inner loops that count their own
-    strip: int | None  # iterations, unless the whole loop is known to have fewer
+    strip: int | None  # iterations, unless the whole loop is known to end soon
+    whole: bool  # it tests its index instead of running in strips
 
 
-def paces(body: Block, target: Target) -> dict[Op, Pace]:
+def paces(body: Block, target: Target, layout: Layout) -> dict[Op, Pace]:
     """For each loop that may be long."""
     found: dict[Op, Pace] = {}
 
@@ -50,7 +56,10 @@ def paces(body: Block, target: Target) -> dict[Op, Pace]:
         if most is not None and most * work <= SHORT_WORK:
             return most * work
         strip = -(-POLL_WORK // work)
-        found[op] = Pace(work, None if most is not None and most <= strip else strip)
+        counts = isinstance(op, Loop) and any(v.dtype.kind == "i" and not v.rank for v in op.carried)
+        walks = any(isinstance(inner, Load | Store) and layout.step(inner, op.index) for inner in op.body.ops)
+        ends_soon = (most is not None and most <= strip) or (counts and walks and work <= SEARCH_WORK)
+        found[op] = Pace(work, None if ends_soon else strip, counts)
         return work * lanes  # the remainder of a vector loop is not in its strips
 
     block_work(body)

@@ -98,8 +98,14 @@ def store_interleaved(f: Writer, parts: Sequence[Val], first: Val, mask: Val | N
 def store_sparingly(f: Writer, x: Val, first: Val, mask: Val, prefix: int | None) -> None:
     """Consecutive elements, where masked stores are slow. A `prefix` says that just so many lanes are on."""
     if prefix is None:
-        all_on = f.compare("eq", f.pure(f"i{x.lanes}", f"bitcast {mask} to i{x.lanes}"), -1)
-        f.choose(all_on, lambda: store_spaced(f, x, first, 1, None), lambda: store_spaced(f, x, first, 1, mask))
+        bits = f.pure(f"i{x.lanes}", f"bitcast {mask} to i{x.lanes}")
+
+        def some() -> None:
+            if _bytes(x.element) < 4:
+                return _store_lanes(f, x, first, bits)
+            store_spaced(f, x, first, 1, mask)
+
+        f.choose(f.compare("eq", bits, -1), lambda: store_spaced(f, x, first, 1, None), some)
         return
     done = 0
     while done < prefix:
@@ -107,6 +113,17 @@ def store_sparingly(f: Writer, x: Val, first: Val, mask: Val, prefix: int | None
         piece = f.shuffle(x, None, range(done, done + count)) if count > 1 else f.extract(x, done)
         store_spaced(f, piece, f.offset(first, done, x.element), 1, None)
         done += count
+
+
+def _store_lanes(f: Writer, x: Val, first: Val, bits: Val) -> None:
+    """Those whose `bits` are set. No instruction does this for narrow elements, and LLVM would branch on every lane."""
+    spilt = f.alloca(x.lanes * _bytes(x.element))
+    f.store(x, spilt, _bytes(x.element))
+    with f.loop(0, None, [bits], proceed=lambda loop: f.compare("ne", loop.carried[0], 0)) as loop:
+        (left,) = loop.carried
+        lane = f.convert("trunc" if x.lanes > 64 else "zext", f.intrinsic("cttz", left, const("i1", 1)), "i64")
+        f.store(f.load(x.element, f.offset(spilt, lane, x.element)), f.offset(first, lane, x.element))
+        loop.next(f.binary("and", left, f.binary("sub", left, 1)))
 
 
 def gather(f: Writer, element: str, pointers: Val, mask: Val | None) -> Val:
