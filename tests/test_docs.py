@@ -52,3 +52,11 @@ def test_the_table_lists_what_is_supported():
     found = set(re.findall(r"`(\w+)`", list_supported.tables()))
     assert len(listed ^ found) < 15, "run python -m tools.list_supported"
     assert {"einsum", "sliding_window_view", "solve"} <= listed & found
+
+
+def test_the_map_names_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
+    paths = [
+        f"{path}/" if path.is_dir() else str(path) for top in ("tensorc", "tests") for path in (ROOT / top).rglob("*")
+    ]
+    assert named and not [name for name in named if not any(path.endswith(f"/{name}") for path in paths)]
