@@ -157,14 +157,16 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
             end = f.intrinsic("smin", end, stop) if stop else end
             with f.loop(first, end, carried, step, proceed) as loop:
                 yield loop
+            # Given the index, LLVM keeps its product with the work up to date inside the loop.
             with f.when(self.spend(first, loop.index if proceed else end, pace), unlikely=True):
                 restart(*self.poll(loop.index, *loop.results))
 
     def spend(self, start: Val, stop: Val, pace: Pace) -> Val:
         """Count the work of these iterations, and tell whether a poll is due."""
         f, place = self.f, self.f.offset(self.call, 8 * abi.SPENT)
-        # Unless it is frozen, LLVM keeps its product with the work up to date inside the loop.
-        iterations = f.pure("i64", f"freeze {f.binary('sub', f.intrinsic('smax', start, stop), start)}")
+        iterations = f.binary("sub", f.intrinsic("smax", start, stop), start)
+        if pace.whole:  # or LLVM keeps its product with the work up to date inside the loop
+            iterations = f.binary("or", iterations, 1)
         spent = f.binary("add", f.load("i64", place), f.binary("mul", iterations, pace.work))
         f.store(spent, place)
         return f.compare("uge", spent, POLL_WORK)
