@@ -158,3 +158,60 @@ def draw(name, seed):
     call = SETTINGS[name](np.random.default_rng([seed, *name.encode()]))
     floats = {key: x for key, x in call.items() if isinstance(x, np.ndarray) and x.dtype.kind == "f"}
     return floats, {key: x for key, x in call.items() if key not in floats}
+
+
+def draw_for_torch(name, seed):
+    floats, options = draw(name, seed)
+    if name == "cross_entropy" and "weight" in floats:  # PyTorch has no gradient for class weights
+        options["weight"] = floats.pop("weight")
+    return floats, options
+
+
+def cotangent(shape):
+    return np.random.default_rng(0).normal(size=shape)[()]
+
+
+def apply(functions, name, floats, options):
+    """PyTorch's gradient of the CTC loss is only right once it has passed through a log-softmax."""
+    if name == "ctc_loss":
+        floats = {key: functions.log_softmax(x, -1) for key, x in floats.items()}
+    return getattr(functions, name)(**floats, **options)
+
+
+# Calls that chance would not draw. Those in `FIXED_CALLS` take a library's functions, and what makes its arrays.
+
+
+def embedding_options():
+    rng = np.random.default_rng(0)
+    ids, table = rng.integers(0, 4, (3, 5)), rng.normal(size=(6, 3))
+    return {"weight": table}, dict(input=ids, padding_idx=-4, scale_grad_by_freq=True)
+
+
+def embedding_max_norm(functions, array):
+    floats, options = embedding_options()
+    table = array(floats["weight"])
+    return {"y": functions.embedding(array(options["input"]), table, max_norm=1.0), "table": table}
+
+
+def running_statistics(shape, functions, array):
+    rng = np.random.default_rng(0)
+    call = dict(input=rng.normal(size=shape), running_mean=rng.normal(size=3), running_var=rng.random(3))
+    call, seen = {key: array(x) for key, x in call.items()}, {}
+    for mode, training in (("training", True), ("inference", False)):
+        seen[f"y after {mode}"] = functions.batch_norm(**call, training=training)
+        seen |= {f"{key} after {mode}": 1 * x for key, x in call.items()}
+    return seen
+
+
+def max_pool_indices(functions, array):
+    x = np.random.default_rng(0).choice([-np.inf, -np.inf, 0, 1], (2, 3, 7, 9))
+    x[0, 0] = -np.inf
+    return dict(zip(("y", "indices"), functions.max_pool2d(array(x), 3, 2, 1, return_indices=True), strict=True))
+
+
+FIXED_CALLS = {
+    "embedding_max_norm": embedding_max_norm,
+    "running_statistics_2d": functools.partial(running_statistics, (5, 3)),
+    "running_statistics_4d": functools.partial(running_statistics, (2, 3, 4, 5)),
+    "max_pool_indices": max_pool_indices,
+}
