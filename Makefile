@@ -4,7 +4,7 @@ VENV := .venv
 PEERS := .venv-bench
 GPU := .venv-gpu
 # As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
-BYTECODE := -m compileall -q tensorc tests benchmarks
+BYTECODE := -m compileall -q tensorc tests benchmarks tools
 
 .PHONY: test demo lint bench kernels gpu fuzz clean
 

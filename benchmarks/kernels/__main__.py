@@ -11,8 +11,7 @@ from benchmarks.kernels import KERNELS
 from benchmarks.kernels.kernel import Kernel
 from benchmarks.results import number
 from benchmarks.spec import Args, Fn
-from tests.conformance import assert_matches_numpy
-from tests.conformance.calls import clone
+from tools.oracle.calls import assert_matches_numpy, clone
 
 ROW = "{:28} {:>10} {:>12} {:>16}"
 

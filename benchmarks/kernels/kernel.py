@@ -18,7 +18,7 @@ class Kernel:
     inputs: Inputs
     small: int  # for tests
     large: int  # for timing: plain NumPy takes 5 to 200 ms
-    tol: str | float  # as in tests.conformance; a number where many steps let rounding grow
+    tol: str | float  # as in tools.oracle.compare; a number where many steps let rounding grow
 
     @property
     def topic(self) -> str:

@@ -8,7 +8,7 @@ To add a case, put `@case(lambda: (args...), ...)` on a function in `cases/`. Ot
 comparison for one call with `assert_matches_numpy`.
 """
 
-from tests.conformance.calls import assert_matches_numpy
-from tests.conformance.compare import Mismatch, assert_same
+from tools.oracle.calls import assert_matches_numpy
+from tools.oracle.compare import Mismatch, assert_same
 
 __all__ = ["Mismatch", "assert_matches_numpy", "assert_same"]

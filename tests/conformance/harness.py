@@ -7,11 +7,11 @@ import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.conformance.calls import Call, assert_same_call
 from tests.conformance.cases import CASES
-from tests.conformance.compare import Mismatch, assert_same
 from tests.conformance.inputs import reseed
 from tests.conformance.isolate import run_in_fork
+from tools.oracle.calls import Call, assert_same_call
+from tools.oracle.compare import Mismatch, assert_same
 
 THREADS = 4
 LEAK_ROUNDS, LEAK_LIMIT = 200, 100 << 20

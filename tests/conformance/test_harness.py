@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from tests.conformance import Mismatch, assert_same
-from tests.conformance.calls import clone
 from tests.conformance.cases import CASES
 from tests.conformance.harness import check_case
 from tests.conformance.isolate import ChildFailed, run_isolated
+from tools.oracle.calls import clone
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,11 @@ import tensorc
 from tensorc._program import STAGES
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
-from tests.conformance.calls import Call, assert_same_call
-from tests.conformance.compare import Mismatch
 from tests.fuzz.programs import Inexact, variables_after
 from tests.interpreted import Interpreted
 from tests.stages import all_stages
+from tools.oracle.calls import Call, assert_same_call
+from tools.oracle.compare import Mismatch
 
 # Beyond these, interpreting or emulating loops takes too long.
 MOST_ELEMENTS = dict.fromkeys(STAGES, 70) | {"traced": 1000, "schedule": 1000, "cuda": 1000}

@@ -7,7 +7,7 @@ import copy
 
 import numpy as np
 
-from tests.conformance.compare import Mismatch, assert_same, is_record
+from tools.oracle.compare import Mismatch, assert_same, is_record
 
 
 def assert_matches_numpy(fn, /, *args, tol="close", raises=None, **kwargs):
