@@ -1,7 +1,9 @@
-"""The suite on an NVIDIA GPU, against CuPy, PyTorch and `torch.compile`. Arguments go to `benchmarks.run`."""
+"""The suite on an NVIDIA GPU, against CuPy, PyTorch and `torch.compile`. Other arguments go to `benchmarks.run`."""
 
 from __future__ import annotations
 
+import argparse
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,10 +12,21 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.limits import MEMORY_BOUND, least_traffic
-from benchmarks.measure import steady_seconds
-from benchmarks.peers import ON_GPU, TorchGpu
+import tensorc.cuda
+from benchmarks.limits import MEMORY_BOUND
+from benchmarks.measure import observe, steady_seconds
+from benchmarks.peers import ON_GPU, Impl, TorchGpu
 from benchmarks.results import Run
+from benchmarks.run import WORKLOADS
+from benchmarks.spec import Data, Workload, leaves, load
+from tensorc.runtime.cuda.driver import ADVICE
+
+
+def least_traffic(w: Workload, scale: float) -> int:
+    """The bytes moved if each input is read once, and each result written once."""
+    args = list(w.inputs(Data(0, scale)))
+    results, _ = observe(Impl(), w, w.fn, args)
+    return sum(x.nbytes for x in (*leaves(args), *results))
 
 
 def copy_bandwidth() -> float:
@@ -33,19 +46,28 @@ def report_targets(run: Run) -> None:
     for peer, group, goal in goals:
         if found := ratios(run, peer, group):
             print(f"{group}: {peer} / tensorc is {statistics.geometric_mean(found):.2f}; the target is {goal}")
-    bandwidth = copy_bandwidth()
+    bandwidth, workloads = copy_bandwidth(), load([WORKLOADS / "fuse.py", WORKLOADS / "update.py"])
     for name in MEMORY_BOUND:
-        if (result := run.result(name, "tensorc-gpu")).status == "ok":
-            share = least_traffic(name, run.scale) / (result.ms / 1e3) / bandwidth
+        if name in run.families and (result := run.result(name, "tensorc-gpu")).status == "ok":
+            share = least_traffic(workloads[name], run.scale) / (result.ms / 1e3) / bandwidth
             print(f"{name}: {share:.0%} of the copy bandwidth of {bandwidth / 1e9:.0f} GB/s; the target is 80%")
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save the results")
+    options, others = parser.parse_known_args()
+    try:
+        tensorc.cuda.synchronize()
+    except tensorc.cuda.CudaError as error:
+        sys.exit(f"There is no GPU to time: {str(error).removesuffix(ADVICE).strip()}")
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "gpu.json")
         command = [sys.executable, "-m", "benchmarks.run", "--impl", *ON_GPU, "--scale", "10", "--json", str(saved)]
-        status = subprocess.run([*command, *sys.argv[1:]], check=False).returncode
+        status = subprocess.run([*command, *others], check=False).returncode
         if saved.exists():
+            if options.json:
+                shutil.copyfile(saved, options.json)
             print()
             report_targets(Run.load(saved))
     return status

@@ -9,9 +9,6 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 from tqdm import trange
 
 import tensorc
@@ -66,6 +63,10 @@ def generate(step, weights, prompt, count, label):
 
 
 def main(argv=None):
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
+    from tokenizers import Tokenizer
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default="Alan Turing theorized that computers would one day become")
     parser.add_argument("--tokens", type=int, default=60, help="how many to generate")

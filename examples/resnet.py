@@ -9,9 +9,6 @@ from importlib.util import find_spec
 from time import perf_counter
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from PIL import Image, ImageOps
-from safetensors.numpy import load_file
 
 import tensorc
 
@@ -42,6 +39,8 @@ def classify(weights, images):
 
 
 def load_photograph(path):
+    from PIL import Image, ImageOps
+
     if path is None:
         from sklearn.datasets import load_sample_image
 
@@ -61,6 +60,9 @@ def class_name(number):
 
 
 def main(argv=None):
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photograph", nargs="?", help="by default, one that scikit-learn ships")
     parser.add_argument("--weights", metavar="FILE", help="a .safetensors file to use instead of downloading one")
