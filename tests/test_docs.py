@@ -47,11 +47,15 @@ def test_links():
 
 
 def test_the_table_lists_what_is_supported():
-    """Newer versions of NumPy and Python have more names."""
-    listed = set(re.findall(r"`(\w+)`", list_supported.PAGE.read_text().partition(list_supported.BEGIN)[2]))
-    found = set(re.findall(r"`(\w+)`", list_supported.tables()))
-    assert len(listed ^ found) < 15, "run python -m tools.list_supported"
-    assert {"einsum", "sliding_window_view", "solve"} <= listed & found
+    written = list_supported.PAGE.read_text().partition(list_supported.BEGIN)[2]
+    sections, advice = list_supported.sections(), "run python -m tools.list_supported"
+    listed = {title: re.findall(r"`(\w+)`", text) for title, text in re.findall(r"## (.*)([^#]*)", written)}
+    assert {"einsum", "sliding_window_view", "solve"} <= {name for names in listed.values() for name in names}
+    for title, names in listed.items():
+        owner, supported = sections[title]
+        assert [name for name in names if hasattr(owner, name) and name not in supported] == [], advice
+    if list_supported.environment() in written:  # or else this installation has names that the page cannot know
+        assert written == list_supported.tables(), advice
 
 
 def test_the_map_names_files_that_exist():

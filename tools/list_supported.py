@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import importlib
+import platform
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -35,17 +36,29 @@ def listing(names: Iterable[str]) -> str:
     return textwrap.fill(" ".join(f"`{name}`" for name in names), 120)
 
 
-def tables() -> str:
-    sections = {}
+def environment() -> str:
+    """Other versions have other names."""
+    python, numpy = (".".join(version.split(".")[:2]) for version in (platform.python_version(), np.__version__))
+    return f"The names are those of Python {python} and NumPy {numpy}."
+
+
+def sections() -> dict[str, tuple[Any, list[str]]]:
+    """Under each title: the module or class, and its names that compile."""
+    found = {}
     for module in (*map(importlib.import_module, MODULES.split()), builtins):
-        found = functions(module)
-        sections[f"`{module.__name__}`"] = [name for name, fn in found.items() if is_native(fn)]
-        on_host = [name for name, fn in found.items() if not is_native(fn) and host_calls.is_host_call(fn)]
-        sections[f"`{module.__name__}`, as host calls"] = [name for name in on_host if name.islower()]
-    sections["`builtins`"].remove("print")
+        public = functions(module)
+        native = [name for name, fn in public.items() if is_native(fn)]
+        on_host = [name for name, fn in public.items() if not is_native(fn) and host_calls.is_host_call(fn)]
+        found[f"`{module.__name__}`"] = module, [name for name in native if public[name] is not print]
+        found[f"`{module.__name__}`, as host calls"] = module, [name for name in on_host if name.islower()]
     names = {*members.METHODS, *members.PROPERTIES, "dtype", "itemsize", "ndim", "shape", "size"}
-    sections["Methods and attributes of arrays"] = sorted(name for name in names if hasattr(np.ndarray, name))
-    return "".join(f"\n\n## {title}\n\n{listing(names)}" for title, names in sections.items() if names) + "\n"
+    found["Methods and attributes of arrays"] = np.ndarray, sorted(name for name in names if hasattr(np.ndarray, name))
+    return found
+
+
+def tables() -> str:
+    parts = [f"## {title}\n\n{listing(names)}" for title, (_, names) in sections().items() if names]
+    return "\n\n".join(["", environment(), *parts]) + "\n"
 
 
 if __name__ == "__main__":
