@@ -1,17 +1,24 @@
 """The disk cache saves work, and nothing that happens to it changes an answer."""
 
+import ast
+import importlib.util
 import os
+import re
+import shutil
 import stat
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tensorc
-from tensorc import passes
+from tensorc import nn, passes
 from tensorc.runtime import cache
 from tensorc.runtime.native_library import library
 from tests.scripts import python, script
 
+PACKAGE = Path(tensorc.__file__).parent
 X = np.arange(5.0)
 OFFSET = 1
 
@@ -59,6 +66,73 @@ def test_whatever_changes_the_code_is_in_the_key(compiles, monkeypatch):
     assert compiles()
     monkeypatch.setattr(cache, "_compiler", lambda: b"another release")
     assert compiles() and not compiles()
+
+
+def modules_imported_by(path):
+    package = ".".join(("tensorc", *Path(path).parent.parts))
+    for node in ast.walk(ast.parse((PACKAGE / path).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (
+                f"{origin}.{alias.name}" if file_of(f"{origin}.{alias.name}") else origin for alias in node.names
+            )
+
+
+def file_of(module):
+    top, _, path = module.replace(".", "/").partition("/")
+    files = (f"{path}.py", f"{path}/__init__.py".lstrip("/")) if top == "tensorc" else ()
+    return next((file for file in files if (PACKAGE / file).is_file()), None)
+
+
+def test_the_hashed_files_import_no_others_that_shape_the_code():
+    hashed = set(cache.compiler_files())
+    imported = {(path, file_of(name)) for path in hashed if path.endswith(".py") for name in modules_imported_by(path)}
+    outside = {
+        (path, re.sub("(?<=^frontend)/.*", "", other)) for path, other in imported if other and other not in hashed
+    }
+    assert outside == {
+        ("_driver.py", "frontend"),  # it makes the traced IR
+        ("_driver.py", "_function.py"),  # the options, which are in the key
+        ("_targets.py", "_function.py"),
+        ("runtime/cuda/arrays.py", "_builtin.py"),  # it has functions compiled, as a user would
+        ("runtime/cuda/arrays.py", "_function.py"),
+        ("runtime/cuda/context.py", "runtime/cuda/emulator/__init__.py"),  # it stands in for the GPU
+    }
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_all_that_runs_between_traced_ir_and_machine_code_is_hashed(target, monkeypatch):
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+    ran = set()
+
+    def watching(name, build):
+        sys.setprofile(lambda frame, event, arg: ran.add(frame.f_code.co_filename))
+        try:
+            return build()
+        finally:
+            sys.setprofile(None)
+
+    def loss(w):
+        return nn.gelu(w @ w.T).sum()
+
+    library()
+    tensorc.compile(shift, target=target)(X)  # imports, and the device, are no part of a build
+    monkeypatch.setattr(cache, "fetch", watching)
+    tensorc.compile(tensorc.grad(loss), target=target)(np.ones((3, 4)))
+    ours = {Path(path).relative_to(PACKAGE).as_posix() for path in ran if Path(path).is_relative_to(PACKAGE)}
+    assert {"_driver.py", "passes/__init__.py", "_llvm/translation.py"} <= ours <= set(cache.compiler_files())
+
+
+@pytest.mark.parametrize(("path", "counts"), [("passes/loops/fuse.py", True), ("passes/gradient/rules.py", False)])
+def test_an_edit_to_the_compiler_changes_the_key(path, counts, tmp_path, monkeypatch):
+    shutil.copytree(PACKAGE, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(cache, "_compiler", cache._compiler.__wrapped__)
+    before = cache.key("a program")
+    (tmp_path / path).write_bytes((PACKAGE / path).read_bytes() + b"#")
+    assert (cache.key("a program") != before) == counts
 
 
 def test_it_can_be_turned_off(compiles, folder):

@@ -12,8 +12,8 @@ import hashlib
 import os
 import platform
 import sys
-import threading
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import llvmlite
@@ -22,8 +22,10 @@ import numpy as np
 LIMIT = 256 << 20
 SUFFIX = ".tcache"
 _DIGEST = 32
-# What these do is in the traced IR already, or in no program.
-_NOT_THE_COMPILER = {"__pycache__", "_cli", "_gradients", "emulator", "frontend", "gradient", "nn", "theano"}
+_PACKAGE = Path(__file__).parents[1]
+# What turns traced IR into loaded code. The work of the rest is in the traced IR already, or in no program.
+_COMPILER = ("_driver.py", "_targets.py", "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime")
+_EXCEPT = ("passes/gradient", "runtime/cuda/emulator")
 # Listing the folder takes longer than writing to it, so the size is checked about once for this many bytes written.
 _CHECK_EVERY = LIMIT // 64
 
@@ -35,16 +37,23 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "tensorc")
 
 
+def compiler_files(paths: Iterable[str] = _COMPILER) -> Iterator[str]:
+    """The files that are hashed, relative to the package."""
+    for path in paths:
+        if not os.path.isdir(f"{_PACKAGE}/{path}"):
+            yield path
+        elif path not in _EXCEPT and not path.endswith("/__pycache__"):
+            yield from compiler_files(f"{path}/{name}" for name in sorted(os.listdir(f"{_PACKAGE}/{path}")))
+
+
 @functools.cache
 def _compiler() -> bytes:
     """What tells this compiler from any other: its own source, and what it runs on."""
     around = (sys.version, sys.platform, platform.machine(), llvmlite.__version__, np.__version__)
     digest = hashlib.sha256(repr(around).encode())
-    for home, folders, names in os.walk(Path(__file__).parents[1]):
-        folders[:] = sorted(set(folders) - _NOT_THE_COMPILER)
-        for name in sorted(names):
-            with open(os.path.join(home, name), "rb", buffering=0) as file:
-                digest.update(file.read())
+    for path in compiler_files():
+        with open(f"{_PACKAGE}/{path}", "rb", buffering=0) as file:
+            digest.update(file.read())
     return digest.digest()
 
 
@@ -73,15 +82,15 @@ def read(name: str) -> bytes | None:
 
 def write(name: str, content: bytes) -> None:
     """Readers see all of an entry or none of it, since it gets its name only once it is complete."""
-    partial = folder() / f"{name}.{os.getpid()}.{threading.get_ident()}{SUFFIX}"
-    try:
+    with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_checksum(name, content) + content)
-        partial.replace(folder() / (name + SUFFIX))
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        descriptor, partial = tempfile.mkstemp(SUFFIX, dir=folder())  # eviction removes what a killed writer leaves
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(name, content) + content)
+            os.replace(partial, folder() / (name + SUFFIX))
+        except OSError:
+            os.unlink(partial)
     if int(name, 16) % _CHECK_EVERY < len(content):
         shrink(LIMIT)
 
