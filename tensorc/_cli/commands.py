@@ -97,7 +97,7 @@ def run(options: Namespace) -> None:
 
 
 def _read_ir(name: str) -> str:
-    with open(sys.stdin.fileno() if name == "-" else name, encoding="utf-8", closefd=name != "-") as file:
+    with open(sys.stdin.fileno() if name == "-" else name, encoding="utf-8-sig", closefd=name != "-") as file:
         return file.read(MAX_CHARACTERS + 1)
 
 

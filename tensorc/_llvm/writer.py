@@ -37,7 +37,6 @@ class Val(NamedTuple):
 
 
 Operand: TypeAlias = Val | int | float
-NULL = Val("ptr", "null")
 
 
 def element_of(type: str) -> str:

@@ -31,7 +31,7 @@ def parse(text: str) -> Function:
     """A verified function, or `IRError` with the line."""
     if len(text) > MAX_CHARACTERS:
         raise IRError(f"the IR has {len(text)} characters; the limit is {MAX_CHARACTERS}")
-    function = _Parser(text.removeprefix("\ufeff")).function()
+    function = _Parser(text).function()
     verify(function)
     return function
 

@@ -33,7 +33,7 @@ def test_files_and_names_of_any_spelling(newline, encoding, tmp_path):
     np.testing.assert_array_equal(fn(np.arange(5)), [3, 3])
     program = fn.lower(np.arange(5))
     text = program.ir("traced")
-    assert format_function(parse("\ufeff" + text.replace("\n", newline).replace("  ", "\t"))) == text
+    assert format_function(parse(text.replace("\n", newline).replace("  ", "\t"))) == text
     assert program.llvm().isascii() and program.ptx().isascii() and program.dot().startswith("digraph")
 
 

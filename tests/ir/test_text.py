@@ -25,7 +25,7 @@ func @shift(%n: i64, %x: f32[%n] strides (2)) writes (%x) {
 """
 
 
-@pytest.mark.parametrize("change", [str, lambda t: "\ufeff" + t.replace("\n", "\r\n"), lambda t: t.replace("  ", "\t")])
+@pytest.mark.parametrize("change", [str, lambda t: t.replace("\n", "\r\n"), lambda t: t.replace("  ", "\t")])
 def test_text_parses_back(change):
     assert format_function(parse(change(PROGRAM))) == PROGRAM
 

@@ -152,8 +152,7 @@ def to_dlpack(shadow: np.ndarray, stream: int | None, max_version: tuple[int, in
     gpu = _lend(shadow)
     if stream != NO_ORDERING:
         gpu.order(gpu.stream, stream or LEGACY_STREAM)
-    versioned = max_version and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-    capsule = shadow.__dlpack__(max_version=max_version) if versioned else shadow.__dlpack__()
+    capsule = shadow.__dlpack__(max_version=max_version)
     _open(capsule)[0].device_type = DLPACK_CUDA
     return capsule
 

@@ -62,7 +62,7 @@ class Emulator:
 
     def __init__(self, capacity: int = CAPACITY) -> None:
         self.heap = Heap(capacity)
-        self.launches = self.bytes_uploaded = self.bytes_downloaded = 0
+        self.bytes_uploaded = self.bytes_downloaded = 0
         self._started = False
         self._objects: dict[int, Any] = {}  # by handle
         self._handles = itertools.count(0x100, 0x10)
@@ -201,7 +201,6 @@ class Emulator:
         _require(shared + sum(v.size or 0 for v in kernel.variables.values() if v.space == "shared") <= SHARED_BYTES)
         args = [ctypes.string_at(pointers[k], param.size or 0) for k, param in enumerate(kernel.function.params)]
         with self._lock:
-            self.launches += 1
             machine.run(kernel, self.heap, grid, block, args, shared)
 
     # Memory
