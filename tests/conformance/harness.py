@@ -9,12 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.conformance.cases import CASES
 from tests.conformance.inputs import reseed
-from tests.conformance.isolate import run_in_fork
+from tests.conformance.isolate import run_in_fork, run_isolated
 from tools.oracle.calls import Call, assert_same_call
 from tools.oracle.compare import Mismatch, assert_same
 
 THREADS = 4
 LEAK_ROUNDS, LEAK_LIMIT = 200, 100 << 20
+
+
+def run_case(check, name, env, timeout=60):
+    """A case with a mode gets a new process: first calls race through the imports, and peak memory never falls."""
+    run_isolated(check, name, env=env, timeout=timeout, fresh=CASES[name].mode is not None)
 
 
 def check_with_tensorc(name):

@@ -1,8 +1,14 @@
-"""Runs a function in a process of its own, so that a crash or a hang fails one test and no more."""
+"""Runs a function in another process, so that a crash or a hang fails one test and no more.
 
+Starting the compiler costs more than most tests, so a worker is kept until a call fails or needs another environment.
+"""
+
+import atexit
 import contextlib
-import multiprocessing
+import functools
+import multiprocessing.util
 import os
+import pickle
 import signal
 import traceback
 
@@ -10,55 +16,94 @@ import traceback
 # once for the slow imports.
 CLEAN = multiprocessing.get_context("forkserver")
 CLEAN.set_forkserver_preload(["numpy", "numpy.random", "networkx", "llvmlite.binding"])
+# Nothing remembers these from one call to the next.
+READ_AT_EACH_USE = ("PYTEST_CURRENT_TEST", "TENSORC_CACHE_DIR")
+
+_idle = {}  # at most one worker, by its environment
 
 
 class ChildFailed(AssertionError):
     """The function raised, crashed or ran out of time."""
 
 
-def run_isolated(fn, *args, env=None, timeout=60):
-    """Call the importable `fn` in a process that has not imported tensorc, with `env` added to its environment."""
-    run_in_child(CLEAN, lead_group_and_call, (dict(os.environ, **env or {}), fn, args), timeout)
+def run_isolated(fn, *args, env=None, timeout=60, fresh=False):
+    """Call the importable `fn` in a process that had `env` added to its environment before it imported tensorc.
+
+    With `fresh`, that process makes no other call.
+    """
+    environment = os.environ | (env or {})
+    key = frozenset(item for item in environment.items() if item[0] not in READ_AT_EACH_USE)
+    worker = (not fresh and _idle.pop(key, None)) or Child(CLEAN, serve)
+    try:
+        worker.pipe.send((environment, pickle.dumps(functools.partial(fn, *args))))
+        worker.wait(timeout)
+    except BaseException:
+        worker.end()
+        raise
+    if fresh:
+        worker.end()
+    else:
+        end_idle_worker()
+        _idle[key] = worker
+
+
+@atexit.register  # after multiprocessing's own hook, and so run before that waits for the children
+def end_idle_worker():
+    while _idle:
+        _idle.popitem()[1].end()
 
 
 def run_in_fork(fn, *args):
     """Call `fn` in a fork of this process."""
-    run_in_child(multiprocessing.get_context("fork"), fn, args, timeout=None)
-
-
-def lead_group_and_call(environment, fn, args):
-    os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
-    os.environ.clear()
-    os.environ.update(environment)
-    fn(*args)
-
-
-def report_to(pipe, fn, args):
+    child = Child(multiprocessing.get_context("fork"), lambda pipe: report_to(pipe, lambda: fn(*args)))
     try:
-        fn(*args)
+        child.wait(timeout=None)
+    finally:
+        child.end()
+
+
+def serve(pipe):
+    os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
+    with contextlib.suppress(EOFError):
+        while True:
+            environment, call = pipe.recv()
+            os.environ.clear()
+            os.environ.update(environment)
+            report_to(pipe, lambda: pickle.loads(call)())  # loading imports its module, which may import tensorc
+
+
+def report_to(pipe, call):
+    try:
+        call()
     except Exception:
         pipe.send(traceback.format_exc())
     else:
         pipe.send(None)
 
 
-def run_in_child(context, fn, args, timeout):
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=report_to, args=(sender, fn, args))
-    child.start()
-    sender.close()
-    try:
-        failure = receiver.recv() if receiver.poll(timeout) else f"no answer in {timeout:g} s"
-    except EOFError:
-        child.join()
-        code = child.exitcode
-        failure = f"the process died: {signal.Signals(-code).name if code < 0 else f'exit status {code}'}"
-    finally:
-        receiver.close()
-        if child.is_alive():
+class Child:
+    """A process that runs `main(pipe)`, and answers each request with a traceback or None."""
+
+    def __init__(self, context, main):
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=main, args=(theirs,))
+        self.process.start()
+        theirs.close()
+
+    def wait(self, timeout):
+        try:
+            failure = self.pipe.recv() if self.pipe.poll(timeout) else f"no answer in {timeout:g} s"
+        except (EOFError, ConnectionError):
+            self.process.join()
+            code = self.process.exitcode
+            failure = f"the process died: {signal.Signals(-code).name if code < 0 else f'exit status {code}'}"
+        if failure:
+            raise ChildFailed(failure)
+
+    def end(self):
+        if self.process.is_alive():
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.kill()
-        child.join()
-    if failure:
-        raise ChildFailed(failure)
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
+        self.process.join()
+        self.pipe.close()

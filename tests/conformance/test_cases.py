@@ -1,10 +1,10 @@
-"""Every conformance case, each in its own process and with an empty disk cache."""
+"""Every conformance case, in a worker process and with an empty disk cache."""
 
 import pytest
 
 from tests.conformance.cases import CASES
-from tests.conformance.harness import check_with_tensorc
-from tests.conformance.isolate import ChildFailed, run_isolated
+from tests.conformance.harness import check_with_tensorc, run_case
+from tests.conformance.isolate import ChildFailed
 
 # Cases whose code differs most without AVX and FMA: narrow vectors, and no masks, gathers or half-float conversions.
 OLD_CPU_SAMPLE = [
@@ -35,7 +35,7 @@ def case_id(name):
 
 def check(name, **env):
     try:
-        run_isolated(check_with_tensorc, name, env=env)
+        run_case(check_with_tensorc, name, env)
     except ChildFailed as failure:
         raise pytest.fail.Exception(str(failure), pytrace=False) from None
 

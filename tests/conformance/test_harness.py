@@ -89,8 +89,36 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_a_crash_or_a_hang_is_a_failure():
-    with pytest.raises(ChildFailed, match="SIGKILL"):
-        run_isolated(die)
-    with pytest.raises(ChildFailed, match="no answer"):
-        run_isolated(time.sleep, 60, timeout=0.2)
+def note_process(path):
+    path.write_text(f"{os.getpid()} {os.environ.get('TENSORC_CACHE_DIR')}")
+
+
+@pytest.fixture
+def process(tmp_path):
+    """Makes a call that succeeds, and gives the process's number and its cache folder."""
+
+    def call(**options):
+        run_isolated(note_process, tmp_path / "note", **options)
+        return (tmp_path / "note").read_text().split(" ", 1)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("call", "timeout", "message"),
+    [((die,), 60, "SIGKILL"), ((time.sleep, 60), 0.2, "no answer"), ((int, "x"), 60, "ValueError")],
+)
+def test_a_crash_a_hang_or_an_error_fails_one_call_and_ends_its_worker(call, timeout, message, process):
+    before, _ = process()
+    with pytest.raises(ChildFailed, match=message):
+        run_isolated(*call, timeout=timeout)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(before), 0)
+    assert process()[0] != before
+
+
+def test_a_worker_is_kept_for_the_same_environment(process):
+    first, _ = process()
+    assert process(fresh=True)[0] != first
+    assert process(env={"TENSORC_CACHE_DIR": "elsewhere"}) == [first, "elsewhere"]
+    assert process(env={"TENSORC_NUM_THREADS": "97"})[0] != first

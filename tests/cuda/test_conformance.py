@@ -3,8 +3,7 @@
 import pytest
 
 from tests.conformance.cases import CASES
-from tests.conformance.harness import check_with_tensorc
-from tests.conformance.isolate import run_isolated
+from tests.conformance.harness import check_with_tensorc, run_case
 from tests.cuda.assembler import assembling_all
 from tests.nn import test_recordings
 
@@ -21,7 +20,7 @@ def check_and_assemble(name):
 def test_case(name, device):
     if device.emulated and name in TOO_LARGE_TO_EMULATE:
         pytest.skip("needs a real GPU")
-    run_isolated(check_and_assemble, name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
+    run_case(check_and_assemble, name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
 
 
 @pytest.mark.parametrize("name", test_recordings.CASES)
