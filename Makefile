@@ -6,11 +6,14 @@ GPU := .venv-gpu
 # As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
 BYTECODE := -m compileall -q tensorc tests benchmarks tools
 
-.PHONY: test demo lint bench kernels gpu fuzz clean
+.PHONY: test test-long demo lint bench kernels gpu fuzz clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
 	$(VENV)/bin/python $(BYTECODE)
 	$(VENV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-long:
+	$(MAKE) test ARGS='-m long $(ARGS)'
 
 demo: $(VENV)/has-examples
 	$(VENV)/bin/python examples/digits.py $(ARGS)
@@ -28,7 +31,7 @@ kernels: $(VENV)/has-examples
 	$(VENV)/bin/python -m benchmarks.kernels $(ARGS)
 
 gpu: $(GPU)/has-gpu
-	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m pytest tests/cuda
+	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m pytest -m '' tests/cuda
 	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m benchmarks.gpu $(ARGS)
 
 fuzz: $(VENV)/has-test

@@ -1,10 +1,19 @@
-"""Keeps the tests out of the user's own disk cache."""
+"""Keeps the tests out of the user's own disk cache, and their processes from wasting time."""
 
 import os
 
 import pytest
 
+# Before NumPy loads. Idle threads of its BLAS spin in each new process, and take the core of another test.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_folder(tmp_path_factory):
     os.environ["TENSORC_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_collection_finish():
+    from tests.conformance.isolate import collect_seldom
+
+    collect_seldom()

@@ -6,6 +6,7 @@ Starting the compiler costs more than most tests, so a worker is kept until a ca
 import atexit
 import contextlib
 import functools
+import gc
 import multiprocessing.util
 import os
 import pickle
@@ -33,7 +34,7 @@ def run_isolated(fn, *args, env=None, timeout=60, fresh=False):
     """
     environment = os.environ | (env or {})
     key = frozenset(item for item in environment.items() if item[0] not in READ_AT_EACH_USE)
-    worker = (not fresh and _idle.pop(key, None)) or Child(CLEAN, serve)
+    worker = (not fresh and _idle.pop(key, None)) or Child(CLEAN, functools.partial(serve, fresh))
     try:
         worker.pipe.send((environment, pickle.dumps(functools.partial(fn, *args))))
         worker.wait(timeout)
@@ -62,8 +63,16 @@ def run_in_fork(fn, *args):
         child.end()
 
 
-def serve(pipe):
+def collect_seldom():
+    """For a process that compiles hundreds of programs. By default it spends a tenth of its time looking for cycles."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
+def serve(fresh, pipe):
     os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
+    if not fresh:
+        collect_seldom()
     with contextlib.suppress(EOFError):
         while True:
             environment, call = pipe.recv()

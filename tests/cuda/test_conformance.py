@@ -1,9 +1,12 @@
 """The conformance cases and the layer recordings, with `cuda` as the default target."""
 
+import gc
+
 import pytest
 
+import tensorc
 from tests.conformance.cases import CASES
-from tests.conformance.harness import check_with_tensorc, run_case
+from tests.conformance.harness import Session, check_with_tensorc, run_case
 from tests.cuda.assembler import assembling_all
 from tests.nn import test_recordings
 
@@ -16,11 +19,24 @@ def check_and_assemble(name):
         check_with_tensorc(name)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (case.mode == "leak")) for name, case in CASES.items()]
+)
 def test_case(name, device):
     if device.emulated and name in TOO_LARGE_TO_EMULATE:
         pytest.skip("needs a real GPU")
     run_case(check_and_assemble, name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.mode == "leak"])
+def test_calls_give_back_every_byte_of_the_gpu(name, device, on_gpu):
+    session = Session(CASES[name], tensorc.compile(CASES[name].fn))
+    in_use = []
+    for number in range(3):
+        session.call_each_set(number)
+        gc.collect()
+        in_use.append(device.pool.bytes_in_use)
+    assert in_use[0] == in_use[1] == in_use[2]
 
 
 @pytest.mark.parametrize("name", test_recordings.CASES)

@@ -40,6 +40,14 @@ def test_a_call_that_raises_changes_no_shared_variable():
 def test_a_graph_five_thousand_deep():
     y = x = T.dvector()
     for _ in range(2500):
+        y = abs(y) + 0.25
+    assert theano.function([x], y)(np.array([0.0, -1.0, 2.0])).tolist() == [625, 626, 627]
+
+
+@pytest.mark.long
+def test_a_graph_five_thousand_deep_with_much_code_for_each_node():
+    y = x = T.dvector()
+    for _ in range(2500):
         y = T.sin(y) + 0.25
     expected = np.zeros(3)
     for _ in range(2500):
