@@ -1,6 +1,7 @@
 """The disk cache saves work, and nothing that happens to it changes an answer."""
 
 import ast
+import gc
 import importlib.util
 import os
 import re
@@ -108,11 +109,13 @@ def test_all_that_runs_between_traced_ir_and_machine_code_is_hashed(target, monk
     ran = set()
 
     def watching(name, build):
+        gc.disable()  # or other tests' finalizers may run here
         sys.setprofile(lambda frame, event, arg: ran.add(frame.f_code.co_filename))
         try:
             return build()
         finally:
             sys.setprofile(None)
+            gc.enable()
 
     def loss(w):
         return nn.gelu(w @ w.T).sum()

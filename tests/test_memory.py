@@ -14,6 +14,15 @@ STATM = Path("/proc/self/statm")
 pytestmark = pytest.mark.skipif(not STATM.exists(), reason="reads the resident size from /proc")
 
 
+@pytest.fixture(autouse=True)
+def usual_collector():
+    """Other tests let cycles pile up for longer than a user's process would."""
+    before = gc.get_threshold()
+    gc.set_threshold(700, 10, 10)
+    yield
+    gc.set_threshold(*before)
+
+
 def growth_in_mib(work, times):
     """After a tenth as many runs to warm up."""
     sizes = []
