@@ -90,6 +90,16 @@ def test_graph(tensorc, tmp_path, format, mark):
     assert mark in (tmp_path / f"out.{format}").read_bytes()
 
 
+@pytest.mark.parametrize("format", ["svg", "png"])
+def test_a_picture_is_what_dot_makes_of_the_graph(tensorc, tmp_path, monkeypatch, format):
+    """With a stand-in, so that this runs where Graphviz is not installed."""
+    (tmp_path / "dot").write_text('#!/bin/sh\necho "$@"; cat\n')
+    (tmp_path / "dot").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    tensorc(f"graph model.py:scale f32[n] -o out.{format}")
+    assert (tmp_path / f"out.{format}").read_text().startswith(f"-T{format}\ndigraph")
+
+
 def test_a_picture_needs_graphviz(tensorc, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "needs Graphviz" in tensorc("graph model.py:scale f32[n] -o out.png", fails=True)

@@ -150,7 +150,8 @@ def test_a_program_shows_every_stage_without_running():
 
 
 def test_a_program_shows_its_report_and_graph_in_a_notebook(monkeypatch):
-    formatters = pytest.importorskip("IPython.core.formatters")
+    from IPython.core import formatters
+
     program = tensorc.compile(lambda x: x < 1).lower(tensorc.spec("f32[n]"))
     shown, _ = formatters.DisplayFormatter().format(program)
     assert str(program.explain()).splitlines()[0] in shown["text/plain"]

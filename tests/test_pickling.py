@@ -155,7 +155,9 @@ def test_multiprocessing_by_fork_and_by_spawn(tmp_path):
 
 
 def test_dask_workers_compile_once_and_keep_to_their_threads(monkeypatch):
-    da, distributed = pytest.importorskip("dask.array"), pytest.importorskip("distributed")
+    import dask.array as da
+    import distributed
+
     monkeypatch.delenv("TENSORC_NUM_THREADS", raising=False)
     smooth = tensorc.compile(lambda x: x + np.roll(x, 1) if x[0] >= 0 else x)
 
@@ -175,5 +177,4 @@ def test_dask_workers_compile_once_and_keep_to_their_threads(monkeypatch):
 
 
 def test_the_dask_example():
-    pytest.importorskip("distributed")
     assert "largest difference 0\n" in python(Path(__file__).parents[1] / "examples/dask_blur.py", "--size", 64)

@@ -1,7 +1,9 @@
 """The harness must catch each kind of fault it exists for, so these tests plant them."""
 
+import functools
 import os
 import signal
+import threading
 import time
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 
 from tests.conformance import Mismatch, assert_same
 from tests.conformance.cases import CASES
-from tests.conformance.harness import check_case
+from tests.conformance.harness import check_case, run_case
 from tests.conformance.isolate import ChildFailed, run_isolated
 from tools.oracle.calls import clone
 
@@ -75,6 +77,37 @@ def test_faulty_compilers_are_caught(name, faulty_compile, message):
     check_case(CASES[name], lambda fn: fn)
     with pytest.raises(Mismatch, match=message):
         check_case(CASES[name], faulty_compile)
+
+
+def leaks(fn):
+    kept = []
+    return lambda *args: kept.append(args[0].copy()) or fn(*args)
+
+
+def fails_after_a_fork(fn):
+    parent = os.getpid()
+    return lambda *args: fn(*args) + (os.getpid() != parent)
+
+
+def fails_on_other_threads(fn):
+    return lambda *args: fn(*args) + (threading.current_thread() is not threading.main_thread())
+
+
+def check_with(faulty_compile, name):
+    check_case(CASES[name], faulty_compile)
+
+
+@pytest.mark.parametrize(
+    ("name", "faulty_compile", "message"),
+    [
+        ("no_leak_on_return_or_raise", leaks, "memory grew"),
+        ("called_after_fork", fails_after_a_fork, "in pass 2"),
+        ("called_from_threads", fails_on_other_threads, "in a thread"),
+    ],
+)
+def test_each_mode_catches_its_fault(name, faulty_compile, message):
+    with pytest.raises(ChildFailed, match=message):
+        run_case(functools.partial(check_with, faulty_compile), name, env={})
 
 
 def test_clones_keep_layout_and_overlap():

@@ -28,13 +28,13 @@ def assemble(ptx, arch):
 
 @contextlib.contextmanager
 def assembling_all():
-    """Every module that is loaded within the block must assemble for every architecture."""
+    """Every module that is loaded within the block must assemble for every architecture. Gives their texts."""
     from tensorc.runtime.cuda import Device
 
     texts, load = set(), Device.module
     Device.module = lambda self, ptx: texts.add(ptx) or load(self, ptx)
     try:
-        yield
+        yield texts
     finally:
         Device.module = load
     for ptx in texts:

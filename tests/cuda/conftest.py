@@ -25,5 +25,6 @@ def emulator(device, monkeypatch):
 def on_gpu(monkeypatch):
     """Makes `cuda` the default target, and assembles what the test loads."""
     monkeypatch.setenv("TENSORC_TARGET", "cuda")
-    with assembling_all():
+    with assembling_all() as loaded:
         yield
+    assert loaded, "nothing ran on the GPU"

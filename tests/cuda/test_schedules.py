@@ -1,5 +1,7 @@
 """Each GPU schedule, at sizes that reach it, gives NumPy's result and has the shape that it should."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -82,7 +84,7 @@ def test_scatter_add_is_atomic_and_keeps_subnormals():
         np.add.at(table, rows, y)
 
     args = np.float32([-0.0, -0.0, 1e-44, 1]), np.arange(400) % 3 + 1, np.full(400, 1e-44, "f4")
-    assert "atom." in ptx_of(scatter, *args) or "red." in ptx_of(scatter, *args)
+    assert re.search(r"\b(atom|red)\.", ptx_of(scatter, *args))
     assert_matches_numpy(scatter, *args, tol="exact")
 
 

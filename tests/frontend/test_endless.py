@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorc
+from tensorc.ir.parser import parse
 from tests.conformance import assert_matches_numpy
 
 STOP, FLAGS, OPTIONS, EVENT, CAPTURED = False, [0], {"run": True}, threading.Event(), np.zeros(1, bool)
@@ -201,4 +202,5 @@ def test_a_loop_with_no_way_out_is_left_to_ctrl_c():
         while True:
             x += 1
 
-    assert "loop" in tensorc.compile(for_ever).lower(np.ones(3)).ir("traced")
+    text = tensorc.compile(for_ever).lower(np.ones(3)).ir("traced")
+    assert "loop" in [op.name for op in parse(text).body.walk()] and "nothing in this loop" not in text

@@ -294,7 +294,6 @@ def test_a_host_function_may_keep_a_log_beside_the_state():
 
 
 def test_a_progress_bar_does_not_reach_what_a_notebook_has_shown(tmp_path):
-    pytest.importorskip("IPython"), pytest.importorskip("tqdm")
     text = """
         from IPython.core.interactiveshell import InteractiveShell
 
