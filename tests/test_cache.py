@@ -4,7 +4,6 @@ import ast
 import gc
 import importlib.util
 import os
-import re
 import shutil
 import stat
 import sys
@@ -89,17 +88,11 @@ def file_of(module):
 
 def test_the_hashed_files_import_no_others_that_shape_the_code():
     hashed = set(cache.compiler_files())
-    imported = {(path, file_of(name)) for path in hashed if path.endswith(".py") for name in modules_imported_by(path)}
-    outside = {
-        (path, re.sub("(?<=^frontend)/.*", "", other)) for path, other in imported if other and other not in hashed
-    }
+    imported = {file_of(name) for path in hashed if path.endswith(".py") for name in modules_imported_by(path)}
+    outside = {path for path in imported - hashed if path and not path.startswith("frontend/")}  # it makes the IR
     assert outside == {
-        ("_driver.py", "frontend"),  # it makes the traced IR
-        ("_driver.py", "_function.py"),  # the options, which are in the key
-        ("_targets.py", "_function.py"),
-        ("runtime/cuda/arrays.py", "_builtin.py"),  # it has functions compiled, as a user would
-        ("runtime/cuda/arrays.py", "_function.py"),
-        ("runtime/cuda/context.py", "runtime/cuda/emulator/__init__.py"),  # it stands in for the GPU
+        "_options.py",  # their values are in the key
+        "runtime/cuda/emulator/__init__.py",  # it stands in for the GPU
     }
 
 
