@@ -379,13 +379,20 @@ def back_substitution_numba(upper: Array, sides: Array) -> Array:
 def life_step(board: Array) -> Array:
     columns = board + np.roll(board, 1, 0) + np.roll(board, -1, 0)
     block = columns + np.roll(columns, 1, 1) + np.roll(columns, -1, 1)
-    return (block == 3) | ((block == 4) & (board == 1))
+    return np.where(block == 3, 1, board * (block == 4))
+
+
+@life_step.port("pytensor")
+def life_step_pytensor(board: Array) -> Array:
+    columns = board + np.roll(board, 1, 0) + np.roll(board, -1, 0)
+    block = columns + np.roll(columns, 1, 1) + np.roll(columns, -1, 1)
+    return np.eq(block, 3).astype("uint8") | board * np.eq(block, 4)
 
 
 @life_step.port("numba")
 def life_step_numba(board: Array) -> Array:
     rows, columns = board.shape
-    alive = np.empty((rows, columns), np.bool_)
+    alive = np.empty((rows, columns), np.uint8)
     for i in prange(rows):
         above, row, below, out = board[i - 1], board[i], board[(i + 1) % rows], alive[i]
         sums = np.empty(columns + 2, np.uint8)
