@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import functools
 import operator
+import sys
 import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from ..._options import CompiledMethodBase
 from ...ir import Location
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..calltime import replay
-from ..calltime.introspection import field_names, has_attribute, is_constant, is_our_file, is_ours, is_users, package_of
+from ..calltime.introspection import field_names, is_constant, is_our_file, is_ours, is_users, package_of
 from ..calltime.structures import Structure
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
@@ -28,14 +29,14 @@ from ..model.slots import UNBOUND
 from ..model.stand_ins import Method, OutsideObject, bound
 from ..specs import Spec
 from ..trace.refusals import unsupported
-from . import changes
+from . import changes, members
 from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
 
 if TYPE_CHECKING:
     from .host_sharing import Sharer
 
-_BY_VALUE = (str, bytes, range, np.dtype)
+_BY_VALUE = (str, bytes, np.dtype)
 _METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethodBase)
 
 
@@ -59,6 +60,11 @@ class Outside:
             return inputs.number(source, value, name, mode)
         if isinstance(value, _BY_VALUE) and not is_users(kind):
             guard(source, "equal", value)
+            inputs.specialised_on.append(f"{name} = {value!r}")
+            return value
+        if kind is range:  # `==` ignores whatever the items do not show
+            guard(Computed(repr, (source,)), "equal", repr(value))
+            guard(source, "type", range)
             inputs.specialised_on.append(f"{name} = {value!r}")
             return value
         if isinstance(value, tuple | slice):
@@ -101,16 +107,17 @@ class Outside:
         return Method(owner, value.__name__)
 
     def _function(self, source: Source, fn: Any, name: str) -> OutsideObject:
+        is_new = id(fn) not in self._objects
         # Inner functions and lambdas are often made anew for each call, so for them the code is what counts.
         if fn.__code__.co_qualname.endswith("<lambda>") or "<locals>" in fn.__code__.co_qualname:
             if not isinstance(source, Fixed):
-                guard(Attribute(source, "__code__"), "is", fn.__code__)
                 guard(Attribute(source, "__globals__"), "is", fn.__globals__)
-            return self.stand_in(source, fn, name)
-        guard(source, "is", fn)
-        if id(fn) not in self._objects and not isinstance(source, Fixed):
-            guard(Attribute(Fixed(fn), "__code__"), "is", fn.__code__)  # a notebook's autoreload replaces it
-        return self.fixed(fn, name)
+        else:
+            guard(source, "is", fn)
+            source = Fixed(fn)
+        if is_new:
+            guard(Attribute(source, "__code__"), "is", fn.__code__)  # a notebook's autoreload replaces it
+        return self.stand_in(source, fn, name)
 
     def stand_in(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> OutsideObject:
         found = self._objects.setdefault(id(value), OutsideObject(source, value, name, mode))
@@ -130,6 +137,13 @@ class Outside:
         self._namespaces.add(made)
         return made
 
+    def imported(self, name: str) -> None:
+        """Guard what `import name` has just found."""
+        while name:
+            if name in sys.modules and is_users(sys.modules[name]):
+                guard(Item(Fixed(sys.modules), name), "is", sys.modules[name])
+            name = name.rpartition(".")[0]
+
     def cell(self, fn: OutsideObject, name: str) -> OutsideObject:
         position = fn.example.__code__.co_freevars.index(name)
         if ("cell", position) not in fn.read:
@@ -141,26 +155,34 @@ class Outside:
     # Members
 
     def member(self, owner: OutsideObject, name: str) -> Any:
-        """An attribute or a global, or UNBOUND."""
+        """A global, or an attribute that needs no binding, or UNBOUND."""
+        found = self.own_member(owner, name)
+        return members.plain_default(owner, name) if found is UNBOUND and owner not in self._namespaces else found
+
+    def own_member(self, owner: OutsideObject, name: str) -> Any:
         if name in owner.changed:
             return owner.changed[name]
         if name not in owner.read:
-            owner.read[name] = self._load_member(owner, name)
+            is_global, mode = owner in self._namespaces, STATIC if owner.mode == STATIC else CAPTURED
+            found = members.find_in(owner.source, owner.example, name) if is_global else members.find_own(owner, name)
+            owner.read[name] = UNBOUND if found is None else self.load(*found, owner.name_of(name), mode)
         return owner.read[name]
 
-    def _load_member(self, owner: OutsideObject, name: str) -> Any:
-        label = owner.name_of(name)
-        if owner in self._namespaces:
-            if name not in owner.example:
-                guard(owner.source, "absent", name)
-                return UNBOUND
-            return self.load(Item(owner.source, name), owner.example[name], label)
-        try:
-            value = getattr(owner.example, name)
-        except (AttributeError, ValueError):  # an empty cell raises the second
-            guard(Computed(has_attribute, (owner.source, name)), "is", False)
-            return UNBOUND
-        return self.load(Attribute(owner.source, name), value, label, STATIC if owner.mode == STATIC else CAPTURED)
+    def computed_member(self, owner: OutsideObject, name: str) -> Any:
+        """An attribute that a library works out, or UNBOUND. Python is asked for it before each call."""
+        if ("computed", name) not in owner.read:
+            found = members.ask_for(owner, name)
+            owner.read["computed", name] = UNBOUND if found is None else self.load(*found, owner.name_of(name))
+        return owner.read["computed", name]
+
+    def as_a_dict(self, owner: OutsideObject) -> OutsideObject | None:
+        """The object's `__dict__`, if the program has changed it as a dict."""
+        variables = members.searches_as_usual(owner) and getattr(owner.example, "__dict__", None)
+        found = self._objects.get(id(variables))
+        if found is None or not (found.edits or any(type(slot) is changes.Entry for slot in found.written)):
+            return None
+        guard(Attribute(owner.source, "__dict__"), "same", found.source)
+        return found
 
     def global_value(self, namespace: OutsideObject, name: str) -> Any:
         ours = is_our_file(str(namespace.example.get("__file__")))  # our own globals need no guards
@@ -168,11 +190,6 @@ class Outside:
         if value is UNBOUND and not hasattr(builtins, name):
             raise NameError(f"name '{name}' is not defined")
         return getattr(builtins, name) if value is UNBOUND else bound(value, name, NameError)
-
-    def changed_class(self, kind: type, name: str) -> OutsideObject | None:
-        """The base of `kind`, if any, whose attribute the program has assigned."""
-        bases = (self._objects.get(id(base)) for base in kind.__mro__)
-        return next((base for base in bases if base and name in base.changed), None)
 
     def fields(self, owner: OutsideObject) -> dict[str, Any]:
         if field_names not in owner.read:
@@ -202,7 +219,7 @@ class Outside:
         if owner.contents is None:
             example, base = owner.example, replay.builtin_base(owner.example)
             if isinstance(example, set):
-                guard(Computed(frozenset, (owner.source,)), "equal", frozenset(example))
+                guard(Computed(tuple, (owner.source,)), "equal", tuple(example))
                 structure, items = Structure(set, 0), list(example)
                 if not all(map(is_constant, items)):
                     raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
@@ -249,6 +266,9 @@ class Outside:
             if own:
                 self._guard_distinct(owner)
             found += own
+        dicts = [owner for owner in self.objects if isinstance(owner.example, dict)]
+        for owner in self.objects:
+            members.refuse_two_names(owner, owner in self._namespaces, [x for x in dicts if owner.changed or x.edits])
         return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
     @property

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import types
 from typing import Any
 
-from ...ir.signature import Attribute
+from ...ir.signature import Attribute, Fixed
 from ..arrays.operand import Operand
 from ..calltime import replay
-from ..calltime.introspection import fields, is_users, package_of
+from ..calltime.introspection import fields, is_constant, is_users, package_of
+from ..capture import members
 from ..capture.changes import Change
-from ..capture.guards import guard
+from ..capture.members import example_of, is_data_descriptor, lookup
+from ..control import flow
 from ..model.concrete import plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
-from ..model.stand_ins import Closure, LocalGenerator, Method, OutsideObject, Super, Text, bound, definite, type_of
+from ..model.stand_ins import (
+    Closure,
+    LocalGenerator,
+    Method,
+    OutsideObject,
+    Super,
+    TaggedUnion,
+    Text,
+    bound,
+    definite,
+    type_of,
+)
 from ..trace.refusals import unsupported
 from . import calls
 
@@ -29,17 +43,12 @@ _ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
 # Methods that the user's classes define
 
 
-def _lookup(kind: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
-    """The base class that has `name`, and what it has."""
-    bases = kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__
-    return next(((base, vars(base)[name]) for base in bases if name in vars(base)), (None, UNBOUND))
-
-
 def defines(x: Any, name: str) -> bool:
     """Whether the user's own code gives `x` a special method."""
     if isinstance(x, Operand | int | float):
         return False
-    base, found = _lookup(type_of(x), name)
+    base, found = lookup(type_of(x), name)
+    found = example_of(found)
     # What `dataclass` writes has no source, and runs as it is.
     written = isinstance(found, types.FunctionType) and not _is_generated(found)
     return base is not None and is_users(base) and (written or hasattr(found, "compilations"))
@@ -51,7 +60,7 @@ def _is_generated(fn: types.FunctionType) -> bool:
 
 def protocol(x: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     """Call a special method that the user defined, or give NotImplemented."""
-    return calls.call(attribute(type_of(x), name), (x, *args), kwargs) if defines(x, name) else NotImplemented
+    return calls.call(lookup(type_of(x), name)[1], (x, *args), kwargs) if defines(x, name) else NotImplemented
 
 
 # Attributes
@@ -67,7 +76,7 @@ def attribute(x: Any, name: str) -> Any:
 
 def find_attribute(x: Any, name: str) -> Any:
     """The attribute, or UNBOUND."""
-    x, outside = definite(x, AttributeError), tracer().outside
+    x = definite(x, AttributeError)
     if name == "__class__":
         return type_of(x)
     if isinstance(x, Operand):
@@ -75,17 +84,15 @@ def find_attribute(x: Any, name: str) -> Any:
     if isinstance(x, types.ModuleType | type):
         if package_of(x) in _STABLE or (isinstance(x, type) and not is_users(x)):
             return getattr(x, name, UNBOUND)
-        return outside.member(outside.fixed(x, x.__name__), name)
+        return _of_class(x, name) if isinstance(x, type) else _of_module(x, name)
     if isinstance(x, LocalGenerator):
         return Method(x, name) if hasattr(x.kind, name) else UNBOUND
     if isinstance(x, Super):
         return _inherited(x.instance, name, x.start)
-    if isinstance(x, OutsideObject):
-        return _outside_attribute(x, name)
-    if is_instance(x) or is_users(type(x)):
-        if not isinstance(_lookup(type(x), name)[1], property) and name in (own := fields(x)):
-            return own[name]
-        return _inherited(x, name)
+    if isinstance(x, OutsideObject) or is_instance(x) or is_users(type(x)):
+        if isinstance(members.peek(type_of(x), "__getattribute__"), types.FunctionType) and is_users(type_of(x)):
+            return _hooked(x, "__getattribute__", name)
+        return _of_instance(x, name)
     if isinstance(x, (*MUTABLE, tuple, str, Text)) and callable(getattr(type_of(x), name, None)):
         return Method(x, name)
     if isinstance(x, Closure) and name == "__name__":
@@ -93,45 +100,133 @@ def find_attribute(x: Any, name: str) -> Any:
     return getattr(x, name, UNBOUND)
 
 
-def _outside_attribute(x: OutsideObject, name: str) -> Any:
-    outside, (base, found) = tracer().outside, _lookup(type(x.example), name)
-    own = name in x.changed or name in getattr(x.example, "__dict__", ())
-    if base is not None and isinstance(found, property) and is_users(base):
+def _of_module(module: types.ModuleType, name: str) -> Any:
+    outside = tracer().outside
+    variables = outside.fixed(module, module.__name__)
+    if members.peek(type(module), name) is UNBOUND and (found := outside.member(variables, name)) is not UNBOUND:
+        return found
+    hook = outside.member(variables, "__getattr__")
+    if type(module) is types.ModuleType and not hasattr(types.ModuleType, name):
+        if hook is UNBOUND:
+            return UNBOUND
+        if is_users(module) and not _imports(example_of(hook)):
+            return _unless_missing(hook, name)
+    return outside.computed_member(outside.stand_in(Fixed(module), module, module.__name__), name)
+
+
+def _imports(hook: Any) -> bool:
+    """Whether a module's `__getattr__` is a lazy loader, which has to run."""
+    code = getattr(hook, "__code__", None)
+    return code is None or "import_module" in code.co_names or dis.opmap["IMPORT_NAME"] in code.co_code[::2]
+
+
+def _unless_missing(hook: Any, *args: Any) -> Any:
+    try:
+        return calls.call(hook, args)
+    except AttributeError:
+        return UNBOUND
+
+
+def _hooked(x: Any, hook: str, name: str) -> Any:
+    found = _unless_missing(lookup(type_of(x), hook)[1], x, name) if defines(x, hook) else UNBOUND
+    return _hooked(x, "__getattr__", name) if found is UNBOUND and hook != "__getattr__" else found
+
+
+def _of_class(cls: type, name: str) -> Any:
+    outside, meta = tracer().outside, members.peek(type(cls), name)
+    base, found = (None, UNBOUND) if is_data_descriptor(meta) else lookup(cls, name)
+    if base is not None and is_users(base) and (bound_ := _bind(found, None, cls)) is not NotImplemented:
+        return bound_
+    if base is None and is_users(type(cls)):
+        if (bound_ := _bind(lookup(type(cls), name)[1], cls, type(cls))) is UNBOUND:
+            return _hooked(cls, "__getattr__", name)
+        if bound_ is not NotImplemented:
+            return bound_
+    return outside.computed_member(outside.fixed(cls, cls.__name__), name)
+
+
+def _of_instance(x: Any, name: str) -> Any:
+    """In Python's order: a data descriptor, the object itself, its class, and `__getattr__`."""
+    inherited = members.peek(type_of(x), name)
+    comes_first = is_data_descriptor(inherited) and hasattr(type(inherited), "__get__")
+    if comes_first and (isinstance(inherited, property) or is_users(type(inherited))):
         return _inherited(x, name)
-    if not own and (changed := outside.changed_class(type(x.example), name)):
-        return outside.member(changed, name)
-    if not own and base is not None and not is_users(base) and callable(found):
-        return Method(x, name)
-    if not own and base is None and defines(x, "__getattr__"):
-        guard(Attribute(x.source, "__dict__"), "absent", name)
-        return _inherited(x, name)
-    return outside.member(x, name)
+    own = _own(x, name, inherited)
+    if type(own) is TaggedUnion and inherited is not UNBOUND and any(y is UNBOUND for y in own.options.values()):
+        return flow.split((tracer().site, name), own, lambda y: _inherited(x, name) if y is UNBOUND else y)
+    return _inherited(x, name) if own is UNBOUND else own
+
+
+def _own(x: Any, name: str, inherited: Any) -> Any:
+    outside = tracer().outside
+    if is_constant(x):  # a member of an enum, say, whose attributes may change
+        owner = outside.fixed(x, getattr(x, "_name_", type(x).__name__))
+        return outside.own_member(owner, name) if name in getattr(x, "__dict__", ()) else UNBOUND
+    if not isinstance(x, OutsideObject):
+        return fields(x).get(name, UNBOUND)
+    if name != "__dict__" and (variables := outside.as_a_dict(x)) is not None:
+        return calls.call(Method(variables, "get"), (name, UNBOUND))
+    is_own = members.searches_as_usual(x) or name in x.changed or name in getattr(x.example, "__dict__", ())
+    if is_own or is_data_descriptor(inherited) or (inherited is UNBOUND and not defines(x, "__getattr__")):
+        return outside.own_member(x, name)
+    if type(x.example).__dictoffset__:
+        members.find_in(Attribute(x.source, "__dict__"), (), name)
+    return UNBOUND
 
 
 def _inherited(x: Any, name: str, after: type | None = None) -> Any:
     """An attribute that an instance has from its class."""
-    base, found = _lookup(type_of(x), name, after)
+    base, found = lookup(type_of(x), name, after)
     if base is None:
-        custom = protocol(x, "__getattr__", name)
-        return UNBOUND if custom is NotImplemented else custom
+        return UNBOUND if after else _hooked(x, "__getattr__", name)
     if not is_users(base) or (isinstance(found, types.FunctionType) and not is_users(found)):
         changes_it = issubclass(base, MUTABLE) and (name in replay.EDITS or name in _ALSO_CHANGE)
         if after is not None and not changes_it:
             return types.MethodType(found, x)
-        return Method(x, name) if callable(found) else getattr(x, name)
-    if isinstance(found, property):
-        return calls.call(attribute(attribute(base, name), "fget"), (x,), {})
-    if isinstance(found, functools.cached_property):
-        value = calls.call(found.func, (x,), {})
-        store_attribute(x, name, value)
+        return Method(x, name) if callable(found) else _computed(x, name)
+    result = _bind(found, *((None, x) if isinstance(x, type) and after else (x, type_of(x))))
+    return _computed(x, name) if result is NotImplemented else result
+
+
+def _computed(x: Any, name: str) -> Any:
+    """What a descriptor of a library, or of Python itself, gives."""
+    outside = tracer().outside
+    if isinstance(x, OutsideObject):
+        return outside.computed_member(x, name)
+    found = getattr(x, name, UNBOUND)
+    if is_constant(x) and found is not UNBOUND and not is_constant(found):
+        return outside.computed_member(outside.fixed(x, getattr(x, "_name_", type(x).__name__)), name)
+    return found
+
+
+def _bind(found: Any, x: Any, cls: type) -> Any:
+    """`found.__get__(x, cls)`, or NotImplemented if only Python itself can do that."""
+    kind = type_of(found)
+    if is_users(kind) and defines(found, "__get__"):
+        return protocol(found, "__get__", x, cls)
+    if issubclass(kind, staticmethod | classmethod):
+        function = attribute(found, "__func__")
+        return function if issubclass(kind, staticmethod) else types.MethodType(function, cls)
+    if kind is types.FunctionType or hasattr(kind, "compilations"):
+        return found if x is None else types.MethodType(found, x)
+    if not hasattr(kind, "__get__"):
+        return found
+    if x is not None and issubclass(kind, property):
+        return calls.call(attribute(found, "fget"), (x,))
+    if x is not None and issubclass(kind, functools.cached_property):
+        value = calls.call(attribute(found, "func"), (x,))
+        store_attribute(x, example_of(found).attrname, value)
         return value
-    if isinstance(found, types.FunctionType) or hasattr(found, "compilations"):
-        return types.MethodType(attribute(base, name), x)
-    if hasattr(found, "__get__") and not isinstance(found, classmethod | staticmethod):
-        if is_users(type(found)):
-            raise unsupported(f"the descriptor `{name}` cannot be compiled", "use a property")
-        return getattr(x, name, UNBOUND)
-    return attribute(base if after else type_of(x), name)
+    if x is not None and kind is functools._lru_cache_wrapper:
+        return types.MethodType(found, x)
+    return NotImplemented
+
+
+def usual_attribute(x: Any, name: str) -> Any:
+    """`object.__getattribute__`."""
+    if (found := type_of(x) if name == "__class__" else _of_instance(x, name)) is UNBOUND:
+        raise AttributeError(f"'{type_of(x).__name__}' object has no attribute '{name}'")
+    return bound(found, name, AttributeError)
 
 
 def set_attribute(x: Any, name: str, value: Any) -> None:
@@ -147,13 +242,16 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
 
 def store_attribute(x: Any, name: str, value: Any) -> None:
     """`object.__setattr__`."""
-    trace, (base, found) = tracer(), _lookup(type_of(x), name)
+    trace, is_intercepted = tracer(), is_data_descriptor(members.peek(type_of(x), name))
+    base, found = lookup(type_of(x), name) if is_intercepted else (None, None)
     trace.check_not_frozen(x)
     trace.stores += 1
-    if base is not None and isinstance(found, property):
-        if found.fset is None:
+    if is_intercepted and defines(found, "__set__"):
+        protocol(found, "__set__", x, value)
+    elif base is not None and issubclass(type_of(found), property):
+        if (setter := attribute(found, "fset")) is None:
             raise AttributeError(f"property '{name}' of '{base.__name__}' object has no setter")
-        calls.call(attribute(attribute(base, name), "fset"), (x, value), {})
+        calls.call(setter, (x, value), {})
     elif isinstance(x, types.ModuleType | type) and is_users(x):
         Change(trace.outside.fixed(x, x.__name__), name).assign(value)
     elif isinstance(x, OutsideObject) and (is_instance(x) or isinstance(x.example, types.FunctionType)):

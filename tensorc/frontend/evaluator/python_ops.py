@@ -41,7 +41,7 @@ def truth(x: Any) -> Value:
         return truth(custom)
     if isinstance(x, OutsideObject) and hasattr(x.example, "__bool__"):
         return truth(ask(bool, x))
-    if hasattr(type_of(x), "__len__"):
+    if attributes.defines(x, "__len__") or hasattr(type_of(x), "__len__"):
         return truth(subscripts.length(x))
     return conversion.truth(x)
 

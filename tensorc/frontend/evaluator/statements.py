@@ -167,9 +167,11 @@ def _import(frame: CallFrame, node: ast.Import | ast.ImportFrom) -> None:
             module = __import__(node.module or "", frame.home.globals.example, None, [alias.name], node.level)
             if not hasattr(module, alias.name):
                 raise ImportError(f"cannot import name {alias.name!r} from {module.__name__!r}")
+            frame.tracer.outside.imported(module.__name__)
             x = attributes.attribute(module, alias.name)
         else:
             x = importlib.import_module(alias.name) if alias.asname else __import__(alias.name)
+            frame.tracer.outside.imported(alias.name)
         frame.store(alias.asname or alias.name.partition(".")[0], x)
 
 

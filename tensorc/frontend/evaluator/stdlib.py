@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import importlib
 import itertools
 import math
 import operator
@@ -289,6 +290,12 @@ def _get_with(getter: Any, x: Any) -> Any:
     return found if len(found) > 1 else found[0]
 
 
+def import_module(name: Any, package: Any = None) -> Any:
+    module = importlib.import_module(concrete.known(name), concrete.known(package))
+    tracer().outside.imported(module.__name__)
+    return module
+
+
 @replaces(vars)
 def vars_(x: Any, /) -> Any:
     if (parts := take_apart(x)) is None or not isinstance(parts[0].keys, tuple):
@@ -307,6 +314,8 @@ TABLE |= {
     np.iterable: _of_each_option(lambda x: x.ndim > 0 if isinstance(x, Operand) else hasattr(type_of(x), "__iter__")),
     setattr: lambda x, name, value: attributes.set_attribute(x, concrete.known(name), value),
     object.__setattr__: lambda x, name, value: attributes.store_attribute(x, concrete.known(name), value),
+    object.__getattribute__: lambda x, name: attributes.usual_attribute(x, concrete.known(name)),
+    importlib.import_module: import_module,
     object.__init__: lambda x: None,
     super: Super,
     typing.cast: lambda kind, x: x,

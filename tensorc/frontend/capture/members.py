@@ -1,0 +1,135 @@
+"""Where an attribute of an outside object is found, with a guard on each place that was searched.
+
+    class Derived(Base): ...        "k" is absent from vars(item) and from vars(Derived),
+    item.k                          and its source is vars(Base)["k"]
+
+No property or other hook of the user's runs here, since it would miss what the program has changed so far.
+"""
+
+from __future__ import annotations
+
+import operator
+import types
+from typing import Any
+
+from ...ir.signature import Attribute, Computed, Fixed, Item, Source
+from ..calltime.introspection import has_attribute, holds_attributes, is_users
+from ..model.containers import MUTABLE
+from ..model.python_trace import tracer
+from ..model.slots import UNBOUND, Marker
+from ..model.stand_ins import OutsideObject
+from ..trace.refusals import unsupported
+from .guards import ASKED, ask, guard
+
+_DICT = Marker("DICT")  # among what has been read of an object: the source of its `__dict__`
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def example_of(x: Any) -> Any:
+    return x.example if isinstance(x, OutsideObject) else x
+
+
+def peek(kind: type, name: str) -> Any:
+    """What the class has now, with no guard."""
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
+
+
+def lookup(kind: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
+    """The base class that has `name`, and what it has, not yet bound."""
+    outside = tracer().outside
+    for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
+        if base.__flags__ & _IMMUTABLE_TYPE or not is_users(base):
+            found = vars(base).get(name, UNBOUND)
+        else:
+            found = outside.own_member(outside.fixed(base, base.__name__), name)
+        if found is not UNBOUND:
+            return base, found
+    return None, UNBOUND
+
+
+def plain_default(owner: OutsideObject, name: str) -> Any:
+    """What `owner` has from a class, unless that is a descriptor."""
+    if not (isinstance(owner.example, type) or searches_as_usual(owner)):
+        return UNBOUND
+    found = lookup(owner.example if isinstance(owner.example, type) else type(owner.example), name)[1]
+    return UNBOUND if hasattr(type(example_of(found)), "__get__") else found
+
+
+def searches_as_usual(owner: OutsideObject) -> bool:
+    """Whether no extension type has a say in finding its attributes."""
+    kind: type = type(owner.example)
+    return holds_attributes(kind) or issubclass(kind, MUTABLE)
+
+
+def is_data_descriptor(x: Any) -> bool:
+    return hasattr(type(x), "__set__") or hasattr(type(x), "__delete__")
+
+
+def find_own(owner: OutsideObject, name: str) -> tuple[Source, Any] | None:
+    """The source and the value of an attribute that the object or the class holds itself."""
+    example, kind = owner.example, type(owner.example)
+    if isinstance(example, type):
+        return find_in(Fixed(vars(example)), vars(example), name)
+    if not searches_as_usual(owner):
+        return ask_for(owner, name)
+    inherited = peek(kind, name)
+    if is_data_descriptor(inherited) and hasattr(type(inherited), "__get__"):  # a slot
+        return ask_for(owner, name)
+    if not kind.__dictoffset__:
+        return None
+    variables = object.__getattribute__(example, "__dict__")
+    if name in variables and not (hasattr(type(inherited), "__get__") or _has_hook(kind)):
+        return Attribute(owner.source, name), variables[name]  # the quickest, and the same
+    return find_in(_dict_of(owner), variables, name)
+
+
+def find_in(source: Source, variables: Any, name: str) -> tuple[Source, Any] | None:
+    if name in variables:
+        return Item(source, name), variables[name]
+    guard(source, "absent", name)
+    return None
+
+
+def _has_hook(kind: type) -> bool:
+    return hasattr(kind, "__getattr__") or isinstance(peek(kind, "__getattribute__"), types.FunctionType)
+
+
+def _dict_of(owner: OutsideObject) -> Source:
+    return owner.read.setdefault(_DICT, _attribute(owner, "__dict__"))
+
+
+def _attribute(owner: OutsideObject, name: str) -> Source:
+    if searches_as_usual(owner) and isinstance(peek(type(owner.example), "__getattribute__"), types.FunctionType):
+        return Computed(object.__getattribute__, (owner.source, name))
+    return Attribute(owner.source, name)
+
+
+def ask_for(owner: OutsideObject, name: str) -> tuple[Source, Any] | None:
+    source = _attribute(owner, name)
+    try:
+        return source, (source.fn if isinstance(source, Computed) else getattr)(owner.example, name)
+    except (AttributeError, ValueError):  # an empty cell raises the second
+        guard(Computed(has_attribute, (owner.source, name)), "is", False)
+        return None
+
+
+# An object's `__dict__`, or a module's, may be in the program as a dict too.
+
+
+def refuse_two_names(owner: OutsideObject, is_namespace: bool, dicts: list[OutsideObject]) -> None:
+    """Refuse a change as an attribute to what is used as an item, and the other way round."""
+    if not (is_namespace or type(owner.example).__dictoffset__) or isinstance(owner.example, type):
+        return
+    read = {name for name in owner.read if type(name) is str}
+    for other in dicts:
+        keys = {*(edit.args[0] for edit in other.edits if edit.name == "__setitem__" and type(edit.args[0]) is str)}
+        changes_any = any(edit.name != "__setitem__" or type(edit.args[0]) is not str for edit in other.edits)
+        reads_any = other.contents is not None or ASKED in other.read or () in other.read
+        clashes = [name for name in read if changes_any or name in keys]
+        clashes += [name for name in owner.changed if reads_any or name in keys or (name,) in other.read]
+        variables = owner if is_namespace else OutsideObject(_dict_of(owner), vars(owner.example), "", "")
+        if clashes and ask(operator.is_, variables, other):
+            raise unsupported(
+                f"`{owner.name_of(min(clashes))}` is changed, and is also used as an item of `{other.name}`",
+                "use one of the two spellings throughout",
+            )

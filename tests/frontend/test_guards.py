@@ -1,0 +1,304 @@
+"""Whatever an attribute is found through, the program sees its own changes and those made between calls."""
+
+import enum
+import functools
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import tensorc
+from tests import interpreted
+
+SCENARIOS = []
+
+
+def scenario(fn):
+    """`fn()` gives a function of an array, and then changes to make between calls."""
+    SCENARIOS.append(fn)
+    return fn
+
+
+def setting(owner, name, value):
+    return lambda: setattr(owner, name, value)
+
+
+def family():
+    class Base:
+        n = 1
+        k = property(lambda self: 2)
+
+        def method(self):
+            return 3
+
+        @classmethod
+        def of_class(cls):
+            return cls.n
+
+    class Derived(Base):
+        pass
+
+    return Base, Derived, Derived()
+
+
+@scenario
+def replaced_code():
+    def f(x, k=2):
+        return x + k
+
+    def g(x, j=0, k=0):
+        return x * k + j
+
+    return f, setting(f, "__defaults__", (4, 5)), setting(f, "__code__", g.__code__)
+
+
+@scenario
+def overridden_later():
+    base, derived, item = family()
+    return (
+        lambda x: x * item.k + item.method() + item.of_class() + derived.n,
+        setting(base, "k", property(lambda self: 4)),
+        setting(derived, "k", 5),
+        setting(item, "k", 6),
+        setting(derived, "method", lambda self: 7),
+        setting(item, "method", lambda: 8),
+        setting(base, "n", 9),
+        setting(derived, "n", 10),
+        setting(base, "of_class", staticmethod(lambda: 11)),
+    )
+
+
+@scenario
+def special_method_added_later():
+    base, derived, item = family()
+    return lambda x: x * (2 if item else 3) + getattr(item, "other", 0), *[
+        setting(base, "__len__", lambda self: 0),
+        setting(derived, "__bool__", lambda self: True),
+        setting(base, "__getattr__", lambda self, name: 5),
+    ]
+
+
+@scenario
+def class_attribute_through_its_heirs():
+    base, derived, item = family()
+
+    def f(x):
+        before = item.n + derived.n
+        base.n += 1
+        for _ in range(int(x[1]) + 2):
+            derived.m = derived.n + 1
+        return x * before + derived.n + item.n * derived().n + item.of_class()
+
+    return f, setting(item, "n", 20)
+
+
+@scenario
+def class_default_updated_in_a_loop():
+    _, derived, item = family()
+
+    def f(x):
+        for v in x:
+            if v > 0:
+                item.n += 1
+        return x * item.n + derived.n
+
+    return (f,)
+
+
+@scenario
+def descriptors():
+    class Scaled:
+        factor = 2
+
+        def __set_name__(self, owner, name):
+            self.name = name
+
+        def __get__(self, instance, owner):
+            return self if instance is None else instance.__dict__[self.name] + 1
+
+        def __set__(self, instance, value):
+            instance.__dict__[self.name] = value * self.factor
+
+    class Holder:
+        v = Scaled()
+
+    holder = Holder()
+    holder.v = 1
+
+    def f(x):
+        holder.v += 3
+        made = Holder()
+        made.v = x
+        return made.v * holder.v + Holder.v.factor
+
+    return f, setting(Scaled, "factor", 3)
+
+
+@scenario
+def cached_property():
+    class Model:
+        def __init__(self):
+            self.w = np.ones(3)
+
+        @functools.cached_property
+        def total(self):
+            return self.w.sum()
+
+    model = Model()
+
+    def f(x):
+        for _ in range(int(x[2])):
+            model.w += x
+            x = x + model.total
+        model.w += 1
+        return x * model.total
+
+    return f, lambda: delattr(model, "total")
+
+
+@scenario
+def hooks():
+    class Doubling:
+        k = 1
+
+        def __getattribute__(self, name):
+            return 2 * super().__getattribute__(name) if name == "k" else object.__getattribute__(self, name)
+
+    item = Doubling()
+
+    def f(x):
+        item.k += 1
+        return x * item.k
+
+    return (f,)
+
+
+@scenario
+def metaclass():
+    class Meta(type):
+        twice = property(lambda cls: 2 * cls.n)
+
+    class Counted(metaclass=Meta):
+        n = 1
+
+    def f(x):
+        Counted.n += 1
+        return x * Counted.twice + len(Counted.__name__)
+
+    return (f,)
+
+
+@scenario
+def enum_contents():
+    class Preset(enum.Enum):
+        A = [1]  # noqa: RUF012
+
+        def __init__(self, _):
+            self.scale = 2
+
+    return (
+        lambda x: x * Preset.A.value[0] + Preset.A.scale,
+        lambda: Preset.A.value.__setitem__(0, 5),
+        setting(Preset.A, "scale", 3),
+    )
+
+
+@scenario
+def module_hook():
+    module, settings = types.ModuleType("settings"), {"k": 2}
+
+    def hook(name):
+        if name not in settings:
+            raise AttributeError(name)
+        return settings[name]
+
+    def f(x):
+        settings["k"] += 1
+        return x * getattr(module, "k", 0) + getattr(module, "j", 1)
+
+    return f, setting(module, "__getattr__", hook), lambda: settings.update(j=4), setting(module, "k", 9)
+
+
+@scenario
+def lazy_module():
+    class Lazy(types.ModuleType):
+        k = property(lambda self: self.base * 2)
+
+    def load(name):
+        import math
+
+        return vars(math).get(name) or getattr(math, name)
+
+    lazy, loader = Lazy("lazy"), types.ModuleType("loader")
+    lazy.base, loader.__getattr__ = 1, load
+    return lambda x: x * lazy.k + loader.pi, setting(lazy, "base", 4)
+
+
+@scenario
+def replaced_module():
+    def install(k):
+        sys.modules["tensorc_test_settings"] = module = types.ModuleType("tensorc_test_settings")
+        module.k = k
+
+    def f(x):
+        import tensorc_test_settings
+        from tensorc_test_settings import k
+
+        return x * tensorc_test_settings.k + k
+
+    install(1)
+    return f, lambda: install(5)
+
+
+@scenario
+def attribute_dict():
+    class Config(dict):
+        def __init__(self, **items):
+            super().__init__(**items)
+            self.__dict__ = self
+
+    config = Config(k=1)
+
+    def f(x):
+        config["k"] += 1
+        return x * config.k
+
+    return (f,)
+
+
+@scenario
+def equal_but_different():
+    held = types.SimpleNamespace(steps=range(0, 5, 2), kinds={1})
+    return (
+        lambda x: x * held.steps.stop + sum(isinstance(k, float) for k in held.kinds),
+        setting(held, "steps", range(0, 6, 2)),
+        setting(held, "kinds", {1.0}),
+    )
+
+
+def outcomes(make, compile):
+    fn, *changes = make()
+    fn, found = compile(fn), []
+    for change in [lambda: None, *changes]:
+        change()
+        found += [fn(np.arange(3.0)).tolist() for _ in range(2)]
+    return found
+
+
+@pytest.mark.parametrize("make", SCENARIOS)
+def test_it_goes_as_in_python(make):
+    compile = tensorc.compile if make is equal_but_different else interpreted.compile
+    assert outcomes(make, compile) == outcomes(make, lambda fn: fn)
+
+
+def test_an_attribute_that_is_also_used_as_an_item_is_refused():
+    @interpreted.compile
+    def f(state, variables):
+        state.k += 1
+        return variables["k"]
+
+    state = types.SimpleNamespace(k=1)
+    assert f(state, {"k": 7}) == 7
+    with pytest.raises(tensorc.UnsupportedError, match=r"`state.k` is changed, and is also used as an item"):
+        f(state, vars(state))
