@@ -6,7 +6,7 @@ GPU := .venv-gpu
 # As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
 BYTECODE := -m compileall -q tensorc tests benchmarks tools
 
-.PHONY: test test-long demo lint bench kernels gpu fuzz clean
+.PHONY: test test-long demo lint bench kernels gpu fuzz fuzz-python clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
 	$(VENV)/bin/python $(BYTECODE)
@@ -36,6 +36,9 @@ gpu: $(GPU)/has-gpu
 
 fuzz: $(VENV)/has-test
 	$(VENV)/bin/python -m tests.fuzz $(ARGS)
+
+fuzz-python: $(VENV)/has-test
+	$(VENV)/bin/python -m tests.fuzz_python $(ARGS)
 
 clean:
 	rm -rf $(VENV) $(PEERS) $(GPU) build dist *.egg-info

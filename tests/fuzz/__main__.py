@@ -2,18 +2,17 @@
 
 import argparse
 import collections
-import faulthandler
+import functools
 import itertools
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
 from tqdm import tqdm
 
 from tensorc.passes.remarks import Transformation
 from tests.fuzz.judge import report
 from tests.fuzz.machines import THREAD_COUNTS, threads_for
+from tests.fuzz.processes import CRASHED, in_processes
 from tests.fuzz.writer import write_program
 from tests.remarks import transformations_applied
 
@@ -21,8 +20,6 @@ BATCH = 1000  # seeds, shared among the thread counts
 
 
 def try_seed(seed, thorough_every):
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(300, exit=True)
     with transformations_applied() as applied:
         return report(write_program(seed), thorough=seed % thorough_every == 0), applied
 
@@ -30,15 +27,9 @@ def try_seed(seed, thorough_every):
 def outcomes(seeds, threads, options):
     """A process reads its number of threads once, so each number gets new processes."""
     os.environ["TENSORC_NUM_THREADS"] = str(threads)
-    while seeds:
-        with ProcessPoolExecutor(options.jobs) as pool:
-            try:
-                for outcome, applied in pool.map(try_seed, seeds, itertools.repeat(options.thorough_every)):
-                    yield seeds[0], outcome, applied
-                    seeds = seeds[1:]
-            except BrokenProcessPool:
-                yield seeds[0], "this seed or one of the next few with its threads crashed or hung its process", ()
-                seeds = seeds[1:]
+    attempt = functools.partial(try_seed, thorough_every=options.thorough_every)
+    for seed, result in in_processes(attempt, seeds, options.jobs):
+        yield seed, *(result or (CRASHED, ()))
 
 
 def all_outcomes(seeds, options):

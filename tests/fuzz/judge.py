@@ -15,6 +15,7 @@ from tensorc._program import STAGES
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tests.fuzz.programs import Inexact, variables_after
+from tests.fuzz.shrinking import shrink, without_a_statement
 from tests.interpreted import Interpreted
 from tests.stages import all_stages
 from tools.oracle.calls import Call, assert_same_call
@@ -144,26 +145,11 @@ def judge(program, thorough):
 
 
 def smaller(program):
-    body = program.body
-    for start, line in enumerate(body):
-        depth = len(line) - len(line.lstrip())
-        end = next((k for k in range(start + 1, len(body)) if not body[k].startswith(" " * (depth + 1))), len(body))
-        yield dataclasses.replace(program, body=body[:start] + body[end:])
-        if end > start + 1:
-            yield dataclasses.replace(
-                program, body=(*body[:start], *(s[4:] for s in body[start + 1 : end]), *body[end:])
-            )
+    yield from (dataclasses.replace(program, body=body) for body in without_a_statement(program.body))
     for field, least in (("results", 1), ("sizes", 1), ("arguments", 1 if program.exact else 3)):
         items = getattr(program, field)
         for k in range(least - 1, len(items)) if len(items) > least else ():
             yield dataclasses.replace(program, **{field: items[:k] + items[k + 1 :]})
-
-
-def shrink(program, fails):
-    """Drop lines, results, calls and arguments for as long as `fails(program)` holds."""
-    while reduced := next(filter(fails, smaller(program)), None):
-        program = reduced
-    return program
 
 
 def report(program, thorough):
@@ -186,6 +172,6 @@ def report(program, thorough):
 
     if isinstance(found := outcome(program), str):
         return found
-    least = shrink(program, fails)
+    least = shrink(program, fails, smaller)
     thorough = True  # to name the first stage that is wrong
     return f"{least}{again if isinstance(again := outcome(least), Disagreement) else found}"  # a race may not recur
