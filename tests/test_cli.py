@@ -122,15 +122,20 @@ def test_run_checks_and_saves(tensorc):
         np.testing.assert_allclose(saved["result_0"], 3 * np.tanh(np.arange(3.0)))
     printed = tensorc("run model.py:größe f32[n,4] i32[7] --check --time")
     assert "arg_0: float32[100, 4]" in printed and "check: ok" in printed and "speed-up" in printed
-    assert "check failed for result: 3 of 3" in tensorc("run model.py:noise x.npy --check", fails=True)
+
+
+def test_a_check_says_when_numpy_differs_from_itself(tensorc):
+    printed = tensorc("run model.py:noise x.npy --check", fails=True)
+    assert "check failed for result: 3 of 3" in printed and "random numbers that have no seed" in printed
 
 
 STATEFUL = """
+import random
 import types
 import numpy as np
 import tensorc
 
-total, rng, log = np.zeros(3), np.random.default_rng(), []
+total, rng, log = np.random.rand(3) + random.random(), np.random.default_rng(), []
 
 def counter():
     count = 0
@@ -170,7 +175,57 @@ def test_a_check_runs_compiled_helpers_in_numpy(tensorc, tmp_path, monkeypatch):
     )
     elementwise = Builder.elementwise
     monkeypatch.setattr(Builder, "elementwise", lambda b, fn, *xs: elementwise(b, fn.replace("cbrt", "sqrt"), *xs))
-    assert "check failed for result_y: 1 of 3" in tensorc("run nested.py:f x.npy --check", fails=True)
+    printed = tensorc("run nested.py:f x.npy --check", fails=True)
+    assert "check failed for result_y: 1 of 3" in printed and "twice" not in printed
+
+
+HOLDING = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import tensorc
+
+pool, file, mapped = ThreadPoolExecutor(1), open("data", "rb", buffering=0), np.memmap("counts", "f8", "r+")
+pool.submit(int).result()
+read = tensorc.host(lambda: pool.submit(file.read, 1).result(timeout=20)[0], result="i64[]")
+
+def f(x):
+    mapped[:] += x
+    return mapped * read()
+"""
+
+
+def test_each_side_of_a_check_has_its_own_threads_files_and_maps(tensorc, tmp_path):
+    (tmp_path / "holding.py").write_text(HOLDING)
+    (tmp_path / "data").write_bytes(b"ab")
+    np.ones(3).tofile("counts")
+    assert "check: ok" in tensorc("run holding.py:f x.npy --check")
+    assert np.fromfile("counts").tolist() == [1, 2, 3]
+    sys.modules["holding"].pool.shutdown(), sys.modules.pop("holding").file.close()
+
+
+UPDATING = """
+import numpy as np
+import tensorc
+from tensorc import set_subtensor as put
+
+@tensorc.compile
+def helper(x):
+    return tensorc.inc_subtensor(x[1:], x[:-1])
+
+def loss(x):
+    return (put(x[:1], 2.0) ** 2).sum() if x[1] > 0 else x.sum()
+
+def f(x):
+    first, repeated = x[0], x[[1, 1]]
+    nested = put(tensorc.inc_subtensor(repeated, 1.0)[..., ::2], 5.0)
+    return helper(x), put(first, 7.0), nested, tensorc.grad(loss)(x)
+"""
+
+
+def test_numpy_s_side_takes_updates_of_subscripts(tensorc, tmp_path):
+    (tmp_path / "updating.py").write_text(UPDATING)
+    printed = tensorc("run updating.py:f x.npy --check --time")
+    assert "check: ok" in printed and "speed-up" in printed
 
 
 @pytest.mark.parametrize(

@@ -1,81 +1,74 @@
-"""NumPy's side of a comparison: a fork of this process, in which nothing is compiled.
+"""NumPy's side of a comparison: a process of its own, in which nothing is compiled.
 
-It is forked before the compiled call, so both sides start from the same globals, closures and random generators, and
-neither sees what the other changes.
+It imports the user's module itself, so it has its own threads, open files and state. It ends before this process
+imports that module, so the two never hold the same file, lock or port at once.
 """
 
 from __future__ import annotations
 
-import contextlib
-import gc
+import copy
+import mmap
 import os
 import pickle
-import random
-import signal
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from .._function import CompiledFunction
+from . import subscripts
+from .invocation import Request
 from .usage import UsageError
 
 
-@contextlib.contextmanager
-def without_compiling(*tasks: Callable[[], Any]) -> Iterator[Callable[[], Any]]:
-    """Gives a function that runs the next of the `tasks` in the fork, and returns its result."""
-    if not tasks:
-        yield lambda: None
-        return
-    (requests, to_child), (from_child, replies) = _pipe(), _pipe()
-    state = random.getstate()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    if not (child := os.fork()):
-        try:
-            to_child.close()
-            from_child.close()
-            random.setstate(state)  # Python reseeds a fork
-            _serve(tasks, requests, replies)
-        finally:
-            os._exit(0)
-    requests.close()
-    replies.close()
+class Reply(NamedTuple):
+    outcome: dict[str, Any]
+    seconds: float
+    failure: str = ""
 
-    def next_result() -> Any:
-        try:
-            os.write(to_child.fileno(), b".")
-            result, failure = pickle.load(from_child)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            raise UsageError("the process that runs plain NumPy ended without a result") from None
-        if failure:
-            raise UsageError(f"the compiled call succeeds, but plain NumPy raises {failure}")
-        return result
+    def checked(self) -> Reply:
+        """Call it once the compiled side has run, which reports the mistakes that both meet."""
+        if self.failure:
+            raise UsageError(f"the compiled call succeeds, but {self.failure}")
+        return self
 
+
+def run_plain(request: Request) -> Reply:
+    variables = os.environ | {"TENSORC_DISABLE": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    python = [sys.executable, "-P", *["-O"] * sys.flags.optimize, "-c", f"from {__name__} import serve; serve()"]
+    with tempfile.TemporaryDirectory() as folder:
+        reply = Path(folder, "reply")
+        message, quiet = pickle.dumps((request, reply, sys.argv)), subprocess.DEVNULL  # both sides print the same
+        status = subprocess.run(python, input=message, stdout=quiet, stderr=quiet, env=variables).returncode
+        if status or not reply.exists():
+            return Reply({}, 0, f"the process that runs plain NumPy ended without a result (status {status})")
+        with reply.open("rb") as file:
+            return pickle.load(file)
+
+
+class _PrivateMap(mmap.mmap):
+    """Its writes do not reach the file, which the compiled side must find as this side did."""
+
+    def __new__(cls, fileno: int, *args: Any, **kwargs: Any) -> Any:
+        shared = kwargs.get("access", mmap.ACCESS_DEFAULT) in (mmap.ACCESS_DEFAULT, mmap.ACCESS_WRITE)
+        if fileno != -1 and shared and len(args) < 2 and not kwargs.keys() & {"flags", "prot"}:
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not caller.startswith("multiprocessing"):  # whose maps are how its processes talk
+                kwargs["access"] = mmap.ACCESS_COPY
+        return super().__new__(cls, fileno, *args, **kwargs)  # type: ignore[call-arg]
+
+
+def serve() -> None:
+    request, path, sys.argv = pickle.load(sys.stdin.buffer)
+    mmap.mmap = _PrivateMap  # type: ignore[misc]
+    subscripts.install()
     try:
-        with to_child, from_child:
-            yield next_result
-    finally:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-
-
-def _pipe() -> tuple[BinaryIO, BinaryIO]:
-    reading, writing = os.pipe()
-    return open(reading, "rb"), open(writing, "wb")
-
-
-def _serve(tasks: tuple[Callable[[], Any], ...], requests: BinaryIO, replies: BinaryIO) -> None:
-    os.environ["TENSORC_DISABLE"] = "1"
-    for item in gc.get_objects():
-        if issubclass(type(item), CompiledFunction):  # those that ran on import have machine code already
-            item.__call__ = item._first_call
-    with open(os.devnull, "w") as sys.stdout:  # the compiled side has printed the same
-        for task in tasks:
-            if not requests.read(1):
-                return
-            try:
-                reply: tuple[Any, str | None] = task(), None
-            except Exception as error:
-                reply = None, f"{type(error).__name__}: {error}"
-            pickle.dump(reply, replies, protocol=5)
-            replies.flush()
+        call = request.invocation()
+        untouched = call.copy() if request.time and request.check else call
+        reply = Reply(call.outcome(call.run()[0]) if request.check else {}, 0)
+        if request.time:  # more calls may change the arrays that the first one returned
+            reply = Reply(copy.deepcopy(reply.outcome), untouched.best_time())
+        with path.open("wb") as file:
+            pickle.dump(reply, file, protocol=5)
+    except Exception as error:
+        path.write_bytes(pickle.dumps(Reply({}, 0, f"plain NumPy raises {type(error).__name__}: {error}")))

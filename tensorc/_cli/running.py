@@ -2,48 +2,23 @@
 
 from __future__ import annotations
 
-import copy
-import time
+import secrets
 import zipfile
 from argparse import Namespace
-from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._function import Builtin
-from .arguments import find_function, parse_arguments, with_random_data
-from .leaves import as_array, describe, difference, digest, leaves
+from .invocation import Request
+from .leaves import as_array, describe, difference, digest
 from .output import Output
-from .plain import without_compiling
+from .plain import run_plain
 from .usage import UsageError
 
-TIMING_SECONDS = 0.3
-
-
-class _Invocation(NamedTuple):
-    fn: Callable[..., Any]
-    args: list[Any]
-    kwargs: dict[str, Any]
-
-    def copy(self) -> _Invocation:
-        return _Invocation(self.fn, *copy.deepcopy((self.args, self.kwargs)))
-
-    def run(self) -> tuple[Any, float]:
-        with np.errstate(all="ignore"):
-            start = time.perf_counter()
-            return self.fn(*self.args, **self.kwargs), time.perf_counter() - start
-
-    def outcome(self, result: Any = ()) -> dict[str, Any]:
-        """The leaves of the result, and of the arguments as they are now."""
-        return leaves(("result", result), ("arg", self.args), ("arg", self.kwargs))
-
-    def best_time(self) -> float:
-        times: list[float] = []
-        deadline = time.perf_counter() + TIMING_SECONDS
-        while len(times) < 3 or time.perf_counter() < deadline:
-            times.append(self.copy().run()[1])
-        return min(times)
+UNREPEATABLE = (
+    "plain NumPy does not give the same twice either, so the function depends on something that changes from run to "
+    "run: a clock, random numbers that have no seed, or a file that it writes"
+)
 
 
 def _save(file: BinaryIO, items: dict[str, Any]) -> None:
@@ -54,12 +29,17 @@ def _save(file: BinaryIO, items: dict[str, Any]) -> None:
                     np.lib.format.write_array(member, as_array(item), allow_pickle=False)
 
 
-def _check(got: dict[str, Any], want: dict[str, Any]) -> None:
+def _mismatch(got: dict[str, Any], want: dict[str, Any]) -> str | None:
     if got.keys() != want.keys():
-        raise UsageError(f"check failed: the call gives {', '.join(got)} where NumPy gives {', '.join(want)}")
-    for name in want:
-        if found := difference(got[name], want[name]):
-            raise UsageError(f"check failed for {name}: {found}")
+        return f"check failed: the call gives {', '.join(got)} where NumPy gives {', '.join(want)}"
+    differences = ((name, difference(got[name], want[name])) for name in want)
+    return next((f"check failed for {name}: {found}" for name, found in differences if found), None)
+
+
+def _check(got: dict[str, Any], want: dict[str, Any], request: Request) -> None:
+    if found := _mismatch(got, want):
+        again = run_plain(request._replace(time=False)).outcome
+        raise UsageError(f"{found}\n  But {UNREPEATABLE}." if _mismatch(again, want) else found)
     print("check: ok, the results and arguments match NumPy's")
 
 
@@ -69,22 +49,13 @@ def _duration(seconds: float) -> str:
 
 
 def run(options: Namespace) -> None:
+    request = Request(options.function, options.args, options.check, options.time, secrets.randbits(64))
+    plain = run_plain(request) if options.check or options.time else None
     with Output(options.output) as output:
-        function = find_function(options.function)
-        if isinstance(function, Builtin) and (options.check or options.time):
-            raise UsageError(f"{options.function} is always compiled, so it has no plain form to compare with")
-        call = _Invocation(function, *with_random_data(*parse_arguments(function, options.args)))
+        call = request.invocation()
         output.check()
-        _run(call, output, options)
-
-
-def _run(call: _Invocation, output: Output, options: Namespace) -> None:
-    before = {name: digest(item) for name, item in call.outcome().items()}
-    untouched = call.copy() if options.time else call
-    plain = call._replace(fn=call.fn.__wrapped__)  # type: ignore[attr-defined]
-    tasks: list[Callable[[], Any]] = [lambda: plain.outcome(plain.run()[0])] if options.check else []
-    tasks += [untouched._replace(fn=plain.fn).best_time] if options.time else []
-    with without_compiling(*tasks) as from_numpy:
+        before = {name: digest(item) for name, item in call.outcome().items()}
+        untouched = call.copy() if options.time else call
         result, first_call = call.run()
         got = call.outcome(result)
         shown = {name: item for name, item in got.items() if name not in before or digest(item) != before[name]}
@@ -93,9 +64,9 @@ def _run(call: _Invocation, output: Output, options: Namespace) -> None:
         if options.output:
             with output.open() as file:
                 _save(file, shown)
-        if options.check:
-            _check(got, from_numpy())
-        if options.time:
-            ours, numpys = untouched.best_time(), from_numpy()
-            times = f"tensorc {_duration(ours)}, NumPy {_duration(numpys)}, speed-up {numpys / ours:.2f}x"
-            print(f"time: {times} (first call {_duration(first_call)})")
+    if plain and options.check:
+        _check(got, plain.checked().outcome, request)
+    if plain and options.time:
+        numpys, ours = plain.checked().seconds, untouched.best_time()
+        times = f"tensorc {_duration(ours)}, NumPy {_duration(numpys)}, speed-up {numpys / ours:.2f}x"
+        print(f"time: {times} (first call {_duration(first_call)})")
