@@ -18,6 +18,7 @@ IN_SAVED_PROGRAMS = {
     "tensorc.frontend.expressions.formatted": "tensorc.frontend.calltime.strings:formatted",
     "tensorc.frontend.host_checks.call_on_copies": "tensorc.frontend.calltime.host_checks:call_on_copies",
     "tensorc.frontend.hosts.apply": "tensorc.frontend.calltime.host_runner:apply",
+    "tensorc.frontend.hosts.error_class": "tensorc.frontend.calltime.host_runner:error_class",
     "tensorc.frontend.hosts.generator_method": "tensorc.frontend.calltime.host_runner:generator_method",
     "tensorc.frontend.hosts.keep": "tensorc.frontend.calltime.host_runner:keep",
     "tensorc.frontend.hosts.pack": "tensorc.frontend.calltime.host_runner:pack",

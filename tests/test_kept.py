@@ -64,6 +64,14 @@ def test_a_saved_program_raises_what_it_is_given():
         tensorc.load(FOLDER / "draws-1.tensorc")(np.ones(4), np.zeros((2, 2)), np.linalg.LinAlgError("no pivot"))
 
 
+def test_a_saved_program_raises_messages_that_hold_data():
+    loaded = tensorc.load(FOLDER / "messages-1.tensorc")
+    with pytest.raises(ArithmeticError, match=r"at 200\.0"):
+        loaded(np.full(4, 200.0))
+    with pytest.raises(AssertionError, match=r"at np\.float64\(300\.0\)"):
+        loaded(np.arange(4.0) * 300)
+
+
 @pytest.mark.parametrize("name", programs.PICKLED)
 def test_a_pickle_acts_like_a_new_object(name):
     skip_unless_it_can_load(name)

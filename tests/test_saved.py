@@ -172,9 +172,37 @@ def members(path):
         return {name: zipped.read(name) for name in zipped.namelist()}
 
 
+class Diverged(ArithmeticError):
+    pass
+
+
+def appended(x):
+    message = "bad "
+    message += format(x, ".1f")
+    return message
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (ValueError, lambda x: f"bad {x}"),
+        (KeyError, lambda x: "bad %f" % x),  # noqa: UP031
+        (np.linalg.LinAlgError, lambda x: "bad " + str(x)),
+        (Diverged, appended),
+    ],
+)
+def test_an_error_s_message_may_hold_data(reloaded, error, message):
+    def fn(x):
+        if x[0] > 1:
+            raise error(message(x[0]))
+
+    with pytest.raises(error, match=r"bad 2\.5"):
+        reloaded(fn, np.zeros(1))(np.array([2.5]))
+
+
 RECORDS = np.arange(1.0, 601).reshape(100, 6)
 COLUMN, BY_COLUMNS, FIELDS = RECORDS[::-1, 2], np.asfortranarray(RECORDS), (RECORDS, np.array(1.0))
-NO_ROWS = np.empty((0, 3))
+NO_ROWS, ROWS = np.empty((0, 3)), np.array([70, 9, 4])
 
 
 def first_rows(x):
@@ -198,6 +226,10 @@ def first_rows(x):
         (lambda x: x + RECORDS[x.argmax(), 1], RECORDS[:, 1]),
         (lambda x: x + RECORDS[:0].sum(), []),
         (lambda x: x + NO_ROWS.sum(axis=0), []),
+        (lambda x: x + COLUMN[[1, -5, 1]], COLUMN[[1, -5]]),
+        (lambda x: x + RECORDS[np.arange(3)[:, None] * 7 + [0, 7], 4].sum(), RECORDS[:22:7, 4]),
+        (lambda x: x + RECORDS[ROWS[1:], ::5].sum() + RECORDS[ROWS[1], 0], [*RECORDS[[9, 4], ::5].flat, 9, 4]),
+        (lambda x: x + (COLUMN[ROWS + 99].sum() if x[0] > 1e9 else 0), ROWS),
         (first_rows, RECORDS[:4, 0]),
     ],
 )

@@ -8,6 +8,7 @@ Each axis is cut down to an evenly spaced run that has the positions read. What 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections import defaultdict
@@ -16,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Function, Index, Loop, Op, Size, Subtensor, Type, Value, sizes
+from ..ir import Block, Function, Index, IRError, Loop, Op, Size, Subtensor, Type, Value, sizes
 from ..ir import signature as sig
-from ..ir.interpreter import SIZE_CALLS
+from ..ir.interpreter import SIZE_CALLS, Frame
 from ..passes.arrays.simplify import simplify
 from ..passes.rewrite import Rewriter
 from .encoding import Encoder
@@ -29,10 +30,14 @@ def crop(function: Function, signature: sig.Signature) -> tuple[Function, sig.Si
     reads, steps = _reads(function), list(signature.steps)
     counts = {op.index: op.count for op in function.body.walk() if isinstance(op, Loop)}
     runs: dict[Value, list[range]] = {}
-    for number, (step, array) in _only_inputs(signature).items():
-        param, stored = function.params[step.param.number], np.atleast_1d(array.transpose(step.order))
+    inputs = {
+        number: (step, function.params[step.param.number], np.atleast_1d(array.transpose(step.order)))
+        for number, (step, array) in _only_inputs(signature).items()
+    }
+    known = _Known(function, {param: stored for step, param, stored in inputs.values() if not step.written})
+    for number, (step, param, stored) in inputs.items():
         indices = reads[param] if not step.written else [Index.identity(stored.shape)]
-        runs[param], kept = _part_read(stored, [_positions(index, counts, stored.shape) for index in indices])
+        runs[param], kept = _part_read(stored, [_positions(index, counts, known, stored.shape) for index in indices])
         kept.flags.writeable = step.written
         order = tuple(range(kept.ndim))
         steps[number] = dataclasses.replace(step, source=sig.Fixed(kept), shape=kept.shape, order=order, strides=None)
@@ -73,15 +78,49 @@ def _reads(function: Function) -> dict[Value, list[Index]]:
     return found | {value: [Index.identity(value.shape)] for value in whole}
 
 
-def _positions(index: Index, counts: dict[Value, Size | None], shape: tuple[int, ...]) -> list[np.ndarray]:
+class _Known:
+    """The values that follow from constants and captured arrays alone, such as a list of indices."""
+
+    def __init__(self, function: Function, captured: dict[Value, np.ndarray]) -> None:
+        pure = (op for op in function.body.walk() if not op.has_effect and not op.blocks)
+        self._makers = {result: op for op in pure for result in op.results}
+        self._frame = Frame((), 1)
+        self._frame.values.update(captured)
+
+    def get(self, value: Value) -> np.ndarray | None:
+        pending = [value]
+        while pending:
+            if (op := self._makers.get(pending[-1])) is not None:
+                block = Block(ops=[op])
+                if inputs := [x for x in block.captures() if x in self._makers]:
+                    pending += inputs
+                    continue
+                if all(x in self._frame.values for x in block.captures()):
+                    with contextlib.suppress(IRError), np.errstate(all="ignore"):  # if a check guards it
+                        self._frame.run(block, ())
+                for result in op.results:
+                    del self._makers[result]
+            pending.pop()
+        return self._frame.values.get(value)
+
+
+def _positions(
+    index: Index, counts: dict[Value, Size | None], known: _Known, shape: tuple[int, ...]
+) -> list[np.ndarray]:
     """For each axis, the positions that `index` may name."""
 
     def along(coordinate: Size, length: int) -> np.ndarray:
-        symbols = sizes.symbols(coordinate)
+        values = {s: known.get(s) for s in sizes.symbols(coordinate) if isinstance(s, Value)}
+        values = {s: x for s, x in values.items() if x is not None}
+        # An index array lies along all the axes, which therefore come last.
+        axes = sizes.symbols(*sizes.axes(len(index.shape))) if any(s.rank for s in values) else []
+        symbols = [s for s in sizes.symbols(coordinate) if s not in values and s not in axes]
+        symbols += sorted(axes, key=lambda axis: axis.number)
         ends: Any = [index.shape[s.number] if isinstance(s, sizes.Axis) else counts.get(s) for s in symbols]
-        if not all(isinstance(end, int) and end >= 0 for end in ends) or math.prod(ends) > math.prod(shape):
+        most = max([math.prod(shape), *map(np.size, values.values())])
+        if not all(isinstance(end, int) and end >= 0 for end in ends) or math.prod(ends) > most:
             return np.arange(length)
-        grid = dict(zip(symbols, np.indices(ends, sparse=True)))
+        grid = dict(zip(symbols, np.indices(ends, sparse=True))) | values
         with np.errstate(all="ignore"):
             found = np.ravel(sizes.evaluate(coordinate, grid.get, lambda fn, *args: SIZE_CALLS[fn](*args)))
         return found[(found >= 0) & (found < length)]  # a check keeps the program from the rest

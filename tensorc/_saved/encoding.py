@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .. import _stored_names
-from ..ir import UnsupportedError
+from ..ir import UnsupportedError, errors
 from ..ir import signature as sig
 
 _PYTHON_SCALARS: dict[str, type] = {"float": float, "complex": complex}
@@ -26,10 +26,11 @@ _CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list}
 _NODES = {name: cls for name, cls in vars(sig).items() if isinstance(cls, type) and dataclasses.is_dataclass(cls)}
 _PACKAGES = ("numpy.linalg", "numpy.fft", "numpy.random")
 _NAMES = {
-    "builtins": "bool int float complex str tuple list dict set slice range type zip len print",
-    "_operator": "getitem setitem delitem",
+    "builtins": "bool int float complex str tuple list dict set slice range type zip len print repr format",
+    "_operator": "getitem setitem delitem add iadd mod imod",
     "collections": "OrderedDict",
     "numpy": "ndarray copyto asarray array",
+    "numpy.exceptions": "AxisError",
 }
 
 
@@ -43,6 +44,8 @@ def _named(module: str, name: str) -> Any:
         return _stored_names.find(key)
     if (module, name) == ("builtins", "NoneType"):
         return type(None)
+    if module == "builtins" and getattr(errors.ERRORS.get(name), "__module__", "") == module:
+        return errors.ERRORS[name]
     if module == "numpy" and name in np.sctypeDict:
         return np.sctypeDict[name]
     in_package = any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES)

@@ -6,11 +6,13 @@ Item(Fixed(globals), "weights")   ->   Fixed(weights)
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 
-from ..frontend.calltime import views
+from ..frontend.calltime import host_runner, views
+from ..ir import errors
 from ..ir import signature as sig
 from .encoding import cannot_save
 
@@ -73,6 +75,21 @@ def _check_captured(step: sig.ArrayInput) -> None:
         raise cannot_save("writes to a captured array that overlaps another", "pass the arrays as arguments")
 
 
+def _with_errors_by_name(x: Any) -> Any:
+    """A host call, in which the user's exception classes are looked up when they are raised."""
+    match x:
+        case functools.partial():
+            return functools.partial(x.func, *map(_with_errors_by_name, x.args), **x.keywords)
+        case (host_runner.apply, [type() as kind], *arguments) if issubclass(kind, BaseException):
+            base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+            own = kind.__mro__[: kind.__mro__.index(base)]
+            if own and not any(name in vars(cls) for cls in own for name in ("__new__", "__init__")):
+                return host_runner.apply, (host_runner.error_class, [errors.register(kind)], [base]), *arguments
+        case tuple() if type(x) is tuple:
+            return tuple(map(_with_errors_by_name, x))
+    return x
+
+
 def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
     """`bound` holds the leading arguments that become part of the program."""
     taken = _Snapshot(bound)
@@ -97,6 +114,9 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
             getattr(target, "value", target), np.ndarray
         ):
             raise cannot_save("changes a Python object outside its arguments", "keep that state in an array")
-    hosts = [(fn, tuple(taken.of(source, reading=True) for source in sources)) for fn, sources in signature.hosts]
+    hosts = [
+        (_with_errors_by_name(fn), tuple(taken.of(source, reading=True) for source in sources))
+        for fn, sources in signature.hosts
+    ]
     positional = signature.positional - len(bound)
     return sig.Signature(positional, signature.keywords, steps, effects, taken.of(signature.result), hosts)

@@ -67,6 +67,17 @@ def text(x):
     return ", ".join([f"{x[0]}", f"{x[1]!s}"]), "{} and {}".format(x[2], x[3])  # noqa: UP032
 
 
+class Diverged(ArithmeticError):
+    pass
+
+
+def messages(x):
+    if x[0] > 100:
+        raise Diverged("at %.1f" % x[0])  # noqa: UP031
+    assert x[1] < 100, "at " + repr(x[1])
+    return format(x[2], ".2f") + str(x[3])
+
+
 def draws(x, m, error):
     rng = np.random.default_rng(7)
     rng.shuffle(x)
@@ -97,6 +108,7 @@ SAVED = {
     "swapped-1": (swapped, lambda: (vector().astype(">f8"), vector())),
     "encoded-1": (encoded, lambda: (vector().astype(">f8"),)),
     "text-1": (text, lambda: (vector(),)),
+    "messages-1": (messages, lambda: (vector(),)),
     "draws-1": (draws, lambda: (vector(), matrix(), np.linalg.LinAlgError())),
     "containers-1": (containers, lambda: ({"w": vector()}, [0.5])),
     "watched-1": (watched, lambda: (vector(),)),

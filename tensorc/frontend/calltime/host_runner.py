@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...ir import UnsupportedError
+from ...ir import UnsupportedError, errors
 from . import host_checks
 
 CANNOT_CATCH = "%s (%s) was raised by data, and compiled code cannot catch it; test for the case with `if` instead"
@@ -78,6 +78,11 @@ def pack(*items: Any) -> tuple[Any, ...]:
 
 def throw(error: BaseException) -> NoReturn:
     raise error
+
+
+def error_class(name: str, base: type[BaseException]) -> type[BaseException]:
+    """For a saved program: the user's class if this process knows it, and otherwise its nearest built-in base."""
+    return errors.ERRORS.get(name, base)
 
 
 def keep(cell: list[Any], fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:

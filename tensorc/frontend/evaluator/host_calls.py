@@ -188,14 +188,14 @@ def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any
 
 
 def is_host_call(fn: Any) -> bool:
+    if isinstance(fn, type) and issubclass(fn, BaseException):
+        return False
     owner = getattr(fn, "__self__", None)
     return str(getattr(fn, "__module__", "")).startswith(_MODULES) or issubclass(type(owner), GENERATORS)
 
 
 def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = fn.__name__
-    if isinstance(fn, type) and issubclass(fn, BaseException):
-        return fn(*map(concrete.known, args))
     if name == "default_rng" or isinstance(fn, type):
         made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
         _emit(f"np.random.{name}", keep, (OutsideObject(made.source, None, name, ""), fn, args, kwargs), {}, ())
