@@ -36,7 +36,7 @@ def in_rows(x):
 
 def through_either_name(x):
     y = x if x[0] < 99 else x.copy()
-    y[SOME] = 7
+    y[SOME[: len(y)] & (y < 50)] = 7
 
 
 def by_ufunc(x):
@@ -75,11 +75,33 @@ def while_differentiated(x):
     tensorc.grad(loss)(x)
 
 
-def check(fn, dtype):
+def differentiated(write, view=lambda x: x):
+    def loss(x):
+        write(x)
+        return (x * x).sum()
+
+    return lambda x: tensorc.grad(loss)(view(x))
+
+
+def in_a_loop(x):
+    for i in range(1, HALF, 100):
+        if x[i] > 0:
+            x[i] *= x[i - 1]
+
+
+def with_old_values_kept(x):
+    x[:5] = (x * x).sum()
+
+
+def twice_differentiated(x):
+    return tensorc.grad(lambda x: differentiated(by_its_own_values)(x[1:]).sum())(x)
+
+
+def check(fn, dtype, plain=None):
     memory = mmap.mmap(-1, 2 * HALF * np.dtype(dtype).itemsize)
     x = np.frombuffer(memory, dtype)
     x[...] = np.where(FRONT, np.arange(2 * HALF) % 5, 50)
-    fn(expected := x.copy())
+    (plain or fn)(expected := x.copy())
     back = ctypes.c_void_p(x[HALF:].ctypes.data)
     assert ctypes.CDLL(None).mprotect(back, ctypes.c_size_t(x.nbytes // 2), mmap.PROT_READ) == 0
     tensorc.compile(fn, target="cpu")(x)
@@ -99,3 +121,17 @@ MASKED = assigned, updated, by_its_own_values, by_its_neighbours, in_rows, throu
 )
 def test_the_rest_of_the_array_is_not_written(fn, dtype):
     run_in_fork(check, fn, dtype)
+
+
+@pytest.mark.parametrize("write", [by_its_own_values, through_either_name, in_a_loop, with_old_values_kept])
+@pytest.mark.parametrize(
+    ("dtype", "view"), [("f8", lambda x: x), (">f8", lambda x: x), ("f8", lambda x: x[3:])], ids=["all", ">", "view"]
+)
+def test_a_differentiated_function_writes_back_only_what_it_wrote(write, dtype, view):
+    run_in_fork(check, differentiated(write, view), dtype, lambda x: write(view(x)))
+
+
+def test_so_does_one_that_is_differentiated_twice():
+    run_in_fork(check, twice_differentiated, "f8", lambda x: by_its_own_values(x[1:]))
+    x = np.arange(5.0)
+    assert tensorc.compile(twice_differentiated)(x).tolist() == [0, 8, 8, 2, 2]

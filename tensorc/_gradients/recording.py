@@ -22,8 +22,9 @@ from ..frontend.model.stand_ins import describe
 from ..frontend.trace.active import builder, current
 from ..frontend.trace.refusals import unsupported
 from ..frontend.trace.region import clock
-from ..frontend.trace.storage import with_shape
+from ..frontend.trace.storage import Storage, with_shape
 from ..ir import I64, Block, Index, Op, Subtensor, Type, Value
+from .tracked_storage import TrackedStorage
 
 
 @contextlib.contextmanager
@@ -70,7 +71,7 @@ class IsolatedCall:
         self.inputs = [b.add(Subtensor(value, Index.identity(value.shape)))[0] for value in self.sources]
         self.block = b.block
         last = self.block.ops[-1] if self.block.ops else None
-        stand_ins = [like(x, value) for x, value in zip(originals, self.inputs)]
+        stand_ins = [_stand_in(x, value) for x, value in zip(originals, self.inputs)]
         arrays = [(x, new, x.storage.held) for x, new in zip(originals, stand_ins) if isinstance(x, Array)]
         for x, new, _ in arrays:
             new.writeable = x.writeable
@@ -97,7 +98,18 @@ class IsolatedCall:
                 )
         for x, new, _ in arrays:
             if new.storage.written:
-                x.write(new.read())
+                marks = new.storage.marks.read(new.index) if isinstance(new.storage, TrackedStorage) else None
+                x.write(new.read(), where=marks)
+
+
+def _stand_in(x: Any, value: Value) -> Any:
+    """Where the copy is all of a plain storage, the passes make its writes in place, and none need be tracked."""
+    if isinstance(x, Array) and x.ndim:
+        storage = x.storage
+        is_plain = type(storage) is Storage and not (storage.same or storage.inside or storage.parts)
+        if not is_plain or x.part or not x.index.is_identity(storage.shape):
+            return Array(TrackedStorage(value))
+    return like(x, value)
 
 
 def _refuse_encoded_writes(since: int) -> None:
