@@ -55,7 +55,7 @@ class _PrivateMap(mmap.mmap):
             caller = sys._getframe(1).f_globals.get("__name__", "")
             if not caller.startswith("multiprocessing"):  # whose maps are how its processes talk
                 kwargs["access"] = mmap.ACCESS_COPY
-        return super().__new__(cls, fileno, *args, **kwargs)  # type: ignore[call-arg]
+        return super().__new__(cls, fileno, *args, **kwargs)
 
 
 def serve() -> None:

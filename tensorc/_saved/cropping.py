@@ -110,8 +110,8 @@ def _positions(
     """For each axis, the positions that `index` may name."""
 
     def along(coordinate: Size, length: int) -> np.ndarray:
-        values = {s: known.get(s) for s in sizes.symbols(coordinate) if isinstance(s, Value)}
-        values = {s: x for s, x in values.items() if x is not None}
+        named = [s for s in sizes.symbols(coordinate) if isinstance(s, Value)]
+        values = {s: x for s in named if (x := known.get(s)) is not None}
         # An index array lies along all the axes, which therefore come last.
         axes = sizes.symbols(*sizes.axes(len(index.shape))) if any(s.rank for s in values) else []
         symbols = [s for s in sizes.symbols(coordinate) if s not in values and s not in axes]
