@@ -51,6 +51,7 @@ def trace(
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
     for attempt in range(MAX_ATTEMPTS, 0, -1):
+        settled = set(resolved)  # those that are resolved part way through an attempt may have been regions before
         with _EvaluatingTracer(resolved) as tracer, np.errstate(all="ignore"):
             tracer.inputs, tracer.outside = Inputs(history, overlapping, devices), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
@@ -62,9 +63,10 @@ def trace(
             except Exception as error:
                 place(error)
                 sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
+                sites = [site for site in sites if site not in settled]
                 if not sites:
                     raise _for_the_user(error) from None
-                resolved.update(dict.fromkeys(sites, error))  # type: ignore[arg-type]
+                resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
     raise unsupported("tracing does not settle", "compile the function in parts")
 
 

@@ -2,9 +2,12 @@
 
 Both trace their bodies from the state before them, and then join whatever changed. A loop is traced again until
 the forms of what it carries stay the same; that is usually at once, since numbers that it assigns start out unknown.
+While a loop is still finding its forms, the nests inside it are traced only once, or the work would double with
+each level.
 
 Some programs need a value while they are traced, say to index a list. `blame` finds the regions that hid it, and
-the next attempt resolves those in Python: a loop unrolls, and a branch on sizes becomes a guard.
+those are then resolved in Python: a loop unrolls, and a branch on sizes becomes a guard. If a loop that is still
+open holds them all, only that is traced again.
 """
 
 from __future__ import annotations
@@ -35,9 +38,9 @@ from ...ir import (
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
 from ..arrays.scalars import Scalar, at_least
-from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Fails, check_unrolled, place, tracer
+from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Draft, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
-from ..model.stand_ins import TaggedUnion, is_number
+from ..model.stand_ins import TaggedUnion, describe, is_number
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.refusals import NeedsUnrolling, NeedsValue
@@ -236,9 +239,15 @@ class Repeat:
         if _is_false(go) or (count is not None and trace.proves(-count)):
             return
         if self.site in trace.static:
-            self._unroll_counted(count, go)
-        elif not self._emit(count, go, may_peel=peeled < MAX_PEELED):
-            self._peel(count, go, peeled)
+            return self._unroll_counted(count, go)
+        entry = self.site, peeled, tuple(describe(slot.get()) for slot in self.assigned if self.is_live(slot))
+        try:
+            if entry not in trace.peeled and self._emit(count, go, entry if peeled < MAX_PEELED else None):
+                return None
+        except NeedsValue as error:
+            _resolve_here(self.site, error)
+            return self._unroll_counted(count, go)
+        return self._peel(count, go, peeled)
 
     def unroll(self, items: Iterable[Any], go: Value) -> None:
         for number, item in enumerate(items):
@@ -275,8 +284,9 @@ class Repeat:
 
         branch((self.site, peeled), go, first_then_rest, is_live=self.is_live)
 
-    def _emit(self, count: Size | None, go: Value, may_peel: bool) -> bool:
-        start = next(clock)
+    def _emit(self, count: Size | None, go: Value, entry: Hashable) -> bool:
+        """Emit the loop, unless it had better be peeled. Only a loop that may be has an `entry` to remember that by."""
+        trace, start, outer = tracer(), next(clock), tracer().draft
         before = {slot: slot.get() for slot in self.assigned if self.is_live(slot) and is_number(slot.get())}
         paths: list[Any] = [contextlib.nullcontext, contextlib.nullcontext]
         ends = [before, {slot: _unknown_like(x) for slot, x in before.items()}]
@@ -284,18 +294,25 @@ class Repeat:
         def joined() -> Join:
             return Join(self.site, start, [*paths], [[end.get(slot, DEAD) for end in ends] for slot in before])
 
-        join = joined()
+        loop, join, fits = self, joined(), False
         for _ in range(MAX_TRACINGS):
-            body = _Body(self, count, join, list(before))
+            draft, loops = outer or (None if fits else Draft()), trace.loops
+            body = _Body(loop, count, join, list(before), draft)
             before.update({slot: slot.get() for slot in body.path.slots if self.is_live(slot)})
             paths.append(body.path.open)
             ends.append(body.path.sample(before, self.is_live))
             join = joined()
-            if join.has_conflict and may_peel:
+            if entry and join.has_conflict:
+                if any(slot in self.assigned for slot, x in zip(before, join.conflicts) if x):
+                    trace.peeled.add(entry)
                 return False
-            if body.fits(join, list(before)):
+            fits = body.fits(join, list(before))
+            if fits and (outer or not (draft and draft.is_rough)):
                 body.emit(join, list(before), go)
                 return True
+            if outer and trace.loops > loops + 1:
+                # The loop around will be traced again, and until then a body that does nothing has these forms too.
+                outer.is_rough, loop = True, replace(self, step=lambda _: go, inspect=None)
         raise NeedsUnrolling("what this loop carries keeps changing form", "give it one form", sites=[self.site])
 
 
@@ -312,20 +329,25 @@ def _unknown_like(x: Any) -> Any:
 class _Body:
     """One tracing of a loop's body, with `slots` carried in the forms that `join` has."""
 
-    def __init__(self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot]) -> None:
+    def __init__(self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot], draft: Draft | None) -> None:
         self.site, self.count, self.slots, self.key = loop.site, count, slots, join.key
         self.inspect = loop.inspect
         self.params: list[Value] = []
+        trace = tracer()
 
         def iteration() -> Value:
-            trace = tracer()
             index = trace.loop_index(count)
             trace.origins[trace.builder.block.params[0]] = self.site
             _assign(slots, join.build(_new_phis(self.params, self.site)))
             self.arrays = {k: array.storage for k, array in enumerate(join.aliases.arrays)}
             return loop.step(index)
 
-        self.path = Path(self.site, is_loop=True).run(iteration)
+        trace.loops += 1
+        outer, trace.draft = trace.draft, draft
+        try:
+            self.path = Path(self.site, is_loop=True).run(iteration)
+        finally:
+            trace.draft = outer
 
     def fits(self, join: Join, slots: list[Slot]) -> bool:
         """Whether `join` has the forms that were assumed. A further slot must keep its value."""
@@ -378,6 +400,15 @@ def _because_of(site: Hashable) -> Any:
         raise
 
 
+def _resolve_here(site: Hashable, error: NeedsValue) -> None:
+    """Mark the regions that `error` blames, if the loop at `site` is the outermost. Otherwise pass it on."""
+    sites = blame(error)
+    if site not in sites or any(region.site in sites for region in opened_since(BEFORE_THE_CALL)):
+        raise error
+    for blamed in sites:
+        tracer().static.setdefault(blamed, error)
+
+
 def decide(condition: Value, site: Hashable) -> bool:
     with _because_of(site):
         return tracer().truth(condition, "a condition")
@@ -399,4 +430,4 @@ def blame(error: NeedsValue) -> list[Hashable]:
             pending += value.op.operands
         else:
             return []
-    return [site for site in sites if site not in trace.static]
+    return sites

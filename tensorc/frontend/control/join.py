@@ -41,7 +41,13 @@ class Join:
         self.has_conflict = False
         self._arrays: list[Fresh] = []
         self._seen: collections.Counter[int] = collections.Counter()
-        self.forms = [self._form(row) for row in samples]
+        self.forms: list[Form] = []
+        self.conflicts: list[bool] = []
+        for row in samples:
+            self.has_conflict = False
+            self.forms.append(self._form(row))
+            self.conflicts.append(self.has_conflict)
+        self.has_conflict = any(self.conflicts)
         self.aliases = Aliases(self, self._arrays)
 
     @property

@@ -53,6 +53,12 @@ class CountingBuilder(TraceBuilder):
         super().append(op)
 
 
+class Draft:
+    """A tracing of a loop's body in which the loops inside may be left rough. If one is, it cannot be kept."""
+
+    is_rough = False
+
+
 class Tracer(Trace):
     """A trace of Python code."""
 
@@ -67,6 +73,10 @@ class Tracer(Trace):
         self.static = static
         # The loop or branch that made each parameter and result of a region.
         self.origins: dict[Value, Hashable] = {}
+        # For each loop whose first iteration had to be traced apart, what its variables were like on entry.
+        self.peeled: set[Hashable] = set()
+        self.draft: Draft | None = None
+        self.loops = 0  # how many bodies of loops have been traced
         # The place in the program: a node, and the site of the call that it is in.
         self.site: Hashable = None
         self.calls = self.statements = self.stores = 0
