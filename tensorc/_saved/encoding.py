@@ -91,7 +91,7 @@ class Encoder:
         if kind is dict:
             return ["dict", *map(self.encode, item.items())]
         if kind in _NODES.values():
-            return [kind.__name__, *(self.encode(getattr(item, field.name)) for field in dataclasses.fields(item))]
+            return [kind.__name__, *(self.encode(getattr(item, f.name)) for f in dataclasses.fields(item) if f.init)]
         if kind in _PYTHON_SCALARS.values() or isinstance(item, np.number | np.bool):
             return ["scalar", kind.__name__, np.array(item).tobytes().hex()]
         if isinstance(item, np.dtype) and item.kind in "biufc":

@@ -92,6 +92,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
         signature.result = results.export(result)
         signature.effects = tracer.outside.effects(results.export)
     keep_hosts_apart()
+    signature.watch = tracer.outside.flags.watch()
     writes = tracer.inputs.finish()
     strides = {x.param: steps for x in tracer.inputs.arrays.values() if (steps := x.storage.value_strides)}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)

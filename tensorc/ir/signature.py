@@ -156,6 +156,8 @@ class Signature:
     result: Result = Fixed(None)
     # The function for each `HostCall.callee`, and the objects that it is given before its operands.
     hosts: list[tuple[Callable[..., Any], tuple[Source, ...]]] = field(default_factory=list)
+    # A function that a long run calls now and then, and that raises if the run should not go on. It is not saved.
+    watch: Source | None = field(default=None, init=False)
 
     @property
     def on_device(self) -> bool:

@@ -166,12 +166,14 @@ class Table:
         kind = (self.constant(spec.dtype), spec.dtype.itemsize, spec.written, group)
         self.add(entry.read_array, item, *kind, *self.mention(spec.param), len(spec.shape), *axes)
 
-    def run(self, hosts: list[tuple[Any, tuple[sig.Source, ...]]]) -> None:
+    def run(self, hosts: list[tuple[Any, tuple[sig.Source, ...]]], watch: sig.Source | None) -> None:
         assert len(self.bound) == self.executable.params, "the signature leaves a parameter unbound"
         if len(self.arrays) > 1 and any(spec.written for spec in self.arrays):
             self.add(entry.are_apart)
         functions = [self.call(functools.partial, self.constant(fn), *map(self.register, by)) for fn, by in hosts]
         host = self.host_function(functions)
+        if watch is not None:
+            self.add(entry.set_watch, self.register(watch))
         self.add(entry.run, self.executable.main, self.constant(self.executable.fail), host)
 
     def host_function(self, functions: list[int]) -> int:
@@ -197,7 +199,7 @@ class Table:
                 self.read_scalar(item, step)
             else:
                 self.read_array(item, step)
-        self.run(signature.hosts)
+        self.run(signature.hosts, signature.watch)
         for effect in signature.effects:
             self.register(effect)
         return self.finish(signature)

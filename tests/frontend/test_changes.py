@@ -60,6 +60,19 @@ DISJOINT = [
     (lambda: {"a": 0, "b": 0}, "del c['a']", "del c['b']"),
     (lambda: {"a": 0, "b": 0}, "c |= {'a': 1}", "c['b'] = 7"),
     (lambda: collections.defaultdict(list), "c['a'].append(1)", "c['b'].append(7)"),
+    (lambda: collections.defaultdict(list), "c['a'].append(x.sum())", "c['a'].append(7)"),
+    (lambda: collections.defaultdict(set), "c['a'].add(len(c) * 0)", "c['a'].add(7)"),
+    (dict, "c.setdefault('a', {})[i] = x.sum()", "c.setdefault('a', {})[0] = 7"),
+    (dict, "c.setdefault('a', [None] * 3)[2] = x.sum()", "c.setdefault('a', [None] * 3)[0] = 7"),
+    (dict, "c.setdefault('a', {}).setdefault('b', []).append(1)", "c['a'] = {'b': [7]}"),
+    (dict, "c.setdefault('a', {})['b'] = [1]", "c['a'] = {'b': [7]}"),
+    (dict, "c.setdefault('a', 1)", "c['a'] = 7"),
+    (lambda: collections.Counter(a=1), "c.update('aab')\nc.subtract(b=i)", "c.update('ab')"),
+    (lambda: collections.Counter(a=1), "c['a'] += i\nc['b'] += 1", "c.update('abc')"),
+    (lambda: collections.defaultdict(int), "c['a'] += 1", "c['a'] += 7"),
+    (lambda: [1.0], "for v in x:\n    c[0] -= v", "c[0] += 7"),
+    (lambda: [1], "c[0] += 1\nc[0] = 5\nc[0] += 1", "c[0] += 7"),
+    (namespace, "c.a += 1", "c.a += 7"),
     (lambda: collections.deque([1, 2]), "c.append(c.popleft())", "c.append(7)"),
     (lambda: {1}, "c.add(2)", "c.add(7)"),
     (lambda: {1, 2}, "c -= {2}", "c.add(7)"),
@@ -79,6 +92,12 @@ def test_what_another_thread_changes_meanwhile_stays(make, mine, theirs):
 def test_an_item_that_two_threads_pop_is_an_error():
     with pytest.raises(RuntimeError, match="`c` changed while compiled code used an item that it popped"):
         during_the_run(run("c.pop(0)\npause()"), [1, 2], run("c.pop(0)"))
+
+
+def test_an_array_that_two_threads_make_for_one_key_is_an_error():
+    mine = run("c.setdefault('a', np.zeros(2))[0] = 1\npause()")
+    with pytest.raises(RuntimeError, match="another thread made the key 'a'"):
+        during_the_run(mine, {}, run("c['a'] = np.ones(2)"))
 
 
 @pytest.mark.parametrize("results", [[None] * 40, {}], ids=["list", "dict"])
@@ -128,6 +147,8 @@ IN_ORDER = [
     (collections.OrderedDict(a=1, b=2), "c['c'] = 3\nc.move_to_end('c', last=False)\nreturn c.popitem(last=False)"),
     (collections.deque([1, 2], 3), "c.extend([3, 4])\nc[0] = i\nc.rotate(1)\nc.appendleft(c.pop())\nreturn c[0]"),
     ({1, 2}, "other = {2}\nc ^= other\nother.add(1)\nc.add(3)\nc.discard(1)\nreturn 1 in c, c.pop()"),
+    (collections.Counter(a=1), "c.update({'a': i}, b=2)\nc['z'] += 1\nc.update(['z'])\nreturn c['a'], c['z']"),
+    (collections.defaultdict(list), "c['a'].append(1)\ndel c['a']\nc['a'].append(i)\nreturn len(c), c['b']"),
     (namespace(), "if x[i] > 1:\n    c.new = i"),
 ]
 

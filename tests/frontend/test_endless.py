@@ -1,13 +1,15 @@
-"""A loop that only another thread could end is refused, and no other is."""
+"""A loop that only another thread could end is refused. Any other notices when its flag changes."""
 
 import itertools
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tensorc
+from tensorc.frontend.tracing import trace
 from tensorc.ir.parser import parse
 from tests.conformance import assert_matches_numpy
 
@@ -185,6 +187,85 @@ def ends_by_raising(x):
 @pytest.mark.parametrize("fn", [converges, counts, writes_the_flag, has_a_limit, ends_by_raising])
 def test_a_loop_that_can_end_by_itself_gets_no_check(fn):
     assert "nothing in this loop" not in tensorc.compile(fn).lower(np.ones(3)).ir("traced")
+
+
+def test_a_loop_that_is_stuck_may_end_by_raising():
+    def gives_up(x):
+        steps = 0
+        while x[0] < 1:
+            steps += 1
+            if steps > 10:
+                raise RuntimeError("no progress")
+
+    with pytest.raises(RuntimeError, match="no progress"):
+        tensorc.compile(gives_up)(np.zeros(1))
+
+
+class Job:
+    def __init__(self):
+        self.stop, self.options, self.inbox, self.flags, self.verbose = (
+            False,
+            {"state": "run"},
+            [],
+            np.zeros(2, int),
+            False,
+        )
+
+    def stopped(self):
+        return self.stop
+
+    def cancel(self):
+        self.stop, self.options["state"], self.flags[0] = True, "stop", 1
+        self.inbox.append(1)
+
+
+# Each would run for some ten seconds.
+LONG = 10**9
+
+
+def in_the_test(job, x):
+    steps = 0
+    while not job.stop and steps < LONG:
+        steps, x[0] = steps + 1, np.sin(x[0])
+
+
+def by_a_break(job, x):
+    for _ in range(LONG):
+        x[0] = np.sin(x[0])
+        if job.options["state"] == "stop" or job.inbox:
+            break
+
+
+def by_a_variable(job, x):
+    running, steps = True, 0
+    while running and steps < LONG:
+        steps, x[0] = steps + 1, np.sin(x[0])
+        if job.stopped():
+            running = False
+
+
+@pytest.mark.parametrize("fn", [in_the_test, by_a_break, by_a_variable])
+def test_a_loop_with_another_way_out_notices_its_flag_on_any_thread(fn):
+    job, started = Job(), threading.Event()
+    start = tensorc.host(started.set)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(tensorc.compile(lambda job, x: (start(), fn(job, x))), job, np.ones(1))
+        started.wait(60)
+        job.cancel()
+        with pytest.raises(tensorc.UnsupportedError, match=r"`(job|self)\..*` decides when a loop ends"):
+            running.result()
+
+
+def test_only_what_can_end_a_loop_is_watched():
+    def fn(job, x):
+        for _ in range(9):
+            if job.verbose:
+                x += 1
+            if job.flags[0] or job.inbox or x[0] > job.stop:
+                break
+
+    watched = trace(fn, (Job(), np.ones(2))).signature.watch.args[1]
+    assert [name for name, *_ in watched] == ["job.flags", "len(job.inbox)", "job.stop"]
 
 
 def test_a_flag_may_take_several_iterations_to_settle():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import types
 from collections.abc import Callable
 from typing import Any
 
 from . import replay
-from .introspection import is_constant, is_users
+from .introspection import NUMBERS, fields, is_constant, is_users
 
 _CONTAINERS = (list, dict, set, collections.deque)
 # The methods that change a built-in container. A saved program can call no others through `edit`.
@@ -27,9 +28,50 @@ def builtin_base(container: Any) -> Any:
 
 
 def edit(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if name == "setdefault":
+        return _set_default(container, *args)
+    if name == "increase":
+        key, value, start = args
+        name, args = "__setitem__", (key, _increased(_held(container, key, start), value, start))
     if name not in EDITS:
         raise TypeError(f"{name} is not a method that changes a container")
     getattr(builtin_base(container), name)(container, *args, **kwargs)
+
+
+def _held(container: Any, key: Any, default: Any) -> Any:
+    return builtin_base(container).__getitem__(container, key) if holds(container, key) else default
+
+
+def _increased(now: Any, value: Any, start: Any) -> Any:
+    """The program has added to `start` to make `value`. Another thread may have added to it too."""
+    return value if is_same(now, start) or not isinstance(now, NUMBERS) else now + (value - start)
+
+
+def _set_default(container: Any, key: Any, value: Any, defaults: Any) -> None:
+    """`defaults` pairs each container that was made for a missing key with what it held at first."""
+    _merge(builtin_base(container).setdefault(container, key, value), value, defaults, key)
+
+
+def _merge(found: Any, made: Any, defaults: Any, key: Any) -> None:
+    """If another thread has made the key meanwhile, what the program did to its own container is done to that one."""
+    if found is made or is_constant(made):
+        return
+    first = next((start for default, start in defaults if default is made), None)
+    if first is None or type(found) is not type(made) or min(len(found), len(made)) < len(first):
+        raise RuntimeError(f"another thread made the key {key!r} while compiled code did; make it before the call")
+    if isinstance(made, set):
+        found |= made - first
+        found -= first - made
+        return
+    for k, item in made.items() if isinstance(made, dict) else zip(range(len(first)), made):
+        if holds(first, k) and is_same(first[k], item):
+            continue
+        if any(default is item for default, _ in defaults):
+            _merge(found.setdefault(k, item) if isinstance(found, dict) else found[k], item, defaults, k)
+        else:
+            found[k] = item
+    if not isinstance(made, dict):
+        found.extend(list(made)[len(first) :])
 
 
 def take(container: Any, key: Any, expected: Any, name: str) -> None:
@@ -60,6 +102,18 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     """The owner's own `__setattr__`, if it has one, was traced."""
     base = next(kind for kind in type(owner).__mro__ if not is_users(kind))
     base.__setattr__(owner, name, value)  # type: ignore[call-arg]
+
+
+def increase_attribute(owner: Any, name: str, value: Any, start: Any) -> None:
+    if isinstance(owner, types.CellType):
+        now = owner.cell_contents
+    else:
+        now = (vars(owner) if isinstance(owner, type) else fields(owner)).get(name, start)
+    set_attribute(owner, name, _increased(now, value, start))
+
+
+def increase_global(variables: dict[str, Any], name: str, value: Any, start: Any) -> None:
+    variables[name] = _increased(variables.get(name, start), value, start)
 
 
 def refill(container: Any, contents: Any) -> None:

@@ -4,6 +4,7 @@ Each change is replayed as the operation that was made, so it touches only what 
 the rest meanwhile. Nor is the rest read, or guarded, unless the program needs it.
 
     results[i] = v; log.append(v)      edit(results, "__setitem__", (i, v)), edit(log, "extend", ([v],))
+    d.setdefault(k, []).append(v)      edit(d, "setdefault", (k, [v], ...)), which merges if `k` is there by then
     if v > 0: state.best = v           when(state, v > 0, set_attribute, "best", v)
 """
 
@@ -11,6 +12,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ from ..model.concrete import known
 from ..model.containers import MUTABLE
 from ..model.python_trace import BEFORE_THE_CALL, tracer
 from ..model.slots import UNBOUND, Marker, Slot
-from ..model.stand_ins import OutsideObject, TaggedUnion
+from ..model.stand_ins import OutsideObject, TaggedUnion, is_number
 from ..trace.active import require
 from ..trace.region import clock
 from .guards import ask
@@ -35,6 +37,7 @@ _BLIND = {
     collections.deque: {"append", "appendleft", "extend", "extendleft", "clear", "rotate"},
     set: {"add", "discard", "update", "difference_update", "clear"},
     dict: {"clear"},
+    collections.Counter: {"update", "subtract"},
 }
 
 
@@ -46,6 +49,7 @@ class Edit(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     condition: Any = True
+    start: Any = None  # of an item that has only been added to
 
 
 class _Outer(Slot):
@@ -77,9 +81,22 @@ class _Part(_Outer):
 
     def assign(self, value: Any) -> None:
         if value is not self.peek():  # `self.w += g` assigns the array that is already there
+            self._note_addition(value)
             self.update(value)
             self.owner.written.setdefault(self, (next(clock), False))
             _Written(self.owner, self).update(True)
+
+    def _note_addition(self, value: Any) -> None:
+        outside = tracer().outside
+        outside.writes += 1
+        old, new = outside.addition or (None, None)
+        if value is not new or not (is_number(old) and is_number(new) and self._has(old)):
+            outside.starts.pop(self, None)
+        elif self not in self.owner.written:
+            outside.starts[self] = old
+
+    def _has(self, old: Any) -> bool:
+        return self.peek() is old
 
 
 class Change(_Part):
@@ -108,6 +125,11 @@ class Entry(_Part):
             return owner.contents[key] if replay.holds(owner.contents, key) else UNKNOWN
         return owner.stored.get(key, UNKNOWN if owner.edits else owner.read.get((key,), UNKNOWN))
 
+    def _has(self, old: Any) -> bool:
+        if type(self.owner.example) is collections.Counter and type(old) is int and self.peek() is UNKNOWN:
+            return holds(self.owner, self.key) is False or super()._has(old)
+        return item(self.owner, self.key) is old or super()._has(old)
+
     def get(self) -> Any:
         found = item(self.owner, self.key)
         return tracer().outside.contents(self.owner)[self.key] if found is UNKNOWN else found
@@ -130,11 +152,11 @@ def latest(owner: OutsideObject, key: Any) -> Any:
     if key in owner.stored:
         return owner.stored[key]
     is_list = isinstance(owner.example, list)
-    for _, name, args, _, _ in reversed(owner.edits):
-        if name in ("__setitem__", "__delitem__", "take"):
+    for _, name, args, *_ in reversed(owner.edits):
+        if name in ("__setitem__", "setdefault", "__delitem__", "take"):
             named = known(args[0])
             if key == (named + tracer().outside.length(owner) if is_list and named < 0 else named):
-                return args[1] if name == "__setitem__" else UNBOUND
+                return UNBOUND if name in ("__delitem__", "take") else args[1]
         elif name != "extend" or key >= len(owner.example):
             return UNKNOWN
     return Entry(owner, key)
@@ -175,6 +197,7 @@ def is_blind(owner: OutsideObject, name: str) -> bool:
 def record(owner: OutsideObject, name: str, *args: Any, **kwargs: Any) -> None:
     """Note an edit. If the contents have been read, it is for the caller to make it there."""
     settle(owner)
+    tracer().outside.writes += 1
     if name == "append":
         name, args = "extend", (list(args),)
     _forget_sources(owner, args)
@@ -212,16 +235,16 @@ def store_anywhere(owner: OutsideObject, key: Any, value: Any) -> None:
 def settle(owner: OutsideObject) -> None:
     """Turn the assignments to items into edits, before their keys come to mean something else."""
     for slot in [slot for slot in owner.written if type(slot) is Entry]:
-        time, condition = owner.written.pop(slot)
+        (time, condition), start = owner.written.pop(slot), tracer().outside.starts.pop(slot, None)
         if condition is not False:
-            owner.edits.append(Edit(time, "__setitem__", (slot.key, slot.get()), {}, condition))
+            owner.edits.append(Edit(time, "__setitem__", (slot.key, slot.get()), {}, condition, start))
             _forget_sources(owner, owner.edits[-1].args[1:])
     owner.stored.clear()
 
 
 def catch_up(owner: OutsideObject) -> None:
     """Make the changes so far to the contents, which have just been read."""
-    for _, name, args, kwargs, _ in owner.edits:
+    for _, name, args, kwargs, *_ in owner.edits:
         if name in ("__setitem__", "take"):
             args = (known(args[0]), *args[1:])
         name, args = ("__delitem__", args[:1]) if name == "take" else (name, args)
@@ -244,8 +267,9 @@ def changes_items(owner: OutsideObject) -> bool:
     return bool(owner.edits)
 
 
-def effects(owner: OutsideObject, assign: Any, export: Callable[[Any], Any]) -> Iterator[tuple[int, Computed]]:
-    """Each with the time at which the program made it. `assign` sets a member."""
+def effects(owner: OutsideObject, is_namespace: bool, export: Callable[[Any], Any]) -> Iterator[tuple[int, Computed]]:
+    """Each with the time at which the program made it."""
+    outside = tracer().outside
 
     def effect(condition: Any, change: Any, *args: Any) -> Computed:
         if condition is True:
@@ -256,10 +280,27 @@ def effects(owner: OutsideObject, assign: Any, export: Callable[[Any], Any]) -> 
         (time, condition), value = owner.written[Change(owner, name)], owner.changed[name]
         if type(value) is TaggedUnion:  # it has no value only where it was not assigned
             value = TaggedUnion(value.tag, {k: x for k, x in value.options.items() if x is not UNBOUND}, value.location)
-        yield time, effect(condition, assign, name, export(value))
+        if (start := outside.starts.get(Change(owner, name))) is not None:
+            increase = replay.increase_global if is_namespace else replay.increase_attribute
+            yield time, effect(condition, increase, name, export(value), export(start))
+        else:
+            assign = operator.setitem if is_namespace else replay.set_attribute
+            yield time, effect(condition, assign, name, export(value))
     settle(owner)
-    for time, name, args, kwargs, condition in owner.edits:
+    for time, name, args, kwargs, condition, start in owner.edits:
         if name == "take":
             yield time, effect(condition, replay.take, *map(export, args))
-        else:
-            yield time, effect(condition, replay.edit, name, export(args), export(kwargs) if kwargs else Fixed({}))
+            continue
+        if name == "setdefault":
+            args = (*args, list(_defaults_in(args[1], set())))
+        elif start is not None:
+            name, args = "increase", (*args, start)
+        yield time, effect(condition, replay.edit, name, export(args), export(kwargs) if kwargs else Fixed({}))
+
+
+def _defaults_in(x: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+    if id(x) not in seen and (pair := tracer().outside.defaults.get(id(x))):
+        seen.add(id(x))
+        yield pair
+        for inner in x.values() if isinstance(x, dict) else ():
+            yield from _defaults_in(inner, seen)

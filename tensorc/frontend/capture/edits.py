@@ -61,6 +61,17 @@ def _edit_contents(owner: OutsideObject, name: str, args: tuple[Any, ...], kwarg
     return result
 
 
+def set_default(x: Any, key: Any, value: Any) -> None:
+    """Give a dict a key that it lacks. By the time of the replay another thread may have."""
+    outside, owner = tracer().outside, restructure(x)
+    if isinstance(value, MUTABLE) and outside.owner_of(value) is None:
+        outside.defaults.setdefault(id(value), (value, copy.copy(value)))
+    if owner is not None:
+        changes.record(owner, "setdefault", key, value)
+    if (contents := x if owner is None else owner.contents) is not None:
+        contents[key] = value
+
+
 def remove(x: Any, value: Any, position: int) -> None:
     """`x.remove(value)`, which finds it at `position`. By the time of the replay it may be elsewhere."""
     if (owner := restructure(x)) is not None:

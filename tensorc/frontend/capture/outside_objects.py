@@ -32,6 +32,7 @@ from ..trace.refusals import unsupported
 from . import changes, members
 from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
+from .stop_flags import StopFlags
 
 if TYPE_CHECKING:
     from .host_sharing import Sharer
@@ -48,6 +49,11 @@ class Outside:
         self._namespaces: set[OutsideObject] = set()
         self._lent: dict[OutsideObject, Location | None] = {}
         self.sharers: list[Sharer] = []
+        self.flags = StopFlags()
+        self.defaults: dict[int, tuple[Any, Any]] = {}  # by id: each container made for a missing key, and a first copy
+        self.addition: tuple[Any, Any] | None = None  # while `+=` or `-=` assigns: the old value and the new
+        self.starts: dict[Any, Any] = {}  # the first number in each slot that the program only adds to
+        self.writes = 0
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
@@ -160,13 +166,13 @@ class Outside:
         return members.plain_default(owner, name) if found is UNBOUND and owner not in self._namespaces else found
 
     def own_member(self, owner: OutsideObject, name: str) -> Any:
-        if name in owner.changed:
-            return owner.changed[name]
-        if name not in owner.read:
+        if name not in owner.changed and name not in owner.read:
             is_global, mode = owner in self._namespaces, STATIC if owner.mode == STATIC else CAPTURED
             found = members.find_in(owner.source, owner.example, name) if is_global else members.find_own(owner, name)
             owner.read[name] = UNBOUND if found is None else self.load(*found, owner.name_of(name), mode)
-        return owner.read[name]
+        value = owner.changed[name] if name in owner.changed else owner.read[name]
+        self.flags.note_member(owner, name, value)
+        return value
 
     def computed_member(self, owner: OutsideObject, name: str) -> Any:
         """An attribute that a library works out, or UNBOUND. Python is asked for it before each call."""
@@ -206,6 +212,7 @@ class Outside:
             source = Item(owner.source, key)
             owner.read[key,] = self.load(source, owner.example[key], f"{owner.name}[{key!r}]", owner.mode)
             owner.sources[id(owner.read[key,])] = source
+        self.flags.note_item(owner, key, owner.read[key,])
         return owner.read[key,]
 
     def length(self, owner: OutsideObject) -> int:
@@ -256,9 +263,7 @@ class Outside:
         found: list[tuple[int, Computed]] = []
         # Exporting a value may read more, but changes nothing.
         for owner in self.objects:
-            own = list(
-                changes.effects(owner, operator.setitem if owner in self._namespaces else replay.set_attribute, export)
-            )
+            own = list(changes.effects(owner, owner in self._namespaces, export))
             if own and owner in self._lent:
                 tracer().builder.location = self._lent[owner]
                 reason = f"`{owner.name}` is changed by compiled code and also given to a host call"

@@ -5,7 +5,8 @@ see the flag that another thread, or a signal handler, sets in `while not state.
 
 Such a loop's condition hangs on nothing that an iteration changes, or only on flags that it sets. The loop gets a
 check that fails once an iteration leaves those as they were. One that looks only now and then, as in
-`if step % 100 == 0 and flags[0]: break`, gets its check where it looks. Other loops get nothing.
+`if step % 100 == 0 and flags[0]: break`, gets its check where it looks. Other loops get nothing: for them
+`capture/stop_flags.py` raises once the flag has changed.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ ENDLESS = (
 
 
 def refuse_if_stuck(body: Block, ends_by_raising: bool) -> None:
-    """`body` is that of a conditional loop, and is open. An error is a way out only for a loop that has no other."""
+    """`body` is that of a conditional loop, and is open. An error is a way out if the loop raises one itself."""
     causes, again = _Causes(body), body.results[0]
     if ends_by_raising and any(causes.may_raise_later(op) for op in body.ops):
         return

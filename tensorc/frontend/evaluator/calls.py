@@ -130,6 +130,7 @@ def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[
         node = source.definition(example)
         if node is None:
             return sourceless.call(fn, args, kwargs)
+        outside.flags.look_through(node)
         defaults = tuple(_Default("__defaults__", k) for k in range(-len(example.__defaults__ or ()), 0))
         named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
         variables = {name: _resolve(fn, name, x) for name, x in bind(node, defaults, named, args, kwargs).items()}

@@ -37,6 +37,8 @@ OPERATORS: dict[type, str] = {
 
 
 def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
+    if node in (flags := frame.tracer.outside.flags).awaited:
+        return flags.evaluating(node, functools.partial(evaluate, frame, node))
     match node:
         case ast.Name(name):
             return frame.load(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 from ..arrays.scalars import as_int
@@ -55,8 +56,15 @@ def _of_dict(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         if python_ops.contains(owner, key):
             return subscripts.stored_item(owner, key)
         if name == "setdefault":
-            subscripts.store_item(owner, key, default)
+            edits.set_default(owner, key, default)
         return default
+    if name in ("update", "subtract") and issubclass(type_of(owner), collections.Counter):
+        for counted in [x for x in (*args, kwargs or None) if x is not None]:
+            is_mapping = issubclass(type_of(counted), dict)
+            edits.edit(
+                owner, name, stdlib.dict_(counted) if is_mapping else [*map(concrete.known, iteration.listed(counted))]
+            )
+        return None
     if name == "update":
         for key, value in stdlib.dict_(*args, **kwargs).items():
             subscripts.store_item(owner, key, value)

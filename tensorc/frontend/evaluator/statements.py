@@ -133,7 +133,9 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         x = evaluate(frame, node.value)
         frame.at(node)
-        return python_ops.binary(OPERATORS[type(node.op)], old, x, in_place=True)
+        new = python_ops.binary(OPERATORS[type(node.op)], old, x, in_place=True)
+        frame.tracer.outside.addition = (old, new) if isinstance(node.op, ast.Add | ast.Sub) else None
+        return new
 
     match node.target:
         case ast.Name(name):
@@ -145,6 +147,7 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
             operands = evaluate(frame, owner), evaluate(frame, key)
             frame.at(node)
             subscripts.set_item(*operands, updated(subscripts.get_item(*operands)))
+    frame.tracer.outside.addition = None
 
 
 def _delete(frame: CallFrame, target: ast.expr) -> None:
@@ -231,7 +234,7 @@ def _while(frame: CallFrame, node: ast.While) -> None:
     def inspect(body: Block) -> None:
         if can_end or trace.raises > raises:  # a loop with no way out at all is meant to run until Ctrl-C
             trace.builder.location = location
-            endless_loops.refuse_if_stuck(body, ends_by_raising=not can_end)
+            endless_loops.refuse_if_stuck(body, ends_by_raising=trace.raises > raises)
 
     trace, go = frame.tracer, condition(frame, node.test)
     site, is_live = frame.at(node), frame.live_in(node)

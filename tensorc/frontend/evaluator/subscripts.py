@@ -45,7 +45,7 @@ def stored_item(x: Any, key: Any) -> Any:
     if isinstance(x, dict):
         key = known(key)
         if key not in x and getattr(x, "default_factory", None):
-            set_item(x, key, calls.call(x.default_factory, (), {}))  # type: ignore[attr-defined]
+            edits.set_default(x, key, calls.call(x.default_factory, (), {}))  # type: ignore[attr-defined]
         return x[key]
     if isinstance(x, range | Range) and isinstance(key, Scalar):
         return _item_of_range(x, as_size(key))
@@ -66,7 +66,9 @@ def _outside_item(x: OutsideObject, key: Any) -> Any:
     if (key := _single_key(x, key)) is UNKNOWN:
         return UNKNOWN
     if type(x.example) is collections.defaultdict and x.example.default_factory and changes.holds(x, key) is False:
-        store_item(x, key, calls.call(attribute(x, "default_factory")))
+        edits.set_default(x, key, calls.call(attribute(x, "default_factory")))
+    if type(x.example) is collections.Counter and changes.holds(x, key) is False:
+        return 0
     return changes.item(x, key)
 
 

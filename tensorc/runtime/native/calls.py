@@ -39,6 +39,7 @@ class Root(CallState):
     raised = Shared()
     exception = Area(3)
     host = Field()
+    watch = Field()  # `Signature.watch`, or null
 
 
 class Process(Word):
@@ -101,9 +102,12 @@ def poll(f: Code, call: CallState) -> Word:
             release_gil(f, root)
         with f.when(moment - root.polled > SIGNALS_NS):
             root.polled = moment
-            with f.when(f.call("pthread_self") == Process.at(f.static(Process)).main_thread):
+            is_main = f.call("pthread_self") == Process.at(f.static(Process)).main_thread
+            with f.when(is_main | (root.watch != 0)):
                 gil = f.call("PyGILState_Ensure")
                 with f.when(f.call("PyErr_CheckSignals").int32):
+                    hold_exception(f, root)
+                with f.when(root.watch), f.when(call_python(f, root.watch)):
                     hold_exception(f, root)
                 f.call("PyGILState_Release", gil)
     return status_of(f, root)

@@ -232,6 +232,11 @@ def are_apart(f: Code, frame: Frame) -> None:
 
 
 @step
+def set_watch(f: Code, frame: Frame, watch: Register) -> None:
+    frame.watch = watch
+
+
+@step
 def run(f: Code, frame: Frame, main: Word, fail: Register, host: Register) -> Word:
     frame.root, frame.host = frame, host
     status = f.call(main, frame, frame.slots)
