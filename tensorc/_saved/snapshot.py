@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend.calltime import host_runner, views
+from ..frontend.calltime import host_runner, replay, views
 from ..ir import errors
 from ..ir import signature as sig
 from .encoding import cannot_save
@@ -90,6 +90,14 @@ def _with_errors_by_name(x: Any) -> Any:
     return x
 
 
+def _assigns_what_is_there(effect: sig.Computed) -> bool:
+    """As `self.total += x` does, for an array of the class."""
+    match effect:
+        case sig.Computed(replay.set_attribute, (sig.Fixed(owner), name, sig.Fixed(value))):
+            return getattr(owner, name, None) is value and isinstance(value, np.ndarray)
+    return False
+
+
 def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
     """`bound` holds the leading arguments that become part of the program."""
     taken = _Snapshot(bound)
@@ -107,7 +115,7 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
         if not (isinstance(step, sig.Guard) and _is_captured(step.source)):
             steps.append(step)
 
-    effects = [taken.of(effect) for effect in signature.effects]
+    effects = [effect for effect in map(taken.of, signature.effects) if not _assigns_what_is_there(effect)]
     for effect in effects:
         target = effect.args[0] if effect.args else None
         if not isinstance(target, sig.Argument | sig.Item | sig.Attribute | sig.Computed) and not isinstance(

@@ -108,8 +108,9 @@ def _is_switch(value: Any) -> bool | None:
 
 @functools.lru_cache(maxsize=1024)
 def _expressions_in_exits(function: ast.AST) -> dict[ast.AST, int]:
-    tests = [node.test for node in ast.walk(function) if isinstance(node, ast.Assert) or _leads_to(node, ast.Raise)]
-    for loop in ast.walk(function):
+    nodes: list[Any] = list(ast.walk(function))
+    tests = [node.test for node in nodes if isinstance(node, ast.Assert) or _leads_to(node, ast.Raise)]
+    for loop in nodes:
         tests += _exit_tests(loop) if isinstance(loop, ast.For | ast.While) else []
     return {node: use for test in tests for node, use in _uses(test, _AS_TRUTH)}
 
