@@ -17,6 +17,7 @@ from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import build, pick
+from .capture.keys import require_lasting
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
@@ -64,10 +65,11 @@ class Results:
             return Computed(operator.getitem, (x.source, 0))
         if hasattr(type(x), "_as_operand"):
             raise unsupported("`.flat` cannot be returned", "return `.ravel()`")
-        if is_constant(x):
+        if is_constant(x) or id(x) in tracer().keys:
             return Fixed(x)
         if (parts := take_apart(x)) is not None:
             structure, items = parts
+            require_lasting(structure.keys)
             if structure.type in (tuple, list):
                 return Container(structure.type, tuple(map(self.export, items)))
             return Computed(build, (*map(Fixed, structure), *map(self.export, items)))

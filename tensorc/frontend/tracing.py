@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir import Check, Function, HostCall, IRError, Location, UnsupportedError, errors
+from ..ir import Check, Function, HostCall, Location, UnsupportedError, errors
 from ..ir.signature import Argument, Fixed, Signature
 from .calltime.host_runner import locate
 from .calltime.introspection import is_ours
 from .capture.host_sharing import keep_hosts_apart
 from .capture.inputs import ARGUMENT, STATIC, Devices, History, Inputs
 from .capture.outside_objects import Outside
-from .control.flow import OUR_ERRORS, blame
+from .control.flow import blame
 from .evaluator import call
+from .evaluator.host_calls import raise_at_run_time
 from .model.python_trace import Fails, Restart, Tracer, place
 from .results import Results
+from .trace.raised import Raised, caught, classified
 from .trace.refusals import NeedsValue, unsupported
 
 # Each further attempt resolves more loops or branches, or joins more overlapping arguments.
@@ -35,6 +38,14 @@ class Traced(NamedTuple):
 class _EvaluatingTracer(Tracer):
     def call(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return call(fn, args, kwargs)
+
+    def fail(self, exception: BaseException) -> None:
+        error = exception.error if isinstance(exception, Raised) else exception
+        self.builder.location = place(exception)
+        if id(error) not in self.exceptions:
+            return super().fail(error)
+        with contextlib.suppress(Fails):
+            raise_at_run_time(self.exceptions[id(error)][1])
 
 
 def trace(
@@ -60,12 +71,12 @@ def trace(
                 return _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
             except Restart:
                 continue
-            except Exception as error:
-                place(error)
+            except Exception as found:
+                error = classified(found)
                 sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
                 sites = [site for site in sites if site not in settled]
                 if not sites:
-                    raise _for_the_user(error) from None
+                    raise _for_the_user(error) from error.__cause__
                 resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
     raise unsupported("tracing does not settle", "compile the function in parts")
 
@@ -81,13 +92,10 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
         result = call(tracer.outside.load(Fixed(fn), fn, ""), args, kwargs)
     except Fails:
         pass
-    except OUR_ERRORS:
-        raise
     except Exception as error:
-        if not _must_wait_for_the_run(tracer, error):
-            raise
-        tracer.builder.location = place(error)
-        tracer.fail(error)
+        if not _must_wait_for_the_run(tracer, raised := caught(error)):
+            raise raised from raised.error.__cause__
+        tracer.fail(raised)
     else:
         signature.result = results.export(result)
         signature.effects = tracer.outside.effects(results.export)
@@ -100,9 +108,9 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     return Traced(function, signature, tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items()))
 
 
-def _must_wait_for_the_run(tracer: Tracer, error: Exception) -> bool:
+def _must_wait_for_the_run(tracer: Tracer, raised: Raised) -> bool:
     """Whether something would be lost by raising a certain error now: output, or an earlier error of another kind."""
-    explicit = "_tensorc_raised" in vars(error)
+    error, explicit = raised.error, raised.is_explicit
     ops = list(tracer.builder.block.walk())
     earlier = {errors.ERRORS[op.error] for op in ops if isinstance(op, Check) and op.error != "Guard"}
     from_data = explicit or isinstance(error, IndexError | ValueError | ArithmeticError | NameError)
@@ -130,16 +138,13 @@ def first_line(fn: Any) -> Location | None:
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
 
 
-def _for_the_user(error: Exception) -> Exception:
-    """The error with the user's line, and without a traceback through the evaluator unless the fault is ours."""
-    if isinstance(error, IRError):
-        return error
-    where = errors.describe(place(error))
-    if isinstance(error, RecursionError):
-        error = unsupported("calls, expressions or containers nest too deeply", "write any recursion as a loop")
-    if isinstance(error, UnsupportedError | np.exceptions.AxisError):
-        return (UnsupportedError if isinstance(error, UnsupportedError) else type(error))(f"{error}{where}")
+def _for_the_user(found: Raised | UnsupportedError) -> BaseException:
+    """The error with the user's line."""
+    where = errors.describe(place(found))
+    if not isinstance(found, Raised):
+        return UnsupportedError(f"{found}{where}")
+    if isinstance(error := found.error, np.exceptions.AxisError):
+        return type(error)(f"{error}{where}")
     locate(error, where)
     vars(error).pop("_tensorc_location", None)
-    vars(error).pop("_tensorc_raised", None)
     return error

@@ -62,8 +62,8 @@ def lift(x: Any) -> Any:
         raise unsupported(f"a {type(x).__name__} cannot be compiled", "pass a plain ndarray")
     data = np.asarray(x)
     value = builder().constant(data, as_dtype(data.dtype.newbyteorder("=")))
-    if isinstance(x, np.generic) or is_weak(x):
-        return Scalar(value, weak=is_weak(x) and value.dtype.kind != "u")
+    if isinstance(x, np.generic) or is_weak(x):  # to NumPy, an instance of a subclass of `int` has a dtype
+        return Scalar(value, weak=type(x) in (bool, int, float, complex) and value.dtype.kind != "u")
     return Array.of(value).with_byte_order(not data.dtype.isnative)
 
 
@@ -124,7 +124,7 @@ def promotion_type(x: Any) -> Any:
 
 def operand(x: Any) -> Any:
     """`lift`, but a Python number stays as it is, since it may not fit any dtype yet."""
-    return x if isinstance(x, Operand) or (is_weak(x) and not isinstance(x, Poly)) else lift(x)
+    return x if isinstance(x, Operand) or type(x) in (bool, int, float, complex) else lift(x)
 
 
 def result_type(*items: Any) -> np.dtype:

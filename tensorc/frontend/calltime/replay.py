@@ -27,6 +27,12 @@ def builtin_base(container: Any) -> Any:
     return next(base for base in kind.__mro__ if issubclass(base, _CONTAINERS) and not is_users(base))
 
 
+def as_built_in(container: Any) -> Any:
+    """A copy of what it holds, made without the methods of the user's subclass."""
+    items = builtin_base(container).__iter__(container)
+    return {key: dict.__getitem__(container, key) for key in items} if isinstance(container, dict) else list(items)
+
+
 def edit(container: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if name == "setdefault":
         return _set_default(container, *args)

@@ -9,6 +9,7 @@ from ..calltime import replay
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.stand_ins import OutsideObject, type_of
+from ..trace.raised import natively
 from . import changes
 
 # The arguments of these go into the container. Of any other, only the items do, as they are at the time.
@@ -18,6 +19,7 @@ _TAKE_AN_ITEM = ("append", "appendleft", "insert", "__setitem__")
 def restructure(x: Any) -> OutsideObject | None:
     """Allow a change to `x` that cannot be undone, and give the outside container that it stands for, if any."""
     trace, owner = tracer(), tracer().outside.owner_of(x)
+    trace.written.add(trace.born(x))
     if owner is None:
         trace.restructure(x, f"a {type_of(x).__name__} changes its length")
         return None
@@ -31,9 +33,9 @@ def restructure(x: Any) -> OutsideObject | None:
 def edit(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """`x.name(...)`, by the built-in type's own method."""
     if (owner := restructure(x)) is None:
-        return getattr(x, name)(*args, **kwargs)
+        return natively(getattr(x, name), *args, **kwargs)
     if changes.is_blind(owner, name):
-        getattr(replay.builtin_base(owner.example)(), name)(*args, **kwargs)  # for its errors
+        natively(getattr(replay.builtin_base(owner.example)(), name), *args, **kwargs)  # for its errors
         return changes.record(owner, name, *args, **kwargs)
     if name in ("pop", "__delitem__") and isinstance(owner.example, dict) and len(args) in (1, 2) and not kwargs:
         if (held := changes.holds(owner, args[0])) is True:
@@ -48,7 +50,7 @@ def edit(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 def _edit_contents(owner: OutsideObject, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     contents = tracer().outside.contents(owner)
     kept = [copy.copy(x) if isinstance(x, MUTABLE) and name not in _TAKE_AN_ITEM else x for x in args]
-    length, result = len(contents), getattr(contents, name)(*args, **kwargs)
+    length, result = len(contents), natively(getattr(contents, name), *args, **kwargs)
     if name in replay.EDITS:
         changes.record(owner, name, *kept, **kwargs)
     elif len(contents) < length:  # a pop of some kind, which must remove the very item that it gave

@@ -8,6 +8,7 @@ aside (`changes.py`), and become effects that follow each run.
 from __future__ import annotations
 
 import builtins
+import collections
 import functools
 import operator
 import sys
@@ -23,6 +24,7 @@ from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..calltime import replay
 from ..calltime.introspection import field_names, is_constant, is_our_file, is_ours, is_users, package_of
 from ..calltime.structures import Structure
+from ..model.concrete import has_own_rules
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND
@@ -46,6 +48,7 @@ class Outside:
         self._objects: dict[int, OutsideObject] = {}
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
         self._owners: dict[int, OutsideObject] = {}  # by the id of their contents
+        self._copies: dict[int, tuple[Source, Any]] = {}
         self._namespaces: set[OutsideObject] = set()
         self._lent: dict[OutsideObject, Location | None] = {}
         self.sharers: list[Sharer] = []
@@ -206,38 +209,48 @@ class Outside:
 
     # Lists, dicts and sets
 
+    def _stored(self, owner: OutsideObject) -> tuple[Source, Any]:
+        """Where to read the items. The methods of the user's subclass are traced, so they must not run here too."""
+        if not has_own_rules(owner):
+            return owner.source, owner.example
+        if id(owner) not in self._copies:
+            self._copies[id(owner)] = Computed(replay.as_built_in, (owner.source,)), replay.as_built_in(owner.example)
+        return self._copies[id(owner)]
+
     def item(self, owner: OutsideObject, key: Any) -> Any:
         """An item that the example has."""
         if (key,) not in owner.read:
-            source = Item(owner.source, key)
-            owner.read[key,] = self.load(source, owner.example[key], f"{owner.name}[{key!r}]", owner.mode)
+            whole, example = self._stored(owner)
+            source = Item(whole, key)
+            owner.read[key,] = self.load(source, example[key], f"{owner.name}[{key!r}]", owner.mode)
             owner.sources[id(owner.read[key,])] = source
         self.flags.note_item(owner, key, owner.read[key,])
         return owner.read[key,]
 
     def length(self, owner: OutsideObject) -> int:
         if () not in owner.read:
-            owner.read[()] = len(owner.example)
-            guard(owner.source, "length", len(owner.example))
+            source, example = self._stored(owner)
+            owner.read[()] = len(example)
+            guard(source, "length", len(example))
         return owner.read[()]
 
     def contents(self, owner: OutsideObject) -> Any:
         """A container with everything that `owner` holds. From now on, changes are made to it."""
         if owner.contents is None:
             example, base = owner.example, replay.builtin_base(owner.example)
+            source, stored = self._stored(owner)
             if isinstance(example, set):
-                guard(Computed(tuple, (owner.source,)), "equal", tuple(example))
-                structure, items = Structure(set, 0), list(example)
+                guard(Computed(tuple, (source,)), "equal", tuple(stored))
+                structure, items = Structure(set, 0), list(stored)
                 if not all(map(is_constant, items)):
                     raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
             elif isinstance(example, dict):
-                guard(
-                    owner.source if type(example) is dict else Computed(dict, (owner.source,)), "keys", tuple(example)
-                )
-                structure = Structure(base, tuple(example), getattr(example, "default_factory", None))
-                items = [self.item(owner, key) for key in example]
+                guard(source if type(stored) is dict else Computed(dict, (source,)), "keys", tuple(stored))
+                factory = example.default_factory if isinstance(example, collections.defaultdict) else None
+                structure = Structure(base, tuple(stored), factory)
+                items = [self.item(owner, key) for key in stored]
             else:
-                structure = Structure(base, 0, getattr(example, "maxlen", None))
+                structure = Structure(base, 0, example.maxlen if base is collections.deque else None)
                 items = [self.item(owner, k) for k in range(self.length(owner))]
             owner.contents = structure.build(*items)
             self._owners[id(owner.contents)] = owner

@@ -27,11 +27,9 @@ from ...ir import (
     Elementwise,
     If,
     Iota,
-    IRError,
     Loop,
     Size,
     Type,
-    UnsupportedError,
     Value,
     constant_of,
 )
@@ -43,6 +41,7 @@ from ..model.slots import DEAD, Slot
 from ..model.stand_ins import TaggedUnion, describe, is_number
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
+from ..trace.raised import caught
 from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
@@ -52,8 +51,6 @@ from .phi_forms import NextPhi
 # Whether a slot may be read later. It is asked at the end of each path.
 Liveness: TypeAlias = Callable[[Slot], bool]
 
-# Raised by tracing itself, rather than on behalf of the program.
-OUR_ERRORS = (UnsupportedError, IRError, RecursionError)
 MAX_TRACINGS = 16
 MAX_PEELED = 2
 # Branches of up to this many cheap scalar operations are both computed, and `where` picks the results.
@@ -81,14 +78,10 @@ class Path(Region):
         with self.open():
             try:
                 self.result = body()
-            except OUR_ERRORS as error:
-                place(error)
-                raise
             except Fails:
                 self.failed = True
             except Exception as error:  # it is the program's, but only if it gets here
-                trace.builder.location = place(error)
-                trace.fail(error)
+                trace.fail(caught(error))
                 self.failed = True
         return self
 

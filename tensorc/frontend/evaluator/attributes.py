@@ -15,12 +15,11 @@ from ..capture import members
 from ..capture.changes import Change
 from ..capture.members import example_of, is_data_descriptor, lookup
 from ..control import flow
-from ..model.concrete import plain
+from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
 from ..model.stand_ins import (
-    Closure,
     LocalGenerator,
     Method,
     OutsideObject,
@@ -31,11 +30,14 @@ from ..model.stand_ins import (
     definite,
     type_of,
 )
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import calls
+from ..trace.stand_in import StandIn
+from . import calls, exceptions
 
 # Modules whose attributes are taken never to change.
 _STABLE = {"numpy", "math", "cmath", "operator", "itertools", "functools", "builtins", "tensorc"}
+_BUILT_IN = (types.MethodDescriptorType, types.WrapperDescriptorType)
 # Methods of containers that are replayed as other operations.
 _ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
 
@@ -45,17 +47,14 @@ _ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
 
 def defines(x: Any, name: str) -> bool:
     """Whether the user's own code gives `x` a special method."""
-    if isinstance(x, Operand | int | float):
+    if isinstance(x, Operand) or type(x) in (int, float):
         return False
     base, found = lookup(type_of(x), name)
     found = example_of(found)
     # What `dataclass` writes has no source, and runs as it is.
-    written = isinstance(found, types.FunctionType) and not _is_generated(found)
+    written = isinstance(found, types.FunctionType) and not is_generated(found)
+    written |= isinstance(found, _BUILT_IN) and issubclass(found.__objclass__, MUTABLE)  # `__getattr__ = dict.get`
     return base is not None and is_users(base) and (written or hasattr(found, "compilations"))
-
-
-def _is_generated(fn: types.FunctionType) -> bool:
-    return "__create_fn__" in getattr(fn, "__wrapped__", fn).__code__.co_qualname
 
 
 def protocol(x: Any, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -80,7 +79,7 @@ def find_attribute(x: Any, name: str) -> Any:
     if name == "__class__":
         return type_of(x)
     if isinstance(x, Operand):
-        return getattr(x, "declared_dtype" if name == "dtype" else name) if hasattr(x.python_type, name) else UNBOUND
+        return _of_operand(x, name) if hasattr(x.python_type, name) else UNBOUND
     if isinstance(x, types.ModuleType | type):
         if package_of(x) in _STABLE or (isinstance(x, type) and not is_users(x)):
             return getattr(x, name, UNBOUND)
@@ -95,9 +94,16 @@ def find_attribute(x: Any, name: str) -> Any:
         return _of_instance(x, name)
     if isinstance(x, (*MUTABLE, tuple, str, Text)) and callable(getattr(type_of(x), name, None)):
         return Method(x, name)
-    if isinstance(x, Closure) and name == "__name__":
-        return getattr(x.outline.node, "name", "<lambda>")
-    return getattr(x, name, UNBOUND)
+    if isinstance(x, StandIn):
+        return x.attribute(name) if hasattr(x.python_type, name) else UNBOUND
+    return natively(getattr, x, name, UNBOUND)
+
+
+def _of_operand(x: Operand, name: str) -> Any:
+    found = getattr(x, "declared_dtype" if name == "dtype" else name, UNBOUND)
+    if found is UNBOUND:
+        raise unsupported(f"`.{name}` of a traced value cannot be compiled", "use it outside the function")
+    return found
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
@@ -121,10 +127,7 @@ def _imports(hook: Any) -> bool:
 
 
 def _unless_missing(hook: Any, *args: Any) -> Any:
-    try:
-        return calls.call(hook, args)
-    except AttributeError:
-        return UNBOUND
+    return exceptions.unless_raised(AttributeError, lambda: calls.call(hook, args), UNBOUND)
 
 
 def _hooked(x: Any, hook: str, name: str) -> Any:
@@ -185,6 +188,8 @@ def _inherited(x: Any, name: str, after: type | None = None) -> Any:
             return types.MethodType(found, x)
         return Method(x, name) if callable(found) else _computed(x, name)
     result = _bind(found, *((None, x) if isinstance(x, type) and after else (x, type_of(x))))
+    if result is UNBOUND:  # a property raised AttributeError
+        return _hooked(x, "__getattr__", name)
     return _computed(x, name) if result is NotImplemented else result
 
 
@@ -212,7 +217,9 @@ def _bind(found: Any, x: Any, cls: type) -> Any:
     if not hasattr(kind, "__get__"):
         return found
     if x is not None and issubclass(kind, property):
-        return calls.call(attribute(found, "fget"), (x,))
+        if not defines(x, "__getattr__"):
+            return calls.call(attribute(found, "fget"), (x,))
+        return _unless_missing(attribute(found, "fget"), x)
     if x is not None and issubclass(kind, functools.cached_property):
         value = calls.call(attribute(found, "func"), (x,))
         store_attribute(x, example_of(found).attrname, value)
@@ -232,7 +239,10 @@ def usual_attribute(x: Any, name: str) -> Any:
 def set_attribute(x: Any, name: str, value: Any) -> None:
     x = definite(x, AttributeError)
     if isinstance(x, Operand):
-        return setattr(x, name, plain(value))
+        if name == "shape" and id(x) in tracer().inputs.sources:
+            reason = "assigning to `.shape` of an array from outside cannot be compiled"
+            raise unsupported(reason, "write `x = x.reshape(...)`")
+        return natively(setattr, x, name, plain(value))
     if protocol(x, "__setattr__", name, value) is not NotImplemented:
         return None
     if getattr(getattr(type_of(x), "__dataclass_params__", None), "frozen", False) or isinstance(x, tuple):
@@ -257,6 +267,8 @@ def store_attribute(x: Any, name: str, value: Any) -> None:
     elif isinstance(x, OutsideObject) and (is_instance(x) or isinstance(x.example, types.FunctionType)):
         Change(x, name).assign(value)
     elif is_instance(x):
+        if not type(x).__dictoffset__ and not is_intercepted:
+            raise AttributeError(f"'{type_of(x).__name__}' object has no attribute '{name}'")
         Field(x, name).assign(value)
     else:
         raise unsupported(f"assigning `{name}` of a {type_of(x).__name__} cannot be compiled", "do it outside")

@@ -16,7 +16,7 @@ import enum
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,21 @@ from ..model.containers import adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
 from ..model.stand_ins import Closure, DeferredException, Method, OutsideObject, TaggedUnion, bound, type_of
+from ..trace.raised import classified, natively
 from ..trace.refusals import unsupported
-from . import attributes, constant_calls, exceptions, host_calls, iteration, methods, sourceless, statements, stdlib
+from . import (
+    attributes,
+    constant_calls,
+    exceptions,
+    host_calls,
+    iteration,
+    methods,
+    sourceless,
+    statements,
+    stdlib,
+    stepping,
+    verdicts,
+)
 from .frames import CallFrame, Home, bind, outline_of
 
 
@@ -70,15 +83,22 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if (special := stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
-        return _run(ours, args, kwargs)
+        concrete.require_no_objects((args, kwargs), constant_calls.name_of(fn))
+        return _run(functools.partial(verdicts.like, fn, ours), args, kwargs)
+    if isinstance(fn, types.MethodType) and isinstance(fn.__self__, Operand) and is_ours(fn.__func__):
+        original = getattr(fn.__self__.python_type, fn.__name__.rstrip("_"), None)
+        if original is not None:
+            return _run(functools.partial(verdicts.like, original, fn.__func__), (fn.__self__, *args), kwargs)
     if host_calls.is_host_call(fn):
         return host_calls.call_numpy(fn, args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
         return call(fn.__func__, (fn.__self__, *args), kwargs)
+    if args and methods.is_of_a_container(fn, args[0]):  # as in `dict.get(self, key)`
+        return methods.call_method(args[0], fn.__name__, args[1:], kwargs)
     if sourceless.made(fn):
         return sourceless.call_inner(fn, args, kwargs)
     if is_ours(fn):
-        return _run(fn, args, kwargs)
+        return _run(functools.partial(natively, fn), args, kwargs)
     if isinstance(fn, type) and (is_users(fn) or issubclass(fn, BaseException)):
         return _instantiate(fn, args, kwargs)
     return _call_other(fn, args, kwargs)
@@ -99,11 +119,11 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             else constant_calls.cached(fn, args, kwargs)
         )
     if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "contextmanager.<locals>.helper":
-        return exceptions.Managed(call(inspect.unwrap(fn), args, kwargs))
+        return exceptions.Managed(call(vars(fn)["__wrapped__"], args, kwargs))
     if isinstance(fn, np.vectorize):
         return stdlib.vectorized(fn, args, kwargs)
-    if (custom := attributes.protocol(fn, "__call__", *args, **kwargs) if trace.born(fn) >= 0 else None) is not None:
-        return custom
+    if trace.born(fn) >= 0 and attributes.defines(fn, "__call__"):
+        return attributes.protocol(fn, "__call__", *args, **kwargs)
     if is_users(fn) and (isinstance(fn, types.FunctionType) or is_instance(fn)):
         return call(trace.outside.load(Fixed(fn), fn, getattr(fn, "__name__", "")), args, kwargs)
     return constant_calls.call(fn, args, kwargs)
@@ -168,6 +188,8 @@ def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
         trace.calls += 1
         try:
             statements.run(frame, fn.outline.body)
+        except Exception as error:
+            raise classified(error)  # noqa: B904  (a refusal has its cause, and the program's exception needs none)
         finally:
             trace.calls -= 1
         result = frame.result.get()
@@ -175,7 +197,10 @@ def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
         trace.builder.location, trace.site = location, outer
         return result
 
-    return iteration.Generator(run) if fn.outline.is_generator else run()
+    def pull() -> Iterator[Any]:
+        return stepping.items(CallFrame(fn.outline, fn.home, fn.scope, variables, site))
+
+    return iteration.generator(run, pull) if fn.outline.is_generator else run()
 
 
 def evaluated(fn: Any) -> Callable[..., Any]:
@@ -195,13 +220,11 @@ def evaluated(fn: Any) -> Callable[..., Any]:
 
 def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if issubclass(cls, BaseException):
-        if concrete.is_run_time((args, kwargs)):
-            return DeferredException(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
-        return cls(*args, **kwargs)
+        return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
-        return cls(*map(concrete.known, args), **kwargs)
+        return natively(cls, *map(concrete.known, args), **kwargs)
     if issubclass(cls, tuple) and "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
-        return cls(*args, **kwargs)
+        return natively(cls, *args, **kwargs)
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
         reason = f"{cls.__name__} has its own __new__, or a base or metaclass that does, and cannot be compiled"
         raise unsupported(reason, "make the object outside and pass it in")
@@ -215,9 +238,21 @@ def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     return instance
 
 
+def _exception(cls: type[BaseException], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    deferred = DeferredException(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
+    if concrete.is_run_time((args, kwargs)):
+        return deferred
+    error = natively(cls, *args, **kwargs)
+    # A check holds only a class and a message, which is too little to make some exceptions from.
+    has_code = any(is_users(base) and {"__init__", "__new__", "__str__"} & set(vars(base)) for base in cls.__mro__)
+    if has_code or kwargs or [type(x) for x in args] not in ([], [str]) or not issubclass(cls, Exception):
+        tracer().exceptions[id(error)] = error, deferred
+    return error
+
+
 def initialise_dataclass(cls: Any, instance: Any, /, *args: Any, **kwargs: Any) -> None:
     """What the `__init__` that `dataclass` writes does. It has no source."""
-    given = inspect.signature(cls.__init__).bind(instance, *args, **kwargs).arguments
+    given = natively(inspect.signature(cls.__init__).bind, instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(cls)}
     passed_on = []
     for name, field in cls.__dataclass_fields__.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.operand import Operand
 from ..calltime.introspection import is_constant, package_of
+from ..capture import keys
 from ..model import concrete
-from ..model.containers import adopt, flatten
+from ..model.containers import adopt, take_apart
 from ..model.python_trace import tracer
-from ..model.stand_ins import Callee, OutsideObject
+from ..model.stand_ins import Callee, OutsideObject, type_of
+from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
 from . import iteration
 
@@ -34,6 +36,10 @@ _IMPURE = (
     "load", "save", "fromfile", "fromregex", "genfromtxt", "memmap", "open_memmap", "set", "get", "printoptions",
     "datetime64", "show_", "info",
 )  # fmt: skip
+_FUNCTIONS = (types.FunctionType, functools.partial)
+
+# By the id of each copy that a function is given: the copy, the original, and the copy's items.
+Copies: TypeAlias = dict[int, tuple[Any, Any, list[Any]]]
 
 
 def is_pure(fn: Any) -> bool:
@@ -64,11 +70,17 @@ def refusal(fn: Any, name: str = "") -> Exception:
 def call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not is_pure(fn):
         raise refusal(fn)
-    args, kwargs = _known(fn, (args, kwargs))
-    result = fn(*args, **kwargs)
+    copies: Copies = {}
+    args, kwargs = _known(fn, (args, kwargs), copies)
+    result = natively(fn, *args, **kwargs)
+    for copy, _, items in copies.values():
+        now = take_apart(copy)
+        if now and (len(now[1]) != len(items) or any(a is not b for a, b in zip(now[1], items))):
+            reason = f"`{name_of(fn)}` changes its argument, which cannot be compiled"
+            raise unsupported(reason, "make the change with the container's own methods")
     if hasattr(result, "__next__"):
-        return iteration.Stream(lambda: map(_traced, result))
-    return _traced(result)
+        return iteration.Stream(lambda: (_traced(item, copies) for item in keys.native(result)))
+    return _traced(result, copies)
 
 
 def cached(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -77,29 +89,41 @@ def cached(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     return tracer().outside.load(Computed(ask, ()), ask(), f"{fn.__name__}(...)")
 
 
-def _known(fn: Any, arguments: Any) -> Any:
-    def known(x: Any) -> Any:
-        if isinstance(x, iteration.Generator):
-            return iter(_known(fn, x.collect()))
-        if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
-            return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
-        if isinstance(x, Array | OutsideObject) and not (
-            isinstance(x, Callee) and callable(getattr(x, "example", None))
-        ):
-            raise unsupported(f"`{name_of(fn)}` cannot be compiled", "wrap the call with tensorc.host")
-        try:
-            return concrete.known(x) if isinstance(x, Operand) else concrete.plain(x)
-        except NeedsValue as error:
-            error.args = unsupported(f"`{name_of(fn)}` cannot be compiled", "wrap the call with tensorc.host").args
-            raise
+def _known(fn: Any, x: Any, copies: Copies) -> Any:
+    """The real object that `x` stands for. A container is a copy."""
 
-    leaves, rebuild = flatten(arguments)
-    return rebuild(list(map(known, leaves)))
+    def refuse() -> Exception:
+        what = f" of a {type_of(x).__name__}" if isinstance(x, OutsideObject) else ""
+        return unsupported(f"`{name_of(fn)}`{what} cannot be compiled", "wrap the call with tensorc.host")
+
+    if isinstance(x, iteration.OneShot):
+        return (_known(fn, item, copies) for item in iteration.iterate(x))
+    if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
+        return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
+    if not is_constant(x) and concrete.has_own_rules(x):
+        raise refuse()
+    if (parts := take_apart(x)) is not None:
+        items = [_known(fn, item, copies) for item in parts[1]]
+        copy = parts[0].build(*items)
+        if parts[0].is_mutable:
+            copies[id(copy)] = copy, x, list(copy) if isinstance(copy, set) else items
+        return copy
+    if isinstance(x, Array) or (isinstance(x, OutsideObject) and not isinstance(x.example, _FUNCTIONS)):
+        raise refuse()
+    if isinstance(x, Callee) and package_of(fn) == "typing":
+        raise refuse()
+    try:
+        return concrete.known(x) if isinstance(x, Operand) else concrete.plain(x)
+    except NeedsValue as error:
+        error.args = refuse().args
+        raise
 
 
-def _traced(result: Any) -> Any:
+def _traced(result: Any, copies: Copies) -> Any:
+    if id(result) in copies:
+        return copies[id(result)][1]
     if isinstance(result, np.ndarray):
         return lift(result)
     if type(result) in (tuple, list):
-        return adopt(type(result)(map(_traced, result)))
+        return adopt(type(result)(_traced(item, copies) for item in result))
     return adopt(result)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +17,11 @@ import numpy as np
 from ...ir import Value
 from ..arrays.array import Array
 from ..arrays.scalars import weak
-from ..calltime.strings import concatenate, formatted
+from ..calltime.strings import concatenate
+from ..capture.keys import as_key
 from ..control.flow import branch
 from ..model import concrete
+from ..model.containers import is_instance
 from ..model.liveness import parameters
 from ..model.source import Definition
 from ..model.stand_ins import Closure, Super, definite, type_of
@@ -78,17 +81,17 @@ def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
         case ast.List(items):
             return frame.tracer.made(_items(frame, items))
         case ast.Set(items):
-            return frame.tracer.made(set(map(concrete.known, _items(frame, items))))
+            return frame.tracer.made(set(map(as_key, _items(frame, items))))
         case ast.Dict(keys, values):
             return frame.tracer.made(_dict(frame, keys, values))
         case ast.GeneratorExp():
             return _generator(frame, node)
         case ast.ListComp():
-            return _generator(frame, node).collect()
+            return iteration.listed(_generator(frame, node))
         case ast.SetComp():
-            return frame.tracer.made(set(map(concrete.known, _generator(frame, node).collect())))
+            return frame.tracer.made(set(map(as_key, iteration.listed(_generator(frame, node)))))
         case ast.DictComp():
-            return frame.tracer.made({concrete.known(key): x for key, x in _generator(frame, node).collect()})
+            return frame.tracer.made({as_key(key): x for key, x in iteration.listed(_generator(frame, node))})
         case ast.Lambda():
             return closure(frame, node)
         case ast.NamedExpr(target, value):
@@ -97,7 +100,7 @@ def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
         case ast.JoinedStr(parts):
             return concrete.text(concatenate, *[evaluate(frame, part) for part in parts])
         case ast.FormattedValue(value, conversion, spec):
-            return concrete.text(formatted, evaluate(frame, value), conversion, evaluate(frame, spec) or "")
+            return python_ops.as_text(evaluate(frame, value), conversion, evaluate(frame, spec) or "")
     frame.at(node)
     if isinstance(node, ast.Yield | ast.YieldFrom):
         raise unsupported("the value of a `yield` cannot be compiled", "make the `yield` a statement of its own")
@@ -166,8 +169,11 @@ def _items(frame: CallFrame, nodes: Sequence[ast.expr]) -> list[Any]:
     return items
 
 
-def _mapping(x: Any) -> dict[Any, Any]:
-    found = concrete.opened(definite(x), "unpacked with **")
+def mapping(x: Any) -> dict[Any, Any]:
+    if attributes.defines(x := definite(x), "__iter__") or (attributes.defines(x, "keys") and is_instance(x)):
+        names = iteration.listed(calls.call(attributes.attribute(x, "keys")))
+        return {as_key(name): subscripts.get_item(x, name) for name in names}
+    found = concrete.opened(x, "unpacked with **")
     if not isinstance(found, dict):
         raise TypeError(f"'{type_of(x).__name__}' object is not a mapping")
     return found
@@ -177,9 +183,9 @@ def _dict(frame: CallFrame, keys: Sequence[ast.expr | None], values: Sequence[as
     made: dict[Any, Any] = {}
     for key, value in zip(keys, values):
         if key is None:
-            made |= _mapping(evaluate(frame, value))
+            made |= mapping(evaluate(frame, value))
         else:
-            name = concrete.known(evaluate(frame, key))
+            name = as_key(evaluate(frame, key))
             made[name] = evaluate(frame, value)
     return made
 
@@ -200,7 +206,7 @@ def evaluate_call(frame: CallFrame, node: ast.Call, is_used: bool = True) -> Any
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         x = evaluate(frame, keyword.value)
-        for name, value in ({keyword.arg: x} if keyword.arg else _mapping(x)).items():
+        for name, value in ({keyword.arg: x} if keyword.arg else mapping(x)).items():
             if name in kwargs:
                 raise TypeError(f"got multiple values for keyword argument '{name}'")
             kwargs[name] = value
@@ -239,7 +245,7 @@ def _tabulated(frame: CallFrame, node: Any, dtype: ast.expr) -> Any:
     first = evaluate(frame, node.generators[0].iter)
     item = Closure(outline_of(_as_item_function(node, dtype, frame.name)), frame.home, frame.scope)
     table = tabulation.tabulate(frame.at(node), first, item, evaluate(frame, dtype))
-    return _generator(frame, node, first).collect() if table is None else table
+    return iteration.listed(_generator(frame, node, first)) if table is None else table
 
 
 @functools.lru_cache(maxsize=1024)
@@ -251,7 +257,7 @@ def _as_item_function(node: Any, dtype: ast.expr, name: str) -> ast.FunctionDef:
     return ast.fix_missing_locations(ast.copy_location(made, node))
 
 
-def _generator(frame: CallFrame, node: Any, first: Any = None) -> iteration.Generator:
+def _generator(frame: CallFrame, node: Any, first: Any = None) -> iteration.OneShot:
     first = evaluate(frame, node.generators[0].iter) if first is None else first
     frame.at(node)
     return calls.call(Closure(outline_of(_as_function(node, frame.name)), frame.home, frame.scope), (first,), {})
@@ -303,6 +309,8 @@ def _unpack(frame: CallFrame, targets: Sequence[ast.expr], x: Any) -> Sequence[A
         message = f"wrong number of values to unpack (expected {count}, got {{}})"
         require(same(x.sizes[0], count), ValueError, message, x.sizes[0])
         return [x[k] for k in range(count)]
+    if star is None and isinstance(x, iteration.Stream):  # Python looks one item further, and no more
+        x = tuple(itertools.islice(x, count + 1))
     items = x if type(x) is tuple else iteration.listed(x)
     if star is not None and len(items) >= count - 1:
         end = star + len(items) - count + 1

@@ -22,6 +22,7 @@ from ..model.python_trace import tracer
 from ..model.slots import DEAD, UNBOUND, Scope, Slot, Variable
 from ..model.source import Definition
 from ..model.stand_ins import OutsideObject, bound
+from ..trace.raised import natively
 
 RUNNING, CONTINUING, BREAKING, RETURNING = range(4)
 
@@ -51,7 +52,6 @@ class CallFrame:
         self.exit, self.result = Variable(self.scope, "$exit"), Variable(self.scope, "$result")
         self.exit.put(RUNNING)
         self.result.put(DEAD)
-        self.handling: list[BaseException] = []
 
     def at(self, node: Any) -> Hashable:
         """Say that `node` is what runs next, and give its site."""
@@ -132,7 +132,7 @@ def bind(
     """The parameters' values. Python does the matching, so a bad call raises just what it would."""
     binder = types.FunctionType(_binder(node), {}, None, defaults)
     binder.__kwdefaults__, binder.__qualname__ = named, getattr(node, "name", "<lambda>")
-    variables = binder(*args, **kwargs)
+    variables = natively(binder, *args, **kwargs)
     if node.args.kwarg:
         tracer().made(variables[node.args.kwarg.arg])
     return variables

@@ -22,6 +22,7 @@ from ..arrays.scalars import as_size, at_most, is_integer
 from ..model.containers import flatten
 from ..model.python_trace import tracer
 from ..model.stand_ins import is_number
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
 
 
@@ -61,7 +62,7 @@ def _try(label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
             made_args, made_kwargs = rebuild([_made_up(leaf, numbers, real_sizes) for leaf in leaves])
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return fn(*made_args, **made_kwargs)
+                    return natively(fn, *made_args, **made_kwargs)
             except Exception as error:
                 errors.append(error)
     raise errors[0] if "linalg" not in label else errors[-1]

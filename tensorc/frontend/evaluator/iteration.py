@@ -2,50 +2,65 @@
 
 Ranges and arrays, and `zip`, `enumerate` and `reversed` of them, are `Counted`: a count and a way to get item `i`.
 A loop over one becomes a region. A generator pushes its items, so its own loops become the regions. Anything else
-is iterated in Python, which unrolls the loop.
+is iterated in Python, which unrolls the loop, and so is a generator whose items are pulled (`stepping.py`).
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
+import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from ...ir import Size, Value, sizes
+from ...ir import HostCall, Size, Value, constant_of, sizes
 from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size, at_most, integer, require_64_bits
+from ..capture import keys
 from ..control.flow import Liveness, Repeat
 from ..model import concrete
 from ..model.python_trace import check_unrolled, tracer
 from ..model.ranges import Counted, Range
-from ..model.slots import Slot
-from ..model.stand_ins import Text, definite
+from ..model.slots import UNBOUND, Slot
+from ..model.stand_ins import Text, definite, type_of
 from ..trace.active import builder, require, same
 from ..trace.conditions import true
-from ..trace.refusals import unsupported
-from . import attributes
+from ..trace.raised import caught, natively
+from ..trace.refusals import NeedsUnrolling
+from ..trace.region import clock
+from ..trace.stand_in import StandIn
+from . import attributes, exceptions, subscripts
 
 
-class OneShot:
-    """An iterator. It has state, so it cannot be advanced from a region that began after it was made."""
+class OneShot(StandIn):
+    """An iterator. It has state, so it cannot be advanced from a region that began after it was made.
+
+    Its first user may take it whole. If a second one turns up, the next attempt makes one that is only stepped through.
+    """
+
+    python_type: Any = type(iter(()))
 
     def __init__(self) -> None:
-        self.spent = False
-        tracer().made(self)
+        trace = tracer()
+        self.spent, self._site = False, (trace.site, "stepped")
+        self.is_stepped = self._site in trace.static
+        trace.made(self)
 
     def advance(self, to_the_end: bool = False) -> None:
-        tracer().restructure(self, "an iterator is advanced")
+        trace = tracer()
+        trace.restructure(self, "an iterator is advanced")
         if self.spent:
-            raise unsupported("an iterator or a generator is used a second time", "make a new one, or a list of it")
+            reason = "an iterator or a generator is used again, and data decides how far it has got"
+            raise NeedsUnrolling(reason, "make a new one, or a list of it", sites=[self._site])
         self.spent = to_the_end
+        trace.advanced.append(self)
 
 
 class Stream(OneShot):
     def __init__(self, start: Callable[[], Iterator[Any]], counted: Counted | None = None) -> None:
         super().__init__()
-        self._start, self.counted = start, counted
+        self._start, self.counted = start, None if self.is_stepped else counted
         self._items: Iterator[Any] | None = None
 
     def __iter__(self) -> Stream:
@@ -55,18 +70,17 @@ class Stream(OneShot):
         self.advance()
         if self._items is None:
             self._items, self.counted = self._start(), None
-        return next(self._items)
+        return natively(next, self._items)
 
 
 class Generator(OneShot):
     """`run(consume, fills_list)` traces the generator's body, and calls `consume` at each `yield`."""
 
-    # Gives the items to Python one by one, where that is possible.
-    pull: Callable[[], Iterator[Any]] | None = None
+    python_type = types.GeneratorType
 
-    def __init__(self, run: Callable[[Callable[[Any], Value], bool], None]) -> None:
+    def __init__(self, run: Callable[[Callable[[Any], Value], bool], None], pull: Callable[[], Iterator[Any]]) -> None:
         super().__init__()
-        self._run = run
+        self._run, self._pull = run, pull
 
     def push(self, consume: Callable[[Any], Value], fills_list: bool = False) -> None:
         self.advance(to_the_end=True)
@@ -84,19 +98,18 @@ class Generator(OneShot):
         self.push(consume, fills_list=True)
         return found
 
-    def __iter__(self) -> Iterator[Any]:
-        """Python pulls items one by one. They are all made first, which is the same unless something is assigned."""
-        trace = tracer()
-        if self.pull is not None:
-            self.advance(to_the_end=True)
-            yield from self.pull()
-            return
-        items = self.collect()
-        stores = trace.stores
-        for item in items:
-            if trace.stores != stores:
-                raise unsupported("something is assigned while a generator is part way through", "make it a list")
-            yield item
+    def __iter__(self) -> Stream:
+        self.advance(to_the_end=True)
+        return Stream(self._pull)
+
+
+def generator(run: Callable[..., Any], pull: Callable[[], Iterator[Any]]) -> OneShot:
+    made = Generator(run, pull)
+    if not made.is_stepped:
+        return made
+    stream = Stream(pull)
+    stream.python_type = types.GeneratorType
+    return stream
 
 
 def _item_of_known(x: range, i: Size) -> Any:
@@ -133,12 +146,27 @@ def iterate(x: Any) -> Iterator[Any]:
     if isinstance(x, Text):
         x = concrete.known_text(x)
     if (custom := attributes.protocol(x, "__iter__")) is not NotImplemented:
+        if attributes.defines(custom, "__next__"):
+            return _until(StopIteration, lambda _: attributes.protocol(custom, "__next__"))
         return iterate(custom)
+    if attributes.defines(x, "__getitem__") and not hasattr(type_of(x), "__iter__"):
+        return _until(IndexError, lambda k: subscripts.get_item(x, k))
+    return stored_items(x)
+
+
+def stored_items(x: Any) -> Iterator[Any]:
+    """`iter(x)`, by the built-in type's own method."""
     if not isinstance(x, OneShot | range) and (found := counted(x)) is not None:
         return found.items()
-    if attributes.defines(x, "__getitem__") and not isinstance(concrete.opened(x), tuple | list | dict):
-        raise unsupported("an object without __iter__ is looped over", "loop over range(len(...)) and index it")
-    return iter(concrete.opened(x, "looped over"))
+    x = concrete.opened(x, "looped over")
+    return keys.restored(x, natively(iter, x))
+
+
+def _until(end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
+    for k in itertools.count():
+        if (found := exceptions.unless_raised(end, functools.partial(item, k), UNBOUND)) is UNBOUND:
+            return
+        yield found
 
 
 def unrolled(x: Any) -> Any:
@@ -165,13 +193,56 @@ def for_each(site: Hashable, x: Any, body: Callable[[Any], Value], is_live: Live
     elif (found := take(x)) is not None:
         Repeat(site, lambda i: body(found.at(i)), is_live, assigned).run(found.length, true())
     else:
-        Repeat(site, body, is_live).unroll(iterate(x), true())
+        _unroll(site, iterate(x), body, is_live)
+
+
+def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], is_live: Liveness) -> None:
+    """Once data may have ended the loop, the remaining items are still taken. Nobody must be able to tell."""
+    trace, touched = tracer(), list[OneShot]()
+    may_have_ended = False
+
+    def step(item: Any) -> Value:
+        nonlocal may_have_ended
+        going = body(item)
+        may_have_ended |= constant_of(going) is None
+        return going
+
+    def take_one() -> Any:
+        if not may_have_ended or type(items).__name__ in ("list_iterator", "tuple_iterator"):
+            return natively(next, items, UNBOUND)
+        span, start, stores, first = exceptions.Span(), next(clock), trace.stores, len(trace.advanced)
+        trace.written.clear()
+        try:
+            item = natively(next, items, UNBOUND)
+            is_seen = trace.stores != stores or any(born < start for born in trace.written)
+        except Exception as error:
+            is_seen = bool(caught(error))
+        if is_seen or any(isinstance(op, HostCall) for op in span.ops()):
+            reason = "data decides when this loop ends, but taking its next item changes something or raises"
+            raise NeedsUnrolling(reason, "loop over the generator itself, or over a list of it")
+        exceptions.refuse_errors(span.ops(), (BaseException,))
+        touched.extend(trace.advanced[first:])
+        return item
+
+    def taken() -> Iterator[Any]:
+        while (item := take_one()) is not UNBOUND:
+            yield item
+
+    Repeat(site, step, is_live).unroll(taken(), true())
+    for iterator in touched:
+        iterator.spent = True
+
+
+def _later(x: Any) -> Iterator[Any]:
+    """`iterate`. A length is fixed only when an item is wanted."""
+    return Stream(lambda: iterate(x)) if counted(x) is not None else iterate(x)
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Stream:
     iterables = tuple(map(definite, iterables))
     if not iterables or not all(counted(x) is not None for x in iterables):
-        return Stream(lambda: zip(*map(iterate, iterables), strict=strict))
+        items = zip(*map(_later, iterables), strict=strict)
+        return Stream(lambda: items)
     parts: list[Any] = [take(x) for x in iterables]
     count = parts[0].length
     for part in parts[1:]:
@@ -189,9 +260,15 @@ def enumerated(iterable: Any, start: Any = 0) -> Stream:
 
 
 def backwards(sequence: Any) -> Stream:
+    if (custom := attributes.protocol(sequence, "__reversed__")) is not NotImplemented:
+        return custom
+    if attributes.defines(sequence, "__getitem__") and not hasattr(type_of(sequence), "__reversed__"):
+        places = range(concrete.known(subscripts.length(sequence)))[::-1]
+        return Stream(lambda: (subscripts.get_item(sequence, k) for k in places))
     found = None if isinstance(sequence, OneShot) else counted(definite(sequence))
     if found is None:
-        items = reversed(concrete.opened(sequence, "reversed"))
+        sequence = concrete.opened(sequence, "reversed")
+        items = keys.restored(sequence, natively(reversed, sequence))
         return Stream(lambda: items)
     return _stream(found.reversed())
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import collections
+import types
 from typing import Any
 
 from ..arrays.scalars import as_int
-from ..calltime import host_runner
+from ..calltime import host_runner, replay
 from ..calltime.strings import call_named, joined
 from ..capture import edits
+from ..capture.keys import as_key, from_key
 from ..model import concrete
 from ..model.containers import MUTABLE, adopt
 from ..model.stand_ins import Text, type_of
+from ..trace.raised import natively
 from . import calls, constant_calls, host_calls, iteration, prelude, python_ops, stdlib, subscripts
 
 # Methods that change nothing, and whose arguments are keys or positions.
@@ -19,6 +22,12 @@ _READING = {
     "copy", "keys", "values", "items", "union", "intersection", "difference", "symmetric_difference", "issubset",
     "issuperset", "isdisjoint",
 }  # fmt: skip
+
+
+def is_of_a_container(fn: Any, owner: Any) -> bool:
+    """Whether `fn` is a method of the built-in container that `owner` is."""
+    is_builtin = isinstance(fn, types.MethodDescriptorType | types.WrapperDescriptorType)
+    return is_builtin and issubclass(fn.__objclass__, MUTABLE) and issubclass(type_of(owner), fn.__objclass__)
 
 
 def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -31,14 +40,27 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
         raise constant_calls.refusal(None, f"{getattr(owner, 'name', kind.__name__)}.{name}")
     if name in ("__getitem__", "__setitem__"):
         return (subscripts.stored_item if name == "__getitem__" else subscripts.store_item)(owner, *args)
+    if name == "__delitem__":
+        return subscripts.remove_item(owner, *args)
+    if name == "__len__":
+        return subscripts.stored_length(owner, *args)
+    if name == "__iter__":
+        items = iteration.stored_items(owner, *args)
+        return iteration.Stream(lambda: items)
+    if name == "__contains__" and issubclass(kind, dict | set):
+        return subscripts.stored_holds(owner, *args)
+    if name == "__contains__":
+        return python_ops.contains(concrete.opened(owner), *args)
+    if name.startswith("__") and name not in replay.EDITS:
+        raise constant_calls.refusal(None, f"{kind.__name__}.{name}")
     if name in _READING:
-        others = [set(map(concrete.known, iteration.listed(x))) for x in args]
-        return adopt(getattr(concrete.opened(owner), name)(*others), deep=False)
+        others = [set(map(as_key, iteration.listed(x))) for x in args]
+        return adopt(natively(getattr(concrete.opened(owner), name), *others), deep=False)
     if issubclass(kind, dict):
         return _of_dict(owner, name, args, kwargs)
     if issubclass(kind, set):
-        known = concrete.known if name in ("add", "remove", "discard") else stdlib.TABLE[set]
-        return edits.edit(owner, name, *map(known, args))
+        known = as_key if name in ("add", "remove", "discard") else stdlib.TABLE[set]
+        return from_key(edits.edit(owner, name, *map(known, args)))
     return _of_sequence(owner, name, args, kwargs)
 
 
@@ -52,8 +74,8 @@ def _of_text(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
 
 def _of_dict(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name in ("get", "setdefault") and 1 <= len(args) <= 2:
-        key, default = concrete.known(args[0]), args[1] if len(args) == 2 else None
-        if python_ops.contains(owner, key):
+        key, default = as_key(args[0]), args[1] if len(args) == 2 else None
+        if subscripts.stored_holds(owner, key):
             return subscripts.stored_item(owner, key)
         if name == "setdefault":
             edits.set_default(owner, key, default)
@@ -69,24 +91,25 @@ def _of_dict(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         for key, value in stdlib.dict_(*args, **kwargs).items():
             subscripts.store_item(owner, key, value)
         return None
-    return edits.edit(owner, name, *map(concrete.known, args[:1]), *args[1:], **kwargs)
+    result = edits.edit(owner, name, *map(as_key, args[:1]), *args[1:], **kwargs)
+    return (from_key(result[0]), result[1]) if name == "popitem" else result
 
 
 def _of_sequence(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name == "index" and len(args) == 1:
-        return calls.call(prelude.index_of, (owner, *args))
+        return calls.call(prelude.index_of, (concrete.opened(owner), *args))
     if name == "count" and len(args) == 1:
         return sum(stdlib.TABLE[bool](python_ops.binary("eq", x, *args)) for x in concrete.opened(owner))
     if isinstance(owner, tuple):
-        return adopt(getattr(owner, name)(*args, **kwargs), deep=False)
+        return adopt(natively(getattr(owner, name), *args, **kwargs), deep=False)
     if name in ("extend", "extendleft"):
         args = tuple(map(iteration.listed, args))
     elif name in ("insert", "pop", "rotate") and args:
         args = (as_int(args[0], "a position in a list"), *args[1:])
     elif name == "sort":
-        ordered = stdlib.sorted_(owner, *args, **kwargs)
+        ordered = stdlib.sorted_(concrete.opened(owner), *args, **kwargs)
         name, args, kwargs = "__setitem__", (slice(len(ordered)), ordered), {}
     elif name == "remove":
-        position = as_int(calls.call(prelude.index_of, (owner, *args)), "a position in a list")
+        position = as_int(calls.call(prelude.index_of, (concrete.opened(owner), *args)), "a position in a list")
         return edits.remove(owner, args[0], position)
     return edits.edit(owner, name, *args, **kwargs)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..arrays.scalars import weak
+from ..capture.keys import as_key
 from ..control.flow import branch, split
 from ..model import concrete
 from ..model.containers import SEQUENCES
 from ..model.slots import UNBOUND
 from ..model.stand_ins import TaggedUnion, type_of
-from . import attributes, python_ops, statements, stdlib
+from ..trace.refusals import unsupported
+from . import attributes, iteration, python_ops, statements, stdlib
 from .expressions import condition, evaluate
 from .frames import CallFrame
 
@@ -75,17 +77,21 @@ def _matches(frame: CallFrame, pattern: ast.pattern, x: Any) -> Any:
                 False,
             )
         case ast.MatchSequence(parts) if issubclass(type_of(x), (tuple, range, *SEQUENCES)):
-            items = list(concrete.opened(x))
+            items = iteration.listed(x)
             star = next((k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
             if star is not None and (end := star + len(items) - len(parts) + 1) >= star:
                 items[star:end] = [frame.tracer.made(items[star:end])]
             return len(items) == len(parts) and _each(frame, parts, items)
         case ast.MatchMapping(keys, parts, rest) if issubclass(type_of(x), dict):
             others = frame.tracer.made(dict(concrete.opened(x)))
-            items = [others.pop(concrete.known(evaluate(frame, key)), UNBOUND) for key in keys]
+            items = [others.pop(as_key(evaluate(frame, key)), UNBOUND) for key in keys]
             if rest:
                 frame.store(rest, others)
             return _each(frame, parts, items)
+        case ast.MatchSequence() | ast.MatchMapping() if concrete.has_own_rules(x) and issubclass(
+            type_of(x), Sequence | Mapping
+        ):
+            raise unsupported(f"matching a {type_of(x).__name__} cannot be compiled", "convert it to a list or a dict")
         case ast.MatchClass(cls, parts, names, named) if stdlib.is_instance_of(x, kind := evaluate(frame, cls)):
             if kind in _WHOLE:
                 return _each(frame, parts, [x])

@@ -39,6 +39,10 @@ def all_(iterable: Iterable[Any], /) -> bool:
     return not any(not item for item in iterable)
 
 
+def is_among(wanted: Any, iterator: Iterator[Any]) -> bool:
+    return any(item == wanted for item in iterator)
+
+
 def extreme(lesser: bool, items: Iterable[Any], key: Any = None, default: Any = MISSING) -> Any:
     best = score = MISSING
     for item in items:
@@ -101,7 +105,7 @@ def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
         start = start + step
 
 
-def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
+def chain(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
     for iterable in iterables:
         yield from iterable
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import operator
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,26 +16,32 @@ from ...ir import Value
 from ..arrays import conversion
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, is_integer, weak
-from ..calltime.introspection import is_constant
-from ..capture import changes, edits
+from ..calltime.introspection import is_constant, is_users
+from ..calltime.strings import formatted
+from ..capture import edits
 from ..capture.guards import ask
 from ..control import flow
 from ..model import concrete
-from ..model.containers import MUTABLE, SEQUENCES, adopt, take_apart
+from ..model.containers import MUTABLE, SEQUENCES, adopt, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
-from ..model.stand_ins import OutsideObject, TaggedUnion, Text, definite, type_of
+from ..model.stand_ins import Method, OutsideObject, TaggedUnion, Text, definite, type_of
 from ..trace.conditions import all_of, false, negate, true
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import attributes, iteration, subscripts
+from . import attributes, calls, iteration, prelude, subscripts, verdicts
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
-_NUMERIC = (Operand, int, float, complex, np.generic)
 _ORDERED = (tuple, *SEQUENCES)
 
 
+def _is_number(x: Any) -> bool:
+    """A subclass of one of Python's numbers is not, as it may have rules of its own."""
+    return isinstance(x, Operand | np.generic) or type(x) in (bool, int, float, complex)
+
+
 def truth(x: Any) -> Value:
-    if isinstance(x, _NUMERIC):
+    if _is_number(x):
         return conversion.truth(x)
     if isinstance(x, TaggedUnion):
         return truth(flow.split((tracer().site, "truth"), x, lambda option: weak(truth(option))))
@@ -41,7 +49,7 @@ def truth(x: Any) -> Value:
         return truth(custom)
     if isinstance(x, OutsideObject) and hasattr(x.example, "__bool__"):
         return truth(ask(bool, x))
-    if attributes.defines(x, "__len__") or hasattr(type_of(x), "__len__"):
+    if attributes.defines(x, "__len__") or (hasattr(type_of(x), "__len__") and not is_constant(x)):
         return truth(subscripts.length(x))
     return conversion.truth(x)
 
@@ -49,31 +57,85 @@ def truth(x: Any) -> Value:
 def unary(name: str, x: Any) -> Any:
     x = definite(x)
     custom = attributes.protocol(x, f"__{name}__")
-    return getattr(operator, name)(concrete.opened(x, "used as a number")) if custom is NotImplemented else custom
+    if custom is not NotImplemented:
+        return custom
+    fn = getattr(operator, name)
+    return verdicts.like(fn, fn, concrete.opened(x, "used as a number"))
+
+
+def as_text(x: Any, conversion: int = -1, spec: Any = "") -> Any:
+    """`f"{x!r:spec}"`. A method of the user's runs now, while the object is as the program has it."""
+    names = {-1: ["__format__", "__str__", "__repr__"], ord("s"): ["__str__", "__repr__"], ord("r"): ["__repr__"]}
+    kind = type_of(x)
+    name = next((n for n in names.get(conversion, ()) if getattr(kind, n) is not getattr(object, n)), None)
+    if name and not is_users(getattr(kind, name)):  # `enum` puts its own into the user's class
+        name = None
+    if name == "__format__" and attributes.defines(x, name):
+        return attributes.protocol(x, name, spec)
+    if name and attributes.defines(x, name) and (conversion != -1 or spec == ""):
+        x, conversion = attributes.protocol(x, name), -1
+    return concrete.text(formatted, x, conversion, spec)
 
 
 def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     fn = getattr(operator, f"__{'i' * in_place}{name}__")
-    if isinstance(a, _NUMERIC) and isinstance(b, _NUMERIC):
-        return fn(a, b)
+    if _is_number(a) and _is_number(b):
+        return verdicts.like(fn, fn, a, b)
     if name in ("eq", "ne") and TaggedUnion in (type(a), type(b)):
         return _for_each_option(functools.partial(binary, name), a, b)
     a, b = definite(a), definite(b)
-    attempts = [(a, f"i{name}", b)] * in_place + [(a, name, b), (b, _MIRRORED.get(name, f"r{name}"), a)]
-    for owner, method, other in attempts:
-        if (custom := attributes.protocol(owner, f"__{method}__", other)) is not NotImplemented:
+    for owner, method, other in _attempts(name, a, b, in_place):
+        if (custom := attributes.protocol(owner, method, other)) is not NotImplemented:
             return custom
     if name == "ne" and (attributes.defines(a, "__eq__") or attributes.defines(b, "__eq__")):
         return weak(negate(truth(binary("eq", a, b))))
+    if all(_is_number(x) or isinstance(x, int | float | complex) for x in (a, b)):
+        return verdicts.like(fn, fn, _as_base(a, b), _as_base(b, a))
     if type_of(a) is str and name in ("add", "mod"):
         return concrete.text(fn, a, b)
     if _broadcasts(name, a, b) and not (in_place and issubclass(type_of(a), MUTABLE)):
-        return fn(*(_as_operand(x) for x in (a, b)))
+        concrete.require_no_objects((a, b), f"operator.{name}")
+        return verdicts.like(fn, lambda *pair: fn(*map(_as_operand, pair)), concrete.plain(a), concrete.plain(b))
     if name in ("eq", "ne"):
         return weak(_equal(a, b) if name == "eq" else negate(_equal(a, b)))
+    if name in _MIRRORED and type_of(a) is type_of(b) and _is_an_ordered_record(type_of(a)):
+        return binary(name, _compared(a), _compared(b))
     if name in _MIRRORED and isinstance(concrete.opened(a), _ORDERED) and type_of(a) is type_of(b):
         return _compare_in_order(name, list(concrete.opened(a)), list(concrete.opened(b)))
     return _on_containers(name, fn, a, b, in_place)
+
+
+def _is_an_ordered_record(kind: type) -> bool:
+    return getattr(getattr(kind, "__dataclass_params__", None), "order", False)
+
+
+def _attempts(name: str, a: Any, b: Any, in_place: bool) -> list[tuple[Any, str, Any]]:
+    """The special methods that Python tries, in its order, until it comes to one that is not the user's."""
+    left, right, reflected = type_of(a), type_of(b), f"__{_MIRRORED.get(name, f'r{name}')}__"
+    attempts = [(a, f"__{name}__", b), (b, reflected, a)]
+    if left is right:
+        attempts = attempts[: 1 + (name in _MIRRORED)]
+    elif issubclass(right, left):
+        overrides = getattr(right, reflected, None) is not getattr(left, reflected, None)
+        attempts = attempts[:: -1 if overrides or name in _MIRRORED else 1]
+    elif left is np.ndarray and attributes.defines(b, reflected):
+        defers = getattr(right, "__array_ufunc__", ...) is None or getattr(right, "__array_priority__", 0) > 0
+        if isinstance(b, int | float | complex | tuple) and not defers:
+            return []
+        if in_place or not defers:
+            reason = f"NumPy would apply {right.__name__}.{reflected} to each element, which cannot be compiled"
+            raise unsupported(reason, "set `__array_ufunc__ = None` in the class, or call the method")
+    elif left is float and isinstance(b, int):
+        return []
+    return [(a, f"__i{name}__", b)] * in_place + attempts
+
+
+def _as_base(x: Any, other: Any) -> Any:
+    """An instance of a subclass of `int`, say, as a traced number takes it. To NumPy it has a dtype."""
+    if _is_number(x) or not isinstance(other, Operand):
+        return x
+    number = np.asarray(x)[()]
+    return number.item() if conversion.is_weak(other) else number
 
 
 def _for_each_option(fn: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -111,7 +173,7 @@ def _on_containers(name: str, fn: Callable[[Any, Any], Any], a: Any, b: Any, in_
         elif not hasattr(type_of(a), f"__i{name}__") or edits.edit(a, f"__i{name}__", ready(b)) is NotImplemented:
             raise TypeError(f"unsupported operand types: '{type_of(a).__name__}' and '{type_of(b).__name__}'")
         return a
-    result = fn(ready(a), ready(b))
+    result = verdicts.like(fn, functools.partial(natively, fn), ready(a), ready(b))
     return adopt(result, deep=False)
 
 
@@ -126,19 +188,41 @@ def _equal(a: Any, b: Any) -> Value:
         return truth(concrete.opened(a) == concrete.opened(b))
     if all(issubclass(kind, dict) for kind in kinds):
         left, right = concrete.opened(a), concrete.opened(b)
-        return _all_equal([(left[key], right[key]) for key in left]) if left.keys() == right.keys() else false()
-    by_fields = kinds[0] is kinds[1] and dataclasses.is_dataclass(kinds[0]) and kinds[0].__eq__ is not object.__eq__
-    if by_fields or any(all(issubclass(kind, base) for kind in kinds) for base in (*_ORDERED, slice)):
+        if all(issubclass(kind, collections.Counter) for kind in kinds):
+            return _all_equal([(left[key], right[key]) for key in {**left, **right}])
+        in_order = all(issubclass(kind, collections.OrderedDict) for kind in kinds)
+        alike = list(left) == list(right) if in_order else left.keys() == right.keys()
+        return _all_equal([(left[key], right[key]) for key in left]) if alike else false()
+    if all(issubclass(kind, types.SimpleNamespace) for kind in kinds):
+        return _equal(*(calls.call(vars, (x,)) for x in (a, b)))
+    if kinds[0] is kinds[1] and dataclasses.is_dataclass(kinds[0]) and kinds[0].__eq__ is not object.__eq__:
+        return truth(binary("eq", _compared(a), _compared(b)))
+    if any(all(issubclass(kind, base) for kind in kinds) for base in (*_ORDERED, slice)):
         left, right = (parts[1] for x in (a, b) if (parts := take_apart(x)))
         return _all_equal(list(zip(left, right))) if len(left) == len(right) else false()
     if isinstance(a, OutsideObject) or isinstance(b, OutsideObject):
         comparable = all(isinstance(x, OutsideObject) or is_constant(x) for x in (a, b))
+        foreign = [x for x in (a, b) if isinstance(x, OutsideObject) and not _equals_only_its_like(x)]
+        if foreign and not comparable:
+            foreign[0].refuse("compared")
         return truth(comparable and ask(operator.eq, a, b))
     if isinstance(a, Operand) or isinstance(b, Operand):
         if np.ndarray in kinds:
             raise unsupported(f"comparing {kinds[0].__name__} with {kinds[1].__name__} cannot be compiled", "use `is`")
         return false()
-    return truth(a == b)
+    if isinstance(a, Method) and isinstance(b, Method):
+        return truth(a.name == b.name and identical(a.owner, b.owner))
+    return truth(natively(operator.eq, a, b))
+
+
+def _equals_only_its_like(x: Any) -> bool:
+    kind = type_of(x)
+    return kind.__eq__ is object.__eq__ or is_instance(x) or issubclass(kind, MUTABLE)
+
+
+def _compared(record: Any) -> tuple[Any, ...]:
+    fields = dataclasses.fields(type_of(record))
+    return tuple(attributes.attribute(record, field.name) for field in fields if field.compare)
 
 
 def _matches(a: Any, b: Any) -> Value:
@@ -189,18 +273,9 @@ def contains(container: Any, item: Any) -> Any:
         steps, rest = divmod(item - container.start, container.step)
         return weak(truth((rest == 0) & (steps >= 0) & (steps < subscripts.length(container))))
     if type_of(container) is str:
-        return concrete.known(item) in concrete.known(container)
-    is_hashed = issubclass(type_of(container), dict | set | frozenset)
-    if is_hashed and not isinstance(item, Scalar | TaggedUnion):
-        key = concrete.known(item)
-        if isinstance(container, OutsideObject) and (held := changes.holds(container, key)) is not changes.UNKNOWN:
-            return held
-        if (
-            isinstance(container, OutsideObject)
-            and container.contents is None
-            and not container.edits
-            and is_constant(key)
-        ):
-            return ask(operator.contains, container, key)
-        return key in concrete.opened(container)
+        return natively(operator.contains, concrete.known(container), concrete.known(item))
+    if issubclass(type_of(container), dict | set | frozenset) and not isinstance(item, Scalar | TaggedUnion):
+        return subscripts.stored_holds(container, item)
+    if isinstance(container, iteration.OneShot):
+        return calls.call(prelude.is_among, (item, container))
     return weak(negate(all_of(negate(_matches(x, item)) for x in iteration.iterate(container))))

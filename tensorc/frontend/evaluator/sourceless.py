@@ -28,6 +28,7 @@ from ..model.containers import adopt
 from ..model.python_trace import MAX_NESTING, check_unrolled, tracer
 from ..model.slots import UNBOUND
 from ..model.stand_ins import OutsideObject, Text, type_of
+from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
 from . import attributes, calls, iteration, python_ops, subscripts
 
@@ -243,7 +244,7 @@ def call_inner(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     locate, trace.builder.locate = trace.builder.locate, _locate
     trace.calls += 1
     try:
-        result = unwrap(fn(*map(wrap, args), **{name: wrap(x) for name, x in kwargs.items()}))
+        result = unwrap(natively(fn, *map(wrap, args), **{name: wrap(x) for name, x in kwargs.items()}))
     except Exception as error:
         if _place(error) and type(error) is NeedsValue and error.why == "a condition":
             error.args = _no_source("a branch or a loop on data cannot be compiled", fn.__code__).args

@@ -25,6 +25,7 @@ from ..model.slots import DEAD, UNBOUND, Slot
 from ..model.stand_ins import definite
 from ..trace.active import builder
 from ..trace.conditions import true
+from ..trace.raised import caught, natively
 from ..trace.refusals import too_large, unsupported
 from . import attributes, calls, exceptions, iteration, patterns, python_ops, subscripts
 from .expressions import OPERATORS, assign, closure, condition, evaluate, evaluate_call
@@ -167,13 +168,13 @@ def _delete(frame: CallFrame, target: ast.expr) -> None:
 def _import(frame: CallFrame, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
-            module = __import__(node.module or "", frame.home.globals.example, None, [alias.name], node.level)
+            module = natively(__import__, node.module or "", frame.home.globals.example, None, [alias.name], node.level)
             if not hasattr(module, alias.name):
                 raise ImportError(f"cannot import name {alias.name!r} from {module.__name__!r}")
             frame.tracer.outside.imported(module.__name__)
             x = attributes.attribute(module, alias.name)
         else:
-            x = importlib.import_module(alias.name) if alias.asname else __import__(alias.name)
+            x = natively(importlib.import_module if alias.asname else __import__, alias.name)
             frame.tracer.outside.imported(alias.name)
         frame.store(alias.asname or alias.name.partition(".")[0], x)
 
@@ -190,7 +191,12 @@ def _if(frame: CallFrame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
 
 def _yield(frame: CallFrame, x: Any) -> Value:
     _resume(frame)
-    wanted = frame.consume(x)
+    try:
+        wanted = frame.consume(x)
+    except Exception as error:
+        raised = caught(error)
+        raised.passes += [frame] * (type(frame.consume) is not exceptions.Block)
+        raise raised from None
     if not constant_of(wanted):
         frame.exit.assign(_where(wanted, RUNNING, RETURNING))
     return wanted

@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import functools
 import importlib
+import inspect
 import itertools
 import math
 import operator
@@ -20,21 +21,36 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..._options import is_the_decorator
+from ...ir import UnsupportedError
 from .. import library
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import require_64_bits, weak
-from ..calltime.introspection import is_constant
+from ..calltime.introspection import is_constant, is_users
+from ..capture.keys import as_key
 from ..control import flow
 from ..model import concrete, ranges
 from ..model.containers import take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import UNBOUND
-from ..model.stand_ins import Closure, OutsideObject, Super, TaggedUnion, definite, is_number, type_of
+from ..model.stand_ins import Closure, OutsideObject, Super, TaggedUnion, bound, definite, is_number, type_of
 from ..trace.conditions import negate
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import attributes, calls, host_calls, iteration, prelude, python_ops, subscripts
+from ..trace.stand_in import StandIn
+from . import (
+    attributes,
+    calls,
+    exceptions,
+    expressions,
+    host_calls,
+    iteration,
+    prelude,
+    python_ops,
+    subscripts,
+    verdicts,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,7 +84,8 @@ def _evaluated(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
     ours: Any = library.implementation(original)
-    return ours(*map(concrete.plain, args), **kwargs)
+    concrete.require_no_objects(args, original.__name__)
+    return verdicts.like(original, ours, *map(concrete.plain, args), **kwargs)
 
 
 def _unchanged(x: Any) -> Any:
@@ -87,8 +104,9 @@ TABLE |= {
     filter: _evaluated(prelude.filter_),
     functools.reduce: _evaluated(prelude.reduce),
     itertools.accumulate: _evaluated(prelude.accumulate),
-    itertools.chain: _evaluated(prelude.chain),
-    itertools.chain.from_iterable: lambda iterables: calls.call(prelude.chain, iteration.listed(iterables)),
+    itertools.chain: lambda *iterables: calls.call(prelude.chain, (iterables,)),
+    itertools.chain.from_iterable: _evaluated(prelude.chain),
+    itertools.count: _evaluated(prelude.count),
     itertools.starmap: _evaluated(prelude.starmap),
     math.prod: _evaluated(prelude.prod),
     np.ndenumerate: _evaluated(prelude.ndenumerate),
@@ -103,13 +121,6 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
     return iteration.enumerated(iterable, start)
 
 
-@replaces(itertools.count)
-def count(start: Any = 0, step: Any = 1) -> Any:
-    generator = calls.call(prelude.count, (start, step))
-    generator.pull = lambda: (start + step * k for k in itertools.count())
-    return generator
-
-
 @replaces(itertools.combinations)
 def combinations(iterable: Any, r: Any) -> Any:
     if isinstance(iterable, range | Range) and r == 2 and (iterable.start, iterable.step) == (0, 1):
@@ -120,7 +131,7 @@ def combinations(iterable: Any, r: Any) -> Any:
 def _rearranging(fn: Any, iterables: int | None, *args: Any, **kwargs: Any) -> iteration.Stream:
     """A function that only passes on the items of its first `iterables` arguments."""
     given = [*map(iteration.iterate, args[:iterables]), *map(concrete.known, args[len(args[:iterables]) :])]
-    made = fn(*given, **kwargs)
+    made = natively(fn, *given, **kwargs)
     return iteration.Stream(lambda: made)
 
 
@@ -132,18 +143,24 @@ TABLE[itertools.repeat] = lambda x, *times: iteration.Stream(lambda: itertools.r
 
 @replaces(iter)
 def iter_(x: Any, /) -> Any:
-    if isinstance(x, iteration.OneShot):
+    if isinstance(x := definite(x), iteration.OneShot):
         return x
-    return iteration.Stream(lambda: iteration.iterate(x), iteration.counted(x))
+    if attributes.defines(x, "__iter__"):
+        return attributes.protocol(x, "__iter__")
+    if (found := iteration.counted(x)) is not None:
+        return iteration.Stream(found.items, found)
+    items = iteration.iterate(x)
+    return iteration.Stream(lambda: items)
 
 
 @replaces(next)
 def next_(iterator: Any, /, *default: Any) -> Any:
     if isinstance(iterator, iteration.Generator):
         return calls.call(prelude.first, (iterator, *default))
-    if (custom := attributes.protocol(iterator, "__next__")) is not NotImplemented:
-        return custom
-    return next(concrete.opened(iterator, "advanced"), *default)
+    if attributes.defines(iterator, "__next__"):
+        step = functools.partial(attributes.protocol, iterator, "__next__")
+        return exceptions.unless_raised(StopIteration, step, *default) if default else step()
+    return natively(next, concrete.opened(iterator, "advanced"), *default)
 
 
 def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -161,7 +178,7 @@ for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prel
 
 def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
     items = definite(args[0]) if len(args) == 1 else args
-    numbers = isinstance(items, tuple | list) and items and all(map(is_number, items))
+    numbers = type(items) in (tuple, list) and items and all(map(is_number, items))
     if args and not kwargs and (numbers or isinstance(items, Array)):
         return _in_library(original, items)
     return calls.call(prelude.extreme, (original is min, items), kwargs)
@@ -176,7 +193,10 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     keys = items if key is None else [calls.call(key, (item,)) for item in items]
     if key is None and concrete.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
         require_64_bits(*items)
-        ordered = _in_library(np.sort, _in_library(np.array, items))[:: -1 if reverse else 1]
+        numbers, step = _in_library(np.array, items), -1 if reverse else 1
+        message = "Python's order of numbers that include NaN cannot be compiled; use np.sort"
+        tracer().require_true(python_ops.truth(np.all(numbers == numbers)), UnsupportedError, message)
+        ordered = _in_library(np.sort, numbers[::step], stable=True)[::step]
         return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
     less = functools.cmp_to_key(lambda p, q: -1 if python_ops.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]
     return tracer().made([item for _, item in sorted(zip(keys, items), key=less, reverse=bool(reverse))])
@@ -187,17 +207,18 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
 
 @replaces(dict)
 def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
-    if issubclass(type_of(items), dict):
-        return tracer().made({**concrete.opened(items), **kwargs})
+    if issubclass(type_of(items), dict) or attributes.defines(items, "keys"):
+        return tracer().made({**expressions.mapping(items), **kwargs})
     pairs = map(iteration.listed, iteration.listed(items))
-    return tracer().made({concrete.known(key): value for key, value in pairs} | kwargs)
+    return tracer().made({as_key(key): value for key, value in pairs} | kwargs)
 
 
 TABLE |= {
     len: subscripts.length,
     list: lambda iterable=(), /: iteration.listed(iterable),
     tuple: lambda iterable=(), /: tuple(iteration.listed(iterable)),
-    set: lambda iterable=(), /: tracer().made(set(map(concrete.known, iteration.listed(iterable)))),
+    set: lambda iterable=(), /: tracer().made(set(map(as_key, iteration.listed(iterable)))),
+    frozenset: lambda iterable=(), /: frozenset(map(as_key, iteration.listed(iterable))),
     slice: slice,
     types.SimpleNamespace: lambda **kwargs: tracer().made(types.SimpleNamespace(**kwargs)),
     collections.deque: lambda iterable=(), maxlen=None: tracer().made(
@@ -211,6 +232,9 @@ TABLE |= {
 }
 
 
+_PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+
+
 def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
     """A deep copy if there is a `memo`."""
     x = definite(x)
@@ -222,6 +246,8 @@ def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
     if (parts := take_apart(x)) is None:
         return x if is_constant(x) or issubclass(type_of(x), types.FunctionType | str) else concrete.opened(x, "copied")
     structure, items = parts
+    if structure.type is not type_of(x) or any(attributes.defines(x, name) for name in _PICKLING):
+        raise unsupported(f"copying a {type_of(x).__name__} cannot be compiled", "give it __copy__ and __deepcopy__")
     if memo is not None:
         items = [memo[id(item)] if id(item) in memo else memo.setdefault(id(item), _copy(item, memo)) for item in items]
     return tracer().made(structure.build(*items))
@@ -264,20 +290,30 @@ def _of_each_option(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def is_instance_of(x: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple | types.UnionType):
+        return any(is_instance_of(x, kind) for kind in (kinds if isinstance(kinds, tuple) else kinds.__args__))
+    if attributes.defines(kinds, "__instancecheck__"):
+        return attributes.protocol(kinds, "__instancecheck__", x)
+    is_an_iterator = hasattr(kinds, "__next__") and not inspect.isabstract(kinds) and not is_users(kinds)
+    if isinstance(x, iteration.OneShot) and is_an_iterator and kinds is not types.GeneratorType:
+        x.refuse("told from other iterators")
     return issubclass(type_of(x), kinds)
 
 
 @replaces(getattr)
 def getattr_(x: Any, name: Any, /, *default: Any) -> Any:
-    if default and attributes.find_attribute(x, concrete.known(name)) is UNBOUND:
-        return default[0]
-    return attributes.attribute(x, concrete.known(name))
+    if not default:
+        return attributes.attribute(x, concrete.known(name))
+    found = exceptions.unless_raised(
+        AttributeError, lambda: attributes.find_attribute(x, concrete.known(name)), UNBOUND
+    )
+    return default[0] if found is UNBOUND else bound(found, name, UnsupportedError)
 
 
 def _has_attribute(x: Any, name: Any) -> bool:
-    if isinstance(x, Operand):
+    if isinstance(x, Operand | Closure | Range | iteration.OneShot):
         return hasattr(x.python_type, concrete.known(name))
-    return attributes.find_attribute(x, concrete.known(name)) is not UNBOUND
+    return getattr_(x, name, UNBOUND) is not UNBOUND
 
 
 def _get_with(getter: Any, x: Any) -> Any:
@@ -291,7 +327,7 @@ def _get_with(getter: Any, x: Any) -> Any:
 
 
 def import_module(name: Any, package: Any = None) -> Any:
-    module = importlib.import_module(concrete.known(name), concrete.known(package))
+    module = natively(importlib.import_module, concrete.known(name), concrete.known(package))
     tracer().outside.imported(module.__name__)
     return module
 
@@ -335,8 +371,11 @@ def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
 
 for _original in (abs, int, float, complex, round):
     TABLE[_original] = functools.partial(_converting, _original, f"__{_original.__name__}__")
-for _original in (str, repr, format):
-    TABLE[_original] = functools.partial(concrete.text, _original)
+TABLE |= {
+    str: lambda *args: python_ops.as_text(args[0], ord("s")) if len(args) == 1 else concrete.text(str, *args),
+    repr: lambda x, /: python_ops.as_text(x, ord("r")),
+    format: lambda x, *spec: python_ops.as_text(x, -1, *spec),
+}
 TABLE |= {bool: lambda x=False, /: weak(python_ops.truth(x)), print: host_calls.print_}
 
 for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor eq ne lt le gt ge".split():  # noqa: SIM905
@@ -358,8 +397,10 @@ TABLE |= {
 # Functions and contexts
 
 
-class Vectorized:
+class Vectorized(StandIn):
     """`np.vectorize` of a function that was made, or read from outside, while tracing."""
+
+    python_type = np.vectorize
 
     def __init__(self, pyfunc: Any, otypes: Any = None, **options: Any) -> None:
         types = concrete.plain(otypes) or [None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,22 @@ from ..arrays import conversion
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, as_size, integer, weak
+from ..calltime.introspection import is_constant
 from ..capture import changes, edits
 from ..capture.changes import UNKNOWN, Entry
+from ..capture.guards import ask
+from ..capture.keys import as_key
 from ..library import implementation
-from ..model.concrete import known, opened, plain
+from ..model.concrete import known, opened, plain, require_no_objects
 from ..model.containers import MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import Slot
 from ..model.stand_ins import OutsideObject, Text, definite, is_number, type_of
 from ..trace.active import builder
+from ..trace.raised import natively
 from ..trace.region import innermost
-from . import calls, iteration
-from .attributes import attribute, protocol
+from . import attributes, calls, iteration, verdicts
 
 
 def get_item(x: Any, key: Any) -> Any:
@@ -31,22 +35,24 @@ def get_item(x: Any, key: Any) -> Any:
     if isinstance(x, Operand):
         if isinstance(x, Scalar) and x.weak:
             raise TypeError(f"'{x.python_type.__name__}' object is not subscriptable")
-        return x[plain_key(key)]
-    if (custom := protocol(x, "__getitem__", key)) is not NotImplemented:
+        return verdicts.like(operator.getitem, operator.getitem, x, plain_key(key))
+    if (custom := attributes.protocol(x, "__getitem__", key)) is not NotImplemented:
         return custom
     return stored_item(x, key)
 
 
 def stored_item(x: Any, key: Any) -> Any:
     """`x[key]`, by the built-in type's own method."""
+    if attributes.defines(x, "__missing__") and not stored_holds(x, key):
+        return attributes.protocol(x, "__missing__", key)
     if isinstance(x, OutsideObject) and (found := _outside_item(x, key)) is not UNKNOWN:
         return found
     x = opened(x, "indexed")
     if isinstance(x, dict):
-        key = known(key)
+        key = as_key(key)
         if key not in x and getattr(x, "default_factory", None):
             edits.set_default(x, key, calls.call(x.default_factory, (), {}))  # type: ignore[attr-defined]
-        return x[key]
+        return natively(operator.getitem, x, key)
     if isinstance(x, range | Range) and isinstance(key, Scalar):
         return _item_of_range(x, as_size(key))
     if isinstance(x, (tuple, str, range, Text, Range, *SEQUENCES)):
@@ -55,10 +61,22 @@ def stored_item(x: Any, key: Any) -> Any:
             return (
                 weak(table[key].read()) if not isinstance(x[0], np.generic) and conversion.is_weak(x[0]) else table[key]
             )
-        return adopt(x[_position(key)]) if isinstance(key, slice) else x[_position(key)]
+        found = natively(operator.getitem, x, _position(key))
+        return adopt(found) if isinstance(key, slice) else found
     if (ours := implementation(x)) is not None and not callable(x):
         return ours(plain_key(key))
-    return (conversion.lift(x) if isinstance(x, np.generic) else x)[plain_key(key)]
+    return natively(operator.getitem, conversion.lift(x) if isinstance(x, np.generic) else x, plain_key(key))
+
+
+def stored_holds(x: Any, key: Any) -> bool:
+    """`key in x` for a dict or a set, by the built-in type's own method."""
+    key = as_key(key)
+    if isinstance(x, OutsideObject) and (held := changes.holds(x, key)) is not UNKNOWN:
+        return held
+    is_unread = isinstance(x, OutsideObject) and x.contents is None and not x.edits
+    if is_unread and is_constant(key) and not attributes.defines(x, "__contains__"):
+        return ask(operator.contains, x, key)
+    return key in opened(x)
 
 
 def _outside_item(x: OutsideObject, key: Any) -> Any:
@@ -66,7 +84,7 @@ def _outside_item(x: OutsideObject, key: Any) -> Any:
     if (key := _single_key(x, key)) is UNKNOWN:
         return UNKNOWN
     if type(x.example) is collections.defaultdict and x.example.default_factory and changes.holds(x, key) is False:
-        edits.set_default(x, key, calls.call(attribute(x, "default_factory")))
+        edits.set_default(x, key, calls.call(attributes.attribute(x, "default_factory")))
     if type(x.example) is collections.Counter and changes.holds(x, key) is False:
         return 0
     return changes.item(x, key)
@@ -110,12 +128,16 @@ def _position(key: Any) -> Any:
     key = definite(key)
     if isinstance(key, slice):
         return slice(*map(_position, (key.start, key.stop, key.step)))
+    key = attributes.protocol(key, "__index__") if attributes.defines(key, "__index__") else key
     return as_int(key, "an index into a list or a tuple") if isinstance(key, Operand) else key
 
 
 def plain_key(key: Any) -> Any:
     if type(key) is tuple:
         return tuple(map(plain_key, key))
+    if attributes.defines(key, "__index__"):
+        return attributes.protocol(key, "__index__")
+    require_no_objects(key, "an index")
     return slice(*map(plain, (key.start, key.stop, key.step))) if type(key) is slice else plain(key)
 
 
@@ -125,8 +147,9 @@ def set_item(x: Any, key: Any, value: Any) -> None:
     if isinstance(x, Operand) or hasattr(type(x), "_as_operand"):
         if isinstance(x, Scalar):
             raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
-        x[plain_key(key)] = plain(value)
-    elif protocol(x, "__setitem__", key, value) is NotImplemented:
+        require_no_objects(value, "an assignment")
+        verdicts.like(operator.setitem, operator.setitem, x, plain_key(key), plain(value))
+    elif attributes.protocol(x, "__setitem__", key, value) is NotImplemented:
         store_item(x, key, value)
 
 
@@ -136,11 +159,11 @@ def store_item(x: Any, key: Any, value: Any) -> None:
     if owner is not None and _store_unread(owner, key, value):
         return
     container = opened(x, "assigned to")
-    key = known(key) if isinstance(container, dict) else _position(key)
+    key = as_key(key) if isinstance(container, dict) else _position(key)
     if not isinstance(container, (dict, *SEQUENCES)):
         raise TypeError(f"'{type_of(x).__name__}' object does not support item assignment")
     if isinstance(container, SEQUENCES) and isinstance(key, int | np.integer):
-        key = range(len(container))[key]
+        key = natively(range(len(container)).__getitem__, key)
     elif not isinstance(container, dict):
         edits.edit(x, "__setitem__", key, iteration.listed(value) if isinstance(key, slice) else value)
         return
@@ -166,16 +189,27 @@ def _store_unread(x: OutsideObject, key: Any, value: Any) -> bool:
 
 def delete_item(x: Any, key: Any) -> None:
     x = definite(x)
+    if attributes.protocol(x, "__delitem__", key) is NotImplemented:
+        remove_item(x, key)
+
+
+def remove_item(x: Any, key: Any) -> None:
+    """`del x[key]`, by the built-in type's own method."""
     if issubclass(type_of(x), MUTABLE):
-        edits.edit(x, "__delitem__", known(key) if issubclass(type_of(x), dict) else _position(key))
+        edits.edit(x, "__delitem__", as_key(key) if issubclass(type_of(x), dict) else _position(key))
     else:
-        del opened(x, "changed")[_position(key)]
+        natively(operator.delitem, opened(x, "changed"), _position(key))
 
 
 def length(x: Any) -> Any:
     x = definite(x)
-    if (custom := protocol(x, "__len__")) is not NotImplemented:
+    if (custom := attributes.protocol(x, "__len__")) is not NotImplemented:
         return custom
+    return stored_length(x)
+
+
+def stored_length(x: Any) -> Any:
+    """`len(x)`, by the built-in type's own method."""
     if isinstance(x, OutsideObject) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
         return tracer().outside.length(x)
     if isinstance(x, Range):
@@ -184,4 +218,4 @@ def length(x: Any) -> Any:
         if not x.ndim:
             raise TypeError("len() of unsized object")
         return x.shape[0]
-    return len(known(opened(x, "measured")) if isinstance(x, Text) else opened(x, "measured"))
+    return natively(len, known(opened(x, "measured")) if isinstance(x, Text) else opened(x, "measured"))

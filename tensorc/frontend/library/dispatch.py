@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import is_traced, lift
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from .registry import CREATORS, EXACT_LAYOUT, TABLE
 
@@ -38,7 +39,7 @@ def _wrapped(original: Any) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if original not in CREATORS and not is_traced(args) and not is_traced(list(kwargs.values())):
-            return _lift_arrays(original(*args, **kwargs))
+            return _lift_arrays(natively(original, *args, **kwargs))
         if len(args) > positional and inspect.Parameter.VAR_POSITIONAL not in kinds:
             args, kwargs = args[:positional], _name_surplus(original, args, positional) | kwargs
         if kwargs:

@@ -69,7 +69,11 @@ def _assign_shape(array: Array, shape: Any) -> None:
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: self.__array_function__(getattr(np, name), (), (self, *args), kwargs)
+    def forward(self: Operand, *args: Any, **kwargs: Any) -> Any:
+        return self.__array_function__(getattr(np, name), (), (self, *args), kwargs)
+
+    forward.__name__ = name
+    return forward
 
 
 METHODS |= {

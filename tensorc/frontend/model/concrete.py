@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +11,13 @@ from ..arrays import conversion
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
+from ..calltime.introspection import is_constant, is_users
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from .containers import MUTABLE, flatten
 from .python_trace import tracer
 from .ranges import Range
-from .stand_ins import OutsideObject, TaggedUnion, Text, definite
+from .stand_ins import OutsideObject, TaggedUnion, Text, definite, type_of
 
 
 def opened(x: Any, use: str = "") -> Any:
@@ -44,8 +47,39 @@ def plain(x: Any) -> Any:
     return x
 
 
+# Special methods that real code calls unasked.
+_IMPLICIT = (
+    "__array__", "__array_function__", "__array_ufunc__", "__iter__", "__len__", "__getitem__", "__index__", "__int__",
+    "__float__", "__complex__", "__bool__", "__eq__", "__lt__", "__gt__", "__add__", "__mul__", "__abs__",
+)  # fmt: skip
+
+
+def has_own_rules(x: Any) -> bool:
+    """Whether real code that is given `x` would run methods that the user wrote, untraced and unguarded."""
+    written = (vars(base).get(name) for base in type_of(x).__mro__ if is_users(base) for name in _IMPLICIT)
+    return any(isinstance(fn, types.FunctionType) and is_users(fn) and not is_generated(fn) for fn in written)
+
+
+def is_generated(fn: types.FunctionType) -> bool:
+    """Whether `dataclass` wrote it."""
+    return "__create_fn__" in getattr(fn, "__wrapped__", fn).__code__.co_qualname
+
+
+def require_no_objects(x: Any, taker: str) -> None:
+    """Library code knows arrays, numbers and built-in containers. It would take anything else for one element."""
+    if isinstance(x, Operand) or is_constant(x):
+        return
+    is_foreign = isinstance(x, OutsideObject) and not (isinstance(x.example, MUTABLE) or callable(x.example))
+    if is_foreign or (type(x) not in (tuple, list, dict) and has_own_rules(x)):
+        reason = f"`{taker}` of a {type_of(x).__name__} cannot be compiled"
+        raise unsupported(reason, "convert it outside, with np.asarray or .to_numpy()")
+    if isinstance(x := opened(x), tuple | list | dict):
+        for item in x.values() if isinstance(x, dict) else x:
+            require_no_objects(item, taker)
+
+
 def known_text(text: Text) -> str:
-    return text.fn(*map(known, text.args))
+    return natively(text.fn, *map(known, text.args))
 
 
 def known(x: Any) -> Any:
@@ -67,7 +101,7 @@ def is_run_time(x: Any) -> bool:
 
 def text(fn: Callable[..., str], *args: Any) -> Any:
     """`fn(*args)`, now or at call time."""
-    return Text(fn, snapshot(args)) if is_run_time(args) else fn(*args)
+    return Text(fn, snapshot(args)) if is_run_time(args) else natively(fn, *args)
 
 
 def snapshot(x: Any) -> Any:

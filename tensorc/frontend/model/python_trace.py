@@ -13,6 +13,7 @@ import numpy as np
 from ...ir import I64, Constant, Location, Op, Type, Value
 from ...ir.signature import Signature
 from ..trace.active import LONGEST, Trace, TraceBuilder, current
+from ..trace.raised import place
 from ..trace.refusals import NeedsUnrolling, NeedsValue, too_large, unsupported
 from ..trace.region import clock, opened_since
 
@@ -85,6 +86,12 @@ class Tracer(Trace):
         self.signature = Signature(0, ())
         # What code without source sees of each object, by id.
         self.proxies: dict[int, Any] = {}
+        self.advanced: list[Any] = []  # the iterators that have been, in order
+        self.handling: list[BaseException] = []  # the exceptions whose handlers are running
+        # By id: an exception that the program made, and how to make it again at call time.
+        self.exceptions: dict[int, tuple[BaseException, Any]] = {}
+        # By id: the outside objects that are keys of dicts or items of sets.
+        self.keys: dict[int, Any] = {}
         self._package: str | None = None
         # Holding each object keeps its id its own.
         self._births: dict[int, tuple[Any, int]] = {}
@@ -152,11 +159,6 @@ class Tracer(Trace):
 
 def tracer() -> Tracer:
     return cast(Tracer, current())
-
-
-def place(error: BaseException) -> Location | None:
-    """The line that raised `error`: the present one, when first asked."""
-    return vars(error).setdefault("_tensorc_location", current().builder.location)
 
 
 def check_unrolled(count: int, site: Hashable = None) -> None:

@@ -9,6 +9,8 @@ from ...ir import Size
 from ..arrays.python_numbers import range_length
 from ..arrays.scalars import as_size, integer, is_negative
 from ..trace.active import builder
+from ..trace.raised import natively
+from ..trace.stand_in import StandIn
 from .python_trace import check_unrolled, tracer
 from .stand_ins import definite
 
@@ -26,10 +28,10 @@ class Counted(NamedTuple):
         return Counted(self.length, lambda i: self.at(self.length - 1 - i))
 
 
-class Range:
+class Range(StandIn):
     """A `range` with traced bounds."""
 
-    python_type = range
+    python_type, members = range, ("start", "stop", "step")
 
     def __init__(self, start: Size, stop: Size, step: Size) -> None:
         self.start, self.stop, self.step = map(integer, (start, stop, step))
@@ -55,6 +57,6 @@ class Range:
 def make_range(*args: Any) -> range | Range:
     bounds: list[Any] = [as_size(definite(arg)) for arg in args]
     if all(isinstance(bound, int) for bound in bounds) or not 1 <= len(bounds) <= 3:
-        return range(*bounds)
+        return natively(range, *bounds)
     start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
     return Range(start, stop, step)

@@ -15,6 +15,7 @@ from ..arrays.operand import Operand
 from ..calltime.introspection import NUMBERS
 from ..trace.active import builder, current
 from ..trace.refusals import NeedsUnrolling
+from ..trace.stand_in import StandIn
 from .python_trace import tracer
 from .slots import UNBOUND, Scope
 
@@ -28,7 +29,7 @@ def is_number(x: Any) -> bool:
     return isinstance(x, NUMBERS) or (isinstance(x, Operand) and x.python_type is not np.ndarray)
 
 
-class Callee:
+class Callee(StandIn):
     """Callable from library code, such as `sorted` or `tensorc.grad`."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,6 +54,8 @@ class OutsideObject(Callee):
     edits: list[Edit] = field(default_factory=list)
     sources: dict[int, Source] = field(default_factory=dict)  # of the items read, by id
 
+    python_type = property(lambda self: type(self.example))
+
     def name_of(self, member: str) -> str:
         return self.name if type(self.example) is types.CellType else f"{self.name}.{member}".removeprefix(".")
 
@@ -69,17 +72,22 @@ class Closure(Callee):
     defaults: tuple[Any, ...] = ()
     keyword_defaults: dict[str, Any] = field(default_factory=dict)
 
+    def attribute(self, name: str) -> Any:
+        return getattr(self.outline.node, "name", "<lambda>") if name == "__name__" else super().attribute(name)
+
 
 @dataclass(eq=False)
 class Method(Callee):
     """A built-in method of an object whose changes have to be watched."""
+
+    python_type = types.BuiltinMethodType
 
     owner: Any
     name: str
 
 
 @dataclass(eq=False)
-class Text:
+class Text(StandIn):
     """A string that holds traced values. It is `fn(*args)`, once those are known."""
 
     python_type = str
@@ -95,7 +103,9 @@ class DeferredException(Text):
 
 
 @dataclass(eq=False)
-class Super:
+class Super(StandIn):
+    python_type = super
+
     start: type
     instance: Any
 
@@ -164,13 +174,10 @@ def describe(x: Any) -> str:
 
 def type_of(x: Any) -> type:
     """`type(x)` as the program sees it."""
-    if isinstance(x, OutsideObject):
-        return type(x.example)
-    # Everything that stands for an object of another type says which.
-    return x.python_type if hasattr(type(x), "python_type") else type(x)
+    return x.python_type if isinstance(x, Operand | StandIn) else type(x)
 
 
-class LocalGenerator:
+class LocalGenerator(StandIn):
     """A random generator that the program makes. At call time it is the only item of the list at `source`."""
 
     python_type: Any = property(lambda self: self.kind)

@@ -95,6 +95,7 @@ class Trace:
         self.in_theano_gradient = False  # Theano's conventions differ at ties and kinks
         self.notes: dict[Location | None, str] = {}
         self.pins: list[str] = []
+        self.written: set[int] = set()  # when the arrays and containers that have lately been changed were made
         # A symbol is no larger in magnitude than its limit.
         self.limits: dict[Value, Size] = {}
         self._last_error: tuple[BaseException | None, tuple[str, tuple[Size, ...]]] = None, ("", ())

@@ -155,6 +155,7 @@ class Storage:
 
     def _mark_written(self) -> None:
         self.written, self.written_at = True, next(clock)
+        current().written.add(self.born)
         for other in in_scope(self.may_alias) if self.may_alias else ():
             if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
                 _insist_apart(self.may_alias[other])  # the next iteration will read it

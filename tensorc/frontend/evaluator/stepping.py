@@ -1,0 +1,90 @@
+"""Runs a generator one item at a time, for `zip`, `islice`, a second `next` and whatever else pulls items.
+
+Only the statements that hold a `yield` are stepped through here. Their loops unroll and their conditions must be known,
+since tracing stops at the `yield`, which it could not inside a region. All other statements run as usual.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..model.liveness import jumps
+from ..model.python_trace import check_unrolled, tracer
+from ..trace.raised import Raised, classified
+from ..trace.refusals import unsupported
+from . import iteration, python_ops, statements
+from .expressions import assign, condition, evaluate
+from .frames import BREAKING, RETURNING, RUNNING, CallFrame
+
+_WHY = "what a generator does next, when its items are taken one at a time,"
+
+
+def items(frame: CallFrame) -> Iterator[Any]:
+    trace, steps = tracer(), _block(frame, frame.outline.body)
+    while True:
+        location, site = trace.builder.location, trace.site
+        found = list(itertools.islice(steps, 1))
+        trace.builder.location, trace.site = location, site
+        if not found:
+            return
+        yield found[0]
+
+
+def _block(frame: CallFrame, block: Sequence[ast.stmt]) -> Iterator[Any]:
+    try:
+        for node in block:
+            if jumps([node]).isdisjoint((ast.Yield, ast.YieldFrom)):
+                statements.run(frame, [node])
+            else:
+                yield from _statement(frame, node)
+            if not _exit_is(frame, RUNNING):
+                return
+    except Exception as error:
+        found = classified(error)
+        if isinstance(found, Raised) and isinstance(found.error, StopIteration):
+            raise RuntimeError("generator raised StopIteration") from None
+        raise found from found.__cause__
+
+
+def _exit_is(frame: CallFrame, exit: int) -> bool:
+    return tracer().truth(python_ops.truth(frame.exit.get() == exit), _WHY)
+
+
+def _holds(frame: CallFrame, test: ast.expr) -> bool:
+    return tracer().truth(condition(frame, test), _WHY)
+
+
+def _statement(frame: CallFrame, node: ast.stmt) -> Iterator[Any]:
+    frame.at(node)
+    match node:
+        case ast.Expr(ast.Yield(value)):
+            yield evaluate(frame, value)
+        case ast.Expr(ast.YieldFrom(value)):
+            yield from iteration.iterate(evaluate(frame, value))
+        case ast.If(test, then, otherwise):
+            yield from _block(frame, then if _holds(frame, test) else otherwise)
+        case ast.For(target, over):
+            turns = map(functools.partial(assign, frame, target), iteration.iterate(evaluate(frame, over)))
+            yield from _loop(frame, node, turns)
+        case ast.While(test):
+            yield from _loop(frame, node, iter(lambda: _holds(frame, test), False))
+        case _:
+            reason = "a generator whose items are taken one at a time cannot yield inside this statement"
+            raise unsupported(reason, "loop over it with `for`, or make it a list")
+
+
+def _loop(frame: CallFrame, node: ast.For | ast.While, turns: Iterator[Any]) -> Iterator[Any]:
+    for count, _ in enumerate(turns, 1):
+        check_unrolled(count)
+        yield from _block(frame, node.body)
+        if _exit_is(frame, RETURNING):
+            return
+        breaks = _exit_is(frame, BREAKING)
+        frame.exit.assign(RUNNING)
+        if breaks:
+            return
+    yield from _block(frame, node.orelse)
