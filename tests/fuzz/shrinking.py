@@ -2,8 +2,7 @@
 
 
 def without_an_item(items):
-    if len(items) > 1:
-        yield from (items[:k] + items[k + 1 :] for k in range(len(items)))
+    return (items[:k] + items[k + 1 :] for k in range(len(items)))
 
 
 def without_a_statement(lines):

@@ -179,12 +179,19 @@ def plain_errors(program):
         sys.settrace(before)
 
 
+def without_an_expression(lines):
+    for k, line in enumerate(lines):
+        if (simpler := re.sub(r"^( *\w+ = ).{2,}", r"\1k", line)) != line:
+            yield (*lines[:k], simpler, *lines[k + 1 :])
+
+
 def smaller(program):
     for field, cut in (
         ("results", without_an_item),
         ("definitions", without_a_statement),
         ("script", without_an_item),
         ("body", without_a_statement),
+        ("body", without_an_expression),
     ):
         yield from (dataclasses.replace(program, **{field: rest}) for rest in cut(getattr(program, field)))
     if not program.has_source:

@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import re
 from dataclasses import dataclass
 
 IMPORTS = """\
@@ -24,7 +25,7 @@ class Program:
     meeting_floats: tuple[str, ...] = ()  # the variables in which a Python number may meet a NumPy float
 
     def source(self):
-        body = [*self.body, f"return {', '.join(self.results)},"]
+        body = [*self.body, f"return [{', '.join(self.results)}]"]
         return "\n".join([*self.definitions, HEADER, *(f"    {line}" for line in body), ""])
 
     def load(self, transformer=None):
@@ -49,6 +50,6 @@ class Program:
         module, _, script = text.strip().partition("\n\n")
         definitions, _, function = module.removeprefix(f"{NO_SOURCE}\n").partition(f"{HEADER}\n")
         *body, returned = (line[4:] for line in function.splitlines())
-        results = returned.removeprefix("return ").rstrip(",").split(", ")
+        results = re.findall(r"\w+", returned)[1:]
         parts = definitions.splitlines(), body, results, script.splitlines()
         return cls(*map(tuple, parts), has_source=not module.startswith(NO_SOURCE))

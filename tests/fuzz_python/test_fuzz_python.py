@@ -40,7 +40,7 @@ def test_a_difference_is_shrunk(monkeypatch):
     plant(monkeypatch, effects=())
     body = "r = k + 1", "for _ in range(2):", "    log.append(k)", "t = 2 * s"
     text = report(Program(("log = []", "unused = 1"), body, ("r", "t"), (CALL, "log.clear()", CALL)), native=False)
-    least = Program(("log = []",), ("log.append(k)", "t = 2 * s"), ("t",), (CALL,))
+    least = Program(("log = []",), ("log.append(k)",), (), (CALL,))
     assert text == f"{least}# call 1: log[0] is 'nothing', not 3"
     assert Program.parse(str(least)) == least
 
