@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..frontend.calltime import host_runner, replay, views
+from ..frontend.calltime import host_checks, host_runner, replay, views
 from ..ir import errors
 from ..ir import signature as sig
 from .encoding import cannot_save
@@ -103,6 +103,8 @@ def snapshot(signature: sig.Signature, bound: tuple[Any, ...]) -> sig.Signature:
     taken = _Snapshot(bound)
     steps = []
     for step in signature.steps:
+        if isinstance(getattr(step.source, "fn", None), host_checks.Allowed):
+            continue  # it is about objects of this process, and the host functions that can be saved are NumPy's
         step = dataclasses.replace(step, source=taken.of(step.source, reading=True))
         if isinstance(step, sig.Guard) and step.test == "same":
             step = dataclasses.replace(step, expected=taken.of(step.expected, reading=True))

@@ -6,6 +6,7 @@ import contextvars
 import copy
 import dataclasses
 import functools
+import gc
 import io
 import logging
 import operator
@@ -20,6 +21,7 @@ import pytest
 
 import tensorc
 from tensorc import UnsupportedError
+from tensorc.frontend.calltime.reachability import Reach
 from tests.scripts import python, script
 
 X = np.arange(4.0)
@@ -45,6 +47,28 @@ def test_a_result_that_is_dropped_or_none_needs_no_spec():
     exec("def without_source(x): write('!')", names := {"write": write})
     assert tensorc.compile(fn)(X) is tensorc.compile(names["without_source"])(X) is None
     assert out.getvalue() == "1.0!"
+
+
+def test_a_result_is_dropped_by_any_way():
+    out = io.StringIO()
+    write = tensorc.host(out.write)
+
+    class Log:
+        def add(self, text):
+            return write(text)
+
+    def fn(x, log):
+        _ = write("a")
+        log.add("b")
+        x[0] < 1 and write("c")
+        [write(text) for text in "de"]
+        unused = write("f") if x[0] < 1 else log.add("?")  # noqa: F841
+
+    tensorc.compile(fn)(X, Log())
+    assert out.getvalue() == "abcdef"
+    for uses in (lambda log: log.add("a"), lambda log: ["a", "b"].sort(key=log.add), lambda log: write("a") or 1):
+        with pytest.raises(UnsupportedError):
+            tensorc.compile(uses)(Log())
 
 
 @pytest.mark.parametrize(
@@ -115,6 +139,53 @@ def test_a_change_to_what_compiled_code_made_is_refused(make, change):
         tensorc.compile(lambda x: call(make(x)))(X)
 
 
+STAMPED = []
+
+
+@tensorc.host
+def stamp(record):
+    record["time"] = len(STAMPED)
+    record.get("more", []).append(0)
+    STAMPED.append(record)
+
+
+def test_a_container_that_nothing_reads_again_may_be_changed():
+    def fn(x):
+        stamp({"loss": x[1], "more": [1]})
+        for k in range(2):
+            record = {"loss": x[2]}
+            record["k"] = k
+            stamp(record=record)
+
+    STAMPED.clear()
+    tensorc.compile(fn)(X)
+    assert [{"loss": 1, "more": [1, 0], "time": 0}, *({"loss": 2, "k": k, "time": k + 1} for k in (0, 1))] == STAMPED
+
+
+def read_afterwards():
+    record = {}
+    stamp(record)
+    return record
+
+
+def given_again():
+    record = {}
+    for _ in range(2):
+        stamp(record)
+
+
+def held_in_a_literal():
+    more = []
+    stamp({"more": more})
+    return more
+
+
+@pytest.mark.parametrize("fn", [read_afterwards, given_again, held_in_a_literal])
+def test_one_that_is_read_again_may_not(fn):
+    with pytest.raises(UnsupportedError, match="of which it has only a copy"):
+        tensorc.compile(fn)()
+
+
 @pytest.mark.parametrize("x", [X, np.array(1.0)], ids=["vector", "0-d"])
 def test_arrays_are_read_only(x):
     clear = tensorc.host(lambda x: x.fill(0))
@@ -165,9 +236,31 @@ def decorated():
     yield vars(CURRENT)
 
 
+def first(a, b):
+    return a
+
+
+def second(a, b):
+    return b
+
+
+def swapped(a, b, again=True):
+    return swapped(b, a, False) if again else second(a, b)
+
+
 READERS = {
     "vars": lambda state: lambda: np.savez(io.BytesIO(), **vars(state)),
     "getattr": lambda state: lambda: [getattr(state, name) for name in ("w", "steps")],
+    "constant getattr": lambda state: lambda: (getattr(state, "w", 0), getattr(state, "steps", 0)),
+    "special getattr": lambda state: lambda: getattr(state, "__dict__", 0),
+    "given to a helper": lambda state: lambda: second(1, state),
+    "given by keyword": lambda state: lambda: second(b=state, a=1),
+    "given to either": lambda state: lambda: (second if X[1] else first)(1, state),
+    "given to a variable": lambda state: lambda: [first(1, state) for first in [second]],
+    "either given": lambda state: lambda: second(1, state or 2),
+    "given on": lambda state: lambda: swapped(state, 1),
+    "its dict": through(vars, lambda held: (held["w"], held["steps"])),
+    "item": through(lambda state: {"a": [1, state]}, lambda held: held["a"][-1]),
     "dict": lambda state: lambda: state.__dict__,
     "pickle": lambda state: lambda: pickle.dumps(state),
     "text": lambda state: lambda: f"{state}",
@@ -237,6 +330,102 @@ def test_an_argument_is_out_of_reach_only_in_the_parts_that_are_used():
     assert tensorc.compile(step)(State(np.zeros(2), 3), count) == 3
     with pytest.raises(UnsupportedError, match=r"both use `state\.w`"):
         tensorc.compile(step)(State(np.zeros(2)), dump)
+
+
+class Notes:
+    def take(self, state, text):
+        note(text, state=state)
+
+
+def note(text, state):
+    state.notes.append(text)
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        lambda state: getattr(state, "verbose", True) and state.notes.append("a"),
+        lambda state: hasattr(state, "verbose") or state.notes.append("a"),
+        lambda state: note("A".lower(), state),
+        lambda state: state.taker.take(state, "a"),
+        lambda state: state is not None and isinstance(state, object) and note(type(state).__name__[7], state),
+        lambda state: state.options["on"] and len(state.w) and note("a", state),
+    ],
+)
+def test_only_the_parts_that_helpers_and_builtins_take_are_reached(report):
+    state = types.SimpleNamespace(w=np.zeros(2), steps=0, notes=[], taker=Notes(), options={"on": True, "steps": 0})
+    call = tensorc.host(lambda: report(state))
+
+    @tensorc.compile
+    def step():
+        state.w += 1
+        state.steps += 1
+        state.options["steps"] += 1
+        call()
+
+    step(), step()
+    assert (state.notes, state.steps, state.options["steps"], state.w[0]) == (["a", "a"], 2, 2, 2)
+
+
+def among_many(make):
+    held = make([State(np.zeros(2)) for _ in range(100)])
+    return lambda: pickle.dumps(held), functools.partial(held.__setitem__, 50)
+
+
+def in_a_library_object():
+    held = queue.SimpleQueue()
+    return lambda: held.empty(), held.put
+
+
+def in_a_list_of_numbers():
+    held = [1.0]
+    return functools.partial(pickle.dumps, held), held.append
+
+
+def by_a_new_helper():
+    holder = types.SimpleNamespace(pick=first)
+    return lambda: holder.pick(1, CURRENT), lambda state: setattr(holder, "pick", second)
+
+
+def under_a_key():
+    held = {}
+    return lambda: held["a"] if X[0] else None, functools.partial(held.__setitem__, "a")
+
+
+LATER = {
+    "list": lambda: among_many(list),
+    "deque": lambda: among_many(collections.deque),
+    "dict": lambda: among_many(lambda items: dict(enumerate(items))),
+    "library": in_a_library_object,
+    "numbers": in_a_list_of_numbers,
+    "helper": by_a_new_helper,
+    "key": under_a_key,
+}
+
+
+@pytest.mark.parametrize("step", [assigns, writes])
+@pytest.mark.parametrize("way", LATER)
+def test_state_that_is_put_anywhere_within_reach_is_noticed(way, step):
+    read, put = LATER[way]()
+    call, compiled = tensorc.host(read), tensorc.compile(step)
+    for _ in range(4):
+        compiled(CURRENT, call)
+    put(CURRENT)
+    with pytest.raises(UnsupportedError, match="both use"):
+        compiled(CURRENT, call)
+
+
+def test_a_call_looks_only_at_what_is_new_and_holds_nothing_for_long(monkeypatch):
+    held, state, visits = [State(np.zeros(2)) for _ in range(200)], State(np.zeros(2)), []
+    call, compiled = tensorc.host(lambda: held[len(held) // 2]), tensorc.compile(writes)
+    compiled(state, call), gc.collect(), compiled(state, call), compiled(state, call)
+    visit = Reach._visit
+    monkeypatch.setattr(Reach, "_visit", lambda reach, x, uses: visits.append(type(x)) or visit(reach, x, uses))
+    gone, held[100] = weakref.ref(held[100]), np.ones(2)
+    compiled(state, call), compiled(state, call)
+    assert visits == [np.ndarray]
+    gc.collect()
+    assert gone() is None
 
 
 @pytest.mark.parametrize("step", [assigns, writes])

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
+import gc
+import operator
 import types
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,17 +26,23 @@ _CONTAINERS = (list, tuple, set, collections.deque)
 # Arguments and results
 
 
-def call_on_copies(label: str, must_give_none: bool, fn: Any, args: Any, kwargs: Any, *originals: Any) -> Any:
-    """All containers and objects in the call are copies, but for the `originals`, so a change to one would be lost."""
+def call_on_copies(
+    label: str, must_give_none: bool, fn: Any, args: Any, kwargs: Any, *originals: Any, spare: Any = ()
+) -> Any:
+    """All containers and objects in the call are copies, but for the `originals`, so a change to one would be lost.
+
+    Nothing reads those again that are `spare`. Each is a path of keys, from a position or a keyword.
+    """
     skipped, pending, copies = set(map(id, originals)), [fn, *args, *kwargs.values()], []
+    unread = [id(functools.reduce(operator.getitem, path, kwargs if type(path[0]) is str else args)) for path in spare]
     while pending:
         if id(x := pending.pop()) in skipped or is_constant(x):
             continue
         if isinstance(x, np.ndarray):
             x.flags.writeable = False
         else:
-            copies.append((x, parts := _parts(x)))
-            pending += parts
+            pending += (parts := _parts(x))
+            copies += [(x, parts)] * (id(x) not in unread)
     result = fn(*args, **kwargs)
     for x, parts in copies:
         if not _are_same(parts, _parts(x)):
@@ -89,31 +98,78 @@ def _may_share(array: np.ndarray, buffer: Any) -> bool:
         return False
 
 
-class Allowed(NamedTuple):
+def _allocation(array: Any) -> int | None:
+    """The id of the array that owns the memory, if one does."""
+    while isinstance(array, np.ndarray) and array.base is not None:
+        array = array.base
+    return id(array) if isinstance(array, np.ndarray) and array.flags.owndata else None
+
+
+class _Walk:
+    """A `Reach` that lasts from call to call, with its memory sorted by allocation."""
+
+    def __init__(self, reach: Reach) -> None:
+        self.reach, self._limit = reach, reach.weight * 9 // 8 + 16
+        self._memory: dict[int | None, list[Any]] = {None: []}
+        self._sorted = 0
+
+    def update(self, roots: Roots) -> bool:
+        """The limit bounds what it keeps alive that is no longer within reach."""
+        return self.reach.update(roots) and self.reach.weight <= self._limit
+
+    def overlaps(self, array: Any) -> bool:
+        if not self.reach.memory or not isinstance(array, np.ndarray):
+            return False
+        for x in self.reach.memory[self._sorted :]:
+            self._memory.setdefault(_allocation(x), []).append(x)
+        self._sorted, key = len(self.reach.memory), _allocation(array)
+        near = self.reach.memory if key is None else self._memory.get(key, []) + self._memory[None]
+        return bool(near) and any(_may_share(array, x) for x in near)
+
+
+# A walk keeps the user's objects alive, so a full collection drops it, as it would a cycle that held them.
+_WALKS: dict[Allowed, _Walk] = {}
+
+
+def _drop_walks(phase: str, info: dict[str, int], clear: Callable[[], None] = _WALKS.clear) -> None:
+    if phase == "start" and info["generation"] == 2:
+        clear()
+
+
+@dataclasses.dataclass(eq=False)
+class Allowed:
     """What a host function could reach when the program was traced. Variables may since lead elsewhere."""
 
-    first: Reach
+    packages: frozenset[str]
     keys: tuple[int | str, ...]  # of the arguments
     others: int
     members: tuple[Any, ...]  # for each outside object that the program uses: the names reached, WHOLE, or False
     shared: tuple[bool, ...]  # for each array
 
-    def covers(self, fn: Any, *given: Any) -> bool:
-        """`given` has the arguments, the other roots, the objects and then the arrays."""
+    def __call__(self, fn: Any, *given: Any) -> bool:
+        """Whether it reaches no more now. `given` has the arguments, the other roots, the objects and the arrays."""
         count = len(self.keys) + self.others
         roots = Roots(fn, dict(zip(self.keys, given)), given[len(self.keys) : count])
-        now = Reach(roots, self.first.packages, self.first.seen)
-        objects, arrays = given[count : count + len(self.members)], given[count + len(self.members) :]
-        return all(
-            _is_within(reach.members, x, allowed)
-            for x, allowed in zip(objects, self.members)
-            for reach in (now, self.first)
-            if reach.seen.get(id(x)) is type(x)
-        ) and all(allowed or not found for allowed, found in zip(self.shared, overlaps(now.memory, *arrays)))
+        walk = _WALKS.pop(self, None)  # another thread makes its own meanwhile
+        if not (covers := walk is not None and walk.update(roots) and self._covers(walk, given[count:])):
+            if _drop_walks not in gc.callbacks:
+                gc.callbacks.append(_drop_walks)
+            covers = self._covers(walk := _Walk(Reach(roots, self.packages)), given[count:])
+        if covers and walk:
+            _WALKS[self] = walk
+        return covers
+
+    def _covers(self, walk: _Walk, used: Sequence[Any]) -> bool:
+        for x, allowed in zip(used, self.members):
+            if (names := walk.reach.parts_of(x)) is not False and not _is_within(names, allowed):
+                return False
+        for array, allowed in zip(used[len(self.members) :], self.shared):
+            if not allowed and walk.overlaps(array):
+                return False
+        return True
 
 
-def _is_within(members: Mapping[int, Any], x: Any, allowed: Any) -> bool:
-    names = members[id(x)]
+def _is_within(names: Any, allowed: Any) -> bool:
     return allowed is None or (allowed is not False and names is not None and names <= allowed)
 
 

@@ -55,21 +55,21 @@ def _to_watch(roots: Roots) -> list[tuple[Source, Any]]:
     shared = host_checks.overlaps(reach.memory, *[made.example for made in inputs])
     arrays = list(itertools.compress(inputs, shared))
     owners = [x for x in trace.outside.objects if x.read or x.written or x.edits or x.contents is not None]
-    members = [reach.members.get(id(x.example), False) for x in owners]
+    members = [reach.parts_of(x.example) for x in owners]
     reached = [(x, names) for x, names in zip(owners, members) if names is not False]
 
     stale = [name for owner, names in reached for name in _changed(owner, names)]
     stale += [made.param.name for made in arrays if made.storage.written]
-    stale += [name for value, name in trace.outside.written_on_device if id(value) in reach.seen]
+    stale += [name for value, name in trace.outside.written_on_device if id(value) in reach.members]
     if stale:
         raise unsupported(host_checks.CLASH % stale[0], host_checks.WAY_OUT)
 
-    if reach.memory:  # a later call may pass one of them
-        guard(Computed(host_checks.overlaps, (Fixed(tuple(reach.memory)), *origins)), "equal", shared)
-    if not reach.is_only_data:
-        allowed = host_checks.Allowed(reach, tuple(arguments), len([*roots.others]), tuple(members), shared)
+    if reach.can_change:
+        allowed = host_checks.Allowed(reach.packages, tuple(arguments), len([*roots.others]), tuple(members), shared)
         given = map(_source, (roots.fn, *roots.arguments.values(), *roots.others, *owners))
-        guard(Computed(allowed.covers, (*given, *origins)), "is", True)
+        guard(Computed(allowed, (*given, *origins)), "is", True)
+    elif reach.memory:  # a later call may pass one of them
+        guard(Computed(host_checks.overlaps, (Fixed(tuple(reach.memory)), *origins)), "equal", shared)
     watched = [(made.origin, (made.param.name, host_checks.watch_array)) for made in arrays]
     return watched + [(owner.source, each) for owner, names in reached for each in _watchers(owner, names)]
 
@@ -88,7 +88,13 @@ def _source(x: Any) -> Source:
 
 def _changed(owner: OutsideObject, names: Any) -> list[str]:
     members = [owner.name_of(name) for name in changes.changed_members(owner) if names is None or name in names]
-    return [owner.name] if changes.changes_items(owner) else members
+    if not changes.changes_items(owner):
+        return members
+    # Only a dict is reached by some of its keys.
+    is_apart = names is not None and isinstance(owner.example, dict)
+    if is_apart and all(name == "__setitem__" and args[0] not in names for _, name, args, *_ in owner.edits):
+        return members
+    return [owner.name]
 
 
 def _watchers(owner: OutsideObject, names: Any) -> Iterator[tuple[str, Any]]:

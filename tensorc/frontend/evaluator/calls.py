@@ -65,7 +65,7 @@ def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = N
 def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
     match fn:
         case Closure():
-            return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs))
+            return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs), is_used)
         case OutsideObject():
             return _call_outside_object(fn, args, kwargs, is_used)
         case Method(owner, name):
@@ -75,7 +75,7 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         case functools.partial():
             return call(fn.func, (*fn.args, *args), fn.keywords | kwargs, is_used)
         case CompiledBase():
-            return call(fn.__wrapped__, args, kwargs)
+            return call(fn.__wrapped__, args, kwargs, is_used)
         case hosts.HostFunction():
             return host_calls.call_wrapped(fn, args, kwargs, is_used)
     if isinstance(fn, Operand) or not callable(fn):
@@ -92,7 +92,7 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if host_calls.is_host_call(fn):
         return host_calls.call_numpy(fn, args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
-        return call(fn.__func__, (fn.__self__, *args), kwargs)
+        return call(fn.__func__, (fn.__self__, *args), kwargs, is_used)
     if args and methods.is_of_a_container(fn, args[0]):  # as in `dict.get(self, key)`
         return methods.call_method(args[0], fn.__name__, args[1:], kwargs)
     if sourceless.made(fn):
@@ -155,7 +155,7 @@ def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[
         named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
         variables = {name: _resolve(fn, name, x) for name, x in bind(node, defaults, named, args, kwargs).items()}
         home = Home(fn, outside.namespace(example.__globals__), tracer().file_of(example))
-        return _evaluate(Closure(outline_of(node), home, None), variables)
+        return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
     if isinstance(example, functools.partial):
         func, bound_args, keywords = (outside.member(fn, name) for name in ("func", "args", "keywords"))
         return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs, is_used)
@@ -175,7 +175,7 @@ def _resolve(fn: OutsideObject, name: str, x: Any) -> Any:
     return fn.read[x]
 
 
-def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
+def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> Any:
     trace, site = tracer(), tracer().site
 
     def run(consume: Callable[[Any], Value] | None = None, fills_list: bool = False) -> Any:
@@ -183,6 +183,7 @@ def _evaluate(fn: Closure, variables: dict[str, Any]) -> Any:
             raise flow.too_deep()
         location, outer = trace.builder.location, trace.site
         frame = CallFrame(fn.outline, fn.home, fn.scope, variables, site)
+        frame.is_result_used = is_used
         if consume is not None:
             frame.consume, frame.fills_list = consume, fills_list
         trace.calls += 1

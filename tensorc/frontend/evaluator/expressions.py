@@ -20,7 +20,8 @@ from ..arrays.scalars import weak
 from ..calltime.strings import concatenate
 from ..capture.keys import as_key
 from ..control.flow import branch
-from ..model import concrete
+from ..hosts import HostFunction
+from ..model import concrete, unread
 from ..model.containers import is_instance
 from ..model.liveness import parameters
 from ..model.source import Definition
@@ -28,7 +29,7 @@ from ..model.stand_ins import Closure, Super, definite, type_of
 from ..trace.active import require, same
 from ..trace.conditions import negate
 from ..trace.refusals import unsupported
-from . import attributes, calls, iteration, python_ops, subscripts, tabulation
+from . import attributes, calls, host_calls, iteration, python_ops, subscripts, tabulation
 from .frames import CallFrame, outline_of
 
 OPERATORS: dict[type, str] = {
@@ -193,7 +194,7 @@ def _dict(frame: CallFrame, keys: Sequence[ast.expr | None], values: Sequence[as
 # Functions
 
 
-def evaluate_call(frame: CallFrame, node: ast.Call, is_used: bool = True) -> Any:
+def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
     fn = evaluate(frame, node.func)
     if fn is super and not node.args:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
@@ -211,6 +212,9 @@ def evaluate_call(frame: CallFrame, node: ast.Call, is_used: bool = True) -> Any
                 raise TypeError(f"got multiple values for keyword argument '{name}'")
             kwargs[name] = value
     frame.at(node)
+    is_used = unread.is_used(node, frame.is_result_used)
+    if isinstance(fn, HostFunction):
+        return host_calls.call_wrapped(fn, args, kwargs, is_used, tuple(unread.spare_arguments(frame.outline, node)))
     return calls.call(fn, args, kwargs, is_used)
 
 

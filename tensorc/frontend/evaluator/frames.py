@@ -17,6 +17,7 @@ from typing import Any
 from ...ir import Location, Value
 from ..capture.changes import Change
 from ..control.flow import Liveness
+from ..model import unread
 from ..model.liveness import Names, Outline, parameters
 from ..model.python_trace import tracer
 from ..model.slots import DEAD, UNBOUND, Scope, Slot, Variable
@@ -41,6 +42,7 @@ class CallFrame:
     consume: Callable[[Any], Value]
     # In a generator that fills a list, loops unroll.
     fills_list = False
+    is_result_used = True
 
     def __init__(
         self, outline: Outline, home: Home, parent: Scope | None, variables: dict[str, Any], caller: Hashable
@@ -112,7 +114,7 @@ class CallFrame:
 
 @functools.lru_cache(maxsize=1024)
 def outline_of(node: Definition) -> Outline:
-    return Outline(node)
+    return unread.survey(Outline(node))
 
 
 @functools.lru_cache(maxsize=1024)

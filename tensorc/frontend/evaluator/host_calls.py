@@ -157,7 +157,10 @@ def raise_at_run_time(error: Any) -> NoReturn:
     raise Fails
 
 
-def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True) -> Any:
+def call_wrapped(
+    fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True, spare: tuple[Any, ...] = ()
+) -> Any:
+    """`is_used` and `spare` are as `model/unread.py` finds them."""
     specs: Any = fn.result if isinstance(fn.result, tuple) else [fn.result] * (fn.result is not None)
     expected = [ExpectedResult(s.dtype, s.shape, np.ndarray if s.shape else s.dtype.type) for s in specs]
     name = getattr(fn, "__name__", None) or getattr(fn.fn, "name", type(fn.fn).__name__)
@@ -165,7 +168,8 @@ def call_wrapped(fn: HostFunction, args: Sequence[Any], kwargs: dict[str, Any], 
     # A function that was wrapped outside is the user's own object, which no trace has looked into.
     callee = made.template(fn.fn) if _is_traced(fn.fn) else made.as_it_is(fn.fn, [fn.fn])
     arguments = made.arguments(args, kwargs)
-    call = host_checks.call_on_copies, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
+    checked = functools.partial(host_checks.call_on_copies, spare=spare) if spare else host_checks.call_on_copies
+    call = checked, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
     roots = _roots(fn.fn, args, kwargs, made.found)
     trace.outside.sharers.append(Sharer(len(trace.signature.hosts), roots, trace.builder.location))
     results = _emit_template(name, made, call, expected)

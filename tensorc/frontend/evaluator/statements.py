@@ -28,7 +28,7 @@ from ..trace.conditions import true
 from ..trace.raised import caught, natively
 from ..trace.refusals import too_large, unsupported
 from . import attributes, calls, exceptions, iteration, patterns, python_ops, subscripts
-from .expressions import OPERATORS, assign, closure, condition, evaluate, evaluate_call
+from .expressions import OPERATORS, assign, closure, condition, evaluate
 from .frames import BREAKING, CONTINUING, RETURNING, RUNNING, CallFrame
 
 
@@ -83,8 +83,6 @@ def _execute(frame: CallFrame, node: ast.stmt) -> None:
         case ast.Expr(ast.YieldFrom(value)):
             items = definite(evaluate(frame, value))
             iteration.for_each(frame.at(node), items, lambda x: _yield(frame, x), frame.live_after(node), ())
-        case ast.Expr(ast.Call() as value):
-            evaluate_call(frame, value, is_used=False)
         case ast.Expr(value):
             evaluate(frame, value)
         case ast.Return(value):
