@@ -16,6 +16,7 @@ import pytest
 
 import tensorc
 from tensorc._saved import archive
+from tensorc.ir import errors
 from tests.scripts import python
 
 KEPT = Path(__file__).with_name("kept")
@@ -198,6 +199,27 @@ def test_an_error_s_message_may_hold_data(reloaded, error, message):
 
     with pytest.raises(error, match=r"bad 2\.5"):
         reloaded(fn, np.zeros(1))(np.array([2.5]))
+
+
+class Stalled(RuntimeError):
+    def __init__(self, *, step):
+        super().__init__(f"stalled at {step}")
+
+
+def test_an_error_with_its_own_init_is_made_by_it_or_else_stands_as_its_base(reloaded, monkeypatch):
+    def fn(x):
+        if x[0] > 1:
+            raise Stalled(step=7)
+        if x[0] < 0:
+            raise Stalled(step=x[0])
+
+    loaded = reloaded(fn, np.zeros(1))
+    with pytest.raises(Stalled, match=r"stalled at -2\.5"):
+        loaded(np.array([-2.5]))
+    monkeypatch.delitem(errors.ERRORS, errors.register(Stalled))
+    for x, message in ((2.0, "stalled at 7"), (-2.5, r"-2\.5")):
+        with pytest.raises(RuntimeError, match=message):
+            loaded(np.array([x]))
 
 
 RECORDS = np.arange(1.0, 601).reshape(100, 6)

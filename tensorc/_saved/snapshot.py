@@ -82,12 +82,17 @@ def _with_errors_by_name(x: Any) -> Any:
             return functools.partial(x.func, *map(_with_errors_by_name, x.args), **x.keywords)
         case (host_runner.apply, [type() as kind], *arguments) if issubclass(kind, BaseException):
             base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-            own = kind.__mro__[: kind.__mro__.index(base)]
-            if own and not any(name in vars(cls) for cls in own for name in ("__new__", "__init__")):
-                return host_runner.apply, (host_runner.error_class, [errors.register(kind)], [base]), *arguments
+            if kind is not base:
+                message = str(host_runner.fill(x, (), ())) if _is_constant(x) else None
+                found = host_runner.error_class, [errors.register(kind)], [base], [message]
+                return host_runner.apply, found, *arguments
         case tuple() if type(x) is tuple:
             return tuple(map(_with_errors_by_name, x))
     return x
+
+
+def _is_constant(template: Any) -> bool:
+    return all(map(_is_constant, template[1:])) if type(template) is tuple else type(template) is list
 
 
 def _assigns_what_is_there(effect: sig.Computed) -> bool:

@@ -26,14 +26,8 @@ GENERATORS: Any = _Generators()
 def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any, *given: Any) -> list[Any]:
     """`given` has `count` outside objects, and then the operands. The result starts with the named lengths."""
     sources, operands = given[:count], given[count:]
-
-    def fill(template: Any) -> Any:
-        if type(template) is tuple:
-            return template[0](*[item[0] if type(item) is list else fill(item) for item in template[1:]])
-        return operands[template] if template >= 0 else sources[~template]
-
     try:
-        result = fill(call)
+        result = fill(call, sources, operands)
     except Exception as error:
         if isinstance(error, caught):
             raise UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where) from error
@@ -61,6 +55,12 @@ def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: 
     return [*named.values(), *items]
 
 
+def fill(template: Any, sources: Sequence[Any], operands: Sequence[Any]) -> Any:
+    if type(template) is tuple:
+        return template[0](*[x[0] if type(x) is list else fill(x, sources, operands) for x in template[1:]])
+    return operands[template] if template >= 0 else sources[~template]
+
+
 def apply(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return fn(*args, **kwargs)
 
@@ -80,9 +80,11 @@ def throw(error: BaseException) -> NoReturn:
     raise error
 
 
-def error_class(name: str, base: type[BaseException]) -> type[BaseException]:
+def error_class(name: str, base: type[BaseException], message: str | None = None) -> Callable[..., BaseException]:
     """For a saved program: the user's class if this process knows it, and otherwise its nearest built-in base."""
-    return errors.ERRORS.get(name, base)
+    if (known := errors.ERRORS.get(name, base)) is not base:
+        return known
+    return lambda *args, **kwargs: base(*args, *kwargs.values()) if message is None else base(message)
 
 
 def keep(cell: list[Any], fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
