@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ..frontend import evaluator
 from ..frontend.arrays.array import Array
 from ..frontend.arrays.conversion import lift
+from ..frontend.control.unions import promoted
 from ..frontend.model.containers import flatten
 from ..frontend.trace.active import builder, current, running
 from ..frontend.trace.region import Region
@@ -75,7 +76,7 @@ class custom_vjp:
                 k: rebuild([next(items) if is_inexact(leaf) else leaf for leaf in found])
                 for k, (found, rebuild) in trees.items()
             }
-            return evaluator.call(forward, [rebuilt.get(k, arg) for k, arg in enumerate(args)], {})
+            return promoted(evaluator.call(forward, [rebuilt.get(k, arg) for k, arg in enumerate(args)], {}))
 
         call = IsolatedCall(run, leaves)
         if not isinstance(call.result, tuple | list) or len(call.result) != 2:

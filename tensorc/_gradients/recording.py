@@ -16,6 +16,7 @@ from ..frontend.arrays.conversion import convert, lift
 from ..frontend.arrays.operand import Operand
 from ..frontend.arrays.scalars import Scalar
 from ..frontend.calltime.introspection import NUMBERS
+from ..frontend.control.unions import promoted
 from ..frontend.model.containers import flatten
 from ..frontend.model.python_trace import tracer
 from ..frontend.model.stand_ins import describe
@@ -150,6 +151,7 @@ class Recording:
                 lambda *given: evaluator.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
             )
         self.result, self.aux = _pair(self._call.result if has_aux else (self._call.result, None))
+        self.result = promoted(self.result)
         self.leaves = flatten(self.result)[0]
         self.outputs = [lift(leaf).read() if is_inexact(leaf) else None for leaf in self.leaves]
         self.ops = self._call.ops()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..ir import Index, Size, Value, sizes
 from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
 from .arrays.array import Array
-from .arrays.scalars import Scalar, integer
+from .arrays.scalars import PYTHON_TYPES, Scalar, integer
 from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
@@ -37,6 +37,8 @@ class _Owner(NamedTuple):
 
 class Results:
     def __init__(self) -> None:
+        # Whether a NumPy scalar may stand for a Python number. It may not in state, which a later call computes with.
+        self.may_widen = True
         self.returned: dict[Value, int] = {}
         self.values: list[Value] = []
         self._exported: dict[int, tuple[Any, Result]] = {}
@@ -93,6 +95,8 @@ class Results:
         x = bound(x, "the result")
         if not isinstance(x, TaggedUnion):
             return self.export(x)
+        if self.may_widen and (scalar := _as_numpy_scalar(x)) is not None:
+            return self.export(scalar)
         # An option that was not taken has a dummy in it, which is harmless to build.
         options = [self.export(x.options.get(tag)) for tag in range(max(x.options) + 1)]
         return Computed(pick, (ScalarResult(self._return(x.tag), int), *options))
@@ -156,6 +160,15 @@ class Results:
             if _is_of_argument(source):
                 new = Computed(views.view_if_possible, (self.export(source), new, order, dense))
         return _Owner(new, order, on_device)
+
+
+def _as_numpy_scalar(x: TaggedUnion) -> Scalar | None:
+    """The carrier, if each option is of its type or is Python's own number of that kind."""
+    if x.carrier is None:
+        return None
+    dtype = x.carrier.dtype
+    kinds = set(map(type_of, x.options.values()))
+    return Scalar(x.carrier) if kinds == {dtype.type, PYTHON_TYPES[dtype.kind.replace("u", "i")]} else None
 
 
 def _is_of_argument(x: Array) -> bool:

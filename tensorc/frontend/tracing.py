@@ -98,6 +98,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
         tracer.fail(raised)
     else:
         signature.result = results.export(result)
+        results.may_widen = False
         signature.effects = tracer.outside.effects(results.export)
     keep_hosts_apart()
     signature.watch = tracer.outside.flags.watch()

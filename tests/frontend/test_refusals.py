@@ -20,11 +20,6 @@ def rank_differs(x):
     return y + 1
 
 
-def dtype_differs(x):
-    y = x if x[0] > 0 else x.astype(int)
-    return y + 1
-
-
 def reads_the_clock(x):
     return x + time.time()
 
@@ -33,7 +28,7 @@ def opens_a_file(x):
     return x + len(open(__file__).read())
 
 
-@pytest.mark.parametrize("fn", [recursion_on_data, rank_differs, dtype_differs, reads_the_clock, opens_a_file])
+@pytest.mark.parametrize("fn", [recursion_on_data, rank_differs, reads_the_clock, opens_a_file])
 def test_a_program_is_refused_at_its_line(fn):
     with pytest.raises(tensorc.UnsupportedError, match=rf"test_refusals.py:\d+ in {fn.__name__}\n +\S"):
         tensorc.compile(fn)(X)

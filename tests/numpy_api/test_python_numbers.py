@@ -156,8 +156,6 @@ def test_gamma_over_its_range():
 def test_a_result_whose_type_depends_on_data_is_refused():
     with pytest.raises(tensorc.UnsupportedError, match="complex"):
         interpreted.compile(lambda f: f**0.5)(-1.0)
-    with pytest.raises(tensorc.UnsupportedError, match="same dtype"):
-        interpreted.compile(lambda a, b: max(a, b))(np.float32(1), np.float64(2))
 
 
 def test_an_int_is_compared_with_a_float_exactly():

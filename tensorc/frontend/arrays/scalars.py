@@ -44,6 +44,9 @@ class Scalar(Operand):
     def value(self) -> Value:
         return self.read()
 
+    def is_same(self, other: Scalar) -> bool:
+        return self.weak == other.weak and self._content == other._content
+
     def __hash__(self) -> int:
         return hash(int(self) if self.dtype.kind in "iu" else self._constant())
 

@@ -13,6 +13,7 @@ open holds them all, only that is traced again.
 from __future__ import annotations
 
 import contextlib
+import enum
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from typing import Any, TypeAlias
 
 from ...ir import (
     BOOL,
+    I64,
     Block,
     Cast,
     Check,
@@ -35,10 +37,10 @@ from ...ir import (
 )
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
-from ..arrays.scalars import Scalar, at_least
+from ..arrays.scalars import Scalar, at_least, is_weak, weak
 from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Draft, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
-from ..model.stand_ins import TaggedUnion, describe, is_number
+from ..model.stand_ins import TaggedUnion, describe, is_number, narrowed, type_of
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.raised import caught
@@ -46,7 +48,8 @@ from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
 from .join import Join
-from .phi_forms import NextPhi
+from .number_types import dtype_of, is_plain, is_python_constant
+from .phi_forms import Choice, NextPhi
 
 # Whether a slot may be read later. It is asked at the end of each path.
 Liveness: TypeAlias = Callable[[Slot], bool]
@@ -77,7 +80,7 @@ class Path(Region):
             raise too_deep()
         with self.open():
             try:
-                self.result = body()
+                self.result = narrowed(body())
             except Fails:
                 self.failed = True
             except Exception as error:  # it is the program's, but only if it gets here
@@ -87,7 +90,7 @@ class Path(Region):
 
     def sample(self, slots: Iterable[Slot], is_live: Liveness) -> dict[Slot, Any]:
         with self.open():
-            return {slot: slot.get() for slot in slots if not self.failed and is_live(slot)}
+            return {slot: narrowed(slot.get()) for slot in slots if not self.failed and is_live(slot)}
 
     @property
     def changed(self) -> list[Storage]:
@@ -112,6 +115,13 @@ def _new_phis(made: list[Value], site: Hashable) -> NextPhi:
     return next_phi
 
 
+def _append_before(position: int, op: If | Loop) -> None:
+    """A region's results are known only once values are built of them, which may have taken operations."""
+    builder().append(op)
+    ops = builder().block.ops
+    ops.insert(position, ops.pop())
+
+
 def _assign(slots: Iterable[Slot], values: Iterable[Any]) -> None:
     for slot, value in zip(slots, values, strict=True):
         if value is not DEAD:
@@ -129,13 +139,12 @@ def branch(
     is_live: Liveness = always,
 ) -> Any:
     """`then() if condition else otherwise()`."""
-    b = builder()
     known = decide(condition, site) if site in tracer().static else constant_of(condition)
     if known is not None:
         return then() if known else otherwise()
 
     def assuming(truth: bool) -> Any:
-        b.assume(condition, truth)
+        tracer().assume(condition, truth)
         return then() if truth else otherwise()
 
     paths = []
@@ -177,8 +186,9 @@ def _join_branches(site: Hashable, condition: Value, paths: Sequence[Path], is_l
         results = [Value(storage.carry().type) for storage in storages]
         for storage, value in zip(storages, results):
             storage.put(value)
+        position = len(builder().block.ops)
         result, *values = join.build(_new_phis(results, site))
-        builder().append(If(condition, then, otherwise).defining(results))
+        _append_before(position, If(condition, then, otherwise).defining(results))
     _assign(slots, values)
     return result
 
@@ -195,6 +205,10 @@ def _is_cheap(block: Block) -> bool:
 def _select(site: Hashable, condition: Value, a: Value, b: Value) -> Value:
     """`where`, but a conjunction or disjunction stays one, since facts are learnt from those."""
     emit = builder().elementwise
+    if a is b:
+        return a
+    if b is condition:
+        return emit("bitwise_and", condition, a)
     if a.dtype == BOOL and constant_of(b) is not None:
         return emit("bitwise_or", negate(condition), a) if constant_of(b) else emit("bitwise_and", condition, a)
     if a.dtype == BOOL and constant_of(a) is not None:
@@ -206,11 +220,12 @@ def _select(site: Hashable, condition: Value, a: Value, b: Value) -> Value:
 
 def split(site: Hashable, x: Any, use: Callable[[Any], Any]) -> Any:
     """`use(x)`, by a branch for each option if `x` has several."""
-    if type(x) is not TaggedUnion:
+    if type(x := narrowed(x)) is not TaggedUnion:
         return use(x)
-    (tag, first), *others = x.options.items()
-    rest = TaggedUnion(x.tag, dict(others), x.location) if len(others) > 1 else others[0][1]
-    return branch(site, x.has(tag), lambda: use(first), lambda: split(site, rest, use))
+    tags = sorted(x.options)
+    low, high = tags[: len(tags) // 2], tags[len(tags) // 2 :]
+    is_low = x.has(low[0]) if len(low) == 1 else builder().compare("less", x.tag.size, high[0])
+    return branch(site, is_low, lambda: split(site, x.among(low), use), lambda: split(site, x.among(high), use))
 
 
 # Loops
@@ -246,7 +261,7 @@ class Repeat:
         for number, item in enumerate(items):
             check_unrolled(number + 1, self.site)
             going = go
-            go = branch((self.site, "go"), going, lambda: Scalar(self.step(item)), lambda: False, self.is_live)
+            go = branch((self.site, "go"), going, lambda: weak(self.step(item)), lambda: False, self.is_live)
             go = lift(go).read()
             if _is_false(go):
                 return
@@ -280,9 +295,10 @@ class Repeat:
     def _emit(self, count: Size | None, go: Value, entry: Hashable) -> bool:
         """Emit the loop, unless it had better be peeled. Only a loop that may be has an `entry` to remember that by."""
         trace, start, outer = tracer(), next(clock), tracer().draft
-        before = {slot: slot.get() for slot in self.assigned if self.is_live(slot) and is_number(slot.get())}
+        before = {slot: slot.get() for slot in self.assigned if self.is_live(slot) and _is_numeric(slot.get())}
         paths: list[Any] = [contextlib.nullcontext, contextlib.nullcontext]
         ends = [before, {slot: _unknown_like(x) for slot, x in before.items()}]
+        guessed = [slot for slot, x in before.items() if is_python_constant(x)]
 
         def joined() -> Join:
             return Join(self.site, start, [*paths], [[end.get(slot, DEAD) for end in ends] for slot in before])
@@ -294,12 +310,13 @@ class Repeat:
             before.update({slot: slot.get() for slot in body.path.slots if self.is_live(slot)})
             paths.append(body.path.open)
             ends.append(body.path.sample(before, self.is_live))
+            is_misled = _guess_again(guessed, ends)
             join = joined()
-            if entry and join.has_conflict:
-                if any(slot in self.assigned for slot, x in zip(before, join.conflicts) if x):
+            if entry and (causes := _causes_of_peeling(join, list(before), outer)):
+                if any(slot in self.assigned for slot in causes):
                     trace.peeled.add(entry)
                 return False
-            fits = body.fits(join, list(before))
+            fits = not is_misled and body.fits(join, list(before))
             if fits and (outer or not (draft and draft.is_rough)):
                 body.emit(join, list(before), go)
                 return True
@@ -309,14 +326,57 @@ class Repeat:
         raise NeedsUnrolling("what this loop carries keeps changing form", "give it one form", sites=[self.site])
 
 
+def _causes_of_peeling(join: Join, slots: list[Slot], outer: Draft | None) -> list[Slot]:
+    causes = []
+    for slot, choices in zip(slots, join.choices):
+        is_settled = any(choice.is_settled_by_peeling for choice in choices)
+        if any(choice.has_array_conflict for choice in choices) or (is_settled and not outer):
+            causes.append(slot)
+        elif is_settled and outer:  # its type on entry may be only a guess, and a tag will do for now
+            outer.is_rough = True
+    return causes
+
+
+def _guess_again(guessed: list[Slot], ends: list[dict[Slot, Any]]) -> bool:
+    """Correct the guess that a variable which starts as a Python constant goes through other numbers of its type.
+
+    After `total = 0`, `total += v` shows that wrong. Kept as a constant, the 0 can join more types than any int can.
+    `ends` has the values on entry, the guesses, and what each tracing left.
+    """
+    entry, guesses, last = ends[0], ends[1], ends[-1]
+    corrected = {}
+    for slot in guessed:
+        options = last[slot].options.values() if type(last.get(slot)) is TaggedUnion else [last.get(slot)]
+        others = [x for x in options if is_number(x) and is_plain(x) and type_of(x) is not type(entry[slot])]
+        if others:
+            likely = dict(enumerate([x for x in others if not is_weak(x)] or others))
+            corrected[slot] = TaggedUnion(Value(Type(I64)), {k: _unknown_like(x) for k, x in likely.items()}, None)
+    for slot in corrected:
+        guessed.remove(slot)
+        for end in ends[2:]:
+            end.pop(slot, None)
+    if corrected:
+        guesses.update(corrected)
+        for slot in [slot for slot, x in last.items() if _is_numeric(x)]:
+            del last[slot]  # it may have come from the wrong guess
+    return bool(corrected)
+
+
 def _is_false(condition: Value) -> bool:
     return constant_of(condition) is not None and not constant_of(condition)
 
 
+def _is_numeric(x: Any) -> bool:
+    return all(map(is_number, x.options.values())) if type(x) is TaggedUnion else is_number(x)
+
+
 def _unknown_like(x: Any) -> Any:
-    if type(x) is int and x.bit_length() > 63:
-        return x
-    return Scalar(Value(Type(lift(x).dtype)), lift(x).weak)
+    if type(x) is TaggedUnion:
+        options = {tag: _unknown_like(y) if type(y) is Scalar else y for tag, y in x.options.items()}
+        return TaggedUnion(Value(Type(I64)), options, None)
+    if isinstance(x, enum.IntEnum):
+        return TaggedUnion(Value(Type(I64)), dict(enumerate(type(x))), None)
+    return Scalar(Value(Type(dtype_of(x))), is_weak(x)) if is_plain(x) else x
 
 
 class _Body:
@@ -366,8 +426,17 @@ class _Body:
         results = [Value(param.type) for param in (*flag, *path.params.values())]
         ends = dict(zip(path.params, results[conditional:]))
         runs = constant_of(go) and (self.count is None or trace.proves(self.count - 1))
-        _assign(slots, join.build(_new_phis(results, self.site), only_path=last if runs else None))
-        trace.builder.append(Loop(self.count, tuple(init), path.block, conditional).defining(results))
+        position = len(trace.builder.block.ops)
+        values = join.build(_new_phis(results, self.site), only_path=last if runs else None)
+        _append_before(position, Loop(self.count, tuple(init), path.block, conditional).defining(results))
+
+        def ran() -> Value:
+            if self.count is None or trace.proves(self.count - 1):
+                return go
+            return all_of([go, trace.builder.compare("greater", self.count, 0)])
+
+        forms = zip(join.forms, values)
+        _assign(slots, [form.after_loop(x, ran) if isinstance(form, Choice) else x for form, x in forms])
         for storage in path.changed:
             holders = None if storage in path.used else join.aliases.only_passed_round(storage, self.arrays, last)
             if holders is None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Size, Value, sizes
+from ...ir import Size, Type, Value, sizes
 from ..arrays.array import Array
-from ..arrays.scalars import Scalar, is_weak
+from ..arrays.scalars import Scalar
 from ..calltime.introspection import is_constant
 from ..model.containers import MUTABLE, is_instance, take_apart
 from ..model.python_trace import tracer
@@ -19,9 +19,10 @@ from ..model.slots import DEAD
 from ..model.stand_ins import OutsideObject, TaggedUnion, is_number, type_of
 from ..trace.refusals import NeedsUnrolling
 from .aliases import Aliases
+from .number_types import carrying, joined_type
 from .phi_forms import Choice, Compound, Form, Fresh, Kept, NextPhi, Number, View, live
 
-_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_NUMERIC = ("number", "special number")
 
 
 class Join:
@@ -38,16 +39,14 @@ class Join:
         samples: Sequence[Sequence[Any]],
     ) -> None:
         self.site, self.start, self.paths = site, start, paths
-        self.has_conflict = False
         self._arrays: list[Fresh] = []
         self._seen: collections.Counter[int] = collections.Counter()
         self.forms: list[Form] = []
-        self.conflicts: list[bool] = []
+        # For each variable, the choices in its form.
+        self.choices: list[list[Choice]] = []
         for row in samples:
-            self.has_conflict = False
+            self.choices.append([])
             self.forms.append(self._form(row))
-            self.conflicts.append(self.has_conflict)
-        self.has_conflict = any(self.conflicts)
         self.aliases = Aliases(self, self._arrays)
 
     @property
@@ -79,18 +78,27 @@ class Join:
             return Kept(found[0])
         options = [{} if x is DEAD else x.options if type(x) is TaggedUnion else {0: x} for x in samples]
         kinds = self._kinds(options)
-        rows: dict[Hashable, list[Any]] = {}
-        for (path, tag), kind in kinds.items():
-            row = rows.setdefault(kind, [DEAD] * len(samples))
-            if row[path] is not DEAD:
-                raise samples[path].refusal()
-            row[path] = options[path][tag]
-        if len(rows) == 1:
-            return self._form_of_kind(*rows.popitem())
-        tags = [{tag: list(rows).index(kinds[path, tag]) for tag in option} for path, option in enumerate(options)]
-        choice = Choice(samples, tags, [self._form_of_kind(kind, row) for kind, row in rows.items()])
-        self.has_conflict |= choice.conflicts
-        return choice
+        order = list(dict.fromkeys(kinds.values()))
+
+        def row(*wanted: Any) -> list[Any]:
+            """What each path has of these kinds."""
+            found = []
+            for path, x in enumerate(samples):
+                tags = [tag for tag in options[path] if kinds[path, tag] in wanted]
+                if len(tags) > 1 and wanted[0][0] not in _NUMERIC:
+                    raise x.refusal()
+                found.append(DEAD if not tags else x.among(tags) if type(x) is TaggedUnion else x)
+            return found
+
+        forms = [self._form_of_kind(kind, row(kind)) for kind in order]
+        if len(forms) == 1:
+            return forms[0]
+        numeric = {kind: form for kind, form in zip(order, forms) if kind[0] in _NUMERIC}
+        dtype = carrying(list(map(_example, numeric.values()))) if len(numeric) > 1 else None
+        carrier = None if dtype is None else Number(row(*numeric), dtype, False)
+        tags = [{tag: order.index(kinds[path, tag]) for tag in option} for path, option in enumerate(options)]
+        self.choices[-1].append(Choice(samples, tags, forms, carrier))
+        return self.choices[-1][-1]
 
     def _outlives(self, x: Any) -> bool:
         """Whether `x` is plainly in scope after the join."""
@@ -100,16 +108,17 @@ class Join:
             not isinstance(x, Scalar | TaggedUnion | tuple | slice) and tracer().born(x) < self.start
         )
 
-    def _kinds(self, options: Sequence[dict[int, Any]]) -> dict[tuple[int, int], Hashable]:
+    def _kinds(self, options: Sequence[dict[int, Any]]) -> dict[tuple[int, int], Any]:
         """Values can share a form if they are of one kind."""
         values = {(path, tag): x for path, option in enumerate(options) for tag, x in option.items()}
         numbers = [x for x in values.values() if is_number(x)]
         if numbers:  # a new 0-d array, such as np.where gives, is as good as a scalar
             numbers += [x for x in values.values() if self._is_new_cell(x)]
-        kinds: dict[tuple[int, int], Hashable] = {}
+        kinds: dict[tuple[int, int], Any] = {}
         for (path, tag), x in values.items():
             if any(x is number for number in numbers):
-                kinds[path, tag] = ("number", *_number_type(x, numbers))
+                joined = joined_type(x, numbers)
+                kinds[path, tag] = ("number", *joined) if joined else ("special number", type(x), x)
             elif isinstance(x, Array):
                 kinds[path, tag] = ("array", x.declared_dtype, x.ndim)
             else:
@@ -124,6 +133,8 @@ class Join:
 
     def _form_of_kind(self, kind: Any, samples: Sequence[Any]) -> Form:
         first, *others = live(samples)
+        if kind[0] == "special number":
+            return Kept(kind[2])
         if all(_same(x, first) for x in others) and (others or self._outlives(first)):
             return Kept(first)
         if kind[0] == "number":
@@ -164,24 +175,11 @@ def _same(a: Any, b: Any) -> bool:
     """Whether the program could not tell two values apart."""
     if a is b:
         return True
+    if type(a) is type(b) is Scalar:
+        return a.is_same(b)
     return type(a) is type(b) and isinstance(a, int | float | str | np.generic) and repr(a) == repr(b)
 
 
-def _dtype(x: Any) -> np.dtype:
-    return x.dtype if hasattr(x, "dtype") else np.dtype(type(x))
-
-
-def _number_type(x: Any, numbers: Sequence[Any]) -> tuple[np.dtype, bool]:
-    """The dtype that `x` takes among `numbers`, and whether it stays a Python number."""
-    if not is_weak(x):
-        return _dtype(x), False
-    for other in numbers:
-        if not is_weak(other) and _can_become(x, _dtype(other)):
-            return _dtype(other), False
-    return max((_dtype(y) for y in numbers if is_weak(y)), key=lambda dtype: _KINDS[dtype.kind]), True
-
-
-def _can_become(x: Any, dtype: np.dtype) -> bool:
-    if dtype.kind in "iu" and isinstance(x, int | float):
-        return np.iinfo(dtype).min <= x <= np.iinfo(dtype).max and x == int(x)
-    return _KINDS[_dtype(x).kind] <= _KINDS[dtype.kind]
+def _example(form: Any) -> Any:
+    """A number that stands for all those of a form."""
+    return form.value if isinstance(form, Kept) else Scalar(Value(Type(form.dtype)), form.is_weak)

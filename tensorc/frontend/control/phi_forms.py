@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ...ir import I64, Index, Shape, Size, Type, Value, size_of, sizes
+from ...ir import I64, Index, Shape, Size, Type, Value, constant_of, size_of, sizes
 from ..arrays.array import Array
-from ..arrays.conversion import convert
-from ..arrays.scalars import Scalar, weak
+from ..arrays.scalars import Scalar, is_weak, weak
 from ..calltime.structures import Structure
 from ..model.python_trace import tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import TaggedUnion
+from ..model.stand_ins import TaggedUnion, is_number
 from ..trace.active import LONGEST, builder
 from ..trace.storage import Storage
+from .number_types import as_one, from_carrier
 
 if TYPE_CHECKING:
     from .join import Join
@@ -63,7 +63,7 @@ class Number(Form):
 
     def leaves(self, path: int) -> Iterator[Value]:
         sample = self.samples[path]
-        yield builder().constant(0, self.dtype) if sample is DEAD else convert(sample, self.dtype)
+        yield builder().constant(0, self.dtype) if sample is DEAD else as_one(sample, self.dtype)
 
     def build(self, next_phi: NextPhi) -> Any:
         value = next_phi(Type(self.dtype))
@@ -214,28 +214,71 @@ class Compound(Form):
 
 
 class Choice(Form):
-    """Samples of several kinds. `tags` maps, for each path, the tags of its sample to positions in `options`."""
+    """Samples of several kinds. `tags` maps, for each path, the tags of its sample to positions in `options`.
 
-    def __init__(self, samples: Sequence[Any], tags: Sequence[dict[int, int]], options: Sequence[Form]) -> None:
-        self.samples, self.tags, self.options = samples, tags, options
+    If there is a `carrier`, it is handed over in place of all the options that are numbers.
+    """
+
+    def __init__(
+        self, samples: Sequence[Any], tags: Sequence[dict[int, int]], options: Sequence[Form], carrier: Number | None
+    ) -> None:
+        self.samples, self.tags, self.options, self.carrier = samples, tags, options, carrier
         self.location = builder().location
-        self.key = ("tagged union", *(option.key for option in options))
+        self.key = ("tagged union", carrier and carrier.key, *(option.key for option in options))
 
-    def leaves(self, path: int) -> Iterator[Value]:
+    def _tag(self, path: int) -> Value:
         b, sample = builder(), self.samples[path]
+        if len(set(self.tags[path].values())) > 1 and all(old == new for old, new in self.tags[path].items()):
+            return sample.tag
         (_, first), *others = self.tags[path].items() or [(0, 0)]
         tag = b.scalar(first)
         for old, new in others:
-            tag = b.elementwise("where", sample.has(old), b.scalar(new), tag)
-        yield tag
+            if new != first:
+                tag = b.elementwise("where", sample.has(old), b.scalar(new), tag)
+        return tag
+
+    def leaves(self, path: int) -> Iterator[Value]:
+        yield self._tag(path)
+        if self.carrier:
+            yield from self.carrier.leaves(path)
         for option in self.options:
-            yield from option.leaves(path)
+            if not (self.carrier and isinstance(option, Number)):
+                yield from option.leaves(path)
 
     def build(self, next_phi: NextPhi) -> TaggedUnion:
         tag = next_phi(Type(I64))
-        return TaggedUnion(tag, {k: option.build(next_phi) for k, option in enumerate(self.options)}, self.location)
+        carrier = next_phi(Type(self.carrier.dtype)) if self.carrier else None
+        options = [
+            from_carrier(carrier, option.dtype, option.is_weak)
+            if carrier is not None and isinstance(option, Number)
+            else option.build(next_phi)
+            for option in self.options
+        ]
+        return TaggedUnion(tag, dict(enumerate(options)), self.location, carrier)
+
+    def after_loop(self, x: TaggedUnion, ran: Callable[[], Value]) -> Any:
+        """`x`, which a loop gives. If every iteration leaves one option, the tag only tells whether the loop `ran`."""
+        left = sorted(set(self.tags[-1].values()))
+        if not left or sum(map(is_number, x.options.values())) < 2:
+            return x
+        if constant_of(ran()):
+            return x.among(left)
+        if len(left) == 1:
+            x.tag = builder().elementwise("where", ran(), builder().scalar(left[0]), self._tag(0))
+        return x
 
     @property
-    def conflicts(self) -> bool:
+    def has_array_conflict(self) -> bool:
+        """Whether one option is an array, and another an array or a number."""
         kinds = [option.value if isinstance(option, Kept) else option for option in self.options]
-        return sum(isinstance(x, Number | View | Fresh | Array | Scalar | np.generic | int | float) for x in kinds) > 1
+        arrays = sum(isinstance(x, View | Fresh | Array) for x in kinds)
+        return arrays > 0 and arrays + sum(isinstance(x, Number) or is_number(x) for x in kinds) > 1
+
+    @property
+    def is_settled_by_peeling(self) -> bool:
+        """Whether a number enters a loop with a type that no iteration leaves, and is costly to carry meanwhile."""
+        first, left = self.samples[0], set(self.tags[-1].values())
+        if not is_number(first) or len(left) != 1 or self.tags[0][0] in left:
+            return False
+        end = self.options[left.pop()]
+        return isinstance(end, Number) and not (is_weak(first) and self.carrier and self.carrier.dtype == end.dtype)

@@ -14,7 +14,7 @@ from ..calltime.introspection import fields, is_constant, is_users, package_of
 from ..capture import members
 from ..capture.changes import Change
 from ..capture.members import example_of, is_data_descriptor, lookup
-from ..control import flow
+from ..control import flow, unions
 from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
@@ -75,6 +75,10 @@ def attribute(x: Any, name: str) -> Any:
 
 def find_attribute(x: Any, name: str) -> Any:
     """The attribute, or UNBOUND."""
+    if unions.is_mixed(x):
+        if any(callable(getattr(type_of(option), name, None)) for option in x.options.values()) and name != "__class__":
+            return Method(x, name)
+        return unions.for_each_option(lambda option: attribute(option, name), x)
     x = definite(x, AttributeError)
     if name == "__class__":
         return type_of(x)

@@ -25,16 +25,17 @@ from ..._options import CompiledBase
 from ...ir import Value
 from ...ir.signature import Attribute, Fixed, Item
 from .. import hosts
+from ..arrays.conversion import as_declared_dtype
 from ..arrays.operand import Operand
 from ..calltime import host_runner
 from ..calltime.introspection import is_ours, is_users
-from ..control import flow
+from ..control import flow, unions
 from ..library import implementation
 from ..model import concrete, source
 from ..model.containers import adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import Closure, DeferredException, Method, OutsideObject, TaggedUnion, bound, type_of
+from ..model.stand_ins import Closure, DeferredException, Method, OutsideObject, TaggedUnion, bound, is_number, type_of
 from ..trace.raised import classified, natively
 from ..trace.refusals import unsupported
 from . import (
@@ -68,6 +69,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs), is_used)
         case OutsideObject():
             return _call_outside_object(fn, args, kwargs, is_used)
+        case Method(TaggedUnion() as owner, name):
+            return unions.for_each_option(lambda x: call(attributes.attribute(x, name), args, kwargs, is_used), owner)
         case Method(owner, name):
             return methods.call_method(owner, name, args, kwargs)
         case TaggedUnion():
@@ -84,13 +87,13 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
         concrete.require_no_objects((args, kwargs), constant_calls.name_of(fn))
-        return _run(functools.partial(verdicts.like, fn, ours), args, kwargs)
+        return _run(functools.partial(verdicts.like, fn, ours), _simplified(fn, args, kwargs), kwargs)
     if isinstance(fn, types.MethodType) and isinstance(fn.__self__, Operand) and is_ours(fn.__func__):
         original = getattr(fn.__self__.python_type, fn.__name__.rstrip("_"), None)
         if original is not None:
             return _run(functools.partial(verdicts.like, original, fn.__func__), (fn.__self__, *args), kwargs)
     if host_calls.is_host_call(fn):
-        return host_calls.call_numpy(fn, args, kwargs)
+        return unions.for_each_option(functools.partial(host_calls.call_numpy, fn), args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
         return call(fn.__func__, (fn.__self__, *args), kwargs, is_used)
     if args and methods.is_of_a_container(fn, args[0]):  # as in `dict.get(self, key)`
@@ -106,7 +109,29 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call code that is written for traced values."""
+    if unions.has_mixed((args, kwargs)):
+        return unions.for_each_option(functools.partial(_run, fn), args, kwargs)
     return adopt(fn(*map(concrete.plain, args), **{name: concrete.plain(x) for name, x in kwargs.items()}))
+
+
+def _simplified(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The arguments of a library's function, with a scalar for each mixed number whose options it treats alike."""
+    if not unions.has_mixed(args):
+        return args
+    package = "numpy" if isinstance(fn, np.ufunc) else getattr(fn, "__module__", None)
+    if package == "math":
+        return unions.by_value(args)
+    if package != "numpy":
+        return args
+    if (
+        fn in (np.array, np.asarray)
+        and (dtype := kwargs.get("dtype", (*args, None)[1])) is not None
+        and not unions.is_mixed(dtype)
+    ):
+        return unions.replaced(args, lambda x: unions.for_dtype(x, as_declared_dtype(dtype).newbyteorder("=")))
+    # A Python number differs from a NumPy scalar only when it is promoted with something else.
+    is_alone = sum(isinstance(x, Operand | TaggedUnion) or is_number(x) for x in (*args, *kwargs.values())) == 1
+    return tuple(unions.replaced(x, unions.by_dtype) if is_alone or type(x) in (tuple, list) else x for x in args)
 
 
 def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -223,7 +248,7 @@ def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     if issubclass(cls, BaseException):
         return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
-        return natively(cls, *map(concrete.known, args), **kwargs)
+        return unions.for_each_option(lambda *given: natively(cls, *map(concrete.known, given), **kwargs), *args)
     if issubclass(cls, tuple) and "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
         return natively(cls, *args, **kwargs)
     if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:

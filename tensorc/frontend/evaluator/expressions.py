@@ -157,7 +157,8 @@ def _compare(frame: CallFrame, node: ast.Compare, left: Any, position: int = 0) 
             result = weak(negate(python_ops.truth(result)))
     if position + 1 == len(node.ops):
         return result
-    return branch(site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: False)
+    failed = False if type_of(result) is bool else result
+    return branch(site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: failed)
 
 
 def _items(frame: CallFrame, nodes: Sequence[ast.expr]) -> list[Any]:
@@ -302,7 +303,7 @@ def assign(frame: CallFrame, target: ast.expr, x: Any) -> None:
             assign(frame, inner, x)
         case ast.Tuple(parts) | ast.List(parts):
             frame.at(target)
-            for part, item in zip(parts, _unpack(frame, parts, definite(x))):
+            for part, item in zip(parts, _unpack(frame, parts, iteration.as_iterable(x))):
                 assign(frame, part, item)
 
 

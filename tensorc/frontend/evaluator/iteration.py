@@ -18,12 +18,13 @@ from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size, at_most, integer, require_64_bits
 from ..capture import keys
-from ..control.flow import Liveness, Repeat
+from ..control import unions
+from ..control.flow import Liveness, Repeat, split
 from ..model import concrete
 from ..model.python_trace import check_unrolled, tracer
 from ..model.ranges import Counted, Range
 from ..model.slots import UNBOUND, Slot
-from ..model.stand_ins import Text, definite, type_of
+from ..model.stand_ins import TaggedUnion, Text, definite, present, type_of
 from ..trace.active import builder, require, same
 from ..trace.conditions import true
 from ..trace.raised import caught, natively
@@ -118,11 +119,25 @@ def _item_of_known(x: range, i: Size) -> Any:
     return integer(x.start + x.step * i)
 
 
+def _is_an_array(x: Any) -> bool:
+    """Whether `x` is one of several arrays, which differ in dtype."""
+    return (
+        type(x) is TaggedUnion and all(isinstance(y, Array) and y.ndim for y in x.options.values()) and not x.conflicts
+    )
+
+
+def as_iterable(x: Any) -> Any:
+    return x if _is_an_array(x := present(x)) else definite(x)
+
+
 def counted(x: Any) -> Counted | None:
     if isinstance(x, range):
         return Counted(len(x), functools.partial(_item_of_known, x))
     if isinstance(x, Range | Stream):
         return x.counted
+    if _is_an_array(x):
+        site, length = tracer().site, unions.for_each_option(lambda option: option.shape[0], x)
+        return Counted(as_size(length), lambda i: split((site, "item"), x, lambda option: option[integer(i)]))
     if hasattr(type(x), "_as_operand"):
         x = lift(x)
     if isinstance(x, Array):
@@ -142,7 +157,7 @@ def take(x: Any) -> Counted | None:
 
 def iterate(x: Any) -> Iterator[Any]:
     """`iter(x)`, for Python to step through."""
-    x = definite(x)
+    x = as_iterable(x)
     if isinstance(x, Text):
         x = concrete.known_text(x)
     if (custom := attributes.protocol(x, "__iter__")) is not NotImplemented:
@@ -239,7 +254,7 @@ def _later(x: Any) -> Iterator[Any]:
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Stream:
-    iterables = tuple(map(definite, iterables))
+    iterables = tuple(map(as_iterable, iterables))
     if not iterables or not all(counted(x) is not None for x in iterables):
         items = zip(*map(_later, iterables), strict=strict)
         return Stream(lambda: items)
@@ -253,7 +268,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Stream:
-    found, first = take(definite(iterable)), as_size(start)
+    found, first = take(as_iterable(iterable)), as_size(definite(unions.as_integer(start)))
     if found is None:
         return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))
     return _stream(Counted(found.length, lambda i: (integer(first + i), found.at(i))))
@@ -265,7 +280,7 @@ def backwards(sequence: Any) -> Stream:
     if attributes.defines(sequence, "__getitem__") and not hasattr(type_of(sequence), "__reversed__"):
         places = range(concrete.known(subscripts.length(sequence)))[::-1]
         return Stream(lambda: (subscripts.get_item(sequence, k) for k in places))
-    found = None if isinstance(sequence, OneShot) else counted(definite(sequence))
+    found = None if isinstance(sequence, OneShot) else counted(as_iterable(sequence))
     if found is None:
         sequence = concrete.opened(sequence, "reversed")
         items = keys.restored(sequence, natively(reversed, sequence))

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..library.python import better
 from ..model.slots import Marker
+from . import python_ops
 
 MISSING: Any = Marker("MISSING")
 
@@ -53,7 +53,7 @@ def extreme(lesser: bool, items: Iterable[Any], key: Any = None, default: Any = 
         elif best is MISSING:
             best = item
         elif isinstance(item, int | float | np.number):
-            best = better(lesser, best, item)
+            best = python_ops.better(lesser, best, item)
         elif item < best if lesser else item > best:
             best = item
     if best is not MISSING:

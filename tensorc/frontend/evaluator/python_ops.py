@@ -20,12 +20,14 @@ from ..calltime.introspection import is_constant, is_users
 from ..calltime.strings import formatted
 from ..capture import edits
 from ..capture.guards import ask
-from ..control import flow
+from ..control import flow, unions
+from ..control.number_types import is_plain, joined_type
+from ..library import python
 from ..model import concrete
 from ..model.containers import MUTABLE, SEQUENCES, adopt, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Method, OutsideObject, TaggedUnion, Text, definite, type_of
+from ..model.stand_ins import Method, OutsideObject, TaggedUnion, Text, definite, is_number, present, type_of
 from ..trace.conditions import all_of, false, negate, true
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
@@ -44,6 +46,8 @@ def truth(x: Any) -> Value:
     if _is_number(x):
         return conversion.truth(x)
     if isinstance(x, TaggedUnion):
+        if x.carrier is not None and all(is_number(y) and is_plain(y) for y in x.options.values()):
+            return truth(Scalar(x.carrier))
         return truth(flow.split((tracer().site, "truth"), x, lambda option: weak(truth(option))))
     if (custom := attributes.protocol(x, "__bool__")) is not NotImplemented:
         return truth(custom)
@@ -55,6 +59,8 @@ def truth(x: Any) -> Value:
 
 
 def unary(name: str, x: Any) -> Any:
+    if unions.is_mixed(x):
+        return unions.for_each_option(functools.partial(unary, name), x)
     x = definite(x)
     custom = attributes.protocol(x, f"__{name}__")
     if custom is not NotImplemented:
@@ -81,9 +87,8 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     fn = getattr(operator, f"__{'i' * in_place}{name}__")
     if _is_number(a) and _is_number(b):
         return verdicts.like(fn, fn, a, b)
-    if name in ("eq", "ne") and TaggedUnion in (type(a), type(b)):
-        return _for_each_option(functools.partial(binary, name), a, b)
-    a, b = definite(a), definite(b)
+    if TaggedUnion in (type(a), type(b)):
+        return _on_unions(name, fn, a, b, in_place)
     for owner, method, other in _attempts(name, a, b, in_place):
         if (custom := attributes.protocol(owner, method, other)) is not NotImplemented:
             return custom
@@ -103,6 +108,19 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if name in _MIRRORED and isinstance(concrete.opened(a), _ORDERED) and type_of(a) is type_of(b):
         return _compare_in_order(name, list(concrete.opened(a)), list(concrete.opened(b)))
     return _on_containers(name, fn, a, b, in_place)
+
+
+def _on_unions(name: str, fn: Callable[[Any, Any], Any], a: Any, b: Any, in_place: bool) -> Any:
+    takes_anything = name in ("eq", "ne")
+    if not takes_anything:
+        a, b = (x if unions.is_mixed(x) else definite(x) for x in (present(a), present(b)))
+    methods = f"__{name}__", f"__{_MIRRORED.get(name, name)}__", "__eq__"
+    options = [*unions.options_of(a), *unions.options_of(b)]
+    if len(options) > 2 and not any(attributes.defines(x, method) for x in options for method in methods):
+        result = unions.operate(name, functools.partial(verdicts.like, fn, fn), a, b)
+        if result is not NotImplemented:
+            return result
+    return _for_each_option(functools.partial(binary, name, in_place=in_place), a, b)
 
 
 def _is_an_ordered_record(kind: type) -> bool:
@@ -140,6 +158,8 @@ def _as_base(x: Any, other: Any) -> Any:
 
 def _for_each_option(fn: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     site = tracer().site
+    if a is b:
+        return flow.split((site, "both"), a, lambda x: fn(x, x))
     return flow.split((site, "left"), a, lambda x: flow.split((site, "right"), b, lambda y: fn(x, y)))
 
 
@@ -241,6 +261,16 @@ def _compare_in_order(name: str, a: list[Any], b: list[Any]) -> Any:
     return flow.branch(site, alike, lambda: _compare_in_order(name, a[1:], b[1:]), lambda: binary(name, a[0], b[0]))
 
 
+def better(lesser: bool, a: Any, b: Any) -> Any:
+    """`min(a, b)` or `max(a, b)` of numbers."""
+    a, b = present(a), present(b)
+    if is_number(a) and is_number(b) and Scalar in (type(a), type(b)):
+        joined = {joined_type(x, (a, b)) for x in (a, b)}
+        if len(joined) == 1 and None not in joined:
+            return python.better(lesser, a, b)
+    return unions.better(lesser, truth(binary("lt" if lesser else "gt", b, a)), a, b)
+
+
 def identical(a: Any, b: Any) -> Any:
     """`a is b`."""
     if TaggedUnion in (type(a), type(b)):
@@ -264,6 +294,8 @@ def identical(a: Any, b: Any) -> Any:
 
 def contains(container: Any, item: Any) -> Any:
     """`item in container`."""
+    if unions.is_mixed(container) or (unions.is_mixed(item) and isinstance(container, range | Range)):
+        return _for_each_option(contains, container, item)
     container = definite(container)
     if (custom := attributes.protocol(container, "__contains__", item)) is not NotImplemented:
         return weak(truth(custom))

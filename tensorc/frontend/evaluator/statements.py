@@ -22,7 +22,6 @@ from ..control.flow import Repeat, branch, nothing
 from ..model.liveness import always_leaves, bound_by, jumps
 from ..model.python_trace import MAX_STATEMENTS
 from ..model.slots import DEAD, UNBOUND, Slot
-from ..model.stand_ins import definite
 from ..trace.active import builder
 from ..trace.conditions import true
 from ..trace.raised import caught, natively
@@ -81,7 +80,7 @@ def _execute(frame: CallFrame, node: ast.stmt) -> None:
         case ast.Expr(ast.Yield(value)):
             _yield(frame, evaluate(frame, value))
         case ast.Expr(ast.YieldFrom(value)):
-            items = definite(evaluate(frame, value))
+            items = iteration.as_iterable(evaluate(frame, value))
             iteration.for_each(frame.at(node), items, lambda x: _yield(frame, x), frame.live_after(node), ())
         case ast.Expr(value):
             evaluate(frame, value)
@@ -213,7 +212,7 @@ def _for(frame: CallFrame, node: ast.For) -> None:
         assign(frame, node.target, item)
         return _iteration(frame, node)
 
-    items = definite(evaluate(frame, node.iter))
+    items = iteration.as_iterable(evaluate(frame, node.iter))
     site, is_live = frame.at(node), frame.live_in(node)
     if frame.fills_list and ast.Yield in jumps(node.body):
         items = iteration.unrolled(items)

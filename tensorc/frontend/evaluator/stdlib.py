@@ -28,7 +28,7 @@ from ..arrays.operand import Operand
 from ..arrays.scalars import require_64_bits, weak
 from ..calltime.introspection import is_constant, is_users
 from ..capture.keys import as_key
-from ..control import flow
+from ..control import flow, unions
 from ..model import concrete, ranges
 from ..model.containers import take_apart
 from ..model.python_trace import tracer
@@ -84,6 +84,8 @@ def _evaluated(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
     ours: Any = library.implementation(original)
+    if unions.has_mixed((args, kwargs)):
+        return unions.for_each_option(lambda given, named: _in_library(original, *given, **named), args, kwargs)
     concrete.require_no_objects(args, original.__name__)
     return verdicts.like(original, ours, *map(concrete.plain, args), **kwargs)
 
@@ -95,7 +97,7 @@ def _unchanged(x: Any) -> Any:
 # Iteration
 
 TABLE |= {
-    range: ranges.make_range,
+    range: lambda *args: ranges.make_range(*map(unions.as_integer, args)),
     zip: iteration.zipped,
     reversed: iteration.backwards,
     np.ndindex: iteration.positions,
@@ -164,6 +166,8 @@ def next_(iterator: Any, /, *default: Any) -> Any:
 
 
 def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if unions.is_mixed(iterable):
+        return unions.for_each_option(functools.partial(_folding, original, general, **kwargs), iterable, *args)
     if isinstance(iterable, Array) and iterable.ndim:
         return _in_library(original, iterable, *args, **kwargs)
     if isinstance(iterable, range) and not args and not kwargs:
@@ -177,14 +181,19 @@ for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prel
 
 
 def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and unions.is_mixed(args[0]):
+        return unions.for_each_option(functools.partial(_extreme, original, **kwargs), *args)
     items = definite(args[0]) if len(args) == 1 else args
-    numbers = type(items) in (tuple, list) and items and all(map(is_number, items))
-    if args and not kwargs and (numbers or isinstance(items, Array)):
-        return _in_library(original, items)
+    if args and not kwargs:
+        if isinstance(items, Array) and items.ndim == 1:
+            return _in_library(original, items)
+        if type(items) in (tuple, list) and items and all(map(is_number, items)):
+            return functools.reduce(functools.partial(python_ops.better, original is min), items)
     return calls.call(prelude.extreme, (original is min, items), kwargs)
 
 
 TABLE |= {min: functools.partial(_extreme, min), max: functools.partial(_extreme, max)}
+TABLE[python_ops.better] = python_ops.better
 
 
 @replaces(sorted)
@@ -237,6 +246,8 @@ _PICKLING = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
     """A deep copy if there is a `memo`."""
+    if unions.is_mixed(x):
+        return unions.for_each_option(lambda option: _copy(option, memo), x)
     x = definite(x)
     if isinstance(x, Operand):
         return copy.copy(x)
@@ -366,6 +377,8 @@ def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         return custom
     if args and isinstance(args[0], OutsideObject):
         concrete.opened(args[0], "used as a number")
+    if original in (int, float):
+        args = unions.by_value(args)
     return _in_library(original, *args, **kwargs)
 
 

@@ -17,13 +17,14 @@ from ..capture import changes, edits
 from ..capture.changes import UNKNOWN, Entry
 from ..capture.guards import ask
 from ..capture.keys import as_key
+from ..control import unions
 from ..library import implementation
 from ..model.concrete import known, opened, plain, require_no_objects
 from ..model.containers import MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import Slot
-from ..model.stand_ins import OutsideObject, Text, definite, is_number, type_of
+from ..model.stand_ins import OutsideObject, Text, definite, is_number, present, type_of
 from ..trace.active import builder
 from ..trace.raised import natively
 from ..trace.region import innermost
@@ -31,6 +32,10 @@ from . import attributes, calls, iteration, verdicts
 
 
 def get_item(x: Any, key: Any) -> Any:
+    if unions.has_mixed(key) and not attributes.defines(x, "__getitem__"):
+        return unions.for_each_option(lambda option: get_item(x, option), _simplified(x, key))
+    if unions.is_mixed(x):
+        return unions.for_each_option(lambda option: get_item(option, key), x)
     x = definite(x)
     if isinstance(x, Operand):
         if isinstance(x, Scalar) and x.weak:
@@ -39,6 +44,14 @@ def get_item(x: Any, key: Any) -> Any:
     if (custom := attributes.protocol(x, "__getitem__", key)) is not NotImplemented:
         return custom
     return stored_item(x, key)
+
+
+def _simplified(x: Any, key: Any) -> Any:
+    """A key that holds mixed numbers. A Python container is better indexed by each in turn, if they are all known."""
+    is_known = not any(isinstance(option, Operand) for option in unions.options_of(key))
+    if is_known and type_of(x) is not np.ndarray:
+        return key
+    return unions.replaced(key, lambda part: unions.by_value(part if isinstance(key, slice) else present(part)))
 
 
 def stored_item(x: Any, key: Any) -> Any:
@@ -142,7 +155,14 @@ def plain_key(key: Any) -> Any:
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:
+    if unions.has_mixed(key) and not attributes.defines(x, "__setitem__"):
+        return unions.for_each_option(lambda option: set_item(x, option, value), _simplified(x, key))
+    if unions.is_mixed(x):
+        return unions.for_each_option(lambda option: set_item(option, key, value), x)
     x = definite(x)
+    if isinstance(x, Array) and unions.has_mixed(value):
+        value = unions.replaced(value, lambda part: unions.for_dtype(part, x.dtype))
+        return unions.for_each_option(lambda option: set_item(x, key, option), value)
     tracer().stores += 1
     if isinstance(x, Operand) or hasattr(type(x), "_as_operand"):
         if isinstance(x, Scalar):
@@ -151,6 +171,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
         verdicts.like(operator.setitem, operator.setitem, x, plain_key(key), plain(value))
     elif attributes.protocol(x, "__setitem__", key, value) is NotImplemented:
         store_item(x, key, value)
+    return None
 
 
 def store_item(x: Any, key: Any, value: Any) -> None:
@@ -202,6 +223,8 @@ def remove_item(x: Any, key: Any) -> None:
 
 
 def length(x: Any) -> Any:
+    if unions.is_mixed(x):
+        return unions.for_each_option(length, x)
     x = definite(x)
     if (custom := attributes.protocol(x, "__len__")) is not NotImplemented:
         return custom

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Size, UnsupportedError, Value
+from ...ir import I64, Size, UnsupportedError, Value
 from .. import library
 from ..arrays.array import Array
 from ..arrays.broadcasting import require_same_shape
 from ..arrays.conversion import lift
-from ..arrays.scalars import integer
+from ..arrays.scalars import Scalar, integer
+from ..control import unions
 from ..control.flow import Repeat, always
+from ..control.number_types import as_one, dtype_of, is_plain
 from ..model.containers import flatten
 from ..model.python_trace import tracer
-from ..model.stand_ins import is_number
+from ..model.stand_ins import TaggedUnion, is_number
 from ..trace.active import require
 from ..trace.conditions import true
 from ..trace.refusals import NeedsUnrolling
@@ -32,7 +34,7 @@ def converts_a_list(fn: Any) -> bool:
     return any(fn is converter for converter in _CONVERTERS)
 
 
-def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: Any) -> Array | None:
+def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: Any) -> Any:
     """The array of `item(x)` for each `x`, or None if that has to be a list first."""
     trace, found, start = tracer(), iteration.counted(iterable), next(clock)
     if site in trace.static or found is None or found.length in range(SHORT + 1) or trace.speculate(-found.length):
@@ -45,7 +47,9 @@ def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: A
         return NeedsUnrolling("the items of this list differ in kind", "give them one dtype and rank", sites=[site])
 
     def element(i: Size) -> Any:
-        x = item(found.at(i))
+        x = unions.replaced(item(found.at(i)), lambda y: unions.by_dtype(y) if dtype is None else _converted(y, dtype))
+        if dtype is None and unions.is_mixed(x) and all(is_number(y) and is_plain(y) for y in x.options.values()):
+            return x
         for leaf in flatten(x)[0]:
             # A list would hold the array itself, and show what is written to it later.
             is_shared = isinstance(leaf, Array) and leaf.storage.born < start < leaf.storage.written_at
@@ -54,18 +58,60 @@ def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: A
         return lift(_numpy(np.array, x, dtype))
 
     def step(i: Size) -> Value:
-        x = element(i + 1)
-        if (x.dtype, x.ndim) != (first.dtype, first.ndim):
+        if not table.put(integer(i + 1), element(i + 1)):
             raise refuse()
-        require_same_shape(x.sizes, first.sizes, "the items of the list have different shapes")
-        table[integer(i + 1)] = x
         return true()
 
     first = element(0)
-    table: Array = _numpy(np.empty, (integer(found.length), *first.shape), first.dtype)
-    table[0] = first
+    table = (_MixedTable if type(first) is TaggedUnion else _Table)(integer(found.length), first)
+    table.put(0, first)
     Repeat((site, "rest"), step, always).run(found.length - 1, true())
-    return table
+    return table.finished()
+
+
+class _Table:
+    def __init__(self, length: Any, first: Any) -> None:
+        self.rows: Array = _numpy(np.empty, (length, *first.shape), first.dtype)
+
+    def put(self, position: Any, x: Any) -> bool:
+        """False if `x` is of another kind than the first."""
+        if type(x) is TaggedUnion or (x.dtype, x.ndim + 1) != (self.rows.dtype, self.rows.ndim):
+            return False
+        require_same_shape(x.sizes, self.rows.sizes[1:], "the items of the list have different shapes")
+        self.rows[position] = x
+        return True
+
+    def finished(self) -> Any:
+        return self.rows
+
+
+class _MixedTable:
+    """Numbers whose types depend on data, as then does the array's dtype. There is an array for each that it may be."""
+
+    def __init__(self, length: Any, first: TaggedUnion) -> None:
+        self.dtypes = list(dict.fromkeys(map(dtype_of, first.options.values())))
+        self.seen: Array = _numpy(np.zeros, 1, I64)  # a bit for each of `dtypes`
+        subsets = range(1, 1 << len(self.dtypes))
+        self.promoted = {n: np.result_type(*(d for k, d in enumerate(self.dtypes) if n >> k & 1)) for n in subsets}
+        self.tables = {dtype: _numpy(np.empty, length, dtype) for dtype in dict.fromkeys(self.promoted.values())}
+
+    def put(self, position: Any, x: Any) -> bool:
+        if any(dtype_of(y) not in self.dtypes or np.ndim(y) for y in unions.options_of(x)):
+            return False
+        self.seen[0] |= unions.for_each_option(lambda y: 1 << self.dtypes.index(dtype_of(y)), x)
+        for dtype, table in self.tables.items():
+            table[position] = Scalar(as_one(x, dtype))
+        return True
+
+    def finished(self) -> Any:
+        order = list(self.tables)
+        tags = lift([0, *map(order.index, self.promoted.values())])
+        options = dict(enumerate(self.tables.values()))
+        return TaggedUnion(tags[self.seen[0]].read(), options, tracer().builder.location).among(list(options))
+
+
+def _converted(x: TaggedUnion, dtype: Any) -> Any:
+    return unions.for_each_option(lambda option: _numpy(np.array, option, dtype)[()], x)
 
 
 def _numpy(fn: Callable[..., Any], *args: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...ir import BOOL, F64, I64, UnsupportedError, Value
 from ..arrays.array import Array, wrap
-from ..arrays.conversion import convert, float_to_int, lift, operand, result_type, shape_of, strong, truth
+from ..arrays.conversion import convert, float_to_int, lift, operand, result_type, strong, truth
 from ..arrays.operand import Operand
 from ..arrays.python_numbers import C128
 from ..arrays.scalars import (
@@ -171,14 +171,10 @@ def _product_error(a: Any, b: Any) -> Any:
 
 
 def better(lesser: bool, a: Any, b: Any) -> Any:
-    """`b` if it beats `a`. Which one does is not known, so they must agree on a type, as where paths join."""
-    if any(shape_of(operand(x)) for x in (a, b)):
-        raise ValueError("The truth value of an array is ambiguous. Use np.minimum or np.maximum")
+    """`b` if it beats `a`. Which one does is not known, so they must be numbers that share a type where paths join."""
     if is_integer(a) and is_integer(b) and is_weak(a) and is_weak(b):
         require_64_bits(a, b)
     both_weak, dtype = is_weak(a) and is_weak(b), result_type(a, b)
-    if not is_weak(a) and not is_weak(b) and a.dtype != b.dtype:
-        raise unsupported(f"min or max is {a.dtype} or {b.dtype}, depending on data", "give both the same dtype")
     if dtype == I64 and both_weak:
         return integer((at_most if lesser else at_least)(as_size(a), as_size(b)))
     values = [convert(x, dtype) for x in (b, a)]
@@ -189,10 +185,8 @@ def better(lesser: bool, a: Any, b: Any) -> Any:
     return weak(value) if both_weak else Scalar(value)
 
 
-def _extreme(lesser: bool, *args: Any) -> Any:
-    items = args[0] if len(args) == 1 else args
-    if not isinstance(items, Array) or items.ndim != 1:
-        return functools.reduce(functools.partial(better, lesser), items)
+def _extreme(lesser: bool, items: Array) -> Any:
+    """Of an array with one axis. The evaluator compares anything else item by item."""
     # A NaN never beats anything, and nothing beats it.
     best = (np.fmin if lesser else np.fmax).reduce(items)
     return wrap(np.where(np.isnan(items[0]), items[0], best).read())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ...ir import I64, Constant, Location, Op, Type, Value
+from ...ir import I64, Block, Constant, Location, Op, Type, Value
 from ...ir.signature import Signature
 from ..trace.active import LONGEST, Trace, TraceBuilder, current
 from ..trace.raised import place
@@ -76,6 +76,8 @@ class Tracer(Trace):
         self.origins: dict[Value, Hashable] = {}
         # For each loop whose first iteration had to be traced apart, what its variables were like on entry.
         self.peeled: set[Hashable] = set()
+        # The conditions that each block is traced under, and whether each is true there.
+        self._assumed: dict[Block, list[tuple[Value, bool]]] = {}
         self.draft: Draft | None = None
         self.loops = 0  # how many bodies of loops have been traced
         # The place in the program: a node, and the site of the call that it is in.
@@ -124,6 +126,14 @@ class Tracer(Trace):
         self._top_facts.assume(value.size)
         self.limits[value] = LONGEST
         return value
+
+    def assume(self, condition: Value, truth: bool) -> None:
+        self.builder.assume(condition, truth)
+        self._assumed.setdefault(self.builder.block, []).append((condition, truth))
+
+    def assumptions(self) -> list[tuple[Value, bool]]:
+        blocks = {self.builder.block, self._top, *(region.block for region in opened_since(BEFORE_THE_CALL))}
+        return [assumed for block in blocks for assumed in self._assumed.get(block, ())]
 
     def made(self, thing: Any) -> Any:
         """Note that a mutable object exists from now on."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from ...ir.signature import Computed, Source
 from ..arrays.operand import Operand
 from ..calltime.introspection import NUMBERS
 from ..trace.active import builder, current
+from ..trace.conditions import supposing
 from ..trace.refusals import NeedsUnrolling
 from ..trace.stand_in import StandIn
 from .python_trace import tracer
@@ -117,6 +118,8 @@ class TaggedUnion:
     tag: Value
     options: dict[int, Any]
     location: Location | None
+    # Where the option is a number, its exact value, if several are and one dtype holds them all.
+    carrier: Value | None = None
 
     def has(self, tag: int) -> Value:
         return builder().compare("equal", self.tag.size, tag)
@@ -126,13 +129,23 @@ class TaggedUnion:
         for tag, option in self.options.items():
             if option is unwanted:
                 current().require_true(builder().elementwise("invert", self.has(tag)), error, message)
-        rest = {tag: option for tag, option in self.options.items() if option is not unwanted}
-        return next(iter(rest.values())) if len(rest) == 1 else TaggedUnion(self.tag, rest, self.location)
+        return self.among([tag for tag, option in self.options.items() if option is not unwanted])
+
+    def among(self, tags: Sequence[int]) -> Any:
+        """What this is where it is known to have one of `tags`."""
+        if len(tags) == 1:
+            return self.options[tags[0]]
+        if len(tags) == len(self.options):
+            return self
+        return TaggedUnion(self.tag, {tag: self.options[tag] for tag in tags}, self.location, self.carrier)
 
     @property
     def conflicts(self) -> bool:
-        """Whether the options are arrays or numbers of different types, which no use of it could accept."""
-        return sum(isinstance(x, (Operand, *NUMBERS)) for x in self.options.values()) > 1
+        """Whether the options are arrays or numbers of different ranks, which no use of it could accept."""
+        return len({getattr(x, "ndim", 0) for x in self.options.values() if isinstance(x, (Operand, *NUMBERS))}) > 1
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise self.refusal()
 
     def refusal(self, name: str = "a value") -> Exception:
         where = f" after line {self.location.line}" if self.location else ""
@@ -141,8 +154,18 @@ class TaggedUnion:
         return NeedsUnrolling(reason, "give it one dtype and rank on every path", [self.tag])
 
 
+def narrowed(x: Any) -> Any:
+    """`x` without the options that the open branches rule out, as `if x is not None` does one."""
+    if type(x) is not TaggedUnion:
+        return x
+    assumed = tracer().assumptions()
+    tags = [tag for tag in x.options if all(supposing(c, x.tag.size, tag) in (None, truth) for c, truth in assumed)]
+    return x.among(tags) if tags else x
+
+
 def bound(x: Any, name: str, error: type[Exception] = UnboundLocalError) -> Any:
     """The value of a slot, which must have one."""
+    x = narrowed(x)
     if x is UNBOUND or type(x) is TaggedUnion:
         message = f"cannot access '{name}' where it is not associated with a value"
         if not isinstance(x, TaggedUnion):
@@ -153,12 +176,17 @@ def bound(x: Any, name: str, error: type[Exception] = UnboundLocalError) -> Any:
     return x
 
 
-def definite(x: Any, error: type[Exception] = TypeError) -> Any:
+def present(x: Any, error: type[Exception] = TypeError) -> Any:
     """`x`, for a use that None could not have."""
     if type(x) is TaggedUnion:
-        x = x.without(None, error, "a value is None where an array, a number or an object is needed")
-        if type(x) is TaggedUnion:
-            raise x.refusal()
+        return x.without(None, error, "a value is None where an array, a number or an object is needed")
+    return x
+
+
+def definite(x: Any, error: type[Exception] = TypeError) -> Any:
+    """`present`, for a use that needs a single type."""
+    if type(x := present(x, error)) is TaggedUnion:
+        raise x.refusal()
     return x
 
 
