@@ -277,6 +277,32 @@ def equal_but_different():
     )
 
 
+@scenario
+def cached_by_size_and_by_object():
+    settings, held = {"scale": 2}, types.SimpleNamespace(n=0)
+
+    @functools.cache
+    def workspace(n):
+        return np.ones(n) * settings["scale"]
+
+    @functools.cache
+    def power(n):
+        return settings["scale"] ** n
+
+    class Model:
+        @functools.cache  # noqa: B019
+        def scale(self):
+            return settings["scale"]
+
+    def f(x):
+        scratch = workspace(held.n)
+        scratch += 1
+        return x * scratch.sum() + power(held.n + 1) + model.scale()
+
+    model = Model()
+    return f, setting(held, "n", 1), setting(held, "n", 2), lambda: settings.update(scale=3), power.cache_clear
+
+
 def outcomes(make, compile):
     fn, *changes = make()
     fn, found = compile(fn), []
@@ -290,6 +316,25 @@ def outcomes(make, compile):
 def test_it_goes_as_in_python(make):
     compile = tensorc.compile if make is equal_but_different else interpreted.compile
     assert outcomes(make, compile) == outcomes(make, lambda fn: fn)
+
+
+def test_a_cache_by_size_costs_no_compilations():
+    projection = functools.cache(lambda n: np.random.rand(n))
+    f = interpreted.compile(lambda x: x @ projection(len(x)))
+    assert [f(np.ones(n)) for n in range(2, 7)] == pytest.approx([projection(n).sum() for n in range(2, 7)])
+    assert f.compilations <= 3
+
+
+def test_a_cached_function_that_would_miss_a_change_is_refused():
+    state = types.SimpleNamespace(k=1)
+    scaled = functools.cache(lambda n: n * state.k)
+
+    def f(x):
+        state.k += 1
+        return x * scaled(2)
+
+    with pytest.raises(tensorc.UnsupportedError, match=r"is cached, and may read `state.k`"):
+        interpreted.compile(f)(np.ones(2))
 
 
 def test_an_attribute_that_is_also_used_as_an_item_is_refused():

@@ -9,6 +9,7 @@ import pytest
 import tensorc
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
+from tests import interpreted
 from tests.scripts import python
 
 LOOP = """
@@ -35,6 +36,19 @@ def test_files_and_names_of_any_spelling(newline, encoding, tmp_path):
     text = program.ir("traced")
     assert format_function(parse(text.replace("\n", newline).replace("  ", "\t"))) == text
     assert program.llvm().isascii() and program.ptx().isascii() and program.dot().startswith("digraph")
+
+
+def test_a_lambda_inside_another_is_not_taken_for_it():
+    pin = lambda level: lambda u: u[:1].fill(level)  # noqa: E731
+    tensorc.compile(pin(7.0))(u := np.ones(2))
+    assert u.tolist() == [7, 1]
+
+
+def test_a_chain_of_conditions_may_be_longer_than_the_limit_on_nesting(tmp_path):
+    path = tmp_path / "chain.py"
+    path.write_text("f = lambda x: " + " or ".join(f"x[{k}]" for k in range(60)))
+    compiled = interpreted.compile(runpy.run_path(str(path))["f"])
+    assert [compiled(np.arange(n) * (np.arange(n) >= k)) for n, k in [(60, 41), (60, 60), (60, 7)]] == [41, 0, 7]
 
 
 def test_specs_in_either_case_and_with_spaces():

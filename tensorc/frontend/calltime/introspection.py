@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 import functools
 import os
@@ -16,6 +17,7 @@ _IMMUTABLE = (
     *NUMBERS, str, bytes, range, frozenset, type, np.dtype, np.ufunc, np.finfo, np.iinfo, enum.Enum,
     types.NoneType, types.EllipsisType, types.NotImplementedType, types.ModuleType, types.UnionType, types.GenericAlias,
 )  # fmt: skip
+IMMUTABLE_TYPE = 1 << 8  # in `__flags__`
 _PACKAGE = sys.modules["tensorc"].__path__[0] + os.sep
 
 
@@ -39,6 +41,8 @@ def package_of(x: Any) -> str:
         return x.__name__.partition(".")[0]
     if isinstance(x, types.FunctionType):  # one made by `eval` may belong to no module
         return str(x.__globals__.get("__name__") or "__main__").partition(".")[0]
+    if isinstance(x, type) and x.__module__ == "builtins" and not x.__flags__ & IMMUTABLE_TYPE:
+        return "builtins" if vars(builtins).get(x.__name__) is x else "__main__"  # as may a class
     return str(getattr(x, "__module__", None) or type(x).__module__).partition(".")[0]
 
 

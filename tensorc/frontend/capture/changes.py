@@ -178,6 +178,10 @@ def item(owner: OutsideObject, key: Any) -> Any:
     return UNKNOWN if found is UNBOUND else found
 
 
+def has_changed_items(owner: OutsideObject) -> bool:
+    return bool(owner.edits) or any(type(slot) is Entry for slot in owner.written)
+
+
 def keeps_its_length(owner: OutsideObject) -> bool:
     if owner.contents is not None:
         return False

@@ -72,6 +72,7 @@ class Inputs:
         self.arrays: dict[Storage, Input] = {}
         # The source of each traced array that is the user's own object.
         self.sources: dict[int, tuple[Array, Source]] = {}
+        self.scalars: dict[Any, tuple[Source, Any]] = {}  # the source and the example of each number or length
         self.specialised_on: list[str] = []
         self.on_device: set[Hashable] = set()  # keys
         self._members: dict[Hashable, tuple[Source, np.ndarray]] = {}
@@ -137,6 +138,8 @@ class Inputs:
         trace = tracer()
         param = trace.param(Type(_SUPPORTED[dtype], ()), name)
         trace.signature.steps.append(ScalarInput(source, kind, _number(param)))
+        if value is not None:
+            self.scalars[param] = source, value
         if dtype == I64 and value is not None:
             trace.hints[param] = int(value)
         return param
@@ -187,6 +190,9 @@ class Inputs:
         if width and key in self.on_device:
             raise unsupported(f"`{name}` is byte-swapped or unaligned, and on the GPU", "pass a native, aligned copy")
         shape = tuple(self._size((key, example.ndim, k), f"{name}_{k}", n) for k, n in enumerate(example.shape))
+        for k, length in enumerate(shape):
+            if not isinstance(length, int):
+                self.scalars[sizes.as_atom(length)] = Item(Attribute(source, "shape"), k), example.shape[k]
         order, strides = _order(example), None
         if not example.transpose(order).flags.c_contiguous:
             steps = [stride // (width or example.itemsize) for stride in example.strides]

@@ -13,7 +13,7 @@ import types
 from typing import Any
 
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
-from ..calltime.introspection import has_attribute, holds_attributes, is_users
+from ..calltime.introspection import IMMUTABLE_TYPE, has_attribute, holds_attributes, is_users
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Marker
@@ -22,7 +22,6 @@ from ..trace.refusals import unsupported
 from .guards import ASKED, ask, guard
 
 _DICT = Marker("DICT")  # among what has been read of an object: the source of its `__dict__`
-_IMMUTABLE_TYPE = 1 << 8
 
 
 def example_of(x: Any) -> Any:
@@ -38,7 +37,7 @@ def lookup(kind: type, name: str, after: type | None = None) -> tuple[type | Non
     """The base class that has `name`, and what it has, not yet bound."""
     outside = tracer().outside
     for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
-        if base.__flags__ & _IMMUTABLE_TYPE or not is_users(base):
+        if base.__flags__ & IMMUTABLE_TYPE or not is_users(base):
             found = vars(base).get(name, UNBOUND)
         else:
             found = outside.own_member(outside.fixed(base, base.__name__), name)

@@ -56,7 +56,7 @@ class Outside:
         self.defaults: dict[int, tuple[Any, Any]] = {}  # by id: each container made for a missing key, and a first copy
         self.addition: tuple[Any, Any] | None = None  # while `+=` or `-=` assigns: the old value and the new
         self.starts: dict[Any, Any] = {}  # the first number in each slot that the program only adds to
-        self.writes = 0
+        self.writes = self.reads = 0  # how often the program has changed, or read, data
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
@@ -175,6 +175,7 @@ class Outside:
             owner.read[name] = UNBOUND if found is None else self.load(*found, owner.name_of(name), mode)
         value = owner.changed[name] if name in owner.changed else owner.read[name]
         self.flags.note_member(owner, name, value)
+        self.reads += not (value is UNBOUND or callable(members.example_of(value)) or type(value) is types.ModuleType)
         return value
 
     def computed_member(self, owner: OutsideObject, name: str) -> Any:
@@ -188,7 +189,7 @@ class Outside:
         """The object's `__dict__`, if the program has changed it as a dict."""
         variables = members.searches_as_usual(owner) and getattr(owner.example, "__dict__", None)
         found = self._objects.get(id(variables))
-        if found is None or not (found.edits or any(type(slot) is changes.Entry for slot in found.written)):
+        if found is None or not changes.has_changed_items(found):
             return None
         guard(Attribute(owner.source, "__dict__"), "same", found.source)
         return found

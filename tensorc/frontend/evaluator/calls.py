@@ -40,6 +40,7 @@ from ..trace.raised import classified, natively
 from ..trace.refusals import unsupported
 from . import (
     attributes,
+    cached_calls,
     constant_calls,
     exceptions,
     host_calls,
@@ -138,11 +139,7 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Something that was neither read from outside nor made by the evaluator, or that belongs to a library."""
     trace = tracer()
     if isinstance(fn, functools._lru_cache_wrapper):
-        return (
-            call(fn.__wrapped__, args, kwargs)
-            if concrete.is_run_time((args, kwargs))
-            else constant_calls.cached(fn, args, kwargs)
-        )
+        return cached_calls.call(fn, args, kwargs)
     if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "contextmanager.<locals>.helper":
         return exceptions.Managed(call(vars(fn)["__wrapped__"], args, kwargs))
     if isinstance(fn, np.vectorize):

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...ir import Constant
-from ...ir.signature import Computed
 from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.operand import Operand
@@ -18,7 +17,6 @@ from ..calltime.introspection import is_constant, package_of
 from ..capture import keys
 from ..model import concrete
 from ..model.containers import adopt, take_apart
-from ..model.python_trace import tracer
 from ..model.stand_ins import Callee, OutsideObject, type_of
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
@@ -81,12 +79,6 @@ def call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if hasattr(result, "__next__"):
         return iteration.Stream(lambda: (_traced(item, copies) for item in keys.native(result)))
     return _traced(result, copies)
-
-
-def cached(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A function under `functools.cache`. Its result may be written to, and lasts only until the cache drops it."""
-    ask = functools.partial(fn, *args, **kwargs)
-    return tracer().outside.load(Computed(ask, ()), ask(), f"{fn.__name__}(...)")
 
 
 def _known(fn: Any, x: Any, copies: Copies) -> Any:

@@ -40,6 +40,9 @@ OPERATORS: dict[type, str] = {
 }  # fmt: skip
 
 
+_LONGEST_CHAIN = 12
+
+
 def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
     if node in (flags := frame.tracer.outside.flags).awaited:
         return flags.evaluating(node, functools.partial(evaluate, frame, node))
@@ -121,11 +124,12 @@ def condition(frame: CallFrame, node: ast.expr) -> Value:
 
 
 def _short_circuit(frame: CallFrame, is_and: bool, operands: Sequence[ast.expr], as_condition: bool) -> Any:
-    first, *others = operands
-    x = weak(condition(frame, first)) if as_condition else evaluate(frame, first)
-    if not others:
-        return x
-    site = frame.at(first), "and"
+    if len(operands) == 1:
+        return weak(condition(frame, operands[0])) if as_condition else evaluate(frame, operands[0])
+    # Each operand is a branch inside the one before, so a long chain is halved.
+    count = len(operands) // 2 if len(operands) > _LONGEST_CHAIN else 1
+    x, others = _short_circuit(frame, is_and, operands[:count], as_condition), operands[count:]
+    site = frame.at(operands[count - 1]), "and"
     holds = python_ops.truth(x)
     stopped = not is_and if type_of(x) is bool else x
     rest = functools.partial(_short_circuit, frame, is_and, others, as_condition)

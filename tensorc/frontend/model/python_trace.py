@@ -88,6 +88,7 @@ class Tracer(Trace):
         self.signature = Signature(0, ())
         # What code without source sees of each object, by id.
         self.proxies: dict[int, Any] = {}
+        self.sourceless: Any = None  # the globals of such code, while it runs
         self.advanced: list[Any] = []  # the iterators that have been, in order
         self.handling: list[BaseException] = []  # the exceptions whose handlers are running
         # By id: an exception that the program made, and how to make it again at call time.

@@ -142,9 +142,17 @@ def _file_compiles_to(node: Definition, code: CodeType, lines: list[str]) -> boo
             module = compile(_parse_file("".join(lines)), code.co_filename, "exec", dont_inherit=True)
     except SyntaxError:
         return False
-    # Two lambdas on one line are told apart by where their bodies end.
-    ends = {(line, column) for _, line, _, column in code.co_positions()}
-    return holds(module) and (type(node) is not ast.Lambda or (node.body.end_lineno, node.body.end_col_offset) in ends)
+    if type(node) is ast.Lambda:
+        # Lambdas on one line are told apart by where their bodies end, and by how many others they hold.
+        ends = {(line, column) for _, line, _, column in code.co_positions()}
+        held = sum(type(inner) is ast.Lambda for inner in ast.walk(node.body))
+        if (node.body.end_lineno, node.body.end_col_offset) not in ends or held != _lambdas_in(code):
+            return False
+    return holds(module)
+
+
+def _lambdas_in(code: CodeType) -> int:
+    return sum((x.co_name == "<lambda>") + _lambdas_in(x) for x in code.co_consts if isinstance(x, CodeType))
 
 
 def _instructions(code: CodeType) -> list[Any]:
