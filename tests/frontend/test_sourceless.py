@@ -85,6 +85,7 @@ REFUSED = {
     "jump out of `finally`": "try:\n    return x if x.sum() > 0 else -x\nfinally:\n    return 0",
     "on data": "with Quiet():\n    return x if x.sum() > 0 else -x",
     "may handle an exception": "with Quiet():\n    return x[int(x[2]) * 2]",
+    "a generator with": "def items():\n    with Timed():\n        yield 1\nreturn next(items())",
     "sequence pattern": "match state.items:\n    case [a, b]:\n        return a",
     "class pattern": "match x.sum():\n    case float():\n        return 1",
     "waits for a flag": "while not state.stop:\n    pass",

@@ -190,7 +190,7 @@ def _entry(item: Any) -> Any:
         return as_size(item)
     if isinstance(item, list | tuple) and not item:
         return from_nested(item, I64)
-    if is_flag or isinstance(item, Array | np.ndarray | list | tuple | range):
+    if is_flag or isinstance(item, Array | np.ndarray | list | tuple | range) or hasattr(item, "_as_operand"):
         array = as_array(item)
         if array.dtype.kind in "biu":
             return array

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ...ir import HostCall, sizes
+from ...ir import Block, HostCall, Op, sizes
 from ...ir.signature import Computed, Fixed, Source
 from ..arrays.scalars import Scalar, as_size
 from ..calltime.host_checks import overlaps
@@ -69,7 +69,8 @@ def _refuse_if_changed(fn: Any, arguments: dict[Any, Any]) -> None:
     shared = overlaps(reach.memory, *[made.example for made in written])
     stale = [made.param.name for made, is_shared in zip(written, shared) if is_shared]
     for owner in trace.outside.objects:
-        if (names := reach.members.get(id(owner.example), False)) is not False:
+        if id(owner.example) in reach.members:
+            names = reach.members[id(owner.example)]
             stale += [owner.name_of(name) for name in changes.changed_members(owner) if names is None or name in names]
             stale += [owner.name] * changes.has_changed_items(owner)
     if stale:
@@ -77,16 +78,16 @@ def _refuse_if_changed(fn: Any, arguments: dict[Any, Any]) -> None:
         raise unsupported(reason, "pass it the value as an argument, or remove the cache")
 
 
+def _is_impure(op: Op) -> bool:
+    return isinstance(op, HostCall) and not op.label.startswith(("raise", "np.linalg", "np.fft"))
+
+
 def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> Any:
     trace = tracer()
     outside, block = trace.outside, trace.builder.block
     writes, reads, start = outside.writes, outside.reads, len(block.ops)
     result = calls.call(fn.__wrapped__, args, kwargs)
-    ops = [inner for op in block.ops[start:] for each in op.blocks for inner in each.walk()] + block.ops[start:]
-    is_impure = outside.writes > writes or any(
-        isinstance(op, HostCall) and op.label != "raise" and not op.label.startswith(("np.linalg", "np.fft"))
-        for op in ops
-    )
+    is_impure = outside.writes > writes or any(map(_is_impure, Block(ops=block.ops[start:]).walk()))
     can_be_known = all(
         _before_the_call(x) or (isinstance(x, Scalar) and x.dtype.kind in "iu" and trace.hint(as_size(x)) is not None)
         for x in (*args, *kwargs.values())

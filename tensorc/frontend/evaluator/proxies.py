@@ -34,7 +34,7 @@ from . import attributes, calls, iteration, python_ops, subscripts
 
 _AS_THEY_ARE = (Operand, *NUMBERS, str, bytes, np.dtype, slice, types.NoneType, types.EllipsisType, BaseException)
 _HARMLESS = (np.errstate, contextlib.nullcontext)
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Globals(dict[str, Any]):
@@ -107,7 +107,9 @@ class Globals(dict[str, Any]):
         if isinstance(x, tuple):
             return tuple.__new__(type(x), map(self.unwrap, x))
         if isinstance(x, types.GeneratorType):
-            return iteration.Stream(lambda: self._items(x))
+            stream: Any = iteration.Stream(lambda: self._items(x))
+            stream.python_type = types.GeneratorType
+            return stream
         if type(x) in _VIEWS:
             self.unwrap(*gc.get_referents(x))
         elif type(x) in (list, dict, set) and id(x) not in self.containers:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
 import itertools
 from collections.abc import Iterator
 from types import CodeType
@@ -51,6 +52,11 @@ def refuse_what_cannot_run(code: CodeType) -> None:
     names = _operations(code)
     if found := next((_REFUSED[name] for name in names if name in _REFUSED), None):
         raise no_source(f"{found} cannot be compiled", code)
+    if any(
+        inner.co_flags & inspect.CO_GENERATOR and "PUSH_EXC_INFO" in _operations(inner) for inner in _with_inner(code)
+    ):
+        # It would run whenever the generator is collected.
+        raise no_source("a generator with `finally` or `with` cannot be compiled", code)
     # A handler would catch the errors of tracing, and miss those of the run. Each `with` has one, which is ours.
     pairs = list(itertools.pairwise(names))
     swallowing = sum(a == "POP_EXCEPT" and b != "RERAISE" for a, b in pairs)
