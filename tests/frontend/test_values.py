@@ -5,8 +5,10 @@ import collections
 import contextlib
 import dataclasses
 import enum
+import fractions
 import functools
 import itertools
+import math
 import types
 import typing
 
@@ -224,6 +226,17 @@ def a_context_manager_does(x):
 
 
 @matches
+def only_a_generator_turns_a_stop_into_an_error(x):
+    found = []
+    for take in (lambda: [next(iter(())) for _ in "a"], lambda: list(next(iter(())) for _ in "a")):
+        try:
+            take()
+        except (StopIteration, RuntimeError) as error:
+            found.append(type(error))
+    return found
+
+
+@matches
 def an_iterator_of_the_users(x):
     return [x[k] for k in Countdown(3)], next(Countdown(0), None)
 
@@ -388,7 +401,53 @@ def sorting_is_stable(x):
     return [np.signbit(v) for v in sorted(x * 0, reverse=True)]
 
 
+@functools.total_ordering
+class Rank:
+    def __init__(self, value):
+        self.value = value
+
+    def __eq__(self, other):
+        return self.value == other.value
+
+    def __lt__(self, other):
+        return self.value < other.value
+
+    def __index__(self):
+        return self.value
+
+    def __float__(self):
+        return self.value / 2
+
+
+class Span(collections.namedtuple("Span", "low high")):
+    def __new__(cls, low, width):
+        return super().__new__(cls, low, low + width)
+
+    def __add__(self, other):
+        return self.high + other
+
+
+@matches
+def conversions_go_through_their_source(x):
+    return x[Rank(1)], x[: Rank(2)], list(range(Rank(2))), math.sqrt(Rank(8)), Rank(1) >= Rank(2)
+
+
+@matches
+def a_new_goes_through_its_source(x):
+    return Span(x[0], 2) + 1, np.array(Span(x[0], 2)), Span._make(x[:2])
+
+
+@matches
+def a_wrapper_has_the_name_of_what_it_wraps(x):
+    return functools.wraps(example)(lambda: 0).__name__, id(A) == id(A), id(A) == id(B)
+
+
 REFUSED += [
+    lambda x: x == OPTIONS,
+    lambda x: int(x[0]) == fractions.Fraction(3),
+    lambda x: str([x[0]])[:3],
+    lambda x: repr(zip(x)),
+    lambda x: type(zip(x)),
     lambda x: np.argmax(COLUMN),
     lambda x: np.size([COLUMN]),
     lambda x: np.all(Column()),

@@ -103,6 +103,10 @@ class Outside:
         if isinstance(value, slice):
             parts = ("start", "stop", "step")
             return slice(*[self.load(Attribute(source, p), getattr(value, p), f"{name}.{p}", mode) for p in parts])
+        if has_own_rules(value):
+            if (type(value).__iter__, type(value).__len__) != (tuple.__iter__, tuple.__len__):
+                raise unsupported(f"`{name}` is a tuple with its own __iter__ or __len__", "pass a plain tuple")
+            source = Computed(tuple, (source,))
         guard(source, "length", len(value))
         items = [self.load(Item(source, k), item, f"{name}[{k}]", mode) for k, item in enumerate(value)]
         return Structure(type(value), len(value)).build(*items)

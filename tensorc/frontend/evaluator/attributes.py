@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import dis
 import functools
 import types
@@ -20,6 +21,7 @@ from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
 from ..model.stand_ins import (
+    Closure,
     LocalGenerator,
     Method,
     OutsideObject,
@@ -90,6 +92,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return _of_class(x, name) if isinstance(x, type) else _of_module(x, name)
     if isinstance(x, LocalGenerator):
         return Method(x, name) if hasattr(x.kind, name) else UNBOUND
+    if isinstance(x, Super) and name == "__new__" and isinstance(x.instance, type):
+        return functools.partial(calls.new, x.instance, x.start)
     if isinstance(x, Super):
         return _inherited(x.instance, name, x.start)
     if isinstance(x, OutsideObject) or is_instance(x) or is_users(type(x)):
@@ -98,6 +102,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return _of_instance(x, name)
     if isinstance(x, (*MUTABLE, tuple, str, Text)) and callable(getattr(type_of(x), name, None)):
         return Method(x, name)
+    if isinstance(x, Closure) and x.wrapped is not None and name in ("__wrapped__", *functools.WRAPPER_ASSIGNMENTS):
+        return x.wrapped if name == "__wrapped__" else find_attribute(x.wrapped, name)
     if isinstance(x, StandIn):
         return x.attribute(name) if hasattr(x.python_type, name) else UNBOUND
     return natively(getattr, x, name, UNBOUND)
@@ -105,7 +111,7 @@ def find_attribute(x: Any, name: str) -> Any:
 
 def _of_operand(x: Operand, name: str) -> Any:
     found = getattr(x, "declared_dtype" if name == "dtype" else name, UNBOUND)
-    if found is UNBOUND:
+    if found is UNBOUND or (name.startswith("__") and not callable(found)):
         raise unsupported(f"`.{name}` of a traced value cannot be compiled", "use it outside the function")
     return found
 
@@ -250,7 +256,8 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     if protocol(x, "__setattr__", name, value) is not NotImplemented:
         return None
     if getattr(getattr(type_of(x), "__dataclass_params__", None), "frozen", False) or isinstance(x, tuple):
-        raise AttributeError(f"cannot assign to field '{name}'")
+        error = AttributeError if isinstance(x, tuple) else dataclasses.FrozenInstanceError
+        raise error(f"cannot assign to field '{name}'")
     return store_attribute(x, name, value)
 
 

@@ -28,7 +28,7 @@ from .. import hosts
 from ..arrays.conversion import as_declared_dtype
 from ..arrays.operand import Operand
 from ..calltime import host_runner
-from ..calltime.introspection import is_ours, is_users
+from ..calltime.introspection import is_ours, is_users, package_of
 from ..control import flow, unions
 from ..library import implementation
 from ..model import concrete, source
@@ -87,12 +87,11 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if (special := stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
-        concrete.require_no_objects((args, kwargs), constant_calls.name_of(fn))
-        return _run(functools.partial(verdicts.like, fn, ours), _simplified(fn, args, kwargs), kwargs)
+        return _call_library(fn, ours, args, kwargs)
     if isinstance(fn, types.MethodType) and isinstance(fn.__self__, Operand) and is_ours(fn.__func__):
         original = getattr(fn.__self__.python_type, fn.__name__.rstrip("_"), None)
         if original is not None:
-            return _run(functools.partial(verdicts.like, original, fn.__func__), (fn.__self__, *args), kwargs)
+            return _call_library(original, fn.__func__, (fn.__self__, *args), kwargs)
     if host_calls.is_host_call(fn):
         return unions.for_each_option(functools.partial(host_calls.call_numpy, fn), args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
@@ -106,6 +105,20 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if isinstance(fn, type) and (is_users(fn) or issubclass(fn, BaseException)):
         return _instantiate(fn, args, kwargs)
     return _call_other(fn, args, kwargs)
+
+
+def _call_library(original: Any, ours: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def as_number(x: Any) -> Any:
+        if isinstance(x, Operand | np.generic) or type(x) in (bool, int, float, complex):
+            return x
+        if package_of(original) in ("math", "cmath") and attributes.defines(x, "__float__"):
+            return attributes.protocol(x, "__float__")
+        is_subclass = isinstance(x, int | float | complex)  # to NumPy, it has a dtype
+        return np.asarray(x)[()] if is_subclass and package_of(original) == "numpy" else x
+
+    args, kwargs = tuple(map(as_number, args)), {name: as_number(x) for name, x in kwargs.items()}
+    concrete.require_no_objects((args, kwargs), constant_calls.name_of(original))
+    return _run(functools.partial(verdicts.like, original, ours), _simplified(original, args, kwargs), kwargs)
 
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -142,6 +155,10 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return cached_calls.call(fn, args, kwargs)
     if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "contextmanager.<locals>.helper":
         return exceptions.Managed(call(vars(fn)["__wrapped__"], args, kwargs))
+    if isinstance(fn, types.FunctionType) and fn.__globals__ is vars(functools) and "_from_" in fn.__code__.co_name:
+        return evaluated(fn)(*args, **kwargs)  # a comparison that `total_ordering` wrote
+    if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "namedtuple.<locals>._make":
+        return natively(fn, *args[:1], *map(iteration.listed, args[1:]), **kwargs)
     if isinstance(fn, np.vectorize):
         return stdlib.vectorized(fn, args, kwargs)
     if trace.born(fn) >= 0 and attributes.defines(fn, "__call__"):
@@ -212,7 +229,8 @@ def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> A
         try:
             statements.run(frame, fn.outline.body)
         except Exception as error:
-            raise classified(error)  # noqa: B904  (a refusal has its cause, and the program's exception needs none)
+            found = stepping.leaving(frame, error) if consume else classified(error)
+            raise found from found.__cause__
         finally:
             trace.calls -= 1
         result = frame.result.get()
@@ -223,7 +241,12 @@ def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> A
     def pull() -> Iterator[Any]:
         return stepping.items(CallFrame(fn.outline, fn.home, fn.scope, variables, site))
 
-    return iteration.generator(run, pull) if fn.outline.is_generator else run()
+    if not fn.outline.is_generator:
+        return run()
+    made = iteration.generator(run, pull)
+    if isinstance(made, iteration.Generator):
+        made.minds_its_end = stepping.minds_its_end(fn.outline.node)
+    return made
 
 
 def evaluated(fn: Any) -> Callable[..., Any]:
@@ -246,19 +269,40 @@ def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
         return unions.for_each_option(lambda *given: natively(cls, *map(concrete.known, given), **kwargs), *args)
-    if issubclass(cls, tuple) and "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base))):
-        return natively(cls, *args, **kwargs)
-    if cls.__new__ is not object.__new__ or type(cls).__call__ is not type.__call__:
-        reason = f"{cls.__name__} has its own __new__, or a base or metaclass that does, and cannot be compiled"
-        raise unsupported(reason, "make the object outside and pass it in")
-    instance = tracer().made(object.__new__(cls))
+    if type(cls).__call__ is not type.__call__:
+        raise _cannot_make(cls)
+    instance = new(cls, None, cls, *args, **kwargs)
+    if not issubclass(type_of(instance), cls):
+        return instance
     if attributes.defines(instance, "__init__"):
         attributes.protocol(instance, "__init__", *args, **kwargs)
     elif dataclasses.is_dataclass(cls):
         initialise_dataclass(cls, instance, *args, **kwargs)
-    elif args or kwargs:
+    elif cls.__init__ is not object.__init__:
+        raise _cannot_make(cls)
+    elif (args or kwargs) and cls.__new__ is object.__new__:
         raise TypeError(f"{cls.__name__}() takes no arguments")
     return instance
+
+
+def new(owner: type, after: type | None, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`owner.__new__(cls, ...)`, or that of `super(after, owner)`."""
+    bases = owner.__mro__[owner.__mro__.index(after) + 1 :] if after else owner.__mro__
+    base: Any = next(base for base in bases if "__new__" in vars(base))
+    if base is object:
+        return tracer().made(natively(object.__new__, cls))
+    if issubclass(base, tuple) and "_fields" in vars(base):  # a named tuple's has no source
+        return natively(base.__new__, cls, *args, **kwargs)
+    if base is tuple and (cls.__iter__, cls.__len__) == (tuple.__iter__, tuple.__len__):
+        return natively(tuple.__new__, cls, *map(iteration.listed, args), **kwargs)
+    if not is_users(base) or not isinstance(base.__new__, types.FunctionType):
+        raise _cannot_make(cls)
+    return call(attributes.attribute(base, "__new__"), (cls, *args), kwargs)
+
+
+def _cannot_make(cls: type) -> Exception:
+    reason = f"{cls.__name__} is made by a library's class or by a metaclass, which cannot be compiled"
+    return unsupported(reason, "make the object outside and pass it in")
 
 
 def _exception(cls: type[BaseException], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -24,7 +25,7 @@ from . import iteration
 
 PACKAGES = {
     "numpy", "math", "cmath", "operator", "_operator", "itertools", "collections", "fractions", "statistics", "string",
-    "re", "textwrap", "bisect", "_bisect", "_struct", "typing", "numbers", "colorsys", "contextlib",
+    "re", "textwrap", "bisect", "_bisect", "_struct", "typing", "numbers", "colorsys", "contextlib", "enum",
 }  # fmt: skip
 BUILTINS = {
     "ascii", "bin", "bytes", "chr", "frozenset", "hex", "issubclass", "object", "oct", "ord",
@@ -92,7 +93,9 @@ def _known(fn: Any, x: Any, copies: Copies) -> Any:
         return (_known(fn, item, copies) for item in iteration.iterate(x))
     if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
         return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
-    if not is_constant(x) and concrete.has_own_rules(x):
+    is_iterable = hasattr(type_of(x), "__getitem__") or hasattr(type_of(x), "__iter__")
+    only_passes_on = package_of(fn) == "itertools" and fn is not itertools.groupby and not is_iterable
+    if not is_constant(x) and concrete.has_own_rules(x) and not only_passes_on:
         raise refuse()
     if (parts := take_apart(x)) is not None:
         items = [_known(fn, item, copies) for item in parts[1]]

@@ -62,6 +62,8 @@ def _raise(error: Any) -> None:
         raise TypeError("exceptions must derive from BaseException")
     if not isinstance(error, BaseException):  # it holds traced values, or is from outside
         host_calls.raise_at_run_time(error)
+    if (handling := tracer().handling) and handling[-1] is not error:
+        error.__context__ = handling[-1]
     raise Raised(error, is_explicit=True)
 
 

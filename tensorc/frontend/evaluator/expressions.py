@@ -285,6 +285,7 @@ def _as_function(node: Any, name: str) -> ast.FunctionDef:
     outer = ast.Nonlocal([inner.target.id for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr)])
     made: Any = ast.parse("def _(_): pass").body[0]
     made.name, made.args.args[0].arg, made.body = name, ".0", [outer, body]
+    made.is_eager = not isinstance(node, ast.GeneratorExp)
     return ast.fix_missing_locations(ast.copy_location(made, node))
 
 

@@ -78,6 +78,8 @@ class Generator(OneShot):
     """`run(consume, fills_list)` traces the generator's body, and calls `consume` at each `yield`."""
 
     python_type = types.GeneratorType
+    # Whether it has a `finally` or a result, for which it matters that `next` only suspends it.
+    minds_its_end = False
 
     def __init__(self, run: Callable[[Callable[[Any], Value], bool], None], pull: Callable[[], Iterator[Any]]) -> None:
         super().__init__()

@@ -101,6 +101,10 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if _broadcasts(name, a, b) and not (in_place and issubclass(type_of(a), MUTABLE)):
         concrete.require_no_objects((a, b), f"operator.{name}")
         return verdicts.like(fn, lambda *pair: fn(*map(_as_operand, pair)), concrete.plain(a), concrete.plain(b))
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, Operand) and not _is_inert(other, name, x):
+            reason = f"an operator between a {type_of(x).__name__} and a {type_of(other).__name__} cannot be compiled"
+            raise unsupported(reason, "convert it to a number or an array first")
     if name in ("eq", "ne"):
         return weak(_equal(a, b) if name == "eq" else negate(_equal(a, b)))
     if name in _MIRRORED and type_of(a) is type_of(b) and _is_an_ordered_record(type_of(a)):
@@ -121,6 +125,14 @@ def _on_unions(name: str, fn: Callable[[Any, Any], Any], a: Any, b: Any, in_plac
         if result is not NotImplemented:
             return result
     return _for_each_option(functools.partial(binary, name, in_place=in_place), a, b)
+
+
+def _is_inert(x: Any, name: str, traced: Operand) -> bool:
+    """Whether `x` is known to have no rule of its own for an operator with a number, or the user's has declined."""
+    kind = type_of(x)
+    if name in ("eq", "ne") and traced.python_type is np.ndarray:
+        return False
+    return kind.__module__ == "builtins" or is_constant(x) or is_instance(x) or issubclass(kind, (tuple, *MUTABLE))
 
 
 def _is_an_ordered_record(kind: type) -> bool:
@@ -227,8 +239,6 @@ def _equal(a: Any, b: Any) -> Value:
             foreign[0].refuse("compared")
         return truth(comparable and ask(operator.eq, a, b))
     if isinstance(a, Operand) or isinstance(b, Operand):
-        if np.ndarray in kinds:
-            raise unsupported(f"comparing {kinds[0].__name__} with {kinds[1].__name__} cannot be compiled", "use `is`")
         return false()
     if isinstance(a, Method) and isinstance(b, Method):
         return truth(a.name == b.name and identical(a.owner, b.owner))

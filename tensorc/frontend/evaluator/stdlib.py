@@ -11,6 +11,7 @@ import importlib
 import inspect
 import itertools
 import math
+import numbers
 import operator
 import types
 import typing
@@ -27,6 +28,7 @@ from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import require_64_bits, weak
 from ..calltime.introspection import is_constant, is_users
+from ..capture.guards import guard
 from ..capture.keys import as_key
 from ..control import flow, unions
 from ..model import concrete, ranges
@@ -87,7 +89,13 @@ def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
     if unions.has_mixed((args, kwargs)):
         return unions.for_each_option(lambda given, named: _in_library(original, *given, **named), args, kwargs)
     concrete.require_no_objects(args, original.__name__)
-    return verdicts.like(original, ours, *map(concrete.plain, args), **kwargs)
+    return verdicts.like(original, ours, *map(concrete.plain, args), **concrete.plain(kwargs))
+
+
+def _wrapping(wrapped: Any, wrapper: Any) -> Any:
+    if isinstance(wrapper, Closure):
+        wrapper.wrapped = wrapped
+    return wrapper
 
 
 def _unchanged(x: Any) -> Any:
@@ -97,7 +105,9 @@ def _unchanged(x: Any) -> Any:
 # Iteration
 
 TABLE |= {
-    range: lambda *args: ranges.make_range(*map(unions.as_integer, args)),
+    range: lambda *args: verdicts.like(
+        range, ranges.make_range, *[unions.as_integer(subscripts.as_index(x)) for x in args]
+    ),
     zip: iteration.zipped,
     reversed: iteration.backwards,
     np.ndindex: iteration.positions,
@@ -157,12 +167,13 @@ def iter_(x: Any, /) -> Any:
 
 @replaces(next)
 def next_(iterator: Any, /, *default: Any) -> Any:
-    if isinstance(iterator, iteration.Generator):
+    if isinstance(iterator, iteration.Generator) and not iterator.minds_its_end:
         return calls.call(prelude.first, (iterator, *default))
     if attributes.defines(iterator, "__next__"):
         step = functools.partial(attributes.protocol, iterator, "__next__")
         return exceptions.unless_raised(StopIteration, step, *default) if default else step()
-    return natively(next, concrete.opened(iterator, "advanced"), *default)
+    iterator = iter(iterator) if isinstance(iterator, iteration.Generator) else concrete.opened(iterator, "advanced")
+    return natively(next, iterator, *default)
 
 
 def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -183,7 +194,7 @@ for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prel
 def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and unions.is_mixed(args[0]):
         return unions.for_each_option(functools.partial(_extreme, original, **kwargs), *args)
-    items = definite(args[0]) if len(args) == 1 else args
+    items = definite(args[0]) if len(args) == 1 else args or natively(original)
     if args and not kwargs:
         if isinstance(items, Array) and items.ndim == 1:
             return _in_library(original, items)
@@ -202,10 +213,10 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
     keys = items if key is None else [calls.call(key, (item,)) for item in items]
     if key is None and concrete.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
         require_64_bits(*items)
-        numbers, step = _in_library(np.array, items), -1 if reverse else 1
+        array, step = _in_library(np.array, items), -1 if reverse else 1
         message = "Python's order of numbers that include NaN cannot be compiled; use np.sort"
-        tracer().require_true(python_ops.truth(np.all(numbers == numbers)), UnsupportedError, message)
-        ordered = _in_library(np.sort, numbers[::step], stable=True)[::step]
+        tracer().require_true(python_ops.truth(np.all(array == array)), UnsupportedError, message)
+        ordered = _in_library(np.sort, array[::step], stable=True)[::step]
         return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
     less = functools.cmp_to_key(lambda p, q: -1 if python_ops.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]
     return tracer().made([item for _, item in sorted(zip(keys, items), key=less, reverse=bool(reverse))])
@@ -218,8 +229,10 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
 def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
     if issubclass(type_of(items), dict) or attributes.defines(items, "keys"):
         return tracer().made({**expressions.mapping(items), **kwargs})
+    if hasattr(type_of(items), "keys"):
+        raise unsupported(f"dict() of a {type_of(items).__name__} cannot be compiled", "convert it outside")
     pairs = map(iteration.listed, iteration.listed(items))
-    return tracer().made({as_key(key): value for key, value in pairs} | kwargs)
+    return tracer().made(natively(dict, [[*map(as_key, pair[:1]), *pair[1:]] for pair in pairs]) | kwargs)
 
 
 TABLE |= {
@@ -311,6 +324,18 @@ def is_instance_of(x: Any, kinds: Any) -> bool:
     return issubclass(type_of(x), kinds)
 
 
+def _exact_type(x: Any) -> type:
+    return x.refuse("asked for its type") if isinstance(x, iteration.OneShot) else type_of(x)
+
+
+@replaces(id)
+def id_(x: Any, /) -> int:
+    if not isinstance(x := definite(x), OutsideObject):
+        raise unsupported(f"id() of this {type_of(x).__name__} cannot be compiled", "use `is`, or a name as the key")
+    guard(x.source, "is", x.example)
+    return id(x.example)
+
+
 @replaces(getattr)
 def getattr_(x: Any, name: Any, /, *default: Any) -> Any:
     if not default:
@@ -354,15 +379,19 @@ def vars_(x: Any, /) -> Any:
 
 TABLE |= {
     isinstance: _of_each_option(is_instance_of),
-    type: _of_each_option(type_of),
+    type: _of_each_option(_exact_type),
     callable: _of_each_option(lambda x: any("__call__" in vars(base) for base in type_of(x).__mro__)),
     hasattr: _of_each_option(_has_attribute),
-    np.isscalar: _of_each_option(lambda x: is_number(x) or type_of(x) in (str, bytes)),
+    np.isscalar: _of_each_option(
+        lambda x: issubclass(type_of(x), numbers.Number | np.generic) or type_of(x) in (str, bytes)
+    ),
     np.iterable: _of_each_option(lambda x: x.ndim > 0 if isinstance(x, Operand) else hasattr(type_of(x), "__iter__")),
     setattr: lambda x, name, value: attributes.set_attribute(x, concrete.known(name), value),
     object.__setattr__: lambda x, name, value: attributes.store_attribute(x, concrete.known(name), value),
     object.__getattribute__: lambda x, name: attributes.usual_attribute(x, concrete.known(name)),
     importlib.import_module: import_module,
+    object.__new__: lambda cls: calls.new(object, None, cls),
+    tuple.__new__: lambda cls, *items: calls.new(tuple, None, cls, *items),
     object.__init__: lambda x: None,
     super: Super,
     typing.cast: lambda kind, x: x,
@@ -375,6 +404,8 @@ TABLE |= {
 def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     if args and (custom := attributes.protocol(args[0], method, *args[1:])) is not NotImplemented:
         return custom
+    if args and original in (int, float, complex) and attributes.defines(args[0], "__index__"):
+        args = (subscripts.as_index(args[0]), *args[1:])
     if args and isinstance(args[0], OutsideObject):
         concrete.opened(args[0], "used as a number")
     if original in (int, float):
@@ -382,7 +413,7 @@ def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     return _in_library(original, *args, **kwargs)
 
 
-for _original in (abs, int, float, complex, round):
+for _original in (abs, int, float, complex, round, pow, divmod, math.floor, math.ceil, math.trunc, operator.index):
     TABLE[_original] = functools.partial(_converting, _original, f"__{_original.__name__}__")
 TABLE |= {
     str: lambda *args: python_ops.as_text(args[0], ord("s")) if len(args) == 1 else concrete.text(str, *args),
@@ -452,7 +483,7 @@ def decorate(fn: Any = None, /, **options: Any) -> Any:
 TABLE |= {
     np.vectorize: Vectorized,
     functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
-    functools.wraps: lambda wrapped: _unchanged,
+    functools.wraps: lambda wrapped: functools.partial(_wrapping, wrapped),
     warnings.catch_warnings: lambda **options: contextlib.nullcontext(),
     contextlib.nullcontext: contextlib.nullcontext,
     _unchanged: _unchanged,

@@ -9,11 +9,12 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from ..model.liveness import jumps
 from ..model.python_trace import check_unrolled, tracer
+from ..model.slots import DEAD
 from ..trace.raised import Raised, classified
 from ..trace.refusals import unsupported
 from . import iteration, python_ops, statements
@@ -23,15 +24,22 @@ from .frames import BREAKING, RETURNING, RUNNING, CallFrame
 _WHY = "what a generator does next, when its items are taken one at a time,"
 
 
-def items(frame: CallFrame) -> Iterator[Any]:
+def items(frame: CallFrame) -> Generator[Any, None, Any]:
     trace, steps = tracer(), _block(frame, frame.outline.body)
     while True:
         location, site = trace.builder.location, trace.site
         found = list(itertools.islice(steps, 1))
         trace.builder.location, trace.site = location, site
         if not found:
-            return
+            return None if (result := frame.result.get()) is DEAD else result
         yield found[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def minds_its_end(node: ast.AST) -> bool:
+    return any(
+        (isinstance(x, ast.Try) and x.finalbody) or (isinstance(x, ast.Return) and x.value) for x in ast.walk(node)
+    )
 
 
 def _block(frame: CallFrame, block: Sequence[ast.stmt]) -> Iterator[Any]:
@@ -44,10 +52,17 @@ def _block(frame: CallFrame, block: Sequence[ast.stmt]) -> Iterator[Any]:
             if not _exit_is(frame, RUNNING):
                 return
     except Exception as error:
-        found = classified(error)
-        if isinstance(found, Raised) and isinstance(found.error, StopIteration):
-            raise RuntimeError("generator raised StopIteration") from None
+        found = leaving(frame, error)
         raise found from found.__cause__
+
+
+def leaving(frame: CallFrame, error: Exception) -> Exception:
+    """What an exception becomes as it leaves a generator. A list comprehension is evaluated as one, but is none."""
+    found = classified(error)
+    is_real = frame.home.file is not None and not getattr(frame.outline.node, "is_eager", False)
+    if is_real and isinstance(found, Raised) and isinstance(found.error, StopIteration) and frame not in found.passes:
+        return Raised(RuntimeError("generator raised StopIteration"))
+    return found
 
 
 def _exit_is(frame: CallFrame, exit: int) -> bool:

@@ -141,17 +141,22 @@ def _position(key: Any) -> Any:
     key = definite(key)
     if isinstance(key, slice):
         return slice(*map(_position, (key.start, key.stop, key.step)))
-    key = attributes.protocol(key, "__index__") if attributes.defines(key, "__index__") else key
+    key = as_index(key)
     return as_int(key, "an index into a list or a tuple") if isinstance(key, Operand) else key
 
 
 def plain_key(key: Any) -> Any:
     if type(key) is tuple:
         return tuple(map(plain_key, key))
-    if attributes.defines(key, "__index__"):
-        return attributes.protocol(key, "__index__")
-    require_no_objects(key, "an index")
-    return slice(*map(plain, (key.start, key.stop, key.step))) if type(key) is slice else plain(key)
+    if type(key) is slice:
+        return slice(*map(plain_key, (key.start, key.stop, key.step)))
+    require_no_objects(key := as_index(key), "an index")
+    return plain(key)
+
+
+def as_index(x: Any) -> Any:
+    """`x`, or the integer that the user's `__index__` makes of it."""
+    return attributes.protocol(x, "__index__") if x is not None and attributes.defines(x, "__index__") else x
 
 
 def set_item(x: Any, key: Any, value: Any) -> None:

@@ -13,7 +13,8 @@ from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
 from ..calltime.introspection import is_constant, is_users
 from ..trace.raised import natively
-from ..trace.refusals import unsupported
+from ..trace.refusals import NeedsValue, unsupported
+from ..trace.stand_in import StandIn
 from .containers import MUTABLE, flatten
 from .python_trace import tracer
 from .ranges import Range
@@ -47,16 +48,21 @@ def plain(x: Any) -> Any:
     return x
 
 
-# Special methods that real code calls unasked.
-_IMPLICIT = (
-    "__array__", "__array_function__", "__array_ufunc__", "__iter__", "__len__", "__getitem__", "__index__", "__int__",
-    "__float__", "__complex__", "__bool__", "__eq__", "__lt__", "__gt__", "__add__", "__mul__", "__abs__",
+# Special methods that real code calls unasked: on a built-in container, and on anything else.
+_OF_CONTAINERS = ("__array__", "__array_function__", "__array_ufunc__", "__iter__", "__len__", "__getitem__")
+_OF_OBJECTS = (
+    *_OF_CONTAINERS, "__index__", "__int__", "__float__", "__complex__", "__bool__", "__eq__", "__lt__", "__gt__",
+    "__add__", "__mul__", "__abs__",
 )  # fmt: skip
 
 
 def has_own_rules(x: Any) -> bool:
     """Whether real code that is given `x` would run methods that the user wrote, untraced and unguarded."""
-    written = (vars(base).get(name) for base in type_of(x).__mro__ if is_users(base) for name in _IMPLICIT)
+    kind = type_of(x)
+    if kind.__module__ == "builtins":
+        return False
+    names = _OF_CONTAINERS if issubclass(kind, (tuple, *MUTABLE)) else _OF_OBJECTS
+    written = (vars(base).get(name) for base in kind.__mro__ if is_users(base) for name in names)
     return any(isinstance(fn, types.FunctionType) and is_users(fn) and not is_generated(fn) for fn in written)
 
 
@@ -70,7 +76,7 @@ def require_no_objects(x: Any, taker: str) -> None:
     if isinstance(x, Operand) or is_constant(x):
         return
     is_foreign = isinstance(x, OutsideObject) and not (isinstance(x.example, MUTABLE) or callable(x.example))
-    if is_foreign or (type(x) not in (tuple, list, dict) and has_own_rules(x)):
+    if is_foreign or has_own_rules(x):
         reason = f"`{taker}` of a {type_of(x).__name__} cannot be compiled"
         raise unsupported(reason, "convert it outside, with np.asarray or .to_numpy()")
     if isinstance(x := opened(x), tuple | list | dict):
@@ -79,7 +85,19 @@ def require_no_objects(x: Any, taker: str) -> None:
 
 
 def known_text(text: Text) -> str:
-    return natively(text.fn, *map(known, text.args))
+    return natively(text.fn, *_shown(text.args))
+
+
+def _shown(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Real objects, whose text is the program's."""
+    leaves, rebuild = flatten(args)
+    leaves = [known(x.pinned() if isinstance(x, Range) else x) for x in leaves]
+    for leaf in leaves:
+        if isinstance(leaf, Array):
+            raise NeedsValue([leaf.read()], "an array that is turned into text")
+        if isinstance(leaf, StandIn):
+            leaf.refuse("turned into text")
+    return rebuild(leaves)
 
 
 def known(x: Any) -> Any:
@@ -101,7 +119,7 @@ def is_run_time(x: Any) -> bool:
 
 def text(fn: Callable[..., str], *args: Any) -> Any:
     """`fn(*args)`, now or at call time."""
-    return Text(fn, snapshot(args)) if is_run_time(args) else natively(fn, *args)
+    return Text(fn, snapshot(args)) if is_run_time(args) else natively(fn, *_shown(args))
 
 
 def snapshot(x: Any) -> Any:

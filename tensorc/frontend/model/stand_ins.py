@@ -72,6 +72,7 @@ class Closure(Callee):
     scope: Scope | None
     defaults: tuple[Any, ...] = ()
     keyword_defaults: dict[str, Any] = field(default_factory=dict)
+    wrapped: Any = None  # what `functools.wraps` has named it after
 
     def attribute(self, name: str) -> Any:
         return getattr(self.outline.node, "name", "<lambda>") if name == "__name__" else super().attribute(name)

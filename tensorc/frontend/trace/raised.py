@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...ir import IRError, Location, UnsupportedError
+from ..calltime import strings
 from ..calltime.introspection import is_our_file
 from .active import current
 from .refusals import unsupported
@@ -48,7 +49,8 @@ def is_the_programs(error: Exception) -> bool:
         return False
     link, ours = error.__traceback__, None
     while link is not None:
-        ours = link if is_our_file(link.tb_frame.f_code.co_filename) else ours
+        file = link.tb_frame.f_code.co_filename
+        ours = link if is_our_file(file) and file != strings.__file__ else ours  # those only pass the call on
         link = link.tb_next
     if ours is None or ours.tb_frame.f_code is natively.__code__:
         return True
