@@ -116,7 +116,11 @@ class Results:
         self._rank.setdefault(storage, len(self._rank))
         result = self._own_view(storage, index, part, writeable)
         inputs = tracer().inputs.arrays
-        links = [(other, storage.same[other], index) for other in in_scope(storage.same)]
+        whole = index.is_identity(storage.shape)  # then it is an input itself, whose sizes may go by other names
+        links = [
+            (other, storage.same[other], Index.identity(other.shape) if whole and other in inputs else index)
+            for other in in_scope(storage.same)
+        ]
         links += [(other, flag, view.then(index)) for other, (flag, view) in storage.inside.items()]
         for other, flag, there in (
             [] if exact or storage in inputs else sorted(links, key=lambda link: link[0] in inputs)

@@ -1,6 +1,7 @@
 """A seeded slice of the fuzzer, the programs in which it has found faults, and its own ability to find one."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,20 @@ from tests.fuzz_python.programs import Program
 from tests.fuzz_python.writer import write_program
 
 CALL = "f(np.array([-1.5], 'float32'), np.array([200], 'uint8'), 3, 0.5, True)"
+
+FOUND = dict(entry.split("\n", 1) for entry in Path(__file__).with_name("found.txt").read_text().split("=== ")[1:])
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_programs_that_were_wrong(name):
+    assert judge(Program.parse(FOUND[name]), native=True) == ("agreed", "", "")
+
+
+def test_the_constructor_of_a_library_base_is_refused():
+    definitions = "class Settings(collections.UserDict):", "    pass"
+    assert (
+        judge(Program(definitions, ("r = Settings(lr=s)['lr']",), ("r",), (CALL,)), native=False).outcome == "refused"
+    )
 
 
 def plant(monkeypatch, **changes):

@@ -72,8 +72,8 @@ def find_own(owner: OutsideObject, name: str) -> tuple[Source, Any] | None:
     if not searches_as_usual(owner):
         return ask_for(owner, name)
     inherited = peek(kind, name)
-    if is_data_descriptor(inherited) and hasattr(type(inherited), "__get__"):  # a slot
-        return ask_for(owner, name)
+    if is_data_descriptor(inherited) and hasattr(type(inherited), "__get__") and not _runs_users_code(inherited):
+        return ask_for(owner, name)  # a slot
     if not kind.__dictoffset__:
         return None
     variables = object.__getattribute__(example, "__dict__")
@@ -87,6 +87,10 @@ def find_in(source: Source, variables: Any, name: str) -> tuple[Source, Any] | N
         return Item(source, name), variables[name]
     guard(source, "absent", name)
     return None
+
+
+def _runs_users_code(descriptor: Any) -> bool:
+    return is_users(descriptor.fget if type(descriptor) is property else type(descriptor))
 
 
 def _has_hook(kind: type) -> bool:

@@ -136,7 +136,8 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
 
 @implements(round)
 def round_(number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, Array) or lift(number).dtype.kind == "c":
+    kind = lift(number).dtype.kind
+    if isinstance(number, Array) or kind == "c" or (kind == "b" and not is_weak(number)):
         raise TypeError(f"type {type_name(number)} doesn't define __round__ method")
     x = strong(number)
     if ndigits is None:
