@@ -67,6 +67,20 @@ def cleaned(x):
     np.nan_to_num(x, copy=False)
 
 
+def swapped_round(write):
+    def run(x):
+        a, b = x, x * 2
+        for _ in range(int(x[3])):
+            write(a)
+            a, b = b, a
+
+    return run
+
+
+def at_the_front(x):
+    x[1:HALF] += 1
+
+
 def while_differentiated(x):
     def loss(x):
         x[:5] *= 3
@@ -135,3 +149,18 @@ def test_so_does_one_that_is_differentiated_twice():
     run_in_fork(check, twice_differentiated, "f8", lambda x: by_its_own_values(x[1:]))
     x = np.arange(5.0)
     assert tensorc.compile(twice_differentiated)(x).tolist() == [0, 8, 8, 2, 2]
+
+
+@pytest.mark.parametrize("write", [assigned, at_the_front, in_a_loop])
+def test_a_loop_that_swaps_an_argument_writes_only_what_it_names(write):
+    run_in_fork(check, swapped_round(write), "f8")
+
+
+def test_nor_does_it_write_what_it_named_in_the_other_array():
+    def once(x):
+        a, b = x * 2, x
+        for _ in range(int(x[1])):
+            a[1:] += b[:-1]
+            a, b = b, a
+
+    run_in_fork(check, once, "f8")

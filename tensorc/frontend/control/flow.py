@@ -47,6 +47,7 @@ from ..trace.raised import caught
 from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
+from .deferred_mirrors import DeferredMirrors
 from .join import Join
 from .number_types import dtype_of, is_plain, is_python_constant
 from .phi_forms import Choice, NextPhi
@@ -414,6 +415,7 @@ class _Body:
             handed = list(join.leaves(last))
             again = true() if path.failed else path.result
             finals = [storage.carry() for storage in path.params]
+        deferred = DeferredMirrors(path, path.changed, join, self.arrays)
         conditional = self.count is None or not (constant_of(go) and constant_of(again))
         flag = [Value(Type(BOOL))] * conditional
         path.block.params += (*flag, *path.params.values(), *self.params)
@@ -426,9 +428,11 @@ class _Body:
         results = [Value(param.type) for param in (*flag, *path.params.values())]
         ends = dict(zip(path.params, results[conditional:]))
         runs = constant_of(go) and (self.count is None or trace.proves(self.count - 1))
+        more_init, more_results = deferred.carry()
         position = len(trace.builder.block.ops)
         values = join.build(_new_phis(results, self.site), only_path=last if runs else None)
-        _append_before(position, Loop(self.count, tuple(init), path.block, conditional).defining(results))
+        loop = Loop(self.count, (*init, *more_init), path.block, conditional)
+        _append_before(position, loop.defining(results + more_results))
 
         def ran() -> Value:
             if self.count is None or trace.proves(self.count - 1):
@@ -438,13 +442,10 @@ class _Body:
         forms = zip(join.forms, values)
         _assign(slots, [form.after_loop(x, ran) if isinstance(form, Choice) else x for form, x in forms])
         for storage in path.changed:
-            holders = None if storage in path.used else join.aliases.only_passed_round(storage, self.arrays, last)
-            if holders is None:
+            if storage in deferred.holders:
+                deferred.copy_to(storage)
+            else:
                 storage.put(ends[storage])
-            # Otherwise one mirror after the loop does for all those inside it, which are then dead code.
-            for holder in holders or ():
-                if storage in holder.storage.same:
-                    storage.copy_if(holder.storage.same[storage], holder.storage)
 
 
 # Doing without a region

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ...ir import Block, Value, sizes
+from ...ir import Block, Index, Value, sizes
 from .active import current, running
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ class Region:
     params: dict[Storage, Value] = field(default_factory=dict)
     # The storages that the program itself touched, as opposed to those that only mirrored a write.
     used: set[Storage] = field(default_factory=set)
+    # Each write that was mirrored to a storage: its flag and its place, or None if it has any other condition.
+    mirrored: dict[Storage, list[tuple[Value, Index] | None]] = field(default_factory=dict)
     # What the region left in the `storages` and `slots`.
     left: dict[Any, Any] = field(default_factory=dict)
 

@@ -163,7 +163,7 @@ class Storage:
 
     def _mirror(self, index: Index, unique: bool, where: Value | None) -> None:
         def copy_to(other: Storage, flag: Value, there: Index) -> None:
-            other.update_if(flag, lambda old: other.store(old, there, self.load(self.held, index), "", unique, where))
+            other.copy_part_if(flag, there, self, index, unique, where)
 
         wholes = {other: self.same[other] for other in in_scope(self.same)}
         for other, flag in wholes.items():
@@ -184,8 +184,20 @@ class Storage:
                 if other is not writer:
                     other.copy_if(self.same[other], self)
 
+    def copy_part_if(
+        self, flag: Value, index: Index, source: Storage, there: Index, unique: bool = True, where: Value | None = None
+    ) -> None:
+        """When `flag` holds, `self[index] = source[there]`."""
+        self._note_mirror((flag, index) if unique and where is None else None)
+        self.update_if(flag, lambda old: self.store(old, index, source.load(source.held, there), "", unique, where))
+
+    def _note_mirror(self, write: tuple[Value, Index] | None) -> None:
+        for region in opened_since(self.born):
+            region.mirrored.setdefault(self, []).append(write if region.block is current().builder.block else None)
+
     def copy_if(self, flag: Value, source: Storage, index: Index | None = None) -> None:
         """When `flag` holds, take all the elements from `source`, or from that part of it."""
+        self._note_mirror(None)
         contents = source.carry()
         where = index or Index.identity(contents.shape[: len(source.shape)])
         self.update_if(flag, lambda _: self.holding(source.load(contents, where)))
