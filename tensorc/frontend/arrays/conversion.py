@@ -102,6 +102,17 @@ def convert(x: Any, dtype: np.dtype) -> Value:
     return b.cast(b.cast(value, F64) if kind == "i" and dtype.kind in "fc" else value, dtype)
 
 
+def as_item(x: Any, dtype: np.dtype) -> Value:
+    """`x` as it is assigned. NumPy passes its own integer scalars to a signed array as Python's, so they must fit."""
+    is_integer_scalar = isinstance(x, Scalar | np.integer) and x.dtype.kind in "iu"
+    if is_integer_scalar and dtype.kind == "i" and not np.can_cast(x.dtype, dtype):
+        value = builder().cast(lift(x).read(), I64)
+        if x.dtype == np.uint64:
+            require([size_of(value)], OverflowError, "Python int too large to convert to C long")
+        x = Scalar(value, weak=True)
+    return convert(x, dtype)
+
+
 def float_to_int(value: Value) -> Value:
     """Python's `int` of a float scalar."""
     trace, b = current(), builder()
@@ -147,7 +158,7 @@ def from_nested(items: Sequence[Any], dtype: np.dtype | None = None) -> Array:
     result = Array.of(b.empty(dtype, shape))
     for position, leaf in leaves:
         rest = shape[len(position) :]
-        result.write(convert(leaf, dtype), Index(position + sizes.axes(len(rest)), rest))
+        result.write(as_item(leaf, dtype), Index(position + sizes.axes(len(rest)), rest))
     return result
 
 

@@ -33,7 +33,7 @@ from ...ir import (
 from ..trace.active import builder, current, differs, require
 from .array import Array, wrap
 from .broadcasting import common_shape, require_equal, require_fit, stretch, stretching
-from .conversion import as_array, convert, from_nested, operand, shape_of
+from .conversion import as_array, as_item, convert, from_nested, operand, shape_of
 from .operand import Operand
 from .scalars import Scalar, as_size, at_least, at_most, is_integer, is_negative, simplify, widen
 from .ufuncs import store
@@ -82,7 +82,7 @@ def put(array: Array, key: Any, source: Any) -> None:
     if kind == "gather":
         array.write(fitted(source, array.dtype, index.shape), index, unique=unique)
     elif not shape_of(source):
-        array.write(convert(source, array.dtype), index)
+        array.write(as_item(source, array.dtype), index)
     elif kind == "element" and (error := _error_for_a_sequence(array.dtype)):
         raise error("setting an array element with a sequence")
     # `x[i] += y` ends by assigning the view that it has just written through.
