@@ -1,9 +1,11 @@
 """Whatever an attribute is found through, the program sees its own changes and those made between calls."""
 
+import abc
 import enum
 import functools
 import sys
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -303,6 +305,39 @@ def cached_by_size_and_by_object():
     return f, setting(held, "n", 1), setting(held, "n", 2), lambda: settings.update(scale=3), power.cache_clear
 
 
+@scenario
+def class_changed_later():
+    base, derived, item = family()
+    marker, other = abc.ABCMeta("Marker", (), {"__module__": __name__}), type("Other", (), {"n": 7})
+
+    def f(x):
+        item.stored = 1
+        return x * item.n + item.stored + 10 * isinstance(item, marker) + 100 * callable(item)
+
+    return (
+        f,
+        lambda: marker.register(derived),
+        setting(base, "__call__", lambda self: None),
+        setting(base, "stored", property(lambda self: 3, lambda self, value: None)),
+        setting(derived, "__bases__", (other,)),
+    )
+
+
+@scenario
+def other_routes_to_an_attribute():
+    *_, item = family()
+    weak, pair, helper = weakref.proxy(item), type("Pair", (tuple,), {})((1, 2)), tensorc.compile(lambda x: x)
+    pair.k = helper.k = 1
+    state = types.SimpleNamespace(k=1)
+
+    def f(x):
+        item.n += 1
+        state.__dict__.update(k=state.k + 1)
+        return x * weak.n + pair.k * helper.k + state.k
+
+    return f, setting(pair, "k", 2), setting(helper, "k", 3)
+
+
 def outcomes(make, compile):
     fn, *changes = make()
     fn, found = compile(fn), []
@@ -335,6 +370,24 @@ def test_a_cached_function_that_would_miss_a_change_is_refused():
 
     with pytest.raises(tensorc.UnsupportedError, match=r"is cached, and may read `state.k`"):
         interpreted.compile(f)(np.ones(2))
+
+
+def test_a_function_that_is_cached_by_data_is_refused_once_its_constants_change():
+    k = 2
+    scaled = functools.cache(lambda v: v * k)
+    f = interpreted.compile(lambda x: scaled(x[0]))
+    assert f(np.ones(1)) == 2
+    k = 3
+    with pytest.raises(tensorc.UnsupportedError, match="has since changed"):
+        f(np.ones(1))
+
+
+def test_two_objects_that_share_their_attributes_are_refused():
+    *_, a = family()
+    *_, b = family()
+    a.__dict__ = b.__dict__ = {"n": 1}
+    with pytest.raises(tensorc.UnsupportedError, match=r"`a.n` is changed, and is also used as `b.n`"):
+        interpreted.compile(lambda: (setattr(a, "n", 2), b.n))()
 
 
 def test_an_attribute_that_is_also_used_as_an_item_is_refused():

@@ -8,19 +8,22 @@ No property or other hook of the user's runs here, since it would miss what the 
 
 from __future__ import annotations
 
+import abc
+import itertools
 import operator
 import types
 from typing import Any
 
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
-from ..calltime.introspection import IMMUTABLE_TYPE, has_attribute, holds_attributes, is_users
+from ..calltime.introspection import IMMUTABLE_TYPE, field_names, has_attribute, holds_attributes, is_constant, is_users
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Marker
-from ..model.stand_ins import OutsideObject
+from ..model.stand_ins import OutsideObject, type_of
 from ..trace.refusals import unsupported
 from .guards import ASKED, ask, guard
 
+_BASES = Marker("BASES")  # among what has been read of a class
 _DICT = Marker("DICT")  # among what has been read of an object: the source of its `__dict__`
 
 
@@ -36,6 +39,7 @@ def peek(kind: type, name: str) -> Any:
 def lookup(kind: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
     """The base class that has `name`, and what it has, not yet bound."""
     outside = tracer().outside
+    guard_bases(kind)
     for base in kind.__mro__[kind.__mro__.index(after) + 1 :] if after else kind.__mro__:
         if base.__flags__ & IMMUTABLE_TYPE or not is_users(base):
             found = vars(base).get(name, UNBOUND)
@@ -44,6 +48,21 @@ def lookup(kind: type, name: str, after: type | None = None) -> tuple[type | Non
         if found is not UNBOUND:
             return base, found
     return None, UNBOUND
+
+
+def guard_bases(kind: type) -> None:
+    if not kind.__flags__ & IMMUTABLE_TYPE and len(kind.__mro__) > 2 and is_users(kind):
+        owner = tracer().outside.fixed(kind, kind.__name__)
+        if _BASES not in owner.read:
+            owner.read[_BASES] = None
+            guard(Attribute(owner.source, "__mro__"), "is", kind.__mro__)
+
+
+def is_subclass(kind: type, other: Any) -> bool:
+    guard_bases(kind)
+    if isinstance(other, abc.ABCMeta) and is_users(other) and other not in kind.__mro__:
+        return ask(issubclass, kind, other)  # it may be registered later
+    return issubclass(kind, other)
 
 
 def plain_default(owner: OutsideObject, name: str) -> Any:
@@ -132,7 +151,22 @@ def refuse_two_names(owner: OutsideObject, is_namespace: bool, dicts: list[Outsi
         clashes += [name for name in owner.changed if reads_any or name in keys or (name,) in other.read]
         variables = owner if is_namespace else OutsideObject(_dict_of(owner), vars(owner.example), "", "")
         if clashes and ask(operator.is_, variables, other):
-            raise unsupported(
-                f"`{owner.name_of(min(clashes))}` is changed, and is also used as an item of `{other.name}`",
-                "use one of the two spellings throughout",
-            )
+            # Reading an attribute by name does see the items that were assigned before.
+            sees_items = not is_namespace and searches_as_usual(owner) and field_names not in owner.read
+            if clashes := [name for name in clashes if name in owner.changed or not sees_items]:
+                raise _two_names(owner.name_of(min(clashes)), f"an item of `{other.name or 'globals()'}`")
+
+
+def refuse_shared_attributes(owners: list[OutsideObject]) -> None:
+    """Refuse a change to what the program also uses through another object with the same `__dict__`."""
+    by_dict: dict[int, list[OutsideObject]] = {}
+    for owner in owners:
+        if type(owner.example).__dictoffset__ and holds_attributes(type_of(owner)) and not is_constant(owner.example):
+            by_dict.setdefault(id(object.__getattribute__(owner.example, "__dict__")), []).append(owner)
+    for a, b in (pair for sharing in by_dict.values() for pair in itertools.permutations(sharing, 2)):
+        for name in (name for name in a.changed if name in b.read or name in b.changed):
+            raise _two_names(a.name_of(name), f"`{b.name_of(name)}`")
+
+
+def _two_names(name: str, other: str) -> Exception:
+    return unsupported(f"`{name}` is changed, and is also used as {other}", "use one of the two spellings throughout")

@@ -13,6 +13,7 @@ import functools
 import operator
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -56,11 +57,15 @@ class Outside:
         self.defaults: dict[int, tuple[Any, Any]] = {}  # by id: each container made for a missing key, and a first copy
         self.addition: tuple[Any, Any] | None = None  # while `+=` or `-=` assigns: the old value and the new
         self.starts: dict[Any, Any] = {}  # the first number in each slot that the program only adds to
-        self.writes = self.reads = 0  # how often the program has changed, or read, data
+        self.writes = 0  # how many changes the program has made
+        self.reads: list[tuple[OutsideObject, str]] | None = None  # of members that are data, while someone listens
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
         kind, inputs = type(value), tracer().inputs
+        if kind in weakref.ProxyTypes and isinstance(value.__repr__, _METHODS + (types.MethodWrapperType,)):
+            guard(source, "type", kind)
+            return self.load(Attribute(Attribute(source, "__repr__"), "__self__"), value.__repr__.__self__, name, mode)
         if isinstance(value, np.ndarray) or inputs.is_on_device(value):
             return self._array(source, value, name, mode)
         if isinstance(value, Spec) and mode != CAPTURED:
@@ -109,7 +114,11 @@ class Outside:
             source = Computed(tuple, (source,))
         guard(source, "length", len(value))
         items = [self.load(Item(source, k), item, f"{name}[{k}]", mode) for k, item in enumerate(value)]
-        return Structure(type(value), len(value)).build(*items)
+        made = Structure(type(value), len(value)).build(*items)
+        if type(value).__dictoffset__:  # a subclass, whose instances may have attributes too
+            guard(variables := Attribute(source, "__dict__"), "keys", tuple(vars(value)))
+            vars(made).update({k: self.load(Item(variables, k), x, f"{name}.{k}") for k, x in vars(value).items()})
+        return made
 
     def _method(self, source: Source, value: Any, name: str, mode: str) -> Any:
         owner = self.load(Attribute(source, "__self__"), value.__self__, name.rpartition(".")[0] or name, mode)
@@ -179,7 +188,9 @@ class Outside:
             owner.read[name] = UNBOUND if found is None else self.load(*found, owner.name_of(name), mode)
         value = owner.changed[name] if name in owner.changed else owner.read[name]
         self.flags.note_member(owner, name, value)
-        self.reads += not (value is UNBOUND or callable(members.example_of(value)) or type(value) is types.ModuleType)
+        is_code = callable(members.example_of(value)) or type(value) is types.ModuleType
+        if self.reads is not None and not (is_code or value is UNBOUND):
+            self.reads.append((owner, name))
         return value
 
     def computed_member(self, owner: OutsideObject, name: str) -> Any:
@@ -292,6 +303,7 @@ class Outside:
         dicts = [owner for owner in self.objects if isinstance(owner.example, dict)]
         for owner in self.objects:
             members.refuse_two_names(owner, owner in self._namespaces, [x for x in dicts if owner.changed or x.edits])
+        members.refuse_shared_attributes(self.objects)
         return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
     @property

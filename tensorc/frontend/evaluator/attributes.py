@@ -8,6 +8,7 @@ import functools
 import types
 from typing import Any
 
+from ..._options import CompiledBase
 from ...ir.signature import Attribute, Fixed
 from ..arrays.operand import Operand
 from ..calltime import replay
@@ -106,6 +107,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return x.wrapped if name == "__wrapped__" else find_attribute(x.wrapped, name)
     if isinstance(x, StandIn):
         return x.attribute(name) if hasattr(x.python_type, name) else UNBOUND
+    if isinstance(x, CompiledBase) and not hasattr(type(x), name) and not name.startswith("_"):
+        return tracer().outside.computed_member(tracer().outside.fixed(x, x.__qualname__), name)
     return natively(getattr, x, name, UNBOUND)
 
 
@@ -263,8 +266,8 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
 
 def store_attribute(x: Any, name: str, value: Any) -> None:
     """`object.__setattr__`."""
-    trace, is_intercepted = tracer(), is_data_descriptor(members.peek(type_of(x), name))
-    base, found = lookup(type_of(x), name) if is_intercepted else (None, None)
+    trace, is_intercepted = tracer(), is_data_descriptor(inherited := members.peek(type_of(x), name))
+    base, found = lookup(type_of(x), name) if is_intercepted or inherited is UNBOUND else (None, None)
     trace.check_not_frozen(x)
     trace.stores += 1
     if is_intercepted and defines(found, "__set__"):

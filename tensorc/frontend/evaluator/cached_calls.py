@@ -12,9 +12,13 @@ from typing import Any
 from ...ir import Block, HostCall, Op, sizes
 from ...ir.signature import Computed, Fixed, Source
 from ..arrays.scalars import Scalar, as_size
+from ..calltime.flag_checks import member
 from ..calltime.host_checks import overlaps
+from ..calltime.introspection import is_constant
 from ..calltime.reachability import Reach, Roots
+from ..calltime.replay import is_same
 from ..capture import changes
+from ..capture.guards import guard
 from ..model import concrete
 from ..model.python_trace import tracer
 from ..model.stand_ins import OutsideObject
@@ -85,14 +89,32 @@ def _is_impure(op: Op) -> bool:
 def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> Any:
     trace = tracer()
     outside, block = trace.outside, trace.builder.block
-    writes, reads, start = outside.writes, outside.reads, len(block.ops)
-    result = calls.call(fn.__wrapped__, args, kwargs)
+    writes, outer, start, reads = outside.writes, outside.reads, len(block.ops), list[tuple[OutsideObject, str]]()
+    outside.reads = reads
+    try:
+        result = calls.call(fn.__wrapped__, args, kwargs)
+    finally:
+        outside.reads = outer
     is_impure = outside.writes > writes or any(map(_is_impure, Block(ops=block.ops[start:]).walk()))
     can_be_known = all(
         _before_the_call(x) or (isinstance(x, Scalar) and x.dtype.kind in "iu" and trace.hint(as_size(x)) is not None)
         for x in (*args, *kwargs.values())
     )
-    if is_impure or (can_be_known and outside.reads > reads):
+    if is_impure or (can_be_known and reads):
         reason = f"`{fn.__name__}` is cached and is not pure, and its arguments depend on data"
         raise NeedsUnrolling(reason, "remove the cache, or call it outside", sites=[site])
+    for owner, name in reads:
+        _hold_still(fn, owner, name)
     return result
+
+
+def _hold_still(fn: Any, owner: OutsideObject, name: str) -> None:
+    """A cache would go on giving results for the old value of a constant."""
+    if not isinstance(owner.source, Fixed):
+        return
+    read: Any = dict.get if type(owner.example) is dict else member
+    if is_constant(value := read(owner.example, name)):
+        guard(Computed(read, (owner.source, name)), "equal", value)
+        if not is_same(tracer().inputs.history.first.setdefault((fn, id(owner.example), name), value), value):
+            reason = f"`{fn.__name__}` is cached by data, and `{owner.name_of(name)}` has since changed"
+            raise unsupported(reason, "pass it the value as an argument, or remove the cache")

@@ -335,4 +335,5 @@ def initialise_dataclass(cls: Any, instance: Any, /, *args: Any, **kwargs: Any) 
             attributes.store_attribute(instance, name, value)
         elif name in cls.__init__.__code__.co_varnames:
             passed_on.append(value)
-    attributes.protocol(instance, "__post_init__", *passed_on)
+    if "__post_init__" in cls.__init__.__code__.co_names:
+        attributes.protocol(instance, "__post_init__", *passed_on)

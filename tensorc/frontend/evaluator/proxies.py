@@ -87,7 +87,9 @@ class Globals(dict[str, Any]):
 
     def wrap(self, x: Any) -> Any:
         """What the function sees of one of the evaluator's values."""
-        if isinstance(x, _AS_THEY_ARE) or (isinstance(x, type) and issubclass(x, BaseException)):
+        if (isinstance(x, _AS_THEY_ARE) and not _has_own_members(x)) or (
+            isinstance(x, type) and issubclass(x, BaseException)
+        ):
             return x
         if (made(x) and x.__globals__ is self) or (
             id(x) in self.containers and self.containers[id(x)][1] is innermost()
@@ -133,6 +135,15 @@ class Globals(dict[str, Any]):
             raise bytecode.too_many_turns(frame.f_code)
 
 
+def _has_own_members(x: Any) -> bool:
+    """Whether a number or a string is of the user's subclass, with attributes or methods that could change."""
+    if isinstance(x, Operand | BaseException) or not type(x).__dictoffset__:
+        return False
+    own = [name for name in vars(x) if not name.endswith("_")]
+    members = [member for base in type(x).__mro__ if is_users(base) for member in vars(base).values()]
+    return bool(own) or any(isinstance(m, property) or (type(m) is types.FunctionType and is_users(m)) for m in members)
+
+
 def contents_of(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
@@ -143,7 +154,7 @@ def contents_of(cell: types.CellType) -> Any:
 def _convert(container: Any, convert: Callable[[Any], Any]) -> None:
     is_dict = type(container) is dict
     kinds = {*map(type, container), *map(type, container.values() if is_dict else ())}
-    if all(issubclass(kind, _AS_THEY_ARE) for kind in kinds):
+    if all(issubclass(kind, _AS_THEY_ARE) and (issubclass(kind, Operand) or not kind.__dictoffset__) for kind in kinds):
         return
     if type(container) is list:
         container[:] = map(convert, container)

@@ -28,6 +28,7 @@ from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import require_64_bits, weak
 from ..calltime.introspection import is_constant, is_users
+from ..capture import members
 from ..capture.guards import guard
 from ..capture.keys import as_key
 from ..control import flow, unions
@@ -321,7 +322,7 @@ def is_instance_of(x: Any, kinds: Any) -> bool:
     is_an_iterator = hasattr(kinds, "__next__") and not inspect.isabstract(kinds) and not is_users(kinds)
     if isinstance(x, iteration.OneShot) and is_an_iterator and kinds is not types.GeneratorType:
         x.refuse("told from other iterators")
-    return issubclass(type_of(x), kinds)
+    return members.is_subclass(type_of(x), kinds)
 
 
 def _exact_type(x: Any) -> type:
@@ -380,7 +381,7 @@ def vars_(x: Any, /) -> Any:
 TABLE |= {
     isinstance: _of_each_option(is_instance_of),
     type: _of_each_option(_exact_type),
-    callable: _of_each_option(lambda x: any("__call__" in vars(base) for base in type_of(x).__mro__)),
+    callable: _of_each_option(lambda x: members.lookup(type_of(x), "__call__")[0] is not None),
     hasattr: _of_each_option(_has_attribute),
     np.isscalar: _of_each_option(
         lambda x: issubclass(type_of(x), numbers.Number | np.generic) or type_of(x) in (str, bytes)
