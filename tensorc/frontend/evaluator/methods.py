@@ -15,7 +15,8 @@ from ..model import concrete
 from ..model.containers import MUTABLE, adopt
 from ..model.stand_ins import Text, type_of
 from ..trace.raised import natively
-from . import calls, constant_calls, host_calls, iteration, prelude, python_ops, stdlib, subscripts
+from ..trace.refusals import unsupported
+from . import attributes, calls, constant_calls, host_calls, iteration, prelude, python_ops, stdlib, subscripts
 
 # Methods that change nothing, and whose arguments are keys or positions.
 _READING = {
@@ -53,6 +54,13 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
         return python_ops.contains(concrete.opened(owner), *args)
     if name.startswith("__") and name not in replay.EDITS:
         raise constant_calls.refusal(None, f"{kind.__name__}.{name}")
+    if name in ("update", "subtract", "setdefault", "copy", "__ior__") and _calls_overrides(owner):
+        if name != "update" or not issubclass(kind, collections.OrderedDict):
+            reason = f"`{name}` of a {kind.__name__} calls the methods that it overrides, and cannot be compiled"
+            raise unsupported(reason, "read and assign the items one by one")
+        for key, value in stdlib.dict_(*args, **kwargs).items():
+            subscripts.set_item(owner, from_key(key), value)
+        return None
     if name in _READING:
         others = [set(map(as_key, iteration.listed(x))) for x in args]
         return adopt(natively(getattr(concrete.opened(owner), name), *others), deep=False)
@@ -62,6 +70,13 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
         known = as_key if name in ("add", "remove", "discard") else stdlib.TABLE[set]
         return from_key(edits.edit(owner, name, *map(known, args)))
     return _of_sequence(owner, name, args, kwargs)
+
+
+def _calls_overrides(owner: Any) -> bool:
+    """Unlike `dict`, these two reach their items through a subclass's methods."""
+    names = "__getitem__", "__setitem__", "__contains__"
+    is_indirect = issubclass(type_of(owner), collections.OrderedDict | collections.Counter)
+    return is_indirect and any(attributes.defines(owner, name) for name in names)
 
 
 def _of_text(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
