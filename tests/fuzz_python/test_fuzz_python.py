@@ -17,6 +17,12 @@ CALL = "f(np.array([-1.5], 'float32'), np.array([200], 'uint8'), 3, 0.5, True)"
 FOUND = dict(entry.split("\n", 1) for entry in Path(__file__).with_name("found.txt").read_text().split("=== ")[1:])
 
 
+def test_random_programs():
+    verdicts = {seed: judge(write_program(seed), native=seed % 10 == 0) for seed in range(120)}
+    assert not {seed: verdict for seed, verdict in verdicts.items() if verdict.outcome == "differed"}
+    assert sum(verdict.outcome == "agreed" for verdict in verdicts.values()) >= 0.75 * len(verdicts)
+
+
 @pytest.mark.parametrize("name", FOUND)
 def test_programs_that_were_wrong(name):
     assert judge(Program.parse(FOUND[name]), native=True) == ("agreed", "", "")
