@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Size, Type, Value, sizes
+from ...ir import Size, Value, sizes
 from ..arrays.array import Array
 from ..arrays.scalars import Scalar
 from ..calltime.introspection import is_constant
@@ -93,8 +93,9 @@ class Join:
         forms = [self._form_of_kind(kind, row(kind)) for kind in order]
         if len(forms) == 1:
             return forms[0]
-        numeric = {kind: form for kind, form in zip(order, forms) if kind[0] in _NUMERIC}
-        dtype = carrying(list(map(_example, numeric.values()))) if len(numeric) > 1 else None
+        numeric = [kind for kind in order if kind[0] in _NUMERIC]
+        numbers = [options[path][tag] for (path, tag), kind in kinds.items() if kind in numeric]
+        dtype = carrying(numbers) if len(numeric) > 1 else None
         carrier = None if dtype is None else Number(row(*numeric), dtype, False)
         tags = [{tag: order.index(kinds[path, tag]) for tag in option} for path, option in enumerate(options)]
         self.choices[-1].append(Choice(samples, tags, forms, carrier))
@@ -178,8 +179,3 @@ def _same(a: Any, b: Any) -> bool:
     if type(a) is type(b) is Scalar:
         return a.is_same(b)
     return type(a) is type(b) and isinstance(a, int | float | str | np.generic) and repr(a) == repr(b)
-
-
-def _example(form: Any) -> Any:
-    """A number that stands for all those of a form."""
-    return form.value if isinstance(form, Kept) else Scalar(Value(Type(form.dtype)), form.is_weak)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import BOOL, F64, I64, Value
+from ...ir import BOOL, F64, I64, Cast, Value, sizes
 from ..arrays.conversion import convert
 from ..arrays.magnitudes import magnitude
 from ..arrays.operand import Operand
@@ -51,6 +51,10 @@ def holds(dtype: np.dtype, x: Any) -> bool:
             return dtype.type(x).item() == x or x != x
         except OverflowError:
             return False
+    if is_weak(x) and own == I64:  # it may have been widened from a carrier
+        source = getattr(sizes.as_atom(as_size(x)), "op", None)
+        if isinstance(source, Cast) and source.x.dtype.kind in "iu" and not source.bits and source.x.dtype.itemsize < 8:
+            return holds(dtype, Scalar(source.x))
     if own.kind in "iu" and dtype.kind in "fc":
         largest = magnitude(as_size(x)) if is_weak(x) else np.iinfo(own).max
         return largest <= 2 ** (np.finfo(dtype).nmant + 1)
@@ -69,7 +73,7 @@ def joined_type(x: Any, numbers: Sequence[Any]) -> tuple[np.dtype, bool] | None:
 
 def carrying(numbers: Sequence[Any]) -> np.dtype | None:
     """A dtype that holds each of them exactly, and from which a cast gets each back."""
-    dtypes = [dtype_of(x) for x in sorted(numbers, key=is_weak)]
+    dtypes = dict.fromkeys(dtype_of(x) for x in sorted(numbers, key=is_weak))
     if len({dtype.kind == "c" for dtype in dtypes}) > 1:
         return None
     return next((dtype for dtype in (*dtypes, I64, F64) if all(holds(dtype, x) for x in numbers)), None)

@@ -70,12 +70,15 @@ def by_dtype(x: Any) -> Any:
 
 
 def for_dtype(x: Any, dtype: np.dtype) -> Any:
-    """`x`, to be converted to `dtype`: a scalar, if no option could fail to be."""
-
-    def converts(option: Any) -> bool:
-        return holds(dtype, option) or (dtype.kind == "f" and dtype_of(option).kind != "c" and is_plain(option))
-
-    return Scalar(as_one(x, dtype)) if _is_number(x) and all(map(converts, x.options.values())) else x
+    """`x`, to be converted to `dtype`: a scalar, if one conversion does for all the options."""
+    if not _is_number(x):
+        return x
+    others = [option for option in x.options.values() if not holds(dtype, option)]
+    if not others or (dtype.kind == "f" and all(dtype_of(y).kind != "c" and is_plain(y) for y in others)):
+        return Scalar(as_one(x, dtype))
+    if dtype.kind in "iu" and all(is_weak(y) for y in others) and type(whole := by_value(x)) is Scalar and whole.weak:
+        return whole  # only Python's ints can be out of range
+    return x
 
 
 def promoted(x: Any) -> Any:
