@@ -132,6 +132,14 @@ def tabulated(x):
     return np.array([v if v > 2 else -1 for v in x]), np.array([v if v > 2 else 0.5 for v in x], np.float32)
 
 
+@over("i4", "i8")
+def in_containers(x):
+    k, m = x[0] if x[1] > 2 else 1, x[2] if x[0] > 2 else 2
+    many = np.array([k, m, k + 1, m + 1, k + 2, m + 2, k * 2, m * 2])
+    pairs = np.array([(v, x[0]) if v > 2 else (1, v) for v in np.tile(x, 3)])
+    return exactly(*sorted([k, m, 3])), many, pairs, x + [k, m, x[0]], sum(1 for _ in np.ndindex(k % 4, m % 4))
+
+
 @over(">f8", ">i4")
 def byte_order_by_path(x):
     if x[0] > 2:

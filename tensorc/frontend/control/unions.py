@@ -6,8 +6,10 @@ integers, or `total + v` where `total` is 0 or of `v`'s dtype. Those use the car
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ from ...ir import BOOL, I64, Value
 from ..arrays.conversion import lift, result_type
 from ..arrays.operand import Operand
 from ..arrays.scalars import OUTGROWN, Scalar, as_size, integer, is_weak, weak
+from ..model.containers import flatten
 from ..model.python_trace import tracer
 from ..model.stand_ins import TaggedUnion, is_number, present
 from ..trace.active import builder
@@ -79,6 +82,37 @@ def for_dtype(x: Any, dtype: np.dtype) -> Any:
     if dtype.kind in "iu" and all(is_weak(y) for y in others) and type(whole := by_value(x)) is Scalar and whole.weak:
         return whole  # only Python's ints can be out of range
     return x
+
+
+def dtypes_in(x: Any, dtypes: list[np.dtype]) -> Any:
+    """An int with a bit for the dtype that `x` has, by its place in `dtypes`."""
+    return for_each_option(lambda option: 1 << dtypes.index(dtype_of(option)), x)
+
+
+def by_promotion(dtypes: list[np.dtype], seen: Any, make: Callable[[np.dtype], Any]) -> Any:
+    """`make(dtype)`, where that is the promotion of those `dtypes` that have a bit in `seen`."""
+    results = promotions(dtypes)
+    order = list(dict.fromkeys(results))
+    tag = lift(list(map(order.index, results)))[seen - 1].read()
+    return TaggedUnion(tag, dict(enumerate(map(make, order))), builder().location).among(range(len(order)))
+
+
+def promotions(dtypes: list[np.dtype]) -> list[np.dtype]:
+    """The promotion of each subset but the empty one, in the order of their bits."""
+    subsets = range(1, 1 << len(dtypes))
+    return [np.result_type(*(dtype for k, dtype in enumerate(dtypes) if n >> k & 1)) for n in subsets]
+
+
+def as_array(x: Any) -> Any:
+    """A list of numbers as an array, if too many are mixed to branch on each. Anything else stays as it is."""
+    if type(x) not in (list, tuple) or math.prod(len(y.options) for y in _mixed_in(x)) <= MAX_CASES:
+        return x
+    numbers, rebuild = flatten(x)
+    if not all(is_number(y) and is_plain(y) for number in numbers for y in options_of(number)):
+        return x
+    dtypes = list(dict.fromkeys(dtype_of(y) for number in numbers for y in options_of(number)))
+    seen = functools.reduce(operator.or_, (dtypes_in(number, dtypes) for number in numbers))
+    return by_promotion(dtypes, seen, lambda dtype: lift(rebuild([Scalar(as_one(y, dtype)) for y in numbers])))
 
 
 def promoted(x: Any) -> Any:

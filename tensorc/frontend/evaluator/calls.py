@@ -145,7 +145,8 @@ def _simplified(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
         return unions.replaced(args, lambda x: unions.for_dtype(x, as_declared_dtype(dtype).newbyteorder("=")))
     # A Python number differs from a NumPy scalar only when it is promoted with something else.
     is_alone = sum(isinstance(x, Operand | TaggedUnion) or is_number(x) for x in (*args, *kwargs.values())) == 1
-    return tuple(unions.replaced(x, unions.by_dtype) if is_alone or type(x) in (tuple, list) else x for x in args)
+    args = tuple(unions.replaced(x, unions.by_dtype) if is_alone or type(x) in (tuple, list) else x for x in args)
+    return tuple(map(unions.as_array, args))
 
 
 def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -292,7 +292,8 @@ def backwards(sequence: Any) -> Stream:
 
 def positions(*shape: Any) -> Stream:
     """`np.ndindex`."""
-    lengths = tuple(map(as_size, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
+    shape = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    lengths = tuple(as_size(unions.as_integer(n)) for n in shape)
     for length in lengths:
         require([length], ValueError, "negative dimensions are not allowed")
     return _stream(Counted(sizes.product(lengths), lambda i: tuple(map(integer, _unflatten(i, lengths)))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import types
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..calltime import host_runner, replay
 from ..calltime.strings import call_named, joined
 from ..capture import edits
 from ..capture.keys import as_key, from_key
+from ..control import unions
 from ..model import concrete
 from ..model.containers import MUTABLE, adopt
 from ..model.stand_ins import Text, type_of
@@ -34,7 +36,7 @@ def is_of_a_container(fn: Any, owner: Any) -> bool:
 def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type_of(owner)
     if issubclass(kind, host_runner.GENERATORS):
-        return host_calls.call_generator(owner, name, args, kwargs)
+        return unions.for_each_option(functools.partial(host_calls.call_generator, owner, name), args, kwargs)
     if issubclass(kind, str):
         return _of_text(owner, name, args, kwargs)
     if not issubclass(kind, (tuple, *MUTABLE)):

@@ -99,6 +99,9 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if type_of(a) is str and name in ("add", "mod"):
         return concrete.text(fn, a, b)
     if _broadcasts(name, a, b) and not (in_place and issubclass(type_of(a), MUTABLE)):
+        if unions.has_mixed((a, b)):
+            pair = (unions.as_array(unions.replaced(x, unions.by_dtype)) for x in (a, b))
+            return unions.for_each_option(functools.partial(binary, name, in_place=in_place), *pair)
         concrete.require_no_objects((a, b), f"operator.{name}")
         return verdicts.like(fn, lambda *pair: fn(*map(_as_operand, pair)), concrete.plain(a), concrete.plain(b))
     for x, other in ((a, b), (b, a)):

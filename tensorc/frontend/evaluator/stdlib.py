@@ -58,6 +58,8 @@ from . import (
 F = TypeVar("F", bound=Callable[..., Any])
 
 TABLE: dict[Any, Callable[..., Any]] = {}
+# The most numbers of mixed types that are sorted, since the code for that is quadratic.
+MAX_EXCHANGED = 16
 
 
 def implementation(fn: Any) -> Callable[..., Any] | None:
@@ -219,8 +221,27 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
         tracer().require_true(python_ops.truth(np.all(array == array)), UnsupportedError, message)
         ordered = _in_library(np.sort, array[::step], stable=True)[::step]
         return tracer().made(list(ordered) if issubclass(type_of(items[0]), np.generic) else ordered.tolist())
-    less = functools.cmp_to_key(lambda p, q: -1 if python_ops.binary("lt", p[0], q[0]) else 0)  # type: ignore[index]
+    if key is None and len(items) <= MAX_EXCHANGED and any(map(unions.is_mixed, items)):
+        return tracer().made(_exchanged(items, "gt" if reverse else "lt"))
+
+    def compare(p: Any, q: Any) -> int:
+        return -1 if weak(python_ops.truth(python_ops.binary("lt", p[0], q[0]))) else 0
+
+    less = functools.cmp_to_key(compare)
     return tracer().made([item for _, item in sorted(zip(keys, items), key=less, reverse=bool(reverse))])
+
+
+def _exchanged(items: list[Any], before: str) -> list[Any]:
+    """Numbers of several types in order, by exchanging neighbours."""
+    message = "Python's order of numbers that include NaN cannot be compiled; use np.sort"
+    for x in items:
+        tracer().require_true(python_ops.truth(python_ops.binary("eq", x, x)), UnsupportedError, message)
+    items, site = list(items), (tracer().site, "exchange")
+    for k in (k for end in range(1, len(items)) for k in range(end, 0, -1)):
+        a, b = items[k - 1 : k + 1]
+        is_ahead = python_ops.truth(python_ops.binary(before, b, a))
+        items[k - 1 : k + 1] = flow.branch(site, is_ahead, lambda: (b, a), lambda: (a, b))
+    return items
 
 
 # Containers

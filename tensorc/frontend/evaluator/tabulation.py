@@ -48,14 +48,14 @@ def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: A
 
     def element(i: Size) -> Any:
         x = unions.replaced(item(found.at(i)), lambda y: unions.by_dtype(y) if dtype is None else _converted(y, dtype))
-        if dtype is None and unions.is_mixed(x) and all(is_number(y) and is_plain(y) for y in x.options.values()):
+        if unions.is_mixed(x) and all(is_number(y) and is_plain(y) for y in x.options.values()):
             return x
-        for leaf in flatten(x)[0]:
+        for leaf in (option for part in flatten(x)[0] for option in unions.options_of(part)):
             # A list would hold the array itself, and show what is written to it later.
             is_shared = isinstance(leaf, Array) and leaf.storage.born < start < leaf.storage.written_at
             if is_shared or not (isinstance(leaf, Array) or is_number(leaf)):
                 raise refuse()
-        return lift(_numpy(np.array, x, dtype))
+        return unions.for_each_option(lambda y: lift(_numpy(np.array, y, dtype)), x)
 
     def step(i: Size) -> Value:
         if not table.put(integer(i + 1), element(i + 1)):
@@ -86,28 +86,29 @@ class _Table:
 
 
 class _MixedTable:
-    """Numbers whose types depend on data, as then does the array's dtype. There is an array for each that it may be."""
+    """Items whose dtypes depend on data, as then does the array's. There is a table for each that it may be."""
 
     def __init__(self, length: Any, first: TaggedUnion) -> None:
         self.dtypes = list(dict.fromkeys(map(dtype_of, first.options.values())))
-        self.seen: Array = _numpy(np.zeros, 1, I64)  # a bit for each of `dtypes`
-        subsets = range(1, 1 << len(self.dtypes))
-        self.promoted = {n: np.result_type(*(d for k, d in enumerate(self.dtypes) if n >> k & 1)) for n in subsets}
-        self.tables = {dtype: _numpy(np.empty, length, dtype) for dtype in dict.fromkeys(self.promoted.values())}
+        self.seen: Array = _numpy(np.zeros, 1, I64)
+        self.tables = {
+            dtype: _Table(length, _cast(first, dtype)) for dtype in dict.fromkeys(unions.promotions(self.dtypes))
+        }
 
     def put(self, position: Any, x: Any) -> bool:
-        if any(dtype_of(y) not in self.dtypes or np.ndim(y) for y in unions.options_of(x)):
+        if any(dtype_of(option) not in self.dtypes for option in unions.options_of(x)):
             return False
-        self.seen[0] |= unions.for_each_option(lambda y: 1 << self.dtypes.index(dtype_of(y)), x)
-        for dtype, table in self.tables.items():
-            table[position] = Scalar(as_one(x, dtype))
-        return True
+        self.seen[0] |= unions.dtypes_in(x, self.dtypes)
+        return all(table.put(position, _cast(x, dtype)) for dtype, table in self.tables.items())
 
     def finished(self) -> Any:
-        order = list(self.tables)
-        tags = lift([0, *map(order.index, self.promoted.values())])
-        options = dict(enumerate(self.tables.values()))
-        return TaggedUnion(tags[self.seen[0]].read(), options, tracer().builder.location).among(list(options))
+        return unions.by_promotion(self.dtypes, self.seen[0], lambda dtype: self.tables[dtype].rows)
+
+
+def _cast(x: Any, dtype: np.dtype) -> Any:
+    if all(map(is_number, unions.options_of(x))):
+        return Scalar(as_one(x, dtype))
+    return unions.for_each_option(lambda option: option.astype(dtype), x)
 
 
 def _converted(x: TaggedUnion, dtype: Any) -> Any:

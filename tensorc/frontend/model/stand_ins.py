@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -113,8 +113,10 @@ class Super(StandIn):
 
 
 @dataclass(eq=False)
-class TaggedUnion:
+class TaggedUnion(StandIn):
     """One of several things that have no common type, such as None or an array. `tag` tells which."""
+
+    python_type = object
 
     tag: Value
     options: dict[int, Any]
@@ -145,8 +147,10 @@ class TaggedUnion:
         """Whether the options are arrays or numbers of different ranks, which no use of it could accept."""
         return len({getattr(x, "ndim", 0) for x in self.options.values() if isinstance(x, (Operand, *NUMBERS))}) > 1
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+    def refuse(self, *use: Any, **options: Any) -> NoReturn:
         raise self.refusal()
+
+    __array__ = __bool__ = refuse
 
     def refusal(self, name: str = "a value") -> Exception:
         where = f" after line {self.location.line}" if self.location else ""
