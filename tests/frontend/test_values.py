@@ -130,6 +130,18 @@ def test_a_finally_that_nobody_sees_leaves_the_error_as_it_is():
         interpreted.compile(pick)(example())
 
 
+def test_a_write_raises_only_on_the_path_that_had_a_read_only_view():
+    @interpreted.compile
+    def clear(x, matrix):
+        y = matrix.diagonal() if x[0] > 0 else x
+        y[0] = 0
+
+    clear(x := -example(), np.eye(4))
+    assert x[0] == 0
+    with pytest.raises(ValueError, match="read-only"):
+        clear(example(), np.eye(4))
+
+
 def test_an_exception_keeps_its_fields():
     def fail(x):
         if x[0] > 0:

@@ -138,6 +138,8 @@ class Array(Operand):
     def check_writeable(self) -> None:
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
+        if self.storage.writeable_if is not None:
+            current().require_true(self.storage.writeable_if, ValueError, "assignment destination is read-only")
 
     def is_view_of_same(self, other: object) -> bool:
         """Whether both name the same elements of the same memory."""

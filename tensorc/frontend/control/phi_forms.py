@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ...ir import I64, Index, Shape, Size, Type, Value, constant_of, size_of, sizes
+from ...ir import BOOL, I64, Index, Shape, Size, Type, Value, constant_of, size_of, sizes
 from ..arrays.array import Array
 from ..arrays.scalars import Scalar, is_weak, weak
 from ..calltime.structures import Structure
@@ -175,7 +175,8 @@ class Fresh(Form):
         self.writeable = any(x.writeable for x in arrays)
         self.order_known = all(is_whole(x) and x.storage.order_known and not x.storage.strides for x in arrays)
         self.swapped = arrays[0].swapped
-        self.key = (self.dtype, self.swapped, self.shape.key, self.writeable, self.order_known)
+        self.is_flagged = self.writeable and any(not x.writeable or x.storage.writeable_if is not None for x in arrays)
+        self.key = (self.dtype, self.swapped, self.shape.key, self.writeable, self.is_flagged, self.order_known)
 
     def leaves(self, path: int) -> Iterator[Value]:
         yield from self.shape.leaves(path)
@@ -184,10 +185,15 @@ class Fresh(Form):
             yield b.empty(self.dtype, self.shape.on(path))
         else:
             yield x.read() if x.ndim else b.full((1,), x.read())
+        if self.is_flagged:
+            is_writeable = x is not DEAD and x.writeable
+            flag = x.storage.writeable_if if is_writeable else None
+            yield b.constant(is_writeable) if flag is None else flag
 
     def build(self, next_phi: NextPhi) -> Array:
         self.storage = Storage(next_phi(Type(self.dtype, self.shape.build(next_phi))), order_known=self.order_known)
         self.storage.swapped = self.swapped
+        self.storage.writeable_if = next_phi(Type(BOOL)) if self.is_flagged else None
         return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
 
 

@@ -45,6 +45,7 @@ class Storage:
         self.region = innermost()
         self.written, self.written_at = False, -1
         self.read_only = False
+        self.writeable_if: Value | None = None  # after paths join, of which only some had a writeable array
         # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
         self.reshaped_from: tuple[Any, bool] | None = None
         # For a copy that stands for `array.view(dtype)`: the array.
