@@ -462,6 +462,7 @@ REFUSED += [
     lambda x: type(zip(x)),
     lambda x: np.argmax(COLUMN),
     lambda x: np.size([COLUMN]),
+    lambda x: np.fft.fft(COLUMN),
     lambda x: np.all(Column()),
     lambda x: np.array(BACKWARDS),
     lambda x: x * Scale(),

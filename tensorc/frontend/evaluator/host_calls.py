@@ -223,6 +223,7 @@ def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs
     """Call `fn` at run time. `stand_in` does the same, and can be tried now without any effect."""
     if stand_in is None:
         raise unsupported(f"{label} cannot be compiled", "call it outside")
+    concrete.require_no_objects((args, kwargs), label)
     args, kwargs = concrete.plain(args), dict(concrete.plain(kwargs))
     if label.endswith(".shuffle"):
         if not args or not isinstance(args[0], Array):
