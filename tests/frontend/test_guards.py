@@ -338,6 +338,12 @@ def other_routes_to_an_attribute():
     return f, setting(pair, "k", 2), setting(helper, "k", 3)
 
 
+@scenario
+def constructor_replaced():
+    base, derived, _ = family()
+    return lambda x: x * derived().n, setting(base, "__new__", lambda cls: types.SimpleNamespace(n=8))
+
+
 def outcomes(make, compile):
     fn, *changes = make()
     fn, found = compile(fn), []

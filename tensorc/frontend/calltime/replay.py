@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -106,8 +107,13 @@ def is_same(a: Any, b: Any) -> bool:
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     """The owner's own `__setattr__`, if it has one, was traced."""
-    base = next(kind for kind in type(owner).__mro__ if not is_users(kind))
-    base.__setattr__(owner, name, value)  # type: ignore[call-arg]
+    kind: type = type(owner)
+    _library_setter(kind)(owner, name, value)
+
+
+@functools.lru_cache(maxsize=256)
+def _library_setter(kind: type) -> Callable[..., None]:
+    return next(base for base in kind.__mro__ if not is_users(base)).__setattr__
 
 
 def increase_attribute(owner: Any, name: str, value: Any, start: Any) -> None:

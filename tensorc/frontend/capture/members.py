@@ -96,7 +96,7 @@ def find_own(owner: OutsideObject, name: str) -> tuple[Source, Any] | None:
     if not kind.__dictoffset__:
         return None
     variables = object.__getattribute__(example, "__dict__")
-    if name in variables and not (hasattr(type(inherited), "__get__") or _has_hook(kind)):
+    if name in variables and is_stored_plainly(owner, name):
         return Attribute(owner.source, name), variables[name]  # the quickest, and the same
     return find_in(_dict_of(owner), variables, name)
 
@@ -112,8 +112,12 @@ def _runs_users_code(descriptor: Any) -> bool:
     return is_users(descriptor.fget if type(descriptor) is property else type(descriptor))
 
 
-def _has_hook(kind: type) -> bool:
-    return hasattr(kind, "__getattr__") or isinstance(peek(kind, "__getattribute__"), types.FunctionType)
+def is_stored_plainly(owner: OutsideObject, name: str) -> bool:
+    """Whether `getattr` would run none of the user's code."""
+    kind = type(owner.example)
+    has_hook = hasattr(kind, "__getattr__") or isinstance(peek(kind, "__getattribute__"), types.FunctionType)
+    is_bound = hasattr(type(peek(kind, name)), "__get__")
+    return searches_as_usual(owner) and kind is not dict and not (has_hook or is_bound)
 
 
 def _dict_of(owner: OutsideObject) -> Source:

@@ -25,7 +25,7 @@ from ..model.containers import MUTABLE
 from ..model.python_trace import BEFORE_THE_CALL, tracer
 from ..model.stand_ins import OutsideObject, type_of
 from ..trace.region import opened_since
-from . import changes
+from . import changes, members
 
 _SWITCHES = (bool, np.bool_, types.NoneType)
 _STATES = (int, np.integer, str, enum.Enum)
@@ -71,9 +71,12 @@ class StopFlags:
 
     def note_member(self, owner: OutsideObject, name: str, value: Any) -> None:
         if self._depth and (is_switch := _is_switch(value)) is not None:
-            read = dict.get if type(owner.example) is dict else flag_checks.member
+            read: Any = dict.get if type(owner.example) is dict else flag_checks.member
+            args: tuple[Any, ...] = (name,)
+            if members.is_stored_plainly(owner, name):  # which spares each call a Python frame
+                read, args = getattr, (name, None)
             is_private = lambda: not is_switch and name in owner.changed  # noqa: E731
-            self._add((owner, name), owner.name_of(name), read, owner.source, (name,), is_private)
+            self._add((owner, name), owner.name_of(name), read, owner.source, args, is_private)
 
     def note_item(self, owner: OutsideObject, key: Any, value: Any) -> None:
         if self._depth and (is_switch := _is_switch(value)) is not None:

@@ -29,6 +29,8 @@ from ..arrays.conversion import as_declared_dtype
 from ..arrays.operand import Operand
 from ..calltime import host_runner
 from ..calltime.introspection import is_ours, is_users, package_of
+from ..capture import members
+from ..capture.guards import guard
 from ..control import flow, unions
 from ..library import implementation
 from ..model import concrete, source
@@ -161,6 +163,7 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "namedtuple.<locals>._make":
         return natively(fn, *args[:1], *map(iteration.listed, args[1:]), **kwargs)
     if isinstance(fn, np.vectorize):
+        guard(Attribute(Fixed(fn), "pyfunc"), "is", fn.pyfunc)
         return stdlib.vectorized(fn, args, kwargs)
     if trace.born(fn) >= 0 and attributes.defines(fn, "__call__"):
         return attributes.protocol(fn, "__call__", *args, **kwargs)
@@ -288,8 +291,7 @@ def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
 
 def new(owner: type, after: type | None, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`owner.__new__(cls, ...)`, or that of `super(after, owner)`."""
-    bases = owner.__mro__[owner.__mro__.index(after) + 1 :] if after else owner.__mro__
-    base: Any = next(base for base in bases if "__new__" in vars(base))
+    base: Any = members.lookup(owner, "__new__", after)[0]
     if base is object:
         return tracer().made(natively(object.__new__, cls))
     if issubclass(base, tuple) and "_fields" in vars(base):  # a named tuple's has no source
