@@ -38,7 +38,7 @@ def largest_from_minus_infinity(x):
     for v in x:
         if v > 50 and v > best:
             best = v
-    return exactly(best, best // 2 if best > 0 else None)
+    return exactly(best, best // 2 if best > 0 else None), len(range(best)) if best > 0 else None
 
 
 @over("u1", "u8", "?")

@@ -24,6 +24,7 @@ from ..model.python_trace import tracer
 from ..model.stand_ins import TaggedUnion, is_number, present
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate
+from ..trace.raised import natively
 from .flow import branch, split
 from .number_types import as_one, dtype_of, from_carrier, holds, is_plain, is_python_constant
 
@@ -129,7 +130,11 @@ def promoted(x: Any) -> Any:
 
 def as_integer(x: Any) -> Any:
     """`x`, for a use that takes any integer."""
-    return for_each_option(lambda option: integer(as_size(option)), x) if is_mixed(x := by_value(present(x))) else x
+
+    def index(option: Any) -> Any:
+        return integer(as_size(option) if isinstance(option, Operand) else natively(operator.index, option))
+
+    return for_each_option(index, x) if is_mixed(x := by_value(present(x))) else x
 
 
 # Branching
