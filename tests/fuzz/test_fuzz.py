@@ -66,8 +66,9 @@ def test_random_programs(threads):
 
 
 def test_random_programs_reach_every_transformation():
+    quickest = (5, 19, 25, 45, 46, 65, 116, 163, 190, 246, 389)  # while the templates stay as they are
     with transformations_applied() as applied:
-        for seed in range(400):
+        for seed in (*quickest, *range(400)):
             nest = NestWriter(seed).write()
             with nest.machine.in_use(), contextlib.suppress(tensorc.UnsupportedError):
                 tensorc.compile(nest.function(), target="cpu").lower(*nest.inputs(0)).ir("schedule")
