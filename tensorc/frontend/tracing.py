@@ -97,9 +97,11 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
             raise raised from raised.error.__cause__
         tracer.fail(raised)
     else:
-        signature.result = results.export(result)
+        # State first, so that what is both stored and returned keeps its exact type.
         results.may_widen = False
         signature.effects = tracer.outside.effects(results.export)
+        results.may_widen = True
+        signature.result = results.export(result)
     keep_hosts_apart()
     signature.watch = tracer.outside.flags.watch()
     writes = tracer.inputs.finish()
