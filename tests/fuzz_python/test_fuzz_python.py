@@ -14,7 +14,12 @@ from tests.fuzz_python.writer import write_program
 
 CALL = "f(np.array([-1.5], 'float32'), np.array([200], 'uint8'), 3, 0.5, True)"
 
-FOUND = dict(entry.split("\n", 1) for entry in Path(__file__).with_name("found.txt").read_text().split("=== ")[1:])
+
+def read_programs(file):
+    return dict(entry.split("\n", 1) for entry in Path(__file__).with_name(file).read_text().split("=== ")[1:])
+
+
+FOUND, UNFIXED = read_programs("found.txt"), read_programs("unfixed.txt")
 
 
 def test_random_programs():
@@ -26,6 +31,12 @@ def test_random_programs():
 @pytest.mark.parametrize("name", FOUND)
 def test_programs_that_were_wrong(name):
     assert judge(Program.parse(FOUND[name]), native=True) == ("agreed", "", "")
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the front end differs from Python")
+@pytest.mark.parametrize("name", UNFIXED)
+def test_programs_that_are_still_wrong(name):
+    assert judge(Program.parse(UNFIXED[name]), native=False).outcome != "differed"
 
 
 def test_the_constructor_of_a_library_base_is_refused():

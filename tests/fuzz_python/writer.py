@@ -119,7 +119,8 @@ class Writer:
             defined, statements = self.fill(idiom.definitions), self.nest(idiom.name, lines(self.fill(idiom.body)))
             text = "\n".join(statements)
             # NumPy's integers give NumPy's floats when divided, or combined with Python's floats.
-            if floats & names(text) or ("a" in names(text) and re.search(r"/|\d\.\d|\bs\b|1e300", text)):
+            promotes = "a" in names(text) and re.search(r"/|\d\.\d|\bs\b|1e300", defined + text)
+            if floats & names(text) or promotes or "np." in defined + idiom.changes:
                 floats.add(idiom.name)
                 if JOINS.search(defined + text):
                     meeting |= {idiom.name, *re.findall(r"(\w+)(?:, \w+)? [-+]?= ", text)}
