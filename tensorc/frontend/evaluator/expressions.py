@@ -176,7 +176,10 @@ def _items(frame: CallFrame, nodes: Sequence[ast.expr]) -> list[Any]:
 
 
 def mapping(x: Any) -> dict[Any, Any]:
-    if attributes.defines(x := definite(x), "__iter__") or (attributes.defines(x, "keys") and is_instance(x)):
+    kind = type_of(x := definite(x))
+    # Python reads a dict's own table unless it iterates in another way, as an `OrderedDict` does.
+    reordered = issubclass(kind, dict) and kind.__iter__ is not dict.__iter__ and attributes.defines(x, "__getitem__")
+    if reordered or attributes.defines(x, "__iter__") or (attributes.defines(x, "keys") and is_instance(x)):
         names = iteration.listed(calls.call(attributes.attribute(x, "keys")))
         return {as_key(name): subscripts.get_item(x, name) for name in names}
     found = concrete.opened(x, "unpacked with **")
