@@ -8,6 +8,7 @@ The cache is keyed on the traced IR, so it cannot be stale, and a hit does not e
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -57,6 +58,11 @@ def build_version(trace: Callable[[], tuple[Function, Signature]], options: Opti
         function, signature = trace()
         backend = _targets.backend(options, signature)
         built = cache.fetch(cache.key(backend.identity, format_function(function)), build) if options.cache else build()
+    if signature.hosts:
+        from .frontend.calltime.host_runner import prepared
+
+        signature = copy.copy(signature)  # a loaded program may be saved again
+        signature.hosts = [(prepared(fn), sources) for fn, sources in signature.hosts]
     return backend.load(built, signature)
 
 

@@ -89,7 +89,7 @@ class Program:
         with COMPILING:
             from .passes.report import explain
 
-            return explain(self._stages, self._traced.specialised_on, self._traced.promotions)
+            return explain(self._stages, self._traced.specialised_on, self._traced.promotions, self._backend.is_native)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the traced IR and the present values of what it captured, for `tensorc.load`."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from ._llvm.target import host_target
 from ._options import TARGETS, Options
-from .ir import Function, UnsupportedError
+from .ir import Function, StridedCall, UnsupportedError
 from .ir.signature import Signature
-from .runtime import versions
+from .runtime import strided_loops, versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class Cpu:
         from .codegen_llvm.schedule.recipe import schedule
 
         return schedule(loops, self.target)
+
+    def is_native(self, call: StridedCall) -> bool:
+        return bool(strided_loops.find(call.routine, call.signature, call.dtypes).function)
 
     def _generate(self, scheduled: Function) -> abi.Compiled:
         from .codegen_llvm.emit.cpu import generate
@@ -78,6 +81,9 @@ class Cuda:
         from .codegen_ptx.schedule.placement import schedule
 
         return schedule(loops)
+
+    def is_native(self, call: StridedCall) -> bool:
+        return False
 
     def _generate(self, scheduled: Function, arch: str) -> cuda_abi.Compiled:
         from .codegen_ptx import generate

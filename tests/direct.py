@@ -13,7 +13,8 @@ from tensorc.ir import signature as sig
 from tensorc.ir.core import Function, Value
 from tensorc.ir.errors import GuardError
 from tensorc.ir.interpreter import Frame
-from tensorc.runtime.executable import Executable, ObjectCode, memory_at
+from tensorc.runtime.executable import Executable, ObjectCode
+from tensorc.runtime.native.objects import memory_at
 from tensorc.runtime.native_library import library
 from tensorc.runtime.versions import version
 

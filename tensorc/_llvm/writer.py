@@ -94,6 +94,11 @@ class Module:
         if name not in self.declarations:
             self.declarations[name] = f"declare {result} @{name}({', '.join(params)})"
 
+    def external(self, name: str) -> Val:
+        """The address of a variable that the linker supplies."""
+        self.declarations[name] = f"@{name} = external global i64"
+        return Val("ptr", f"@{name}")
+
     def data(self, name: str, content: bytes, constant: bool = True, linkage: str = "private") -> Val:
         """A global of these bytes, aligned to a cache line."""
         if name not in self.definitions:

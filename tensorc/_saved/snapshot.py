@@ -83,7 +83,7 @@ def _with_errors_by_name(x: Any) -> Any:
         case (host_runner.apply, [type() as kind], *arguments) if issubclass(kind, BaseException):
             base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
             if kind is not base:
-                message = str(host_runner.fill(x, (), ())) if _is_constant(x) else None
+                message = str(host_runner.as_function(x)(())) if _is_constant(x) else None
                 found = host_runner.error_class, [errors.register(kind)], [base], [message]
                 return host_runner.apply, found, *arguments
         case tuple() if type(x) is tuple:

@@ -21,17 +21,21 @@ code may use these, from any thread and with or without the GIL:
     i64  tc_poll(ptr call)
         Long loops call it every 0.1 to 10 ms. It clears `SPENT`, lets other Python threads run, and notices
         Ctrl-C. The caller must return any status but `OK`.
-    i64  tc_host(ptr call, i64 site, ptr slots)
-        Runs `Compiled.host_sites[site]`. `slots` holds each operand and then each result; an array takes one
-        slot for its pointer and one for each length. The operands are dense. The runtime fills in the results,
-        an array as a block from `tc_alloc`.
+    i64  tc_call_host(ptr call, ptr table, ptr slots)
+        Runs a `HostSite`, whose `table` is the symbol `site_symbol(site)`. `slots` holds each operand and then each
+        result; an array takes one slot for its pointer and one for each length. The operands are dense. The runtime
+        fills in the results, an array as a block from `tc_alloc`.
+    i64  tc_run_batch(ptr call, ptr table, i64 site, ptr words)
+        Runs a `RoutineSite`. The i64 `words` are `BATCH_HEADER`; each array's pointer; the lengths of the batch's
+        axes, of which there is at least one, and of the named core axes; for each of the batch's axes, every array's
+        stride in bytes; and each array's strides along its core.
+    i64  tc_host(ptr call, i64 site, ptr words)
+        Has Python do either, for `Compiled.host_sites[site]`. That is the GPU's way.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
-
-import numpy as np
 
 from .errors import Failure
 
@@ -39,6 +43,7 @@ MAIN = "tensorc_main"
 SLOT = 16
 DETAILS = 12
 SPENT = DETAILS
+STACK_ARRAY_BYTES = 16 << 10  # a larger array is an argument, a constant or a block from `tc_alloc`
 
 OK = 0
 NO_MEMORY = -1  # the first detail is the number of bytes, or negative if that overflowed
@@ -47,10 +52,29 @@ OTHER_VERSION = -3  # a `Guard` check failed
 OVERTAKEN = -4  # a lower task has failed, so this one's work is not needed
 
 
+# The numbers of arrays, of the batch's axes and of named core axes; an estimate in nanoseconds; whether threads may
+# share the batch; whether to look for the flag `invalid`; and, from the runtime, whether it was raised.
+BATCH_HEADER = ("arrays", "rank", "core_lengths", "work", "shared", "checked", "invalid")
+
+
+def site_symbol(site: int) -> str:
+    return f"tc_site_{site}"
+
+
+class RoutineSite(NamedTuple):
+    """The fields of a `StridedCall` that are known before it runs."""
+
+    routine: str
+    signature: str
+    dtypes: tuple[str, ...]
+    written: tuple[int, ...]
+
+
 class HostSite(NamedTuple):
     callee: int
-    operands: tuple[tuple[np.dtype, int], ...]  # dtype and rank
-    results: tuple[tuple[np.dtype, int], ...]
+    operands: tuple[tuple[str, int], ...]  # dtype and rank
+    results: tuple[tuple[str, int], ...]
+    lent: tuple[int, ...] = ()
 
 
 class Compiled(NamedTuple):
@@ -59,7 +83,7 @@ class Compiled(NamedTuple):
     llvm: str
     params: int
     failures: tuple[Failure, ...]
-    host_sites: tuple[HostSite, ...]
+    host_sites: tuple[HostSite | RoutineSite, ...]
     # Vector kernels are written ready for instruction selection; scalar loops gain from LLVM's own passes.
     optimise: bool
     # Whether long formulas should stay interleaved across registers, even if that spills some.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .array_ops import may_be_equal
 from .core import BOOL, I64, Block, Op, Type, Value, op, require
@@ -104,21 +104,37 @@ class Check(Op):
         return ()
 
 
+class ExternalCall(Op):
+    """An operation that leaves generated code. It keeps its place, may raise, and may use all of each array."""
+
+    has_effect = True
+    if TYPE_CHECKING:
+
+        @property
+        def label(self) -> str:
+            """What it calls, in the user's words."""
+
+    @property
+    def targets(self) -> list[Value]:
+        """The arrays that it writes."""
+        return []
+
+
 @op
-class HostCall(Op):
+class HostCall(ExternalCall):
     """Call the program's `callee`-th Python function, in order with checks and other host calls.
 
-    It gets NumPy scalars and read-only arrays, and returns a sequence with one item for each result. A result's
+    It gets NumPy scalars and read-only arrays, and returns a new list with one item for each result. A result's
     size may be an earlier result. `pairs` numbers the operands and results that are complex arrays to the callee,
-    but here have a last axis of two reals.
+    but here have a last axis of two reals. Those that are `lent` need not be copied: the callee keeps none of them, or
+    nothing writes to them again.
     """
 
     callee: int
     label: str
     args: tuple[Value, ...]
     pairs: tuple[int, ...] = ()
-
-    has_effect = True
+    lent: tuple[int, ...] = ()
 
     def infer(self) -> None:
         return None

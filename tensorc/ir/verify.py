@@ -8,12 +8,13 @@ from . import cpu_ops, gpu_ops, sizes
 from .array_ops import Constant, Copy, Empty, Iota, Nonzero, Reduce, Scan, SetSubtensor, Sort, Subtensor, may_be_equal
 from .control import If, Loop
 from .core import I64, Block, Function, IRError, Op, Value, map_field, require
+from .library_ops import LibraryCall, StridedCall
 from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Size
 from .text import Printer
 
-_MEMORY_OPS = (Load, Store, Free, Parallel)
-_ARRAY_OPS = (Subtensor, SetSubtensor, Reduce, Scan, Nonzero, Sort, Copy)
+_MEMORY_OPS = (Load, Store, Free, Parallel, StridedCall)
+_ARRAY_OPS = (Subtensor, SetSubtensor, Reduce, Scan, Nonzero, Sort, Copy, LibraryCall)
 
 
 def verify(function: Function) -> None:
@@ -71,7 +72,7 @@ class _Verifier:
     def op(self, op: Op) -> None:
         self.use(op.operands)
         self.check_stage(op)
-        indexed = isinstance(op, Iota | Subtensor | SetSubtensor)
+        indexed = isinstance(op, Iota | Subtensor | SetSubtensor | StridedCall)
         map_field(op.fields, lambda value: value, lambda size: self.check_size(size, indexed))
         if isinstance(op, Subtensor | SetSubtensor):
             _check_sizes(op.index.shape, self.scope)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import linecache
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..ir import (
     Block,
     Copy,
     Empty,
+    ExternalCall,
     Facts,
     Free,
     Function,
@@ -21,6 +22,7 @@ from ..ir import (
     Op,
     Parallel,
     Store,
+    StridedCall,
     Value,
     sizes,
 )
@@ -73,7 +75,10 @@ def _quote(location: Location | None) -> str:
 
 
 def explain(
-    stages: Mapping[str, Function], specialised_on: Sequence[str] = (), promotions: Iterable[Note] = ()
+    stages: Mapping[str, Function],
+    specialised_on: Sequence[str] = (),
+    promotions: Iterable[Note] = (),
+    is_native: Callable[[StridedCall], bool] = lambda call: True,
 ) -> Report:
     fused = stages["fuse"]
     numbers = {kernel: number for number, kernel in enumerate(kernels(fused.body), 1)}
@@ -82,8 +87,10 @@ def explain(
         for op in stages["inplace"].body.walk()
         if isinstance(op, Copy) and op.reason
     ]
-    hosts = [(op.location, f"host call: {op.label}") for op in fused.body.walk() if isinstance(op, HostCall)]
-    notes = [*_membership(numbers), *_refusals(fused.body, facts_of(fused), numbers), *copies, *hosts]
+    calls = [op for op in fused.body.walk() if isinstance(op, ExternalCall)]
+    hosts = {op for op in calls if isinstance(op, HostCall) or (isinstance(op, StridedCall) and not is_native(op))}
+    notes = [*_membership(numbers), *_refusals(fused.body, facts_of(fused), numbers), *copies]
+    notes += [(op.location, f"{'host' if op in hosts else 'library'} call: {op.label}") for op in calls]
     notes += [(location, f"promoted to float64: {text}") for location, text in promotions]
     return Report(
         fused.name,
@@ -101,7 +108,7 @@ def kernels(block: Block) -> Iterator[Op]:
     for op in block.ops:
         inside = list(nested(op))[1:]
         if isinstance(op, Parallel) or (
-            isinstance(op, Loop) and not any(isinstance(o, Parallel | HostCall) for o in inside)
+            isinstance(op, Loop) and not any(isinstance(o, Parallel | ExternalCall) for o in inside)
         ):
             yield op
         else:

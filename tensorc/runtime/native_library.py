@@ -15,11 +15,14 @@ from .._llvm import translation
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
-from .native import calls, entry, heap, objects, thread_pool
+from .native import batches, calls, entry, heap, host_calls, objects, thread_pool
 from .native.objects import c_address, c_function
 from .native.words import Routine
 
-FOR_PROGRAMS = (heap.alloc, heap.free, thread_pool.parallel, thread_pool.threads, calls.poll, calls.host)
+FOR_PROGRAMS = (
+    heap.alloc, heap.free, thread_pool.parallel, thread_pool.threads, calls.poll, calls.host, batches.run_batch,
+    host_calls.call_host,
+)  # fmt: skip
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _EXPORTS = (*FOR_PROGRAMS, *_ALLOCATOR, *entry.STEPS, entry.enter, thread_pool.start)
 _FASTCALL_WITH_KEYWORDS = 0x82
@@ -78,7 +81,6 @@ class Library:
         self._code = _immortal(linker.Linked(code, imports, [routine.name for routine in _EXPORTS]))
         self.function(thread_pool.start)(self.threads, threading.main_thread().ident)
 
-        self.alloc = self.function(heap.alloc)
         handler = struct.pack("127sB5q", b"tensorc", 1, 0, *map(self.address, _ALLOCATOR))
         new_capsule = c_function("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
         self.memory_handler = new_capsule(_pinned(handler), _pinned(b"mem_handler"), None)

@@ -170,7 +170,10 @@ class Table:
         assert len(self.bound) == self.executable.params, "the signature leaves a parameter unbound"
         if len(self.arrays) > 1 and any(spec.written for spec in self.arrays):
             self.add(entry.are_apart)
-        functions = [self.call(functools.partial, self.constant(fn), *map(self.register, by)) for fn, by in hosts]
+        functions = [
+            self.call(functools.partial, self.constant(fn), *map(self.register, by)) if by else self.constant(fn)
+            for fn, by in hosts
+        ]
         host = self.host_function(functions)
         if watch is not None:
             self.add(entry.set_watch, self.register(watch))
@@ -178,9 +181,9 @@ class Table:
 
     def host_function(self, functions: list[int]) -> int:
         """What `tc_host` calls, given the program's Python functions."""
-        if not functions:
-            return self.constant(None)
-        return self.call(functools.partial, self.constant(self.executable.call_host), self.pack(tuple, functions))
+        if functions:
+            self.add(entry.set_functions, self.pack(tuple, functions), self.constant(library().memory_handler))
+        return self.constant(self.executable.call_routine)
 
     def finish(self, signature: sig.Signature) -> Version:
         result, keywords = self.register(signature.result), self.constant(tuple(signature.keywords))

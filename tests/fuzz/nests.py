@@ -197,6 +197,8 @@ for j in range(len(y)):
 --
 r0 = (a * b + 1).cumsum(0)[-1] * 2
 r1 = (a - b * r0).cumsum(0)[-1]
+--
+r0 = <(line + 1).sum()|(tall - y).sum()|(cube + other).sum((0, 2))>
 """
 ROW_PASSES = """
 moved = (a - a.{fold}(1, keepdims=True) == 0) * b + 1

@@ -194,13 +194,13 @@ def test_no_references_leak():
 
 
 def test_a_host_call_gets_its_objects_and_operands_and_may_raise():
-    site = abi.HostSite(0, ((I64, 1), (I64, 0)), ((I64, 1),))
+    site = abi.HostSite(0, (("i8", 1), ("i8", 0)), (("i8", 1),))
 
     @program(1, 2, sites=[site])
     def main(f, call, slots):
         words = type(slots).at(f.stack(5 * abi.SLOT))
         words[0], words[1], words[2] = slots[0], 3, 2
-        status = f.call("tc_host", call, 0, words)
+        status = f.call("tc_call_host", call, f.extern(abi.site_symbol(0)), words)
         slots[1], slots[2] = words[3], words[4]
         return status
 
@@ -209,5 +209,5 @@ def test_a_host_call_gets_its_objects_and_operands_and_may_raise():
     assert fn(np.arange(3), np.repeat).tolist() == [0, 0, 1, 1, 2, 2]
     with pytest.raises(ValueError, match="read-only"):
         fn(np.arange(3), np.ndarray.fill)
-    with pytest.raises(ValueError, match="0 dimensions"):
+    with pytest.raises(ValueError, match="another rank"):
         fn(np.arange(3), np.take)

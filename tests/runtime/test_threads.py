@@ -101,7 +101,7 @@ def test_workers_take_part_also_after_fork(two_threads):
 def test_a_worker_can_call_the_host_while_the_caller_has_the_gil(two_threads):
     def call_host(f, call, slots, k):
         meet(f, call, slots, k)
-        return f.call("tc_host", call, 0, slots)
+        return f.call("tc_call_host", call, f.extern(abi.site_symbol(0)), slots)
 
     def refuse_on_a_worker():
         if threading.get_ident() != threading.main_thread().ident:

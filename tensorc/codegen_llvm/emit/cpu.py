@@ -28,7 +28,7 @@ from .transpose import transposer
 from .vector import VectorEmitter
 
 MAX_TASKS = 256
-STACK_ARRAY_BYTES, STACK_BYTES = 16 << 10, 128 << 10
+STACK_BYTES = 128 << 10
 LONG_FORMULA = 20  # cycles
 
 
@@ -106,12 +106,18 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
                 return []
         return super().op(op)
 
+    def call_out(self, site: abi.HostSite | abi.RoutineSite, words: Val) -> Val:
+        table = self.f.module.external(abi.site_symbol(number := self.program.site(site)))
+        if isinstance(site, abi.HostSite):
+            return self.f.call("i64", "tc_call_host", self.call, table, words)
+        return self.f.call("i64", "tc_run_batch", self.call, table, number, words)
+
     # Memory
 
     def allocate(self, op: Empty) -> Val:
         f, total = self.f, sizes.product(op.shape) * op.dtype.itemsize
         small = isinstance(total, int) and 0 <= total <= min(
-            STACK_ARRAY_BYTES, STACK_BYTES - sum(self.on_stack.values())
+            abi.STACK_ARRAY_BYTES, STACK_BYTES - sum(self.on_stack.values())
         )
         if small and isinstance(total, int) and op.result not in self.program.escaping:
             self.on_stack[op.result] = total

@@ -9,6 +9,8 @@ import numpy as np
 from ..._llvm.writer import Module, Val, Writer, const
 from ...ir import I64, Check, Constant, Elementwise, Empty, Free, Function, HostCall, Op, Value, abi, sizes
 from ...ir.errors import Failure
+from ...ir.library_ops import StridedCall
+from . import batches
 from .arithmetic import memory_type
 from .scalar import Emitter, llvm_type
 
@@ -29,7 +31,11 @@ class ProgramModule:
     def __init__(self) -> None:
         self.module = Module()
         self.failures: dict[Failure, int] = {}
-        self.host_sites: list[abi.HostSite] = []
+        self.host_sites: dict[abi.HostSite | abi.RoutineSite, int] = {}
+
+    def site(self, site: abi.HostSite | abi.RoutineSite) -> int:
+        """Equal sites have one number, so that equal kernels have one text."""
+        return self.host_sites.setdefault(site, len(self.host_sites))
 
     def write_main(self, function: Function, make_emitter: Callable[[Writer, Val], MainEmitter]) -> None:
         """`main` only unpacks the arrays' pointers, so that the driver can declare that they do not alias."""
@@ -71,6 +77,8 @@ class MainEmitter(Emitter):
                 return []
             case HostCall():
                 return self.host_call(op)
+            case StridedCall():
+                return self.strided_call(op)
             case Elementwise("complex", args):
                 self.complex[op.result] = list(map(self.value, args))
                 return self.complex[op.result][:1]
@@ -140,9 +148,24 @@ class MainEmitter(Emitter):
             self.write_slot(value, f.offset(slots, place))
             for k, length in enumerate(value.shape[:rank], 1):
                 f.store(self.size(length), f.offset(slots, place + k * abi.SLOT))
-        count, sites = len(op.args), self.program.host_sites
-        sites.append(abi.HostSite(op.callee, tuple(kinds[:count]), tuple(kinds[count:])))
-        self.pass_on(f.call("i64", "tc_host", self.call, len(sites) - 1, slots))
+        count, named = len(op.args), tuple((dtype.str, rank) for dtype, rank in kinds)
+        lent = tuple(k for k in op.lent if not isinstance(op.args[k].op, Constant))
+        self.pass_on(self.call_out(abi.HostSite(op.callee, named[:count], named[count:], lent), slots))
         for value, place in zip(op.results, places[count:]):
             self.read_slot(value, f.offset(slots, place))
         return [self.values[result] for result in op.results]
+
+    def strided_call(self, op: StridedCall) -> list[Val]:
+        f, (header, starts, rest) = self.f, batches.describe(op, self.layout)
+        pointers = map(self.address, op.arrays, starts)
+        items = [*(self.size(header[name]) for name in abi.BATCH_HEADER), *pointers, *map(self.size, rest)]
+        words = f.alloca(8 * len(items), 8)
+        for k, item in enumerate(items):
+            f.store(item, f.offset(words, 8 * k))
+        site = abi.RoutineSite(op.routine, op.signature, tuple(dtype.str for dtype in op.dtypes), op.written)
+        self.pass_on(self.call_out(site, words))
+        flag = f.offset(words, 8 * abi.BATCH_HEADER.index("invalid"))
+        return [f.compare("ne", f.load("i64", flag), 0)] if op.checked else []
+
+    def call_out(self, site: abi.HostSite | abi.RoutineSite, words: Val) -> Val:
+        return self.f.call("i64", "tc_host", self.call, self.program.site(site), words)

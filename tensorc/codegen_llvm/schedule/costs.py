@@ -5,15 +5,38 @@ from __future__ import annotations
 from collections.abc import Container
 
 from ..._llvm.target import Target
-from ...ir import Block, Cast, Elementwise, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...ir import (
+    Block,
+    Cast,
+    Elementwise,
+    ExternalCall,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Size,
+    Store,
+    StridedCall,
+    Value,
+    sizes,
+)
 from ...ir.elementwise import FUNCTIONS
 from ...passes.analysis.trip_counts import likely
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
 WORK_PER_NS = 12
+# A library's routine takes about this to start, and for each element that it reads or writes: `scipy.special.j0` 10, a
+# transform of 256 points 3, and solving 3 equations 15 or a hundred 5.
+CALL_NS, ELEMENT_NS = 30, 8
+
+
+def call_nanoseconds(op: StridedCall) -> Size:
+    return CALL_NS + ELEMENT_NS * op.elements
 
 
 def op_cycles(op: Op) -> float:
+    if isinstance(op, ExternalCall):
+        return CALL_NS * WORK_PER_NS / 4
     if isinstance(op, Elementwise):
         return FUNCTIONS[op.fn].cost / 2
     return 0.5 if isinstance(op, Load | Store | Cast) else 0.25
@@ -32,6 +55,8 @@ def widest(block: Block) -> int:
 
 def work(op: Op, known: Container[Value], target: Target) -> Size:
     """For one run of `op`, from the sizes that are `known` before it."""
+    if isinstance(op, StridedCall) and all(symbol in known for symbol in sizes.symbols(op.elements)):
+        return call_nanoseconds(op) * WORK_PER_NS
     if not op.blocks:
         return round(4 * op_cycles(op))
     inside = sum(work(inner, known, target) for block in op.blocks for inner in block.ops)

@@ -25,6 +25,7 @@ from ...ir import (
     Constant,
     Elementwise,
     Empty,
+    ExternalCall,
     Free,
     If,
     Iota,
@@ -88,7 +89,8 @@ def _is_over_rows(op: Op) -> bool:
         return False
     length = _row_length(op)
     simple = not any(
-        isinstance(inner, Check | If | Loop | Empty) or (inner.blocks and inner.results) for inner in op.body.walk()
+        isinstance(inner, Check | ExternalCall | If | Loop | Empty) or (inner.blocks and inner.results)
+        for inner in op.body.walk()
     )
     return (
         simple

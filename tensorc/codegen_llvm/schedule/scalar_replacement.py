@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Builder, Cast, Check, HostCall, Load, Loop, Op, Size, Store, Value, sizes
+from ...ir import Builder, Cast, Check, ExternalCall, Load, Loop, Op, Size, Store, Value, sizes
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 
@@ -15,7 +15,7 @@ from ...passes.rewrite import Rewriter
 def keep_in_register(loop: Loop) -> list[Op] | None:
     """A loop that carries the one element of an array that it updates. LLVM does this, but not under a mask."""
     ops = list(loop.body.walk())
-    if any(isinstance(op, Check | HostCall) for op in ops) or any(value.rank for value in loop.init):
+    if any(isinstance(op, Check | ExternalCall) for op in ops) or any(value.rank for value in loop.init):
         return None
     for store in loop.body.ops:
         if isinstance(store, Store) and all(v in loop.uses for v in (store.array, *sizes.symbols(*store.position))):

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import itertools
 
-from ...ir import Block, Builder, Check, HostCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...ir import Block, Builder, Check, ExternalCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
 from ...passes.analysis.effects import written_by
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
@@ -35,7 +35,7 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
     if any(op.blocks or op.has_effect or not written.isdisjoint(op.operands) for op in before):
         return None
     plain = all(
-        not isinstance(op, Loop | Parallel | Check | HostCall) and not any(r.rank for r in op.results) for op in ops
+        not isinstance(op, Loop | Parallel | Check | ExternalCall) and not any(r.rank for r in op.results) for op in ops
     )
     if not plain or len(ops) > MAX_OPS or not inner.operands.keys() <= outer.uses.keys():
         return None

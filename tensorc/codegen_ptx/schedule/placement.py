@@ -25,6 +25,7 @@ from ...ir import (
     Constant,
     Elementwise,
     Empty,
+    ExternalCall,
     Free,
     Function,
     HostCall,
@@ -103,7 +104,7 @@ class _PartsFirst(Rewriter):
 def _fits_a_kernel(op: Op) -> bool:
     bounds = Bounds(op)
     return not any(
-        isinstance(inner, HostCall | Launch)
+        isinstance(inner, ExternalCall | Launch)
         or (inner.blocks and any(result.rank for result in inner.results))
         or (isinstance(inner, Free) and inner.array in op.uses)
         or (isinstance(inner, Empty) and bounds.elements(inner.shape) is None)
@@ -165,7 +166,7 @@ class _Placer:
                 replacement = self.parallel(op)
             case Loop() | If():
                 self.control(op)
-            case Check() | HostCall() | Fill() | OnHost():
+            case Check() | ExternalCall() | Fill() | OnHost():
                 self.on_host(op)
             case _:
                 raise NotImplementedError(f"the GPU has no schedule for {op.name}")

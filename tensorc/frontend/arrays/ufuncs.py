@@ -1,7 +1,7 @@
 """Calls of ufuncs, and the operators that stand for them.
 
 NumPy itself picks the loop, so dtypes and type errors are its own. Here the operands are cast, broadcast, and given
-to a row of the IR's table, or to one of `FORMULAS`, which the library fills.
+to a row of the IR's table, to one of `FORMULAS`, which the library fills, or else to the ufunc's own loop.
 """
 
 from __future__ import annotations
@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import BOOL, F64, I64, Copy, Shape, Value, constant_of
+from ...ir import BOOL, F64, I64, Copy, Shape, Value, constant_of, routines
 from ...ir.elementwise import FUNCTIONS
 from ..trace.active import builder, current
-from ..trace.refusals import unsupported
-from . import layout
+from . import layout, library_calls
 from .array import Array, wrap
 from .broadcasting import common_shape, require_fit, spread, stretch, stretching
 from .conversion import as_array, as_dtype, convert, lift, operand, promotion_type, shape_of
@@ -25,7 +24,8 @@ from .python_numbers import COMPARISONS
 from .scalars import LARGEST, Scalar, is_huge, is_weak
 
 NUMPY = tuple(map(int, np.__version__.split(".")[:2]))
-# By name: ufuncs, or loops of them, that the IR has no row for. They take and give traced values.
+# By `name_of`: ufuncs, or loops of them, that the IR has no row for. They take and give traced values, or give
+# NotImplemented.
 FORMULAS: dict[str, Callable[..., Any]] = {}
 _MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
 
@@ -105,7 +105,7 @@ def call(
     types = [*map(promotion_type, inputs), *[None if x is None else x.declared_dtype for x in outs]]
     loop = loop_dtypes(ufunc, types, None if dtype is None else as_dtype(dtype), casting)
     _note_promotion(ufunc, inputs, loop[0], dtype)
-    name = ufunc.__name__
+    name = name_of(ufunc)
     if name in COMPARISONS:
         name, inputs, loop = _comparable(name, inputs, loop)
 
@@ -205,6 +205,11 @@ def convert_operand(x: Any, dtype: np.dtype) -> Any:
     return x if isinstance(x, Array) and x.dtype == dtype else wrap(convert(x, dtype))
 
 
+def name_of(ufunc: np.ufunc) -> str:
+    """Another package's has its module in front, as in `scipy.special:expm1`."""
+    return ufunc.__name__ if vars(np).get(ufunc.__name__) is ufunc else routines.name_of(ufunc)
+
+
 def compute(name: str, *values: Value) -> Sequence[Value]:
     """The results of a ufunc's loop, for scalars and arrays of one shape."""
     b = builder()
@@ -213,9 +218,11 @@ def compute(name: str, *values: Value) -> Sequence[Value]:
     row, dtype = FUNCTIONS.get(name), values[0].dtype
     if row and dtype.kind in row.kinds:
         return [b.elementwise(name, *values)]
-    if name not in FORMULAS:
-        raise unsupported(f"np.{name} of {dtype} cannot be compiled", "wrap the call with tensorc.host")
-    results = FORMULAS[name](*map(wrap, values))
+    results = FORMULAS[name](*map(wrap, values)) if name in FORMULAS else NotImplemented
+    if results is NotImplemented:
+        ufunc = vars(np).get(name) or routines.find(name)
+        loop = loop_dtypes(ufunc, [*(x.dtype for x in values), *[None] * ufunc.nout])
+        return library_calls.apply(ufunc, values, list(map(as_dtype, loop[ufunc.nin :])))
     return [lift(x).read() for x in (results if isinstance(results, tuple) else [results])]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from ...ir import UnsupportedError, errors
 from . import host_checks
 
 CANNOT_CATCH = "%s (%s) was raised by data, and compiled code cannot catch it; test for the case with `if` instead"
+_SAME_AS: dict[str, tuple[type, ...]] = {"float64": (float,), "bool": (bool,), "complex128": (complex,)}
 
 
 class _Generators:
@@ -25,40 +27,90 @@ GENERATORS: Any = _Generators()
 
 def perform(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any, *given: Any) -> list[Any]:
     """`given` has `count` outside objects, and then the operands. The result starts with the named lengths."""
-    sources, operands = given[:count], given[count:]
-    try:
-        result = fill(call, sources, operands)
-    except Exception as error:
-        if isinstance(error, caught):
-            raise UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where) from error
-        locate(error, where)
-        raise
-    items = [] if not wanted else list(result) if isinstance(result, tuple) else [result]
+    return _performer(label, where, call, wanted, count, caught)(*given)
+
+
+def prepared(fn: Any) -> Any:
+    """One of `Signature.hosts`, with the work done that is the same for every call."""
+    if not isinstance(fn, functools.partial):
+        return fn
+    if fn.func is perform:
+        return _performer(*fn.args)
+    return functools.partial(fn.func, *map(prepared, fn.args), **fn.keywords)
+
+
+def _performer(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any) -> Callable[..., list[Any]]:
+    filled = as_function(call, count)
+    dtype, shape = wanted[0] if len(wanted) == 1 else (np.dtype(object), None)
+    scalars = (dtype.type, *_SAME_AS.get(dtype.name, ())) if shape == () else ()
+
+    def run(*given: Any) -> list[Any]:
+        try:
+            result = filled(given)
+        except Exception as error:
+            if isinstance(error, caught):
+                raise UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where) from error
+            locate(error, where)
+            raise
+        if not wanted:
+            return []
+        kind = type(result)
+        if kind in scalars or (kind is np.ndarray and result.shape == shape and result.dtype is dtype):
+            return [result]
+        return _checked(label, where, result, wanted, given[count:])
+
+    return run
+
+
+def _checked(label: str, where: str, result: Any, wanted: Any, operands: Sequence[Any]) -> list[Any]:
+    items = list(map(np.asarray, result)) if isinstance(result, tuple) else [np.asarray(result)]
     if len(items) != len(wanted):
         raise ValueError(f"{label} returned {len(items)} values where {len(wanted)} were expected{where}")
     named: dict[str, int] = {}
-    for item, (dtype, shape) in zip(map(np.asarray, items), wanted):
-        if item.dtype == dtype and item.shape == shape:
+    for item, (dtype, shape) in zip(items, wanted):
+        if item.dtype != dtype:
+            if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
+                reason = f"{label} of a real matrix is compiled for real results, but these are complex"
+                raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
+            if found := host_checks.misfit(item, dtype):
+                raise found[0](f"{label} returned {found[1]} where {dtype} was expected{where}")
+        if item.shape == shape:
             continue
-        if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
-            reason = f"{label} of a real matrix is compiled for real results, but these are complex"
-            raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
-        if item.dtype != dtype and (found := host_checks.misfit(item, dtype)):
-            raise found[0](f"{label} returned {found[1]} where {dtype} was expected{where}")
-        lengths = [
-            named.setdefault(n, m) if isinstance(n, str) else n if n >= 0 else int(operands[~n])
-            for n, m in zip(shape, item.shape)
-        ]
+        lengths = []
+        for n, m in zip(shape, item.shape):
+            lengths.append(named.setdefault(n, m) if type(n) is str else n if n >= 0 else int(operands[~n]))
         if item.ndim != len(shape) or tuple(lengths) != item.shape:
             expected = tuple(lengths) if item.ndim == len(shape) else f"{len(shape)} axes"
             raise ValueError(f"{label} returned the shape {item.shape} where {expected} was expected{where}")
     return [*named.values(), *items]
 
 
-def fill(template: Any, sources: Sequence[Any], operands: Sequence[Any]) -> Any:
-    if type(template) is tuple:
-        return template[0](*[x[0] if type(x) is list else fill(x, sources, operands) for x in template[1:]])
-    return operands[template] if template >= 0 else sources[~template]
+def as_function(template: Any, count: int = 0) -> Callable[[Sequence[Any]], Any]:
+    """Straight-line Python for a template, which is five times as quick as walking it. Its text holds only numbers."""
+    constants: dict[str, Any] = {}
+    lines: list[str] = []
+
+    def constant(x: Any) -> str:
+        constants[name := f"c{len(constants)}"] = x
+        return name
+
+    def write(part: Any) -> str:
+        if type(part) is list:
+            return constant(part[0])
+        if type(part) is not tuple:
+            return f"given[{count + part if part >= 0 else ~part:d}]"
+        fn, *args = part
+        if fn is apply and type(args[1]) is tuple and args[1][0] is pack and args[2] == [{}]:
+            callee, args = write(args[0]), list(args[1][1:])
+        else:
+            callee = "" if fn is pack else constant(fn)
+        items = "".join([f"{write(arg)}, " for arg in args])
+        lines.append(f"    v{len(lines)} = {callee}({items})\n")
+        return f"v{len(lines) - 1}"
+
+    result = write(template)
+    exec(compile(f"def filled(given):\n{''.join(lines)}    return {result}", "<host call>", "exec"), constants)
+    return constants.pop("filled")
 
 
 def apply(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -50,6 +50,7 @@ class _Arguments:
         self.operands: list[Value] = []
         self.sources: list[Source] = []
         self.found: list[Any] = []  # outside objects, constants, and the classes of the copies
+        self.holds_copies = False  # of anything that a function could change
         self.originals: list[Any] = []  # the templates of what might be taken for a copy
 
     def operand(self, value: Value) -> int:
@@ -66,6 +67,11 @@ class _Arguments:
         return template
 
     def template(self, x: Any) -> Any:
+        template = self._template(x)
+        self.holds_copies |= type(template) is tuple and template[0] in (build, apply, views.swapped_copy)
+        return template
+
+    def _template(self, x: Any) -> Any:
         if isinstance(x, Operand) and x.swapped:
             return views.swapped_copy, self.operand(x.read())
         if isinstance(x, Operand):
@@ -130,7 +136,9 @@ def _emit_template(label: str, made: _Arguments, call: Any, expected: Sequence[E
     where = errors.describe(trace.builder.location)
     fn = functools.partial(perform, label, where, call, tuple(wanted), len(made.sources), ())
     trace.signature.hosts.append((fn, tuple(made.sources)))
-    op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands))
+    # Only the user's own functions keep what they are given, and they are given the originals of outside objects.
+    lent = tuple(k for k, x in enumerate(made.operands) if x.rank and made.copies)
+    op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands), lent=lent)
     trace.builder.append(op.defining([*named.values(), *results]))
     return [_as_expected(value, result.kind) for value, result in zip(results, expected)]
 
@@ -169,7 +177,9 @@ def call_wrapped(
     callee = made.template(fn.fn) if _is_traced(fn.fn) else made.as_it_is(fn.fn, [fn.fn])
     arguments = made.arguments(args, kwargs)
     checked = functools.partial(host_checks.call_on_copies, spare=spare) if spare else host_checks.call_on_copies
-    call = checked, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
+    call: Any = checked, [name], [is_used and fn.result is None], callee, *arguments, *made.originals
+    if not (made.holds_copies or (is_used and fn.result is None)):
+        call = apply, callee, *arguments
     roots = _roots(fn.fn, args, kwargs, made.found)
     trace.outside.sharers.append(Sharer(len(trace.signature.hosts), roots, trace.builder.location))
     results = _emit_template(name, made, call, expected)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..arrays.array import Array
 from ..arrays.conversion import is_traced, lift
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
+from . import universal
 from .registry import CREATORS, EXACT_LAYOUT, TABLE
 
 # Keywords that change nothing for plain arrays in main memory.
@@ -22,6 +24,9 @@ _IGNORED = {"subok", "like", "device"}
 
 def implementation(fn: Any) -> Callable[..., Any] | None:
     """Our version of `fn`, or None."""
+    ufunc = fn.__self__ if type(fn) is types.BuiltinMethodType else fn
+    if type(ufunc) is np.ufunc and ufunc not in TABLE:
+        universal.register(ufunc)
     try:
         return _wrapped(fn) if fn in TABLE else None
     except TypeError:  # it cannot be hashed

@@ -8,9 +8,10 @@ from typing import Any
 
 from ...ir import BOOL, Index, Value
 from ...ir.elementwise import FUNCTIONS
-from ..arrays import indexing, layout, ufuncs
+from ..arrays import indexing, layout, library_calls, ufuncs
 from ..arrays.array import Array, wrap
-from ..arrays.conversion import as_array, as_axis, promotion_type, strong
+from ..arrays.broadcasting import require_same_shape
+from ..arrays.conversion import as_array, as_axis, as_dtype, convert, promotion_type, strong
 from ..arrays.ufuncs import FORMULAS
 from ..trace.active import builder
 from .common import cast, counting, with_axes
@@ -133,7 +134,7 @@ def at(ufunc: np.ufunc, a: Any, key: Any, /, *others: Any) -> None:
     index, _, unique = indexing.select(a.sizes, key)
     if any(as_array(y).ndim > len(index.shape) for y in others):  # unlike an assignment, it drops no leading 1s
         raise ValueError("array is not broadcastable to correct shape")
-    name = ON_BOOL.get(ufunc.__name__, "") if a.dtype == BOOL else ufunc.__name__
+    name = ON_BOOL.get(ufuncs.name_of(ufunc), "") if a.dtype == BOOL else ufuncs.name_of(ufunc)
     combines = others and not a.storage.is_encoded
     if combines and name in COMBINES_NARROWED and _narrows_alike(loop[0], a.dtype):
         a.write(indexing.fitted(strong(others[0]), a.dtype, index.shape), index, name, unique)
@@ -153,7 +154,7 @@ def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value],
 
     def new(old: Value, here: Index) -> Value:
         operands = [b.subtensor(y, here) if y.rank else y for y in others]
-        return b.cast(ufuncs.compute(ufunc.__name__, b.cast(old, dtype), *operands)[0], a.dtype)
+        return b.cast(ufuncs.compute(ufuncs.name_of(ufunc), b.cast(old, dtype), *operands)[0], a.dtype)
 
     a.update_each(index, new)
 
@@ -174,15 +175,36 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = 
     return deliver(layout.copy(np.moveaxis(result, 0, axis), dtype=result.dtype), out)
 
 
-def _register(ufunc: np.ufunc) -> None:
+def generalised(ufunc: np.ufunc, /, *args: Any, out: Any = None, dtype: Any = None, casting: str = "same_kind") -> Any:
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands but {len(args)} were given")
+    inputs = list(map(strong, args[: ufunc.nin]))
+    outs = [*(args[ufunc.nin :] or (out if isinstance(out, tuple) else [out])), *[None] * ufunc.nout][: ufunc.nout]
+    types = [*(x.dtype for x in inputs), *[None] * ufunc.nout]
+    loop = list(map(as_dtype, ufuncs.loop_dtypes(ufunc, types, None if dtype is None else as_dtype(dtype), casting)))
+    values = list(map(convert, inputs, loop))
+    made = library_calls.apply(ufunc, values, loop[ufunc.nin :], library_calls.probed_lengths(ufunc, values))
+    for value, target in zip(made, outs):
+        if target is not None:
+            require_same_shape(value.shape, as_array(target).sizes, "the result and `out` differ in shape")
+            np.copyto(target, wrap(value), casting=casting)
+    results = tuple(wrap(value) if target is None else target for value, target in zip(made, outs))
+    return results[0] if ufunc.nout == 1 else results
+
+
+def register(ufunc: np.ufunc) -> None:
+    """Any package's."""
+    if ufunc.signature:
+        implements(ufunc)(functools.partial(generalised, ufunc))
+        return
     implements(ufunc, exact_layout=True)(functools.partial(ufuncs.call, ufunc))
     if ufunc.nout == 1:
         implements(ufunc.at)(functools.partial(at, ufunc))
     if (ufunc.nin, ufunc.nout) == (2, 1):
-        for method in (reduce, accumulate, outer, reduceat):
+        for method in (reduce, accumulate, outer, reduceat) if ufuncs.name_of(ufunc) == ufunc.__name__ else (outer,):
             implements(getattr(ufunc, method.__name__))(functools.partial(method, ufunc))
 
 
 for _name in sorted({*FUNCTIONS, *FORMULAS}):
     if isinstance(_ufunc := vars(np).get(_name), np.ufunc):
-        _register(_ufunc)
+        register(_ufunc)

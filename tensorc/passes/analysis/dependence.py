@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 from ...ir import sizes
 from ...ir.builder import Builder
-from ...ir.control import Check, HostCall, If, Loop
-from ...ir.core import I64, Block, Function, Op, Type, Value
+from ...ir.control import Check, ExternalCall, If, Loop
+from ...ir.core import I64, Block, Function, Index, Op, Type, Value
 from ...ir.facts import Facts
+from ...ir.library_ops import StridedCall
 from ...ir.loop_ops import Load, Parallel, Store
 from ...ir.sizes import Size
 
@@ -62,13 +63,22 @@ def accesses(loop: Loop | Parallel) -> list[Access] | None:
             if isinstance(op, Load | Store):
                 if op.array in loop.uses:
                     found[Access(op.array, op.position, isinstance(op, Store), loops)] = None
-            elif isinstance(op, HostCall) or any(v.rank and v in loop.uses for v in op.operands):
+            elif isinstance(op, StridedCall):
+                for k, array in enumerate(op.arrays):
+                    if array in loop.uses:
+                        found[Access(array, _within(op.views[k]), k in op.written, loops)] = None
+            elif isinstance(op, ExternalCall) or any(v.rank and v in loop.uses for v in op.operands):
                 return False
             if not all(visit(inner, (*loops, op) if isinstance(op, Loop | Parallel) else loops) for inner in op.blocks):
                 return False
         return not any(v.rank and v in loop.uses for v in block.results)
 
     return list(found) if visit(loop.body, (loop,)) else None
+
+
+def _within(view: Index) -> tuple[Size, ...]:
+    """A position of which no more is known than that it is in the view."""
+    return view.at([Value(Type(I64)).size for _ in view.shape])
 
 
 def conflicts(first: Sequence[Access], second: Sequence[Access]) -> Iterator[tuple[Access, Access]]:

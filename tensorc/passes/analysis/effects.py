@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from ...ir import Check, Free, HostCall, Load, Loop, Op, Store, Value
+from ...ir import Check, ExternalCall, Free, Load, Loop, Op, Store, Value
 from ...ir.cpu_ops import Transpose
 
 
@@ -18,7 +18,7 @@ def nested(op: Op) -> Iterable[Op]:
 
 def is_barrier(op: Op) -> bool:
     """Whether `op` may raise. What follows may rely on that to stay in bounds."""
-    return op.has_effect and any(isinstance(inner, Check | HostCall) for inner in nested(op))
+    return op.has_effect and any(isinstance(inner, Check | ExternalCall) for inner in nested(op))
 
 
 def written_by(op: Op) -> set[Value]:
@@ -27,6 +27,8 @@ def written_by(op: Op) -> set[Value]:
     for inner in nested(op):
         if isinstance(inner, Store | Free):
             found.add(inner.array)
+        elif isinstance(inner, ExternalCall):
+            found.update(inner.targets)
         elif isinstance(inner, Transpose):
             found.add(inner.target)
         elif not isinstance(inner, Load):
@@ -48,7 +50,9 @@ class Touched(NamedTuple):
     def by(ops: Iterable[Op]) -> Touched:
         inner = [op for outer in ops for op in nested(outer)]
         reads, writes = (frozenset(op.array for op in inner if isinstance(op, kind)) for kind in (Load, Store))
-        return Touched(reads, writes)
+        calls = [op for op in inner if isinstance(op, ExternalCall)]
+        whole = [value for op in calls for value in op.operands if value.rank]
+        return Touched(reads.union(whole), writes.union(*(op.targets for op in calls)))
 
     def union(self, other: Touched) -> Touched:
         return Touched(self.reads | other.reads, self.writes | other.writes)

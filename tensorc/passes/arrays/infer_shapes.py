@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Block, Check, Function, HostCall, Loop, Op, Size, Value, sizes
+from ...ir import Block, Check, ExternalCall, Function, Loop, Op, Size, Value, sizes
 from ..rewrite import Rewriter
 
 
@@ -68,7 +68,7 @@ class _Shapes(Rewriter):
             and local.isdisjoint(op.operands)
             and (moved := _for_all(op, loop.index, loop.count))
         }
-        effects = [op for op in loop.body.walk() if isinstance(op, Check | HostCall)]
+        effects = [op for op in loop.body.walk() if isinstance(op, Check | ExternalCall)]
         kinds = {op.error if isinstance(op, Check) else op.name for op in effects} - {"OverflowError"}
         if not movable or len(kinds) > 1:
             return

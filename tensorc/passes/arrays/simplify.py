@@ -19,6 +19,7 @@ from ...ir import (
     If,
     Index,
     Iota,
+    LibraryCall,
     Loop,
     Nonzero,
     Op,
@@ -166,6 +167,10 @@ class _Simplifier(Rewriter):
         if op.has_effect or op.blocks:
             return self.copy(op)
         new = self.translate(op)
+        if isinstance(new, LibraryCall):  # even a result that is overwritten: a copy costs less than a second call
+            if (key := _identity(new)) not in self.arrays:
+                self.arrays[key] = self.emit(new, op)[0]
+            return self.arrays[key].op.results  # type: ignore[union-attr]
         while isinstance(simpler := next(filter(None, (r(self.b, new) for r in RULES)), None), Op):
             new = simpler
         if isinstance(new, SetSubtensor) and not simpler and self.writes_back(new):

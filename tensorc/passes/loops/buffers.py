@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ...ir import Block, Constant, Empty, Free, Function, If, Loop, Op, Type, Value
+from ...ir import Block, Constant, Empty, Free, Function, HostCall, If, Loop, Op, Type, Value
 from ..remarks import Transformation
 from ..rewrite import Rewriter, with_blocks, with_ops
 
@@ -46,6 +46,7 @@ class _Reuse(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.freed: dict[Type, list[Op]] = defaultdict(list)
+        self.lent: set[Value] = set()  # a host function may have kept these
 
     def body(self, block: Block) -> tuple[Value, ...]:
         self.freed.clear()
@@ -60,6 +61,8 @@ class _Reuse(Rewriter):
             self.b.block.ops.remove(free := frees.pop())
             return list(free.operands)
         results = self.emit(new, op)
-        if isinstance(new, Free):
+        if isinstance(new, HostCall):
+            self.lent.update(new.args[k] for k in new.lent)
+        if isinstance(new, Free) and new.array not in self.lent:
             self.freed[new.array.type].append(self.b.block.ops[-1])
         return results

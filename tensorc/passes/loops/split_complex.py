@@ -28,12 +28,14 @@ from ...ir import (
     Function,
     HostCall,
     If,
+    Index,
     Load,
     Loop,
     Op,
     Parallel,
     Size,
     Store,
+    StridedCall,
     Type,
     Value,
 )
@@ -111,6 +113,9 @@ class _PartsRewriter(Rewriter):
             case HostCall() if isinstance(op, HostCall):
                 pairs = tuple(k for k, v in enumerate((*op.args, *op.results)) if _is_complex(v) and v.rank)
                 return self.emit(new.replace(pairs=pairs), op)
+            case StridedCall(views=views) if isinstance(op, StridedCall):
+                real = [Index((*v.coordinates, 0), v.shape) if _is_complex(x) else v for x, v in zip(op.arrays, views)]
+                return self.emit(new.replace(views=tuple(real)), op)
             case Parallel() | Loop() | If():
                 return self.control(new, op)
         return self.emit(new, op)

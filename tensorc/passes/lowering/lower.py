@@ -24,6 +24,7 @@ from ...ir import (
     If,
     Index,
     Iota,
+    LibraryCall,
     Loop,
     Nonzero,
     Op,
@@ -33,15 +34,18 @@ from ...ir import (
     Shape,
     Sort,
     Subtensor,
+    Type,
     Value,
     size_of,
     sizes,
 )
+from ...ir.library_ops import is_strided
 from ..analysis.origins import Origins
 from ..arrays.inplace import consumed_by
 from ..dead_code import remove_dead_code
 from ..loops.elements import Inlined, fill, stored
 from ..rewrite import Rewriter
+from . import library_calls
 from .algorithms import FOR_CPU, Algorithms, reduce
 from .inlining import POINTWISE, inlined_values
 from .writes import blended, write
@@ -62,6 +66,7 @@ class _Lowering(Rewriter):
         self.wanted_inline = inlined_values(function)
         self.inlined: dict[Value, Inlined] = {}  # by old value; the others are in `values`
         self.last_use: dict[Value, Op | None] = {}
+        self.defined: set[Value] = set()  # by the current block
         self.elements: dict[Any, Value] = {}
 
     # Reading arrays
@@ -131,16 +136,16 @@ class _Lowering(Rewriter):
     # Operations
 
     def body(self, block: Block) -> tuple[Value, ...]:
-        outer = self.last_use
+        outer = self.last_use, self.defined
         self.last_use = {v: op for op in block.ops for v in op.uses} | dict.fromkeys(block.results)
-        defined = {r for op in block.ops for r in op.results}
+        self.defined = {r for op in block.ops for r in op.results}
         for op in block.ops:
             self.b.location = op.location
             self.lower(op)
             for value in op.uses:
-                if self.last_use[value] is op and value in defined:
+                if self.last_use[value] is op and value in self.defined:
                     self.inlined.pop(value, None)
-        self.last_use = outer
+        self.last_use, self.defined = outer
         return tuple(map(self.memory, block.results))
 
     def lower(self, op: Op) -> None:
@@ -166,9 +171,10 @@ class _Lowering(Rewriter):
                 results = self.loop(op)
             case If():
                 results = self.branch(op)
-            case HostCall(args=args):
-                dense = [fill(self.b, self.source(v)) if v in self.function.strides else self.memory(v) for v in args]
-                results = self.emit(op.replace(args=tuple(dense)), op)
+            case LibraryCall():
+                results = self.library_call(op)
+            case HostCall():
+                results = self.host_call(op)
             case _:
                 results = self.copy(op)
         self.bind(op.results, results)
@@ -190,6 +196,29 @@ class _Lowering(Rewriter):
             y, mask = blended(self.b, mask, y, stored(self.b, target), at), None
         write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, mask, self.algorithms.write_overlapping)
         return target
+
+    def host_call(self, op: HostCall) -> Sequence[Value]:
+        strided = set(map(self.value, self.function.strides))
+        dense = [fill(self.b, self.source(v)) if self.value(v) in strided else self.memory(v) for v in op.args]
+        ends_here = {v for v in op.args if v.rank and self.last_use[v] is op and v in self.defined}
+        spare = [k for k, v in enumerate(op.args) if v in ends_here and isinstance(dense[k].op, Empty)]
+        return self.emit(op.replace(args=tuple(dense), lent=tuple(sorted({*op.lent, *spare}))), op)
+
+    def library_call(self, op: LibraryCall) -> list[Value]:
+        operands = [self.view(x, k in op.overwrites) for k, x in enumerate(op.args)]
+        args = tuple(Value(Type(array.dtype, index.shape)) for array, index in operands)
+        return library_calls.call(self.b, op.replace(args=args, lengths=self.shape(op.lengths)), operands)
+
+    def view(self, old: Value, overwritten: bool = False) -> library_calls.View:
+        if overwritten or not old.rank:
+            return library_calls.in_new_memory(self.b, self.source(old))
+        match old.op:
+            # Memory that an inlined array reads has not been overwritten.
+            case Subtensor(x, index) if old in self.inlined and is_strided(index):
+                if not x.rank or (x not in self.inlined and self.value(x) in self.inlined[old].reads):
+                    array, whole = self.view(x)
+                    return array, whole.then(Index(self.shape(index.coordinates), self.shape(index.shape)))
+        return (memory := self.memory(old)), Index.identity(memory.shape)
 
     # Regions
 

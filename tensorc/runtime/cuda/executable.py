@@ -9,6 +9,7 @@ from __future__ import annotations
 import array
 import ctypes
 import marshal
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -19,8 +20,9 @@ from ..._llvm.target import Target
 from ...ir import abi as host_abi
 from ...ir import abi_cuda
 from ...ir import signature as sig
-from .. import versions
-from ..executable import Executable, ObjectCode, memory_at
+from .. import sites, versions
+from ..executable import Executable, ObjectCode
+from ..native.objects import memory_at
 from . import native
 from .context import Device
 from .pool import Memory
@@ -72,12 +74,37 @@ class DeviceExecutable(Executable):
         self.program = _table([self.main, device.context, device.stream, *functions, *tables])  # a `native.KernelTable`
         self.main = self.routines[native.gpu_main.name]
 
-    def fetch(self, address: int, nbytes: int) -> Any:
-        self.device.download(fetched := np.empty(nbytes, np.uint8), address)
-        return fetched.data.toreadonly()
+    def _fetch(self, address: int, nbytes: int) -> np.ndarray:
+        self.device.download(content := np.empty(nbytes, np.uint8), address)
+        return content
 
-    def store(self, call: Any, item: np.ndarray) -> int:
-        return call.own(self.device.copy_of(item))
+    def call_host(self, hosts: Sequence[Callable[..., Any]], run: Run, number: int, slots: int) -> None:
+        """`tc_host`. Arrays are copied both ways."""
+        if isinstance(site := self.host_sites[number], host_abi.RoutineSite):
+            for address, content in sites.call_routine(site, slots, self._fetch):
+                self.device.upload(address, content)
+            return
+        args = []
+        for dtype, rank in site.operands:
+            data, *shape = _slot_words(slots, 1 + rank).tolist()
+            if rank:
+                content = self._fetch(data, math.prod(shape) * np.dtype(dtype).itemsize)
+                args.append(np.ndarray(shape, dtype, content.data.toreadonly()))
+            else:
+                args.append(memory_at(slots, dtype)[()])
+            slots += host_abi.SLOT * (1 + rank)
+        for (dtype, rank), given in zip(site.results, hosts[site.callee](*args), strict=True):
+            if (item := np.asarray(given, dtype)).ndim != rank:
+                raise ValueError("a host call's result has another rank")
+            if rank:
+                _slot_words(slots, 1 + rank)[:] = run.own(self.device.copy_of(item)), *item.shape
+            else:
+                memory_at(slots, dtype)[()] = item
+            slots += host_abi.SLOT * (1 + rank)
+
+
+def _slot_words(address: int, count: int) -> np.ndarray:
+    return memory_at(address, np.uint64, [count, _WORDS_PER_SLOT])[:, 0]
 
 
 class _Staged(NamedTuple):

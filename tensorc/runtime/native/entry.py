@@ -42,6 +42,7 @@ class Span(Word):
     high = Field()
     written = Field()
     group = Field()
+    array = Field()
 
 
 class Frame(Root):
@@ -50,6 +51,8 @@ class Frame(Root):
     spans = Field()
     span_count = Field()
     ran = Field()
+    functions = Field()  # the tuple of the program's Python functions
+    handler = Field()  # NumPy's name for our heap
 
     def slot(self, number: Word) -> Word:
         return self.slots + number * abi.SLOT
@@ -198,6 +201,7 @@ def read_array(
         f.ret_if((f.call("PyArray_EquivTypes", array.dtype, dtype) & 0xFF) == 0, MISS)
     span, shift = frame.span(frame.span_count), item_size.log2
     span.low, span.high, span.written, span.group = array.data, array.data + item_size, written, group
+    span.array = array
     dense_stride, strides_fit, strided = Variable(f, item_size), Variable(f, 1), Variable(f, 0)
     with f.each(rank) as k:
         axis, first_length, length_slot, first_stride, stride_slot = ((axes + k * 5 * BYTES)[n] for n in range(5))
@@ -237,6 +241,11 @@ def set_watch(f: Code, frame: Frame, watch: Register) -> None:
 
 
 @step
+def set_functions(f: Code, frame: Frame, functions: Register, handler: Register) -> None:
+    frame.functions, frame.handler = functions, handler
+
+
+@step
 def run(f: Code, frame: Frame, main: Word, fail: Register, host: Register) -> Word:
     frame.root, frame.host = frame, host
     status = f.call(main, frame, frame.slots)
@@ -247,6 +256,7 @@ def run(f: Code, frame: Frame, main: Word, fail: Register, host: Register) -> Wo
     with f.when(frame.raised.get()):
         f.call("PyErr_Restore", *[frame.exception[k] for k in range(3)])
         f.ret(abi.RAISED)
+    f.ret_if(f.call("PyErr_Occurred"), abi.RAISED)  # a ufunc's loop may leave one, and go on
     with f.when(status):
         call_python(f, fail, status, frame.details)
     return status
@@ -324,7 +334,7 @@ def attempt(f: Code, version: Tuple, args: Word, positional: Word, keywords: Tup
     with f.each(header.registers, start=passed) as k:
         f.call("Py_DecRef", registers[k])
     with f.repeat(lambda: frame.owned[0]):
-        heap.give_back(f, frame.owned[0])
+        heap.release(f, frame.owned[0], 1)
     f.ret_if(frame.ran, 1)
     # What cannot be read is a miss, but Ctrl-C is not.
     with f.when(f.call("PyErr_Occurred")):

@@ -34,6 +34,7 @@ class Block(Word):
     next_free = Field()
     next_owned = Area()
     link = Field()  # the address of the word on the `owned` list that points here
+    sharers = Field()  # owners beyond the first: arrays that a host function has kept
 
 
 class Heap(Word):
@@ -107,8 +108,17 @@ def fresh_block(f: Code, size_class: Word) -> Word:
         with f.when(huge):
             f.call("madvise", out[0], size + offset, mmap.MADV_HUGEPAGE)
     block = Block.at(out[0] + offset)
-    block.start, block.size, block.size_class = out[0], size, size_class
+    block.start, block.size, block.size_class, block.sharers = out[0], size, size_class, 0
     return block
+
+
+@routine
+def own(f: Code, block: Block, owned: Word) -> None:
+    """Put a block on a list. The caller holds the lock."""
+    block.link, block.next_owned[0] = owned, owned[0]
+    with f.when(block.next_owned[0]):
+        Block.at(block.next_owned[0]).link = block.next_owned
+    owned[0] = block
 
 
 @routine
@@ -127,10 +137,7 @@ def take(f: Code, size: Word, owned: Word) -> Word:
         f.ret_if(found.get() == 0)
         acquire(f, heap.lock)
     block = Block.at(found.get())
-    block.link, block.next_owned[0] = owned, owned[0]
-    with f.when(block.next_owned[0]):
-        Block.at(block.next_owned[0]).link = block.next_owned
-    owned[0] = block
+    own(f, block, owned)
     heap.lock.release(0)
     return block + LINE
 
@@ -143,6 +150,24 @@ def disown(f: Code, block: Block) -> None:
         with f.when(block.next_owned[0]):
             Block.at(block.next_owned[0]).link = block.link
         block.link = 0
+
+
+@routine
+def has_other_owner(f: Code, block: Block, is_program: Word) -> Word:
+    """If so, the caller no longer counts as one."""
+    f.ret_if(block.sharers == 0)
+    with locked(f):
+        others = block.sharers > 0
+        block.sharers -= others
+        with f.when(others & is_program):
+            disown(f, block)
+    return others
+
+
+@routine
+def release(f: Code, block: Block, is_program: Word) -> None:
+    with f.when(has_other_owner(f, block, is_program) == 0):
+        give_back(f, block)
 
 
 @routine
@@ -184,10 +209,10 @@ def alloc(f: Code, call: CallState, size: Word) -> Word:
 def free(f: Code, call: CallState, memory: Word) -> None:
     f.ret_if(memory == 0)
     block = Block.at(memory - LINE)
-    with f.when(block.size_class < SMALL_CLASSES):
+    with f.when((block.size_class < SMALL_CLASSES) & (block.sharers == 0)):
         push(call.spare, block)
         f.ret()
-    give_back(f, block)
+    release(f, block, 1)
 
 
 # NumPy's `PyDataMemAllocator`, through which a returned array frees or resizes its memory.
@@ -217,11 +242,11 @@ def array_realloc(f: Code, context: Word, old: Word, size: Word) -> Word:
     with f.when((memory != 0) & (old != 0)):
         old_size = Block.at(old - LINE).size - LINE
         f.call("memcpy", memory, old, f.select(size < old_size, size, old_size))
-        give_back(f, old - LINE)
+        release(f, old - LINE, 0)
     return memory
 
 
 @routine
 def array_free(f: Code, context: Word, memory: Word) -> None:
     with f.when(memory):
-        give_back(f, memory - LINE)
+        release(f, memory - LINE, 0)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import struct
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,12 @@ from .words import BYTES, Area, Code, Field, Number, Word
 ALIGNED, WRITEABLE, OWNS_DATA = 0x100, 0x400, 0x4
 EQUALS = 2  # Py_EQ
 
-# Places in NumPy's table of C functions, which never change within a major version.
-NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyDataMem_GetHandler": 305}
+# Places in NumPy's tables of C functions, which never change within a major version.
+NUMPY_API = {
+    "PyArray_Type": 2, "PyArray_Scalar": 60, "PyArray_FromAny": 69, "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304, "PyDataMem_GetHandler": 305,
+}  # fmt: skip
+UFUNC_API = {"PyUFunc_getfperr": 28}
 
 
 class Object(Word):
@@ -71,10 +77,10 @@ def call_python(f: Code, function: Word, *numbers: Number) -> Word:
 @functools.cache
 def c_address(name: str) -> int:
     """Where a function of CPython's, NumPy's or the C library's is."""
-    if name in NUMPY_API:
-        capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-        table = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, None)
-        return _word(table, NUMPY_API[name] * BYTES)
+    for table, places in (("_ARRAY_API", NUMPY_API), ("_UFUNC_API", UFUNC_API)):
+        if name in places:
+            capsule = getattr(np._core._multiarray_umath, table)  # type: ignore[attr-defined]
+            return _word(capsule_address(capsule), places[name] * BYTES)
     if name == "pthread_atfork" and hasattr(ctypes.pythonapi, "__register_atfork"):
         name = "__register_atfork"  # glibc links the usual name statically
     return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
@@ -83,6 +89,16 @@ def c_address(name: str) -> int:
 def c_function(name: str, result: Any, *params: Any) -> Any:
     """A prototype of our own: those on `ctypes.pythonapi` are shared with every other library."""
     return ctypes.PYFUNCTYPE(result, *params)(c_address(name))
+
+
+def capsule_address(capsule: object, name: bytes | None = None) -> int:
+    return c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(capsule, name)
+
+
+def memory_at(address: int, dtype: Any, shape: Sequence[int] = ()) -> np.ndarray:
+    """A dense array over memory that it does not own."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, (ctypes.c_char * size).from_address(address) if size else None)
 
 
 def _word(address: int, offset: int = 0) -> int:

@@ -185,10 +185,12 @@ class Code:
         """The library's one instance of `struct`, which starts as zeros."""
         return self.address(self.writer.module.data(struct.__name__, bytes(struct.SIZE), constant=False))
 
+    def text(self, content: str) -> Word:
+        return self.address(self.writer.module.shared_data(content.encode() + b"\0"))
+
     def extern(self, name: str) -> Word:
         """The address of a C variable."""
-        self.writer.module.declarations[name] = f"@{name} = external global i64"
-        return self.address(Val("ptr", f"@{name}"))
+        return self.address(self.writer.module.external(name))
 
     # Calls and control flow
 

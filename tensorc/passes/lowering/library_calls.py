@@ -1,0 +1,35 @@
+"""Gives a library's routine memory to work on. A view is read where it lies, and a scalar from an array of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir import Builder, Index, Shape, Value, sizes
+from ...ir.library_ops import LibraryCall, StridedCall
+from ..loops.elements import Inlined, fill
+
+View = tuple[Value, Index]
+
+
+def in_new_memory(b: Builder, x: Inlined) -> View:
+    if x.shape:
+        return fill(b, x), Index.identity(x.shape)
+    return fill(b, x._replace(shape=(1,), element=lambda _: x.element(()))), Index((0,))
+
+
+def call(b: Builder, op: LibraryCall, operands: Sequence[View]) -> list[Value]:
+    """`op` has the new sizes. Those `operands` that it overwrites must be in new memory."""
+    types, batch = op.infer()[: len(op.dtypes)], op.batch
+    made = [(b.empty(t.dtype, t.shape or (1,)), Index.identity(t.shape) if t.shape else Index((0,))) for t in types]
+    arrays, views = zip(*operands, *made)
+    views = tuple(_over_batch(view, batch, len(core)) for view, core in zip(views, op.cores.all))
+    written = (*range(len(operands), len(arrays)), *op.overwrites)
+    dtypes = tuple(array.dtype for array in arrays)
+    flags = b.add(StridedCall(op.routine, op.signature, dtypes, arrays, views, written, op.checked))
+    return [*(arrays[k] if views[k].shape else b.load(arrays[k], (0,)) for k in written), *flags]
+
+
+def _over_batch(view: Index, batch: Shape, core_rank: int) -> Index:
+    if len(view.shape) > core_rank:
+        return view
+    return Index(view.at([sizes.axis(len(batch) + k) for k in range(core_rank)]), batch + view.shape)
