@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from .._llvm import translation
+from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
@@ -46,39 +47,36 @@ def source() -> Module:
     return module
 
 
+def object_code(module: Module, target: Target | None = None) -> bytes:
+    """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
+    imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
+    machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
+    return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")
+
+
 @functools.cache
 def _built(use_cache: bool) -> bytes:
-    """A line that names the imports, and then object code for any CPU of this kind."""
-
-    def build() -> bytes:
-        module = source()
-        imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
-        return (
-            " ".join(imports).encode()
-            + b"\n"
-            + translation.translate(str(module), translation.machine(effort=1), "variables")
-        )
-
-    return cache.fetch(cache.key("runtime library"), build) if use_cache else build()
+    key = cache.key("runtime library")
+    return cache.fetch(key, lambda: object_code(source())) if use_cache else object_code(source())
 
 
-def _immortal(item: T) -> T:
+def immortal(item: T) -> T:
     """Workers, and arrays that are freed late in shutdown, still need the library after modules are cleared."""
     c_function("Py_IncRef", None, ctypes.py_object)(item)
     return item
 
 
 def _pinned(content: bytes) -> int:
-    return ctypes.addressof(_immortal(ctypes.create_string_buffer(content)))
+    return ctypes.addressof(immortal(ctypes.create_string_buffer(content)))
 
 
 class Library:
     def __init__(self, use_cache: bool) -> None:
         objects.verify_layouts()
-        self.threads = thread_count()
+        self.threads, self.use_cache = thread_count(), use_cache
         names, _, code = _built(use_cache).partition(b"\n")
         imports = {name: c_address(name) for name in names.decode().split()}
-        self._code = _immortal(linker.Linked(code, imports, [routine.name for routine in _EXPORTS]))
+        self._code = immortal(linker.Linked(code, imports, [routine.name for routine in _EXPORTS]))
         self.function(thread_pool.start)(self.threads, threading.main_thread().ident)
 
         handler = struct.pack("127sB5q", b"tensorc", 1, 0, *map(self.address, _ALLOCATOR))

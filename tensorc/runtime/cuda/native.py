@@ -8,11 +8,8 @@ from __future__ import annotations
 
 import enum
 
-from ..._llvm import translation
-from ..._llvm.writer import Module
 from ...ir import abi
-from .. import cache, linker
-from ..locks import COMPILING
+from .. import extensions
 from ..native import calls
 from ..native.calls import CallState
 from ..native.words import BYTES, Area, Code, Field, Number, Word, routine
@@ -144,21 +141,7 @@ FOR_PROGRAMS = (
 _EXPORTS = (gpu_choose, gpu_main, *FOR_PROGRAMS)
 
 
-def _build() -> bytes:
-    module = Module()
-    for export in _EXPORTS:
-        export.define(module)
-    return translation.translate(str(module), translation.machine(effort=1), "variables")
-
-
-_loaded: list[linker.Linked] = []
-
-
 def addresses(use_cache: bool) -> dict[str, int]:
     """Of the routines, which stay for the life of the process."""
-    with COMPILING:
-        if not _loaded:
-            code = cache.fetch(cache.key("cuda library"), _build) if use_cache else _build()
-            imports = {shared.name: library(use_cache).address(shared) for shared in (calls.poll, calls.host)}
-            _loaded.append(linker.Linked(code, imports, [export.name for export in _EXPORTS]))
-    return _loaded[0].addresses
+    library(use_cache)
+    return extensions.load("cuda library", _EXPORTS)
