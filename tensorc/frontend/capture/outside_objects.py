@@ -25,6 +25,7 @@ from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..calltime import replay
 from ..calltime.introspection import field_names, is_constant, is_our_file, is_ours, is_users, package_of
 from ..calltime.structures import Structure
+from ..library.registry import is_implemented
 from ..model.concrete import has_own_rules
 from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
@@ -88,7 +89,7 @@ class Outside:
         if isinstance(value, _METHODS):  # these are made anew at each lookup
             guard(source, "equal", value)
             return value
-        if kind is types.FunctionType and is_users(value):
+        if kind is types.FunctionType and is_users(value) and not is_implemented(value):
             return self._function(source, value, name)
         if is_constant(value) or is_ours(value) or _is_library_object(value):
             guard(source, "is", value)

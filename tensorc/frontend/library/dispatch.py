@@ -16,7 +16,7 @@ from ..arrays.conversion import is_traced, lift
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from . import universal
-from .registry import CREATORS, EXACT_LAYOUT, TABLE
+from .registry import CREATORS, EXACT_LAYOUT, TABLE, is_implemented
 
 # Keywords that change nothing for plain arrays in main memory.
 _IGNORED = {"subok", "like", "device"}
@@ -27,10 +27,7 @@ def implementation(fn: Any) -> Callable[..., Any] | None:
     ufunc = fn.__self__ if type(fn) is types.BuiltinMethodType else fn
     if type(ufunc) is np.ufunc and ufunc not in TABLE:
         universal.register(ufunc)
-    try:
-        return _wrapped(fn) if fn in TABLE else None
-    except TypeError:  # it cannot be hashed
-        return None
+    return _wrapped(fn) if is_implemented(fn) else None
 
 
 @functools.cache

@@ -1,7 +1,10 @@
-"""The table from NumPy's functions to ours."""
+"""The table from NumPy's functions, and other packages', to ours."""
 
 from __future__ import annotations
 
+import functools
+import sys
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,18 +20,49 @@ TABLE: dict[Any, Callable[..., Any]] = {}
 CREATORS: set[Any] = set()
 # Functions whose results have the memory order that NumPy's have, whatever the order of the arguments.
 EXACT_LAYOUT: set[Any] = set()
+# By module and attribute: what registers our version of a function whose package the user has yet to import.
+_WAITING: dict[str, dict[str, Callable[[Any], None]]] = {}
 
 
 def implements(*originals: Any, creates: bool = False, exact_layout: bool = False) -> Callable[[F], F]:
-    """Register our version of some functions. None stands for one that this NumPy lacks."""
+    """Register our version of some functions. None stands for one that this NumPy lacks.
+
+    A string is a public name in an optional package, such as "scipy.special.softmax". Nothing is imported for it.
+    """
+
+    def enter(ours: F, original: Any) -> None:
+        TABLE[original] = ours
+        if creates:
+            CREATORS.add(original)
+        if exact_layout:
+            EXACT_LAYOUT.add(original)
 
     def register(ours: F) -> F:
-        for original in (original for original in originals if original is not None):
-            TABLE[original] = ours
-            if creates:
-                CREATORS.add(original)
-            if exact_layout:
-                EXACT_LAYOUT.add(original)
+        for original in originals:
+            if isinstance(original, str):
+                module, _, attribute = original.rpartition(".")
+                _WAITING.setdefault(module, {})[attribute] = functools.partial(enter, ours)
+            elif original is not None:
+                enter(ours, original)
         return ours
 
     return register
+
+
+def is_implemented(fn: Any) -> bool:
+    for module, waiting in _WAITING.items():
+        variables = getattr(sys.modules.get(module), "__dict__", {})
+        for attribute, enter in list(waiting.items()) if variables else ():
+            if variables.get(attribute) is fn and _is_genuine(fn, module):
+                enter(fn)
+                waiting.pop(attribute, None)
+    try:
+        return fn in TABLE
+    except TypeError:  # it cannot be hashed
+        return False
+
+
+def _is_genuine(fn: Any, module: str) -> bool:
+    """False for what a user has patched in. `functools.wraps` copies `__module__`, but not the globals."""
+    home = fn.__globals__.get("__name__") if type(fn) is types.FunctionType else getattr(fn, "__module__", None)
+    return str(home).partition(".")[0] == module.partition(".")[0]
