@@ -17,7 +17,7 @@ LOWERED = {
     "passes.lowering.algorithms.COLUMN_BLOCK": (3, 8, 128),
     "passes.lowering.algorithms.PRODUCT_BLOCK": (5, 16, 1024),
     "passes.lowering.algorithms.MASK_BLOCK": (1, 7, 100),
-    "passes.lowering.algorithms.SHORT_SORT": (4, 40),
+    "passes.lowering.sorting.SHORT_SORT": (4, 40),
     "codegen_llvm.schedule.blocked_transpose.SHORTEST": (2, 16),
     "codegen_llvm.schedule.blocked_transpose.ROW_BYTES": (64, 128),
     "codegen_llvm.schedule.blocked_transpose.HEIGHT": (8, 32),

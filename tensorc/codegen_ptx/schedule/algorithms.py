@@ -10,8 +10,9 @@ from ...ir import I64, Builder, Loop, Parallel, Prefix, Shape, Size, Value, size
 from ...ir.elementwise import COMBINERS
 from ...passes.analysis.folds import is_column_fold, is_product
 from ...passes.loops.elements import Inlined, fill, nest
-from ...passes.lowering.algorithms import Algorithms, sort_key
+from ...passes.lowering.algorithms import Algorithms
 from ...passes.lowering.overlap import write_independent
+from ...passes.lowering.sorting import sort_key
 from ...passes.lowering.writes import fill_and_write
 from .teams import MANY_COLUMNS, MANY_ROWS
 from .thread_code import neutral

@@ -5,7 +5,7 @@ subscripts of traced values here.
 """
 
 # Importing these fills the tables.
-from . import joining, maths, numerics, padding, products, protocols, sorting, statistics  # noqa: F401
+from . import histograms, joining, maths, numerics, padding, products, protocols, quantiles, sorting, statistics  # noqa: F401
 from .dispatch import implementation
 
 __all__ = ["implementation"]

@@ -1,4 +1,4 @@
-"""Elementwise functions that are not ufuncs, differences, interpolation and polynomials."""
+"""Elementwise functions that are not ufuncs, differences and polynomials."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any
 
-from ...ir import F64, Index, Size, Value, size_of, sizes
+from ...ir import F64, Index, Size, Value, sizes
 from ..arrays import layout
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import common_shape, require_equal, require_same_shape, spread
@@ -14,9 +14,8 @@ from ..arrays.conversion import as_array, as_axes, as_axis, convert, lift, opera
 from ..arrays.scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
 from ..trace.active import builder, require
 from .common import cast, counting, inexact, on_axis, ordered_like, replaced, require_cast, section, unwrapped
-from .creation import asarray, empty
+from .creation import empty
 from .output import checked, deliver
-from .reductions import ensure
 from .registry import implements, np
 from .shapes import broadcast_to, moveaxis
 from .universal import make_complex
@@ -226,37 +225,6 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * mat
 
 
 # Curves
-
-
-@implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    points, xs, ys = cast(strong(x), F64), asarray(xp, F64), asarray(fp, result_type(lift(fp).dtype, F64))
-    if xs.ndim != 1 or ys.ndim != 1:
-        raise ValueError("Data points must be 1-D sequences")
-    require_equal(xs.sizes[0], ys.sizes[0], "fp and xp are not of the same length: {} and {}")
-    require([xs.sizes[0] - 1], ValueError, "array of sample points is empty")
-    if period is not None:
-        ensure(lift(period) != 0, ValueError, "period must be a non-zero value")
-        period, left, right = abs(period), None, None
-        order = np.argsort(xs % period)
-        points, xs, ys = points % period, (xs % period)[order], ys[order]
-        xs, ys = np.concatenate([xs[-1:] - period, xs, xs[:1] + period]), np.concatenate([ys[-1:], ys, ys[:1]])
-    last = xs.shape[0] - 1
-    k = np.clip(np.searchsorted(xs, points, "right") - 1, 0, last)
-    x0, y0, x1, y1 = (_gather(table, place) for place in (k, np.minimum(k + 1, last)) for table in (xs, ys))
-    slope = (y1 - y0) / (x1 - x0)
-    # Beside an infinite sample, the line is tried from both its ends.
-    result = slope * (points - x0) + y0
-    result = np.where(np.isnan(result), slope * (points - x1) + y1, result)
-    result = np.where((points == x0) | (np.isnan(result) & (y0 == y1)), y0, result)
-    result = np.where(points < xs[0], ys[0] if left is None else left, result)
-    result = np.where(points > xs[-1], ys[-1] if right is None else right, result)
-    return unwrapped(np.where(np.isnan(points) & (last > 0), np.nan, result))
-
-
-def _gather(table: Array, places: Any) -> Any:
-    """`table[places]`, for places that are known to be in bounds."""
-    return wrap(table.read(Index((size_of(places.read()),), places.sizes)))
 
 
 @implements(np.polyval)

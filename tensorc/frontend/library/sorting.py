@@ -1,20 +1,20 @@
-"""Sorting, searching in sorted arrays, and sets."""
+"""Sorting, and sets."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-from ...ir import I64, Index, Size, Sort, Value, sizes
+from ...ir import I64, Sort, sizes
 from ..arrays import layout
-from ..arrays.array import Array, wrap
-from ..arrays.broadcasting import require_same_shape, spread
-from ..arrays.conversion import as_array, as_axis, as_sizes, convert, lift, result_type, strong
+from ..arrays.array import Array
+from ..arrays.broadcasting import require_same_shape
+from ..arrays.conversion import as_array, as_axis, as_sizes, lift
 from ..trace.active import builder, require
-from .common import counting, to_last, unwrapped, with_axis
+from .common import counting, to_last, with_axis
 from .creation import empty, ones
-from .reductions import ensure
 from .registry import implements, np
+from .searching import searchsorted
 from .shapes import moveaxis
 
 
@@ -64,47 +64,6 @@ def lexsort(keys: Any, axis: Any = -1) -> Array:
         require_same_shape(first.sizes, key.sizes, "all keys need to be the same shape")
         positions = np.take_along_axis(positions, argsort(np.take_along_axis(key, positions, axis), axis), axis)
     return positions
-
-
-def _sorts_before(a: Any, b: Any) -> Any:
-    return (a < b) | (np.isnan(b) & ~np.isnan(a))
-
-
-@implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    """A binary search for all the values at once. Each step halves the same number of candidates for each."""
-    if side not in ("left", "right"):
-        raise ValueError(f"search side must be one of 'left' or 'right' (got {side!r})")
-    b, array, wanted = builder(), as_array(a), strong(v)
-    if array.ndim != 1:
-        raise ValueError("the array to search must have one dimension")
-    if sorter is not None:
-        require_same_shape(lift(sorter).sizes, array.sizes, "the sorter and the array differ")
-        array = array[sorter]
-    dtype = result_type(array, wanted)
-    table, values = convert(array, dtype), convert(wanted, dtype)
-
-    def step(_: Size, going: Value, candidates: Value, first: Value) -> list[Value]:
-        half = (candidates.size + 1) // 2
-        middle = wrap(b.subtensor(table, Index((first.size + half - 1,), first.shape)))
-        beyond = _sorts_before(middle, wrap(values)) if side == "left" else ~_sorts_before(wrap(values), middle)
-        rest = candidates.size - half
-        return [b.compare("greater", rest, 0), b.scalar(rest), (wrap(first) + beyond * strong(half)).read()]
-
-    (n,) = array.sizes
-    start = [b.compare("greater", n, 0), b.scalar(n), spread(b.constant(0), values.shape)]
-    return wrap(b.loop(None, start, step, conditional=True)[2])
-
-
-@implements(np.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    edges = as_array(bins)
-    if lift(x).dtype.kind == "c":
-        raise TypeError("x may not be complex")
-    rising, falling = ~np.any(edges[1:] < edges[:-1]), ~np.any(edges[1:] > edges[:-1])
-    ensure(rising | falling, ValueError, "bins must be monotonically increasing or decreasing")
-    found = searchsorted(np.where(rising, edges, edges[::-1]), x, "left" if right else "right")
-    return unwrapped(np.where(rising, found, edges.shape[0] - found))
 
 
 @implements(np.unique)

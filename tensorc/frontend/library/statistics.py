@@ -1,4 +1,4 @@
-"""Means, spreads, quantiles and histograms."""
+"""Means, spreads and correlations."""
 
 from __future__ import annotations
 
@@ -6,23 +6,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import F64, I64, Index, Size, size_of
+from ...ir import F64
 from ..arrays import layout
-from ..arrays.array import Array, wrap
+from ..arrays.array import Array
 from ..arrays.broadcasting import require_same_shape
-from ..arrays.conversion import as_array, as_axes, as_declared_dtype, as_dtype, convert, lift, result_type, strong
-from ..arrays.operand import Operand
-from ..arrays.scalars import as_size, at_least, integer, is_integer, is_weak, weak
-from ..trace.active import require
-from ..trace.refusals import unsupported
-from .common import accumulator, cast, dtype_from, inexact, ordered_like, require_cast, to_last, unwrapped, with_axes
-from .creation import asarray, full, linspace, zeros
-from .output import checked, deliver, deliver_as, stretched_to
+from ..arrays.conversion import as_array, as_axes, as_declared_dtype, as_dtype, result_type, strong
+from ..arrays.scalars import as_size, at_least, integer, is_integer, is_weak
+from .common import accumulator, cast, dtype_from, inexact, require_cast, unwrapped, with_axes
+from .creation import asarray, full
+from .output import deliver
 from .products import squared_magnitude
-from .reductions import combine, count, ensure, keeping, reduced_axes, sum_
+from .reductions import count, ensure, reduced_axes, sum_
 from .registry import implements, np
-from .selection import rehearse_take
-from .shapes import atleast_2d, broadcast_to, diagonal, moveaxis
+from .shapes import atleast_2d, broadcast_to, diagonal
 
 
 def _counted(array: Array, axes: tuple[int, ...], where: Any, keepdims: Any) -> Any:
@@ -228,228 +224,3 @@ def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) ->
     for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
         np.clip(part, -1, 1, out=part)
     return c
-
-
-# Order statistics
-
-
-class _Ranked:
-    """The elements along some axes, sorted, with the means to pick by rank."""
-
-    def __init__(self, a: Any, axis: Any, skip_nans: bool) -> None:
-        array = as_array(a)
-        self.axes = reduced_axes(array, axis)
-        rows = np.sort(to_last(array, self.axes))
-        self.dtype, n = rows.dtype, rows.shape[-1]
-        numbers = (~np.isnan(rows)).sum(-1, keepdims=True)
-        self.count = numbers if skip_nans else strong(n)
-        self.undefined = numbers == 0 if skip_nans else (numbers < n) | (n == 0)
-        # One more element, so that there is something to read in an empty row.
-        self._rows = np.concatenate([rows, zeros((*rows.sizes[:-1], 1), rows.dtype)], -1)
-        self._rows.with_byte_order(array.swapped)
-
-    def pick(self, ranks: Any) -> Array:
-        ranks = cast(np.maximum(np.minimum(ranks, self.count - 1), 0), I64)
-        return np.take_along_axis(self._rows, with_axes(as_array(ranks), range(self._rows.ndim - ranks.ndim)), -1)
-
-    def finish(self, values: Array) -> Array:
-        """With the axis of the ranks first, and NaN where NumPy has it."""
-        marked = np.where(self.undefined, np.nan, values) if values.dtype.kind in "fc" else values
-        return moveaxis(ordered_like(marked, values), -1, 0)
-
-
-def _median(
-    skip_nans: bool, a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
-) -> Any:
-    ranked = _Ranked(a, axis, skip_nans)
-    dtype = dtype_from(np.mean, ranked.dtype)
-    if out is not None and not skip_nans:  # NumPy takes the mean of the middle elements into `out`
-        if checked(out).dtype.kind not in "fc":
-            raise unsupported(f"a median cannot be compiled with `out=` of {out.dtype}", "assign the result")
-        dtype = result_type(dtype, out)
-    low, high = (cast(ranked.pick(k // 2), accumulator(dtype)) for k in (ranked.count - 1, ranked.count))
-    middle = cast(np.where(ranked.count % 2 == 1, low, (low + high) / 2), dtype)
-    result = keeping(ranked.finish(middle)[0], ranked.axes, keepdims)
-    return deliver(stretched_to(result, out) if skip_nans else result, out)
-
-
-# Hyndman and Fan's constants for the methods that interpolate.
-_PLOTTING = {
-    "interpolated_inverted_cdf": (0, 1),
-    "hazen": (0.5, 0.5),
-    "weibull": (0, 0),
-    "median_unbiased": (1 / 3, 1 / 3),
-    "normal_unbiased": (3 / 8, 3 / 8),
-}
-_ROUNDING: dict[str, Callable[[Any, Any], Any]] = {
-    "lower": lambda n, q: np.floor((n - 1) * q),
-    "higher": lambda n, q: np.ceil((n - 1) * q),
-    "nearest": lambda n, q: np.rint((n - 1) * q),
-    "inverted_cdf": lambda n, q: np.ceil(n * q - 1),
-    "closest_observation": lambda n, q: np.rint(n * q) - 1,
-}
-
-
-def _fractional_rank(method: str, n: Any, q: Any) -> Any:
-    if method == "linear":
-        return (n - 1) * q
-    if method == "midpoint":
-        return (np.floor((n - 1) * q) + np.ceil((n - 1) * q)) / 2
-    if method == "averaged_inverted_cdf":
-        return (np.floor(n * q) + np.ceil(n * q - 1)) / 2
-    if method not in _PLOTTING:
-        raise ValueError(f"{method!r} is not a valid method")
-    alpha, beta = _PLOTTING[method]
-    return n * q + (alpha + q * (1 - alpha - beta)) - 1
-
-
-def _quantile(
-    skip_nans: bool,
-    scale: int,
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: str = "linear",
-    keepdims: Any = False,
-) -> Any:
-    ranked = _Ranked(a, axis, skip_nans)
-    if ranked.dtype.kind == "c" or (ranked.dtype.kind == "b" and method not in _ROUNDING):
-        raise TypeError("a must be an array of real numbers")
-    fractions = layout.flat(asarray(q, F64)) / scale
-    ensure((fractions >= 0) & (fractions <= 1), ValueError, f"Quantiles must be in the range [0, {scale}]")
-    if not skip_nans:
-        ensure(ranked.count > 0, IndexError, "an empty array has no quantiles")
-    if method in _ROUNDING:
-        values = ranked.pick(_ROUNDING[method](ranked.count, fractions))
-    else:
-        rank = _fractional_rank(method, ranked.count, fractions)
-        low, high = ranked.pick(np.floor(rank)), ranked.pick(np.floor(rank) + 1)
-        example = lift(q).python_type(0.5) if is_weak(q) else np.zeros(lift(q).ndim * (1,), lift(q).dtype)
-        original = np.quantile if scale == 1 else np.percentile
-        dtype = original(np.ones(1, ranked.dtype), example, method=method).dtype
-        weight = cast(rank - np.floor(rank), dtype)
-        values = np.where(weight >= 0.5, high - (high - low) * (1 - weight), low + (high - low) * weight)
-    result = ranked.finish(values)
-    result = keeping(
-        layout.reshaped(result, lift(q).sizes + result.sizes[1:]),
-        tuple(k + lift(q).ndim for k in ranked.axes),
-        keepdims,
-    )
-    if method in _ROUNDING and not skip_nans:
-        return deliver_as(rehearse_take, unwrapped(result), out)
-    return deliver(stretched_to(unwrapped(result), out), out, "unsafe" if skip_nans else "same_kind")
-
-
-for _prefix, _skip in (("", False), ("nan", True)):
-    implements(getattr(np, _prefix + "median"))(functools.partial(_median, _skip))
-    implements(getattr(np, _prefix + "quantile"))(functools.partial(_quantile, _skip, 1))
-    implements(getattr(np, _prefix + "percentile"))(functools.partial(_quantile, _skip, 100))
-
-
-# Counting
-
-
-def _tally(bins: Array, length: Size, weights: Any, dtype: Any) -> Array:
-    """For each bin, the sum of the weights that fall in it. Every bin must be in bounds."""
-    totals, places = zeros(length, dtype), cast(bins, I64).read()
-    amounts = convert(1 if weights is None else weights, totals.dtype)
-    totals.write(amounts, Index((size_of(places),), places.shape), "add", unique=False)
-    return totals
-
-
-@implements(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Array:
-    bins, least = as_array(x), as_size(minlength)
-    if bins.ndim != 1:
-        raise ValueError("the array to count must have one dimension")
-    bins = bins.astype(I64, casting="same_kind", copy=False)
-    require([least], ValueError, "'minlength' must not be negative")
-    if weights is not None:
-        weights = as_array(weights).astype(F64, casting="safe", copy=False)
-        require_same_shape(weights.sizes, bins.sizes, "The weights and list don't have the same length")
-    lowest, highest = as_size(bins.min(initial=0)), as_size(bins.max(initial=-1))
-    require([lowest], ValueError, "'list' argument must have no negative elements (it has {})", lowest)
-    require([(1 << 59) - highest], ValueError, "array is too big: the largest element is {}", highest)
-    return _tally(bins, at_least(highest + 1, least), weights, I64 if weights is None else F64)
-
-
-def _outer_edges(array: Array, range: Any) -> tuple[Any, Any]:
-    if range is not None:
-        first, last = range
-        ensure(lift(first) <= last, ValueError, "max must be larger than min in range parameter.")
-    else:
-        # Nothing at all has the range from 0 to 1.
-        empty = strong(array.size) == 0
-        first, last = (
-            unwrapped(np.where(empty, default, combine(name, array, (0,), array.dtype)))
-            for name, default in (("minimum", 0), ("maximum", 1))
-        )
-    ensure(np.isfinite(lift(first)) & np.isfinite(lift(last)), ValueError, "the range of the histogram is not finite")
-    margin = (first == last) * 0.5
-    margin = weak(margin.read()) if isinstance(margin, Operand) else float(margin)
-    return first - margin, last + margin
-
-
-@implements(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
-    array = layout.flat(as_array(a))
-    array = cast(array, np.uint8) if array.dtype == bool else array
-    if isinstance(bins, str):
-        raise unsupported(f"a histogram cannot be compiled with bins={bins!r}", "give the number of bins, or the edges")
-    if lift(bins).ndim > 1:
-        raise ValueError("`bins` must be 1d, when an array")
-    if lift(bins).ndim:
-        edges = as_array(bins)
-        ensure(~(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
-        return edges
-    require([as_size(bins) - 1], ValueError, "`bins` must be positive, when an integer")
-    first, last = _outer_edges(array, range)
-    edges = linspace(first, last, as_size(bins) + 1, dtype=result_type(first, last, inexact(array)))
-    ensure(edges[:-1] < edges[1:], ValueError, "Too many bins for data range.")
-    return edges
-
-
-def _bin_numbers(values: Array, edges: Array, evenly: bool) -> Array:
-    """The bin of each value, or the number of bins for one outside them all. The last bin has both its edges."""
-    bins = edges.shape[0] - 1
-    inside = (values >= edges[0]) & (values <= edges[-1])
-    if evenly:
-        # Rounding may put the estimate one bin out.
-        estimate = np.where(inside, (values - edges[0]) / (edges[-1] - edges[0]) * bins, 0)
-        k = np.clip(cast(estimate, I64), 0, bins - 1)
-        low, high = (wrap(edges.read(Index((size_of(k.read()) + side,), k.sizes))) for side in (0, 1))
-        k = k - (values < low) + (values >= high)
-    else:
-        k = np.searchsorted(edges, values, "right") - 1
-    return np.where(inside & (bins > 0), np.clip(k, 0, bins - 1), bins)
-
-
-@implements(np.histogram)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    array = as_array(a)
-    if weights is not None:
-        require_same_shape(lift(weights).sizes, array.sizes, "weights should have the same shape as a")
-        weights = layout.flat(as_array(weights))
-    edges = histogram_bin_edges(array, bins, range)
-    numbers = _bin_numbers(layout.flat(array), edges, evenly=not lift(bins).ndim)
-    dtype = I64 if weights is None else weights.dtype
-    totals = _tally(numbers, edges.sizes[0], weights, np.result_type(dtype, F64) if dtype.kind in "fc" else dtype)
-    totals = totals[:-1].astype(dtype)
-    return totals / cast(np.diff(edges), F64) / totals.sum() if density else totals, edges
-
-
-@implements(np.histogram2d)
-def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    points = [as_array(x), as_array(y)]
-    require_same_shape(points[0].sizes, points[1].sizes, "x and y must have the same length")
-    if weights is not None:
-        weights = asarray(weights, F64)
-        require_same_shape(weights.sizes, points[0].sizes, "the weights and the points must have the same length")
-    each = bins if not is_integer(bins) and len(bins) == 2 else [bins, bins]
-    edges = [histogram_bin_edges(p, b, r) for p, b, r in zip(points, each, [None, None] if range is None else range)]
-    rows, columns = (_bin_numbers(p, e, is_integer(b)) for p, e, b in zip(points, edges, each))
-    shape = (edges[0].sizes[0], edges[1].sizes[0])
-    totals = _tally(rows * shape[1] + columns, shape[0] * shape[1], weights, F64).reshape(shape)[:-1, :-1].copy()
-    return totals / np.diff(edges[0])[:, None] / np.diff(edges[1]) / totals.sum() if density else totals, *edges
