@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorc.frontend import library
-from tensorc.frontend.evaluator import host_calls, stdlib
+from tensorc.frontend.evaluator import host_calls, housekeeping, stdlib
 from tensorc.frontend.library import members
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
@@ -24,7 +24,7 @@ MODULES = (
 
 
 def is_native(fn: Any) -> bool:
-    return bool(library.implementation(fn) or stdlib.implementation(fn))
+    return bool(library.implementation(fn) or stdlib.implementation(fn) or housekeeping.implementation(fn))
 
 
 def functions(module: Any) -> dict[str, Any]:

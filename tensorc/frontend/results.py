@@ -21,7 +21,7 @@ from .capture.keys import require_lasting
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
-from .model.stand_ins import LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
+from .model.stand_ins import HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
 from .trace.active import builder
 from .trace.refusals import unsupported
 from .trace.storage import Storage, in_scope
@@ -63,7 +63,7 @@ class Results:
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):
             return Computed(range, tuple(map(self.export, (x.start, x.stop, x.step))))
-        if isinstance(x, LocalGenerator):
+        if isinstance(x, LocalGenerator | HostObject):
             return Computed(operator.getitem, (x.source, 0))
         if hasattr(type(x), "_as_operand"):
             raise unsupported("`.flat` cannot be returned", "return `.ravel()`")

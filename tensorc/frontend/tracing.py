@@ -57,7 +57,18 @@ def trace(
     devices: Devices | None = None,
 ) -> Traced:
     """Trace `fn(*args, **kwargs)`, without running it or changing anything. An argument may be a `Spec`."""
-    kwargs, history = kwargs or {}, history or History()
+    try:
+        return _trace(fn, args, kwargs or {}, static, history or History(), devices)
+    except Exception:
+        if history is None or not history.first:
+            raise
+    # What fails for sizes that are left open may still compile for those of this call.
+    return _trace(fn, args, kwargs or {}, static, History(history.first, pins_all=True), devices)
+
+
+def _trace(
+    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], static: Sequence[str], history: History, devices: Any
+) -> Traced:
     names = _argument_names(fn, len(args), list(kwargs))
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
@@ -66,7 +77,7 @@ def trace(
         with _EvaluatingTracer(resolved) as tracer, np.errstate(all="ignore"):
             tracer.inputs, tracer.outside = Inputs(history, overlapping, devices), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
-            tracer.builder.location = first_line(fn)
+            tracer.builder.location, tracer.root = first_line(fn), inspect.unwrap(getattr(fn, "__func__", fn))
             try:
                 return _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
             except Restart:

@@ -1,6 +1,6 @@
 """What cannot be compiled is refused, at the user's line and with a way out."""
 
-import time
+import os
 
 import numpy as np
 import pytest
@@ -20,15 +20,15 @@ def rank_differs(x):
     return y + 1
 
 
-def reads_the_clock(x):
-    return x + time.time()
+def asks_the_system(x):
+    return x + os.getpid()
 
 
 def opens_a_file(x):
     return x + len(open(__file__).read())
 
 
-@pytest.mark.parametrize("fn", [recursion_on_data, rank_differs, reads_the_clock, opens_a_file])
+@pytest.mark.parametrize("fn", [recursion_on_data, rank_differs, asks_the_system, opens_a_file])
 def test_a_program_is_refused_at_its_line(fn):
     with pytest.raises(tensorc.UnsupportedError, match=rf"test_refusals.py:\d+ in {fn.__name__}\n +\S"):
         tensorc.compile(fn)(X)

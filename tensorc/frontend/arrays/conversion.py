@@ -219,7 +219,9 @@ def known(x: Any, why: str) -> Any:
         return current().truth(value, why)
     if is_integer(x):
         return as_int(x, why)
-    raise NeedsValue([value], why)
+    if (found := current().settle(value, why)) is None:
+        raise NeedsValue([value], why)
+    return found.tolist()
 
 
 def as_sizes(items: Any) -> tuple[Size, ...]:

@@ -193,6 +193,23 @@ def contiguous(array: Array) -> Array:
     return _view_or_copy(array, array, [_merging(array, axes, True, dense=True)], True)
 
 
+def is_contiguous(array: Array) -> bool:
+    """`flags.c_contiguous`, by a guard if need be. A new array is taken to lie as we lay it out."""
+    trace, steps = current(), strides(array)
+    wanted: Size = array.storage.unit
+    if any(n == 0 for n in array.sizes):
+        return True
+    if steps is None or array.part:
+        return False
+    for step, n in reversed([*zip(steps, array.sizes)]):
+        is_in_place = n == 1 or trace.speculate(*same(step, wanted)) or trace.speculate(1 - n)
+        if not (is_in_place or trace.speculate(-sizes.product(array.sizes))):
+            trace.speculate(differs(step, wanted), *[m - 1 for m in array.sizes], n - 2)
+            return False
+        wanted *= n
+    return True
+
+
 def has_gaps(array: Array) -> bool:
     """Whether the array is surely not dense and row-major."""
     verdict = _merging(array, [k for k, n in enumerate(array.sizes) if n != 1], True, dense=True)

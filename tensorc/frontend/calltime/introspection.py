@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
+import inspect
 import os
 import sys
 import types
@@ -13,16 +14,17 @@ from typing import Any
 import numpy as np
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number)
-_IMMUTABLE = (
+IMMUTABLE = (
     *NUMBERS, str, bytes, range, frozenset, type, np.dtype, np.ufunc, np.finfo, np.iinfo, enum.Enum,
     types.NoneType, types.EllipsisType, types.NotImplementedType, types.ModuleType, types.UnionType, types.GenericAlias,
+    inspect.Signature, inspect.Parameter,
 )  # fmt: skip
 IMMUTABLE_TYPE = 1 << 8  # in `__flags__`
 _PACKAGE = sys.modules["tensorc"].__path__[0] + os.sep
 
 
 def is_constant(x: Any) -> bool:
-    return isinstance(x, _IMMUTABLE)
+    return isinstance(x, IMMUTABLE)
 
 
 def is_our_file(path: str) -> bool:

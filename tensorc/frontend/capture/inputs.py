@@ -41,6 +41,7 @@ class History:
     first: dict[Hashable, Any] = field(default_factory=dict)
     varied: set[Hashable] = field(default_factory=set)
     anything_varies: bool = False
+    pins_all: bool = False
 
 
 @dataclass(eq=False)
@@ -96,6 +97,8 @@ class Inputs:
 
     def _varies(self, key: Any, value: Any) -> bool:
         history = self.history
+        if history.pins_all:
+            return False
         if history.anything_varies or key in history.varied:
             return True
         self._seen[key] = repr(value)
@@ -277,6 +280,8 @@ class Inputs:
             signature.steps[made.step] = dataclasses.replace(
                 step, written=made.storage.written, group=0 if interleaved else None
             )
+            if made.storage.is_asked_if_writeable and not made.storage.read_only:
+                signature.steps.append(Guard(Attribute(Attribute(step.source, "flags"), "writeable"), "is", True))
         written = tuple(made.storage.written for made in self.arrays.values())
         if interleaved:
             origins = [made.origin for made in self.arrays.values()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import dis
 import functools
+import inspect
 import types
 from typing import Any
 
@@ -23,6 +24,7 @@ from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
 from ..model.stand_ins import (
     Closure,
+    HostObject,
     LocalGenerator,
     Method,
     OutsideObject,
@@ -36,7 +38,7 @@ from ..model.stand_ins import (
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from ..trace.stand_in import StandIn
-from . import calls, exceptions
+from . import calls, exceptions, probed_calls
 
 # Modules whose attributes are taken never to change.
 _STABLE = {"numpy", "math", "cmath", "operator", "itertools", "functools", "builtins", "tensorc"}
@@ -53,6 +55,8 @@ def defines(x: Any, name: str) -> bool:
     if isinstance(x, Operand) or type(x) in (int, float):
         return False
     base, found = lookup(type_of(x), name)
+    if isinstance(x, HostObject):
+        return base not in (None, object)
     found = example_of(found)
     # What `dataclass` writes has no source, and runs as it is.
     written = isinstance(found, types.FunctionType) and not is_generated(found)
@@ -87,6 +91,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return type_of(x)
     if isinstance(x, Operand):
         return _of_operand(x, name) if hasattr(x.python_type, name) else UNBOUND
+    if isinstance(x, HostObject):
+        return probed_calls.attribute(x, name) if hasattr(x.example, name) else UNBOUND
     if isinstance(x, types.ModuleType | type):
         if package_of(x) in _STABLE or (isinstance(x, type) and not is_users(x)):
             return getattr(x, name, UNBOUND)
@@ -109,7 +115,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return x.attribute(name) if hasattr(x.python_type, name) else UNBOUND
     if isinstance(x, CompiledBase) and not hasattr(type(x), name) and not name.startswith("_"):
         return tracer().outside.computed_member(tracer().outside.fixed(x, x.__qualname__), name)
-    return natively(getattr, x, name, UNBOUND)
+    found = natively(getattr, x, name, UNBOUND)
+    return dict(found) if isinstance(x, inspect.Signature) and name == "parameters" else found
 
 
 def _of_operand(x: Operand, name: str) -> Any:

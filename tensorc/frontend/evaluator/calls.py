@@ -3,6 +3,9 @@
     the user's functions, methods and classes    their source is evaluated, or else they run (`sourceless.py`)
     NumPy, `math`, builtins                      our versions: `library/` and `stdlib.py`
     np.linalg, np.fft, np.random, print          a host call (`host_calls.py`)
+    the rest of NumPy and SciPy                  their source, or else a host call (`followed_calls.py`)
+    Numba's functions                            their source, by Numba's rules (`numba_calls.py`)
+    warnings, logging, clocks, `random`          a host call (`housekeeping.py`)
     tensorc's own code                           runs: it is written for traced values
     any other pure function, on known values     runs
 
@@ -28,7 +31,7 @@ from .. import hosts
 from ..arrays.conversion import as_declared_dtype
 from ..arrays.operand import Operand
 from ..calltime import host_runner
-from ..calltime.introspection import is_ours, is_users, package_of
+from ..calltime.introspection import IMMUTABLE, is_ours, is_users, package_of
 from ..capture import members
 from ..capture.guards import guard
 from ..control import flow, unions
@@ -37,7 +40,17 @@ from ..model import concrete, source
 from ..model.containers import adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
-from ..model.stand_ins import Closure, DeferredException, Method, OutsideObject, TaggedUnion, bound, is_number, type_of
+from ..model.stand_ins import (
+    Closure,
+    DeferredException,
+    HostObject,
+    Method,
+    OutsideObject,
+    TaggedUnion,
+    bound,
+    is_number,
+    type_of,
+)
 from ..trace.raised import classified, natively
 from ..trace.refusals import unsupported
 from . import (
@@ -45,13 +58,18 @@ from . import (
     cached_calls,
     constant_calls,
     exceptions,
+    followed_calls,
     host_calls,
+    housekeeping,
     iteration,
     methods,
+    numba_calls,
+    rules,
     sourceless,
     statements,
     stdlib,
     stepping,
+    vectorized,
     verdicts,
 )
 from .frames import CallFrame, Home, bind, outline_of
@@ -67,9 +85,18 @@ def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = N
 
 
 def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
+    if (special := numba_calls.implementation(fn) or housekeeping.implementation(fn)) is not None:
+        return special(*args, **kwargs)
     match fn:
         case Closure():
             return _evaluate(fn, bind(fn.outline.node, fn.defaults, fn.keyword_defaults, args, kwargs), is_used)
+        case OutsideObject() if followed_calls.applies_to(fn):
+            follow = functools.partial(_call_outside_object, fn, args, kwargs, is_used)
+            return followed_calls.call(fn, args, kwargs, follow if is_users(fn.example) else None)
+        case HostObject():
+            return followed_calls.call(fn, args, kwargs, None)
+        case vectorized.Vectorized():
+            return fn.apply(args, kwargs)
         case OutsideObject():
             return _call_outside_object(fn, args, kwargs, is_used)
         case Method(TaggedUnion() as owner, name):
@@ -86,6 +113,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return host_calls.call_wrapped(fn, args, kwargs, is_used)
     if isinstance(fn, Operand) or not callable(fn):
         raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
+    if followed_calls.applies_to(fn) and followed_calls.holds_host_object((args, kwargs)):
+        return followed_calls.call(fn, args, kwargs, None)
     if (special := stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
@@ -105,7 +134,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if is_ours(fn):
         return _run(functools.partial(natively, fn), args, kwargs)
     if isinstance(fn, type) and (is_users(fn) or issubclass(fn, BaseException)):
-        return _instantiate(fn, args, kwargs)
+        make = functools.partial(_instantiate, fn, args, kwargs)
+        return followed_calls.call(fn, args, kwargs, make) if followed_calls.applies_to(fn) else make()
     return _call_other(fn, args, kwargs)
 
 
@@ -115,6 +145,7 @@ def _call_library(original: Any, ours: Callable[..., Any], args: tuple[Any, ...]
             return x
         if package_of(original) in ("math", "cmath") and attributes.defines(x, "__float__"):
             return attributes.protocol(x, "__float__")
+        x = numba_calls.scalar_type(x)
         is_subclass = isinstance(x, int | float | complex)  # to NumPy, it has a dtype
         return np.asarray(x)[()] if is_subclass and package_of(original) == "numpy" else x
 
@@ -164,12 +195,24 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return natively(fn, *args[:1], *map(iteration.listed, args[1:]), **kwargs)
     if isinstance(fn, np.vectorize):
         guard(Attribute(Fixed(fn), "pyfunc"), "is", fn.pyfunc)
-        return stdlib.vectorized(fn, args, kwargs)
+        return vectorized.Vectorized(fn.pyfunc, fn.otypes, None, fn.excluded, False, fn.signature).apply(args, kwargs)
     if trace.born(fn) >= 0 and attributes.defines(fn, "__call__"):
         return attributes.protocol(fn, "__call__", *args, **kwargs)
     if is_users(fn) and (isinstance(fn, types.FunctionType) or is_instance(fn)):
         return call(trace.outside.load(Fixed(fn), fn, getattr(fn, "__name__", "")), args, kwargs)
+    is_a_value = isinstance(fn, type) and issubclass(fn, (*IMMUTABLE, np.generic))  # a dtype, say
+    is_its_method = inspect.isbuiltin(fn) and not isinstance(fn.__self__, types.ModuleType | None)
+    if followed_calls.applies_to(fn) and not (is_a_value or is_its_method):
+        return _call_numpy(fn, args, kwargs)
     return constant_calls.call(fn, args, kwargs)
+
+
+def _call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    plain = getattr(fn, "_implementation", fn)  # behind `__array_function__`
+    if not isinstance(plain, types.FunctionType) or source.definition(plain) is None:
+        return followed_calls.call(fn, args, kwargs, None)
+    found = tracer().outside.fixed(plain, plain.__name__)
+    return followed_calls.call(fn, args, kwargs, lambda: call_function(found, args, kwargs))
 
 
 def takes_a_stream(fn: Any, count: int) -> bool:
@@ -187,18 +230,28 @@ class _Default(NamedTuple):
     key: Any
 
 
+def call_function(
+    fn: OutsideObject, args: Sequence[Any], kwargs: dict[str, Any], is_used: bool = True, by: rules.Rules | None = None
+) -> Any:
+    outside, example = tracer().outside, fn.example
+    node = source.definition(example)
+    if node is None:
+        if by is not None:
+            raise unsupported(f"the source of `{example.__name__}` cannot be found", "define it in a file")
+        return sourceless.call(fn, tuple(args), kwargs)
+    outside.flags.look_through(node)
+    defaults = tuple(_Default("__defaults__", k) for k in range(-len(example.__defaults__ or ()), 0))
+    named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
+    home = Home(fn, outside.namespace(example.__globals__), tracer().file_of(example), by or rules.PYTHON)
+    given = bind(node, defaults, named, args, kwargs)
+    variables = {name: home.rules.stored(name, _resolve(fn, name, x)) for name, x in given.items()}
+    return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
+
+
 def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
     outside, example = tracer().outside, fn.example
     if isinstance(example, types.FunctionType):
-        node = source.definition(example)
-        if node is None:
-            return sourceless.call(fn, args, kwargs)
-        outside.flags.look_through(node)
-        defaults = tuple(_Default("__defaults__", k) for k in range(-len(example.__defaults__ or ()), 0))
-        named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
-        variables = {name: _resolve(fn, name, x) for name, x in bind(node, defaults, named, args, kwargs).items()}
-        home = Home(fn, outside.namespace(example.__globals__), tracer().file_of(example))
-        return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
+        return call_function(fn, args, kwargs, is_used)
     if isinstance(example, functools.partial):
         func, bound_args, keywords = (outside.member(fn, name) for name in ("func", "args", "keywords"))
         return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs, is_used)
@@ -259,7 +312,7 @@ def evaluated(fn: Any) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         outside, node = tracer().outside, source.definition(fn)
         assert node is not None, "tensorc is installed without its source"
-        home = Home(outside.fixed(fn, fn.__name__), outside.namespace(fn.__globals__), None)
+        home = Home(outside.fixed(fn, fn.__name__), outside.namespace(fn.__globals__), None, rules.PYTHON)
         return call(Closure(outline_of(node), home, None, fn.__defaults__ or (), fn.__kwdefaults__ or {}), args, kwargs)
 
     return run

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...ir import Constant
+from ...ir.signature import Fixed
 from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.operand import Operand
 from ..calltime.introspection import is_constant, package_of
 from ..capture import keys
+from ..capture.members import example_of
 from ..model import concrete
-from ..model.containers import adopt, take_apart
+from ..model.containers import adopt, flatten, is_instance, take_apart
+from ..model.python_trace import tracer
 from ..model.stand_ins import Callee, OutsideObject, type_of
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
+from ..trace.stand_in import StandIn
 from . import iteration
 
 PACKAGES = {
@@ -50,13 +56,28 @@ def is_pure(fn: Any) -> bool:
         return is_constant(owner) and kind.__module__.partition(".")[0] in ("builtins", *PACKAGES)
     package = package_of(fn)
     if package == "numpy":
-        return not name.startswith(_IMPURE) or name.endswith("1d")
+        return not has_effects(fn)
     return package in PACKAGES or (package == "builtins" and name in BUILTINS)
 
 
+def has_effects(fn: Any) -> bool:
+    """Of one of NumPy's functions."""
+    name = getattr(fn, "__name__", "")
+    return name.startswith(_IMPURE) and not name.endswith(("1d", "mask", "maskarray", "data", "domain"))
+
+
+def home_of(fn: Any) -> str:
+    """The module that defines a function, a method or the class of an object."""
+    if isinstance(fn, types.FunctionType):
+        return str(fn.__globals__.get("__name__"))
+    return str(getattr(getattr(fn, "__objclass__", fn), "__module__", None) or type(fn).__module__)
+
+
 def name_of(fn: Any) -> str:
-    package, name = package_of(fn), getattr(fn, "__qualname__", getattr(fn, "__name__", type(fn).__name__))
-    return name if package in ("builtins", "__main__") else f"{package.lstrip('_')}.{name}"
+    name = getattr(fn, "__qualname__", getattr(fn, "__name__", type(fn).__name__))
+    public = itertools.takewhile(lambda part: part[:1] != "_", home_of(fn).lstrip("_").split("."))
+    module = package_of(fn).lstrip("_") if isinstance(fn, np.ufunc) else ".".join(public)
+    return name if module in ("builtins", "__main__") else f"{module}.{name}"
 
 
 def refusal(fn: Any, name: str = "") -> Exception:
@@ -71,6 +92,38 @@ def call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
         raise refusal(fn)
     copies: Copies = {}
     args, kwargs = _known(fn, (args, kwargs), copies)
+    return _run(fn, args, kwargs, copies)
+
+
+def folded(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The result of a function of NumPy or SciPy, if it is the same for every call. Otherwise NotImplemented."""
+
+    def is_known(x: Any) -> bool:
+        return isinstance(x.read().op, Constant) if isinstance(x, Array) else is_constant(x) or package_of(x) == "numpy"
+
+    real, leaves = example_of(fn), flatten((args, kwargs), lambda x: isinstance(x, StandIn))[0]
+    is_fixed = not isinstance(fn, StandIn) or (
+        isinstance(vars(fn).get("source"), Fixed) and type(real) is types.FunctionType
+    )
+    if not is_fixed or isinstance(real, type) or _may_draw(real) or not all(map(is_known, leaves)):
+        return NotImplemented
+    copies: Copies = {}
+    try:
+        with warnings.catch_warnings(action="error"):
+            args, kwargs = _known(real, (args, kwargs), copies)
+            result = _run(real, args, kwargs, copies)
+    except Exception:  # it may want to write to an array, or have a warning to give on each call
+        return NotImplemented
+    is_plain = all(isinstance(x, Array) or is_constant(x) for x in flatten(result, is_instance)[0])
+    return result if is_plain else NotImplemented
+
+
+def _may_draw(fn: Any) -> bool:
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    return code is not None and not {"rng", "seed", "random_state"}.isdisjoint(code.co_varnames + code.co_names)
+
+
+def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], copies: Copies) -> Any:
     result = natively(fn, *args, **kwargs)
     for copy, _, items in copies.values():
         now = take_apart(copy)
@@ -91,8 +144,8 @@ def _known(fn: Any, x: Any, copies: Copies) -> Any:
 
     if isinstance(x, iteration.OneShot):
         return (_known(fn, item, copies) for item in iteration.iterate(x))
-    if isinstance(x, Array) and isinstance(constant := x.read().op, Constant):
-        return np.broadcast_to(constant.data, constant.data.shape)  # a write to it would be lost
+    if isinstance(x, Array) and (data := tracer().settle(x.read(), f"`{name_of(fn)}`")) is not None:
+        return np.broadcast_to(data, data.shape)  # a write to it would be lost
     is_iterable = hasattr(type_of(x), "__getitem__") or hasattr(type_of(x), "__iter__")
     only_passes_on = package_of(fn) == "itertools" and fn is not itertools.groupby and not is_iterable
     if not is_constant(x) and concrete.has_own_rules(x) and not only_passes_on:

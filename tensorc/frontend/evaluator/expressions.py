@@ -144,7 +144,7 @@ def _binary(frame: CallFrame, node: ast.BinOp) -> Any:
     for link in reversed(chain):
         y = evaluate(frame, link.right)
         frame.at(link)
-        x = python_ops.binary(OPERATORS[type(link.op)], x, y)
+        x = frame.home.rules.binary(OPERATORS[type(link.op)], x, y)
     return x
 
 
@@ -152,7 +152,7 @@ def _compare(frame: CallFrame, node: ast.Compare, left: Any, position: int = 0) 
     op, right = node.ops[position], evaluate(frame, node.comparators[position])
     site = frame.at(node), position
     if type(op) in OPERATORS:
-        result = python_ops.binary(OPERATORS[type(op)], left, right)
+        result = frame.home.rules.binary(OPERATORS[type(op)], left, right)
     else:
         result = (
             python_ops.contains(right, left) if type(op) in (ast.In, ast.NotIn) else python_ops.identical(left, right)
@@ -223,7 +223,7 @@ def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
     is_used = unread.is_used(node, frame.is_result_used)
     if isinstance(fn, HostFunction):
         return host_calls.call_wrapped(fn, args, kwargs, is_used, tuple(unread.spare_arguments(frame.outline, node)))
-    return calls.call(fn, args, kwargs, is_used)
+    return frame.home.rules.call(fn, args, kwargs, is_used)
 
 
 def closure(frame: CallFrame, node: Definition) -> Closure:
@@ -302,7 +302,7 @@ def assign(frame: CallFrame, target: ast.expr, x: Any) -> None:
         case ast.Subscript(owner, key):
             operands = evaluate(frame, owner), evaluate(frame, key)
             frame.at(target)
-            subscripts.set_item(*operands, x)
+            frame.home.rules.set_item(*operands, x)
         case ast.Attribute(owner, name):
             instance = evaluate(frame, owner)
             frame.at(target)

@@ -12,7 +12,7 @@ import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...ir import Location, Value
 from ..capture.changes import Change
@@ -25,6 +25,9 @@ from ..model.source import Definition
 from ..model.stand_ins import OutsideObject, bound
 from ..trace.raised import natively
 
+if TYPE_CHECKING:
+    from .rules import Rules
+
 RUNNING, CONTINUING, BREAKING, RETURNING = range(4)
 
 
@@ -35,6 +38,7 @@ class Home:
     function: OutsideObject
     globals: OutsideObject
     file: str | None
+    rules: Rules
 
 
 class CallFrame:
@@ -87,7 +91,7 @@ class CallFrame:
 
     def store(self, name: str, value: Any) -> None:
         self.tracer.stores += name not in self.outline.locals or self.outline.is_captured(name)
-        self.slot(name).assign(value)
+        self.slot(name).assign(self.home.rules.stored(name, value))
 
     # Liveness
 

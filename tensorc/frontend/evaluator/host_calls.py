@@ -32,7 +32,7 @@ from ..model import concrete
 from ..model.containers import take_apart
 from ..model.python_trace import Fails, tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Callee, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
+from ..model.stand_ins import Callee, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
 from ..specs import Spec
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
@@ -87,7 +87,7 @@ class _Arguments:
             return operator.getitem, (pack, *options), self.operand(x.tag)
         if isinstance(x, Range):
             return range, *map(self.template, (x.start, x.stop, x.step))
-        if isinstance(x, LocalGenerator):
+        if isinstance(x, LocalGenerator | HostObject):
             return operator.getitem, self.source(x.source), [0]
         if isinstance(x, OutsideObject) and not (self.copies and take_apart(x)):
             tracer().outside.lend(x)
@@ -113,7 +113,7 @@ def _is_traced(fn: Any) -> bool:
     return isinstance(fn, Callee | Operand | Text | TaggedUnion) or tracer().born(fn) >= 0
 
 
-def _emit(
+def emit(
     label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], expected: Sequence[ExpectedResult]
 ) -> list[Any]:
     """Call `fn` at run time. The leaves of its result are as expected."""
@@ -156,11 +156,11 @@ def forbid_catching(op: HostCall, caught: tuple[type[BaseException], ...]) -> No
 
 
 def print_(*args: Any, **kwargs: Any) -> None:
-    _emit("print", print, args, kwargs, ())
+    emit("print", print, args, kwargs, ())
 
 
 def raise_at_run_time(error: Any) -> NoReturn:
-    _emit("raise", throw, (error,), {}, ())
+    emit("raise", throw, (error,), {}, ())
     builder().add(Check((-1,), "RuntimeError"))  # never reached, and the passes know that nothing follows a check
     raise Fails
 
@@ -212,7 +212,7 @@ def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = fn.__name__
     if name == "default_rng" or isinstance(fn, type):
         made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
-        _emit(f"np.random.{name}", keep, (OutsideObject(made.source, None, name, ""), fn, args, kwargs), {}, ())
+        emit(f"np.random.{name}", keep, (OutsideObject(made.source, None, name, ""), fn, args, kwargs), {}, ())
         return made
     if str(fn.__module__).startswith(_MODULES[:2]):
         return _predicted(f"np.{fn.__module__.split('.')[1]}.{name}", fn, fn, args, kwargs)
@@ -240,11 +240,11 @@ def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs
             raise unsupported("only an array can be shuffled in compiled code", "use np.random.permutation")
         kwargs, target = kwargs | dict(zip(["axis"], args[1:])), args[0]
         result = ExpectedResult(target.dtype, target.sizes, np.ndarray)
-        target[...] = _emit(label, shuffled, (fn, target), kwargs, [result])[0]
+        target[...] = emit(label, shuffled, (fn, target), kwargs, [result])[0]
         return None
     if (out := kwargs.pop("out", None)) is not None:
         sized = {"size": out.shape} if "fft" not in label and "permuted" not in label else {}
         out[...] = _predicted(label, fn, stand_in, args, kwargs | sized)
         return out
     expected, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
-    return rebuild(_emit(label, fn, args, kwargs, expected))
+    return rebuild(emit(label, fn, args, kwargs, expected))

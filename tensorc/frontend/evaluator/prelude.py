@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -133,21 +134,29 @@ def index_of(items: Iterable[Any], wanted: Any) -> int:
     raise ValueError("the value is not in the sequence")
 
 
-def tabulate(function: Callable[[Any], Any], shape: tuple[int, ...], dtype: Any = None) -> Any:
-    """The array of `function(position)`, which is called once for each position. There is at least one."""
-    count = 1
-    for length in shape:
-        count *= length
-    head = np.asarray(function((0,) * len(shape)), dtype)
-    result = np.empty((*shape, *head.shape), head.dtype)
-    result[(0,) * len(shape)] = head
+def finishing(action: Callable[[], None]) -> Iterator[None]:
+    """A context manager's generator."""
+    try:
+        yield
+    finally:
+        action()
+
+
+def tabulate(function: Callable[[Any], Any], shape: tuple[int, ...], dtypes: Any = ()) -> Any:
+    """An array for each item of `function(position)`, which is called once for each position. There is at least one."""
+    count, origin = math.prod(shape), (0,) * len(shape)
+    heads = [np.asarray(x, dtypes[k] if dtypes else None) for k, x in enumerate(function(origin))]
+    results = [np.empty((*shape, *head.shape), head.dtype) for head in heads]
+    for result, head in zip(results, heads):
+        result[origin] = head
     for offset in range(1, count):
         position: tuple[int, ...] = ()
         for length in shape[:0:-1]:
             position = (offset % length, *position)
             offset //= length
-        result[(offset, *position)] = function((offset, *position))
-    return result
+        for result, x in zip(results, function((offset, *position))):
+            result[(offset, *position)] = x
+    return results
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
@@ -155,21 +164,27 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     outer = rows.ndim - 1
     if 0 in rows.shape[:-1]:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
-    result = tabulate(lambda position: func1d(rows[position], *args, **kwargs), rows.shape[:-1])
+    (result,) = tabulate(lambda position: (func1d(rows[position], *args, **kwargs),), rows.shape[:-1])
     inner = range(outer, result.ndim)
     return np.moveaxis(result, tuple(inner), tuple(range(axis % rows.ndim, axis % rows.ndim + len(inner))))
 
 
-def vectorized(function: Callable[..., Any], dtype: Any, *args: Any, **kwargs: Any) -> Any:
-    arrays = np.broadcast_arrays(*args, *kwargs.values())
-    if arrays[0].size == 0:
-        if dtype is None:
-            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        return np.empty(arrays[0].shape, dtype)
+def vectorized(
+    function: Any, given: dict[Any, Any], count: int, arrays: Any, shape: Any, dtypes: Any, cores: Any
+) -> Any:
+    """`np.vectorize`. The first `count` of the `given` go by position, and `cores` has the last axes of each result."""
 
-    def at(position: tuple[int, ...], as_python: bool = True) -> Any:
-        items = [array[position].item() if as_python else array[position] for array in arrays]
-        return function(*items[: len(args)], **dict(zip(kwargs, items[len(args) :])))
+    def at(position: tuple[int, ...], as_python: bool = cores is None) -> Any:
+        items = given | {key: x[position].item() if as_python else x[position] for key, x in arrays.items()}
+        result = function(*[items[k] for k in range(count)], **{key: items[key] for key in list(items)[count:]})
+        return result if isinstance(result, tuple) else (result,)
 
-    # NumPy finds the dtype by one more call, on its own scalars.
-    return tabulate(at, arrays[0].shape, dtype or np.asarray(at((0,) * arrays[0].ndim, False)).dtype)
+    if 0 in shape:
+        if not dtypes or any(length is None for core in cores or () for length in core):
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` and all the shapes are known")
+        results = [np.empty((*shape, *(cores[k] if cores else ())), dtype) for k, dtype in enumerate(dtypes)]
+    elif dtypes or cores:
+        results = tabulate(at, shape, dtypes)
+    else:  # NumPy finds the dtypes by one more call, on its own scalars
+        results = tabulate(at, shape, [np.asarray(x).dtype for x in at((0,) * len(shape), False)])
+    return results[0] if len(results) == 1 else tuple(results)

@@ -131,7 +131,7 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         x = evaluate(frame, node.value)
         frame.at(node)
-        new = python_ops.binary(OPERATORS[type(node.op)], old, x, in_place=True)
+        new = frame.home.rules.binary(OPERATORS[type(node.op)], old, x, in_place=True)
         frame.tracer.outside.addition = (old, new) if isinstance(node.op, ast.Add | ast.Sub) else None
         return new
 
@@ -144,7 +144,7 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
         case ast.Subscript(owner, key):
             operands = evaluate(frame, owner), evaluate(frame, key)
             frame.at(node)
-            subscripts.set_item(*operands, updated(subscripts.get_item(*operands)))
+            frame.home.rules.set_item(*operands, updated(subscripts.get_item(*operands)))
     frame.tracer.outside.addition = None
 
 

@@ -15,7 +15,6 @@ import numbers
 import operator
 import types
 import typing
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -41,7 +40,6 @@ from ..model.stand_ins import Closure, OutsideObject, Super, TaggedUnion, bound,
 from ..trace.conditions import negate
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from ..trace.stand_in import StandIn
 from . import (
     attributes,
     calls,
@@ -52,6 +50,7 @@ from . import (
     prelude,
     python_ops,
     subscripts,
+    vectorized,
     verdicts,
 )
 
@@ -463,39 +462,6 @@ TABLE |= {
 # Functions and contexts
 
 
-class Vectorized(StandIn):
-    """`np.vectorize` of a function that was made, or read from outside, while tracing."""
-
-    python_type = np.vectorize
-
-    def __init__(self, pyfunc: Any, otypes: Any = None, **options: Any) -> None:
-        types = concrete.plain(otypes) or [None]
-        if any(options.get(name) for name in ("signature", "excluded")) or len(types) > 1:
-            reason = "np.vectorize cannot be compiled with a signature, excluded arguments or several results"
-            raise unsupported(reason, "write the loop")
-        self.function, self.dtype = pyfunc, types[0] and np.dtype(types[0])
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return calls.call(prelude.vectorized, (self.function, self.dtype, *args), kwargs)
-
-
-def vectorized(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return Vectorized(fn.pyfunc, fn.otypes, signature=fn.signature, excluded=fn.excluded)(*args, **kwargs)
-
-
-@replaces(np.errstate)
-def errstate(**kwargs: Any) -> np.errstate:
-    if {"raise", "call", "print", "log"} & set(kwargs.values()):
-        raise unsupported("compiled code does not detect floating-point errors", "test the result with np.isfinite")
-    return np.errstate(**kwargs)
-
-
-@replaces(warnings.simplefilter, warnings.filterwarnings)
-def filter_warnings(action: str, *args: Any, **kwargs: Any) -> None:
-    if action != "ignore":
-        raise unsupported("compiled code never warns, so only 'ignore' can be compiled", "set the filter outside")
-
-
 @replaces(functools.lru_cache, functools.cache)
 def decorate(fn: Any = None, /, **options: Any) -> Any:
     """These change nothing for a function that is inlined."""
@@ -503,10 +469,9 @@ def decorate(fn: Any = None, /, **options: Any) -> Any:
 
 
 TABLE |= {
-    np.vectorize: Vectorized,
+    np.vectorize: lambda *args, **kwargs: vectorized.Vectorized(*args, **kwargs),
     functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
     functools.wraps: lambda wrapped: functools.partial(_wrapping, wrapped),
-    warnings.catch_warnings: lambda **options: contextlib.nullcontext(),
     contextlib.nullcontext: contextlib.nullcontext,
     _unchanged: _unchanged,
 }

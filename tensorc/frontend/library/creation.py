@@ -87,12 +87,15 @@ for _original, _fill in ((np.empty_like, None), (np.zeros_like, 0), (np.ones_lik
 
 # Conversions
 
+_COPY_MODES = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}
+
 
 @implements(np.array, creates=True, exact_layout=True)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0) -> Array:
     dtype = None if dtype is None else as_declared_dtype(dtype)
     native = None if dtype is None else as_dtype(dtype.type)
     order = layout.order_letter(order, "K")
+    copy = _COPY_MODES[copy.name] if isinstance(copy, np._CopyMode) else copy
     if isinstance(object, list | tuple | range):
         source, fresh = from_nested(object, native), True
     elif is_weak(object) and native is not None:
@@ -125,6 +128,18 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
 @implements(np.asfortranarray, exact_layout=True)
 def asfortranarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@implements(np.require, exact_layout=True)
+def require_(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    letters = {"C" if name.upper() == "CONTIGUOUS" else name[0].upper() for name in requirements or ()}
+    if letters >= {"C", "F"}:
+        raise ValueError('Cannot specify both "C" and "F" order')
+    if "O" in letters:
+        raise unsupported("np.require cannot be compiled with 'OWNDATA'", "call .copy()")
+    result = array(a, dtype, copy=None, order=min(letters & {"C", "F"}, default="K"))
+    is_unfit = ("W" in letters and not result.flags["W"]) or ("A" in letters and not result.flags["A"])
+    return copy(result) if is_unfit else result
 
 
 @implements(np.copy, exact_layout=True)

@@ -14,10 +14,11 @@ from ..arrays import layout
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import as_array, as_declared_dtype, as_dtype, lift, only_element, operand, shape_of
 from ..arrays.operand import Operand
-from ..arrays.scalars import Scalar, as_int, is_integer, type_name, weak
+from ..arrays.scalars import Scalar, as_int, integer, is_integer, type_name, weak
 from ..trace.active import builder, require
 from ..trace.encoded_storage import reverse_bytes
 from ..trace.refusals import unsupported
+from ..trace.stand_in import StandIn
 from . import creation, selection, shapes
 from .common import counting, detached
 from .python import python_number
@@ -277,7 +278,43 @@ class Flat:
         return len(layout.flat(self.base))
 
 
+class Flags(StandIn):
+    """`array.flags`."""
+
+    python_type = type(np.empty(0).flags)
+    _LETTERS = {"C": "c_contiguous", "CONTIGUOUS": "c_contiguous", "F": "f_contiguous", "FORTRAN": "f_contiguous"} | {
+        "W": "writeable", "A": "aligned"
+    }  # fmt: skip
+
+    def __init__(self, array: Any) -> None:
+        self.array = as_array(array)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.attribute(key)
+
+    def attribute(self, name: str) -> Any:
+        x, storage = self.array, self.array.storage
+        match self._LETTERS.get(name.upper(), name.lower()):
+            case "c_contiguous":
+                return layout.is_contiguous(x)
+            case "f_contiguous":
+                return layout.is_contiguous(x.T)
+            case "forc":
+                return layout.is_contiguous(x) or layout.is_contiguous(x.T)
+            case "fnc":
+                return not layout.is_contiguous(x) and layout.is_contiguous(x.T)
+            case "aligned" if not storage.is_encoded:
+                return True
+            case "writeable":
+                storage.is_asked_if_writeable = True
+                return x.writeable and (storage.writeable_if is None or weak(storage.writeable_if))
+        return super().attribute(name)
+
+
 PROPERTIES |= {
+    "flags": Flags,
+    "strides": lambda x: tuple(map(integer, shapes.byte_strides(as_array(x)))),
+    "device": lambda x: "cpu",
     "real": implements(np.real)(functools.partial(_part, "real")),
     "imag": implements(np.imag)(functools.partial(_part, "imag")),
     "T": transpose,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view as numpy_sliding_window_view
 
-from ...ir import Index, Shape, size_of, sizes
+from ...ir import Index, Shape, Size, UnsupportedError, size_of, sizes
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.broadcasting import common_shape, require_equal, require_fit, stretching
@@ -242,6 +242,54 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, writeabl
         shape[k] += 1 - window
         shape.append(window)
     return array.view_at(Index(tuple(coordinates), tuple(shape)), writeable=False)
+
+
+def byte_strides(array: Array) -> list[Size]:
+    if (found := layout.strides(array)) is None:
+        raise unsupported("the strides of this reshaped array cannot be compiled", "take those of its .copy()")
+    storage = array.storage
+    return [
+        step * (storage.held.dtype if storage.is_encoded and storage.strides else storage.dtype).itemsize
+        for step in found
+    ]
+
+
+@implements(np.lib.stride_tricks.as_strided, exact_layout=True)
+def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
+    """Read-only, since elements may coincide. Unlike NumPy's, it checks that it stays within the array."""
+    array, trace = as_array(x), current()
+    shape, own = array.sizes if shape is None else as_shape(shape), byte_strides(array)
+    steps = own if strides is None else as_sizes(strides)
+    if len(steps) != len(shape):
+        raise ValueError("mismatch in length of strides and shape")
+
+    def reading(source: Array, units: Sequence[Size]) -> tuple[Array, list[Size]] | None:
+        """Each new axis runs along the old one with the widest stride that divides its own."""
+        coordinates: list[Size] = [0] * source.ndim
+        last = list(coordinates)
+        for k, step in enumerate(steps):
+            fitting = [(j, times) for j, unit in enumerate(units) if (times := _multiple(step, unit)) is not None]
+            if not fitting:
+                return None
+            j, times = min(fitting, key=lambda pair: abs(trace.hint(pair[1]) or 0))
+            coordinates[j] += times * sizes.axis(k)
+            last[j] += times * (shape[k] - 1)
+        return source.view_at(Index(tuple(coordinates), shape), False), [n - 1 - i for n, i in zip(source.sizes, last)]
+
+    found = reading(array, own)
+    if (found is None or not trace.speculate(*found[1])) and array.ndim > 1 and layout.is_contiguous(array):
+        found = reading(layout.flat(array), [array.itemsize])
+    if found is None:
+        raise unsupported("as_strided cannot be compiled with these strides", "use sliding_window_view")
+    if not trace.speculate(-sizes.product(shape)):
+        require(found[1], UnsupportedError, "as_strided reaches outside the array that it is given; give it the whole")
+    return found[0]
+
+
+def _multiple(step: Size, unit: Size) -> Size | None:
+    """How many `unit`s make a `step`, if that is surely a whole number and not negative."""
+    times, rest = sizes.divide(step, unit) if unit != 0 else (0, step)
+    return times if rest == 0 and current().speculate(times) else None
 
 
 # Questions

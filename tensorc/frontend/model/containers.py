@@ -10,7 +10,7 @@ from typing import Any
 from ..calltime.introspection import fields, holds_attributes, is_constant
 from ..calltime.structures import Structure
 from .python_trace import tracer
-from .stand_ins import OutsideObject, type_of
+from .stand_ins import HostObject, OutsideObject, type_of
 
 SEQUENCES = (list, collections.deque)
 MUTABLE = (*SEQUENCES, dict, set)
@@ -18,7 +18,7 @@ MUTABLE = (*SEQUENCES, dict, set)
 
 def is_instance(x: Any) -> bool:
     """Whether `x` is an object that is nothing but its attributes."""
-    return holds_attributes(type_of(x))
+    return type(x) is not HostObject and holds_attributes(type_of(x))
 
 
 def take_apart(x: Any) -> tuple[Structure, Sequence[Any]] | None:

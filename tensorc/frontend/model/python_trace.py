@@ -95,6 +95,11 @@ class Tracer(Trace):
         self.exceptions: dict[int, tuple[BaseException, Any]] = {}
         # By id: the outside objects that are keys of dicts or items of sets.
         self.keys: dict[int, Any] = {}
+        # For `evaluator/followed_calls.py`: the function being compiled, and whether an open call may go to the host.
+        self.root: Any = None
+        self.is_following = False
+        self.probed: dict[Any, Any] = {}  # what each result of a host call was when that was tried
+        self.ignored_warnings: list[tuple[str, type]] = []  # how the message starts, and the category
         self._package: str | None = None
         # Holding each object keeps its id its own.
         self._births: dict[int, tuple[Any, int]] = {}

@@ -61,6 +61,18 @@ class OutsideObject(Callee):
         return self.name if type(self.example) is types.CellType else f"{self.name}.{member}".removeprefix(".")
 
 
+class HostObject(Callee):
+    """What a host call made, such as a sparse matrix. At call time it is the only item of the list at `source`."""
+
+    python_type = property(lambda self: type(self.example))
+
+    def __init__(self, example: Any) -> None:
+        self.example, self.source = example, Computed(list, ())
+        self.shares: list[Any] = []  # storages that go stale with the arrays that it may hold
+        self.cell = OutsideObject(self.source, None, "", "")
+        tracer().made(self)
+
+
 @dataclass(eq=False)
 class Closure(Callee):
     """A function whose `def` or `lambda` was traced."""

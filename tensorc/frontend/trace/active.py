@@ -34,6 +34,7 @@ from ...ir import (
     sizes,
 )
 from ...ir.interpreter import Frame
+from . import examples
 from .refusals import NeedsValue, unsupported
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Trace:
         self.in_theano_gradient = False  # Theano's conventions differ at ties and kinks
         self.notes: dict[Location | None, str] = {}
         self.pins: list[str] = []
+        self.pinned_lengths = 0  # how many of the `pins` are of the lengths of arrays
         self.written: set[int] = set()  # when the arrays and containers that have lately been changed were made
         # A symbol is no larger in magnitude than its limit.
         self.limits: dict[Value, Size] = {}
@@ -153,16 +155,28 @@ class Trace:
             return size
         hint = self.hint(size)
         if hint is None:
-            raise NeedsValue([s for s in sizes.symbols(size) if s not in self.hints], why)
+            if (found := self.settle(self.builder.scalar(size), why)) is None:
+                raise NeedsValue([s for s in sizes.symbols(size) if s not in self.hints], why)
+            return int(found)
         if not self.proves(size - hint, hint - size):
             self.guard(size - hint, hint - size)
             self.pins.append(f"{why} is {hint}")
+            self.pinned_lengths += any(symbol in self.limits for symbol in sizes.symbols(size))
         return hint
+
+    def settle(self, value: Value, why: str) -> np.ndarray | None:
+        """The contents of a value that comes from nothing but constants and sizes, which are then pinned."""
+        used: dict[Value, None] = {}
+        found = examples.evaluate(value, lambda x: used.setdefault(x) or self.hints[x] if x in self.hints else None)
+        for symbol in used if found is not None else ():
+            self.pin(symbol.size, f"a size that decides {why}")
+        return found
 
     def truth(self, condition: Value, why: str) -> bool:
         """A bool scalar as a bool, if it only compares sizes. This version is then specialised on the answer."""
         if (known := constant_of(condition)) is not None:
             return bool(known)
+        unknown = [condition]
         match condition.op:
             case Elementwise("invert", (inner,)):
                 return not self.truth(inner, why)
@@ -177,8 +191,10 @@ class Trace:
                     return True
                 if any(self.speculate(-size - 1) for size in holds):
                     return False
-                raise NeedsValue([s for s in sizes.symbols(gap) if s not in self.hints], why)
-        raise NeedsValue([condition], why)
+                unknown = [s for s in sizes.symbols(gap) if s not in self.hints]
+        if (found := self.settle(condition, why)) is None:
+            raise NeedsValue(unknown, why)
+        return bool(found)
 
     def require(
         self, holds: Sequence[Size], error: type[BaseException], message: str, details: Sequence[Size] = ()
