@@ -112,6 +112,7 @@ def test_small_products_in_a_loop_allocate_nothing_and_need_no_checks():
 def test_the_report_names_lines_promotions_and_host_calls():
     def solve(a, b):
         scaled = a * np.float64(2)
+        print(scaled)
         return np.linalg.solve(scaled, b)
 
     found = report(solve, X[:4, :4], X[0, :4])

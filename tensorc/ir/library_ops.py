@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import routines, sizes
+from . import matrix_routines, routines, sizes  # noqa: F401 (the first fills `routines.OWN`)
 from .array_ops import may_be_equal
 from .control import ExternalCall
 from .core import BOOL, Index, Op, Type, Value, op, require

@@ -183,8 +183,8 @@ def test_a_gradient_pickles():
     np.testing.assert_allclose(pickle.loads(pickle.dumps(tensorc.grad(cube)))(X), 3 * X**2)
 
 
-def solves(x):
-    return np.linalg.solve(np.diag(x), x).sum()
+def eigenvalues(x):
+    return np.linalg.eigvals(np.diag(x) + 0j).real.sum()
 
 
 def closes_over(x):
@@ -199,7 +199,7 @@ def closes_over(x):
         (cube, np.arange(3), TypeError, "with respect to floats, not an array of int64"),
         (lambda x: x * 2, X, TypeError, r"returns a scalar, not shape \(3,\)"),
         (lambda x: x.argmax(), X, TypeError, "real scalar float"),
-        (solves, X, tensorc.UnsupportedError, r"(?s)has no gradient.*np.linalg.solve\(np.diag"),
+        (eigenvalues, X, tensorc.UnsupportedError, r"(?s)has no gradient.*np.linalg.eigvals\(np.diag"),
         (lambda x: (x.view("i8") + 1).view("f8").sum(), X, tensorc.UnsupportedError, "bits"),
         (closes_over, X, tensorc.UnsupportedError, "ordinary argument"),
     ],

@@ -36,6 +36,7 @@ from ..capture import members
 from ..capture.guards import guard
 from ..control import flow, unions
 from ..library import implementation
+from ..library.registry import EVALUATED
 from ..model import concrete, source
 from ..model.containers import adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
@@ -131,6 +132,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         return methods.call_method(args[0], fn.__name__, args[1:], kwargs)
     if sourceless.made(fn):
         return sourceless.call_inner(fn, args, kwargs)
+    if isinstance(fn, types.FunctionType) and fn in EVALUATED:
+        return evaluated(fn)(*args, **kwargs)
     if is_ours(fn):
         return _run(functools.partial(natively, fn), args, kwargs)
     if isinstance(fn, type) and (is_users(fn) or issubclass(fn, BaseException)):

@@ -5,7 +5,20 @@ subscripts of traced values here.
 """
 
 # Importing these fills the tables.
-from . import histograms, joining, maths, numerics, padding, products, protocols, quantiles, sorting, statistics  # noqa: F401
+from . import (  # noqa: F401
+    fft,
+    histograms,
+    joining,
+    linalg,
+    maths,
+    numerics,
+    padding,
+    products,
+    protocols,
+    quantiles,
+    sorting,
+    statistics,
+)
 from .dispatch import implementation
 
 __all__ = ["implementation"]

@@ -61,6 +61,8 @@ def _name(original: Any) -> str:
 def _lift_arrays(result: Any) -> Any:
     if type(result) in (tuple, list):
         return type(result)(map(_lift_arrays, result))
+    if isinstance(result, tuple) and hasattr(result, "_make"):
+        return result._make(map(_lift_arrays, result))
     return lift(result) if isinstance(result, np.ndarray) else result
 
 

@@ -163,6 +163,13 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
     return np.multiply(layout.flat(as_array(a))[:, None], layout.flat(as_array(b)), out=out)
 
 
+@implements(np.linalg.outer)
+def outer_of_vectors(x1: Any, x2: Any, /) -> Array:
+    if (lift(x1).ndim, lift(x2).ndim) != (1, 1):
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
@@ -198,6 +205,29 @@ def _cross(a: Any, b: Any, axes: Sequence[Any], takes_pairs: bool) -> Any:
 @implements(np.trace)
 def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+@implements(np.linalg.trace)
+def last_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+    return trace(x, offset, -2, -1, dtype)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """The two neighbours go first whose product is the least work."""
+    chain = list(map(as_array, arrays))
+    if len(chain) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(chain) > 2 and any(x.ndim not in (2, 2 - (k in (0, len(chain) - 1))) for k, x in enumerate(chain)):
+        raise np.linalg.LinAlgError("Array must be two-dimensional")
+
+    def work(k: int) -> int:
+        return math.prod(current().hint(n) or 100 for n in chain[k].sizes + chain[k + 1].sizes[1:])
+
+    while len(chain) > 2:
+        k = min(range(len(chain) - 1), key=work)
+        chain[k : k + 2] = [dot(chain[k], chain[k + 1])]
+    return dot(chain[0], chain[1], out)
 
 
 # einsum
@@ -375,7 +405,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         sums = abs(array).sum(axes[abs(ord) != 1], keepdims=True)
         result = sums.max(axes, initial=0) if ord > 0 else sums.min(axes)
     elif ord in (2, -2, "nuc"):
-        raise unsupported(f"the matrix norm of order {ord!r} needs singular values", "take them from np.linalg.svd")
+        values = np.linalg.svdvals(moveaxis(array, axes, (-2, -1)))
+        result = values.sum(-1) if ord == "nuc" else values.max(-1, initial=0) if ord > 0 else values.min(-1)
     else:
         raise ValueError("Invalid norm order for matrices.")
     return keeping(result, axes, keepdims)

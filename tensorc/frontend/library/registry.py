@@ -22,6 +22,7 @@ CREATORS: set[Any] = set()
 EXACT_LAYOUT: set[Any] = set()
 # By module and attribute: what registers our version of a function whose package the user has yet to import.
 _WAITING: dict[str, dict[str, Callable[[Any], None]]] = {}
+EVALUATED: set[Any] = set()
 
 
 def implements(*originals: Any, creates: bool = False, exact_layout: bool = False) -> Callable[[F], F]:
@@ -66,3 +67,9 @@ def _is_genuine(fn: Any, module: str) -> bool:
     """False for what a user has patched in. `functools.wraps` copies `__module__`, but not the globals."""
     home = fn.__globals__.get("__name__") if type(fn) is types.FunctionType else getattr(fn, "__module__", None)
     return str(home).partition(".")[0] == module.partition(".")[0]
+
+
+def evaluated(fn: F) -> F:
+    """Mark a function that loops or branches on traced values. `current().call` evaluates it, as it does the user's."""
+    EVALUATED.add(fn)
+    return fn

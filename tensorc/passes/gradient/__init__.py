@@ -8,6 +8,7 @@ ordinary IR, so it can be differentiated again. What a loop or a branch must rem
 `tapes.py`.
 """
 
+from . import library_calls  # noqa: F401 (it adds to `rules.pass_back`)
 from .activity import NoGradient
 from .sweep import pull_back
 

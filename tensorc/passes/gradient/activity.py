@@ -18,6 +18,7 @@ from ...ir import (
     CustomGradient,
     Elementwise,
     If,
+    LibraryCall,
     Location,
     Loop,
     Op,
@@ -67,6 +68,8 @@ def _is_linear(op: Op, active: set[Value]) -> bool:
             return divisor not in active
         case Elementwise(fn) | Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
             return not fn or fn in PLAIN
+        case LibraryCall():
+            return False
     return not isinstance(op, CustomGradient) or only_selects(op)
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Builder, Index, Shape, Value, sizes
+from ...ir import BOOL, Builder, Index, Shape, Value, routines, sizes
 from ...ir.library_ops import LibraryCall, StridedCall
+from ...ir.matrix_routines import NUMPY, QR
 from ..loops.elements import Inlined, fill
+from . import small_matrices
 
 View = tuple[Value, Index]
 
@@ -25,8 +27,24 @@ def call(b: Builder, op: LibraryCall, operands: Sequence[View]) -> list[Value]:
     views = tuple(_over_batch(view, batch, len(core)) for view, core in zip(views, op.cores.all))
     written = (*range(len(operands), len(arrays)), *op.overwrites)
     dtypes = tuple(array.dtype for array in arrays)
-    flags = b.add(StridedCall(op.routine, op.signature, dtypes, arrays, views, written, op.checked))
+    flags = _emit(b, StridedCall(op.routine, op.signature, dtypes, arrays, views, written, op.checked))
     return [*(arrays[k] if views[k].shape else b.load(arrays[k], (0,)) for k in written), *flags]
+
+
+def _emit(b: Builder, op: StridedCall) -> Sequence[Value]:
+    if small_matrices.applies(op):
+        stands = small_matrices.attempt(b, op)
+        return b.branch(stands, lambda: [b.constant(False, BOOL)] * op.checked, lambda: b.add(op))
+    if op.routine != QR:
+        return b.add(op)
+
+    def step(name: str, count: int, *written: int) -> Sequence[Value]:
+        signature, arrays = routines.signature_of(routines.find(NUMPY + name)), op.arrays[:count]
+        return b.add(StridedCall(NUMPY + name, signature, op.dtypes[:count], arrays, op.views[:count], written))
+
+    step("qr_r_raw", 2, 1, 0)
+    is_complete = b.compare("greater", op.views[2].shape[-1], op.views[1].shape[-1])
+    return b.branch(is_complete, lambda: step("qr_complete", 3, 2), lambda: step("qr_reduced", 3, 2))
 
 
 def _over_batch(view: Index, batch: Shape, core_rank: int) -> Index:

@@ -1,4 +1,4 @@
-"""Linear algebra. As in any compiled function, `np.linalg` does the work, on the host."""
+"""Linear algebra. As in any compiled function, `np.linalg` does the work."""
 
 from __future__ import annotations
 
