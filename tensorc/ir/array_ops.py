@@ -222,13 +222,22 @@ class Nonzero(Op):
 
 @op
 class Sort(Op):
-    """A stable sort along the last axis, NaNs last. With `order`, the positions rather than the values."""
+    """A sort along the last axis, NaNs last. With `order`, the positions rather than the values.
+
+    With `ranks`, one list for all rows or one for each, it may be only a partition: the elements of those ranks are in
+    their places, and no other is on the wrong side of one. Positions are always `stable`.
+    """
 
     x: Value
     order: bool = False
+    stable: bool = True
+    ranks: Value | None = None
 
     def infer(self) -> list[Type]:
         require(self.x.rank and self.x.dtype.kind != "c", "only arrays of real numbers can be sorted")
+        if ranks := self.ranks:
+            fits = ranks.rank == 1 or (ranks.rank and may_be_equal(ranks.shape[:-1], self.x.shape[:-1]))
+            require(ranks.dtype == I64 and fits, "the ranks do not fit the rows")
         return [Type(I64 if self.order else self.x.dtype, self.x.shape)]
 
     def evaluate(self, frame: Any) -> Any:

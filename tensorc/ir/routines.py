@@ -20,7 +20,11 @@ import numpy as np
 from .core import UnsupportedError
 
 # What NumPy and SciPy have only as functions. Each takes a batch of its operands and then of its results.
-OWN: dict[str, Callable[..., object]] = {}
+OWN: dict[str, Callable[..., object]] = {
+    # In place, and perhaps only about the ranks, as `Sort` says. The second defines only the low `bits` of each entry.
+    "sort": lambda rows, ranks: rows.sort(),
+    "argsort": lambda entries, ranks, keys, bits, width: np.copyto(entries, keys.argsort(kind="stable")),
+}
 # A stored program may have these imported. Any other package it can use only if the process already has.
 _TRUSTED = ("numpy", "scipy")
 _ufuncs: dict[str, np.ufunc] = {}

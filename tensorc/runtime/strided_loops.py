@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..ir import UnsupportedError, routines
+from . import sorts
+from .native import sorting
 from .native.objects import capsule_address
 
 _CAPSULE = b"numpy_1.24_ufunc_call_info"
@@ -31,7 +33,10 @@ class StridedLoop(ctypes.Structure):
 
 MISSING = StridedLoop()
 # For `routines.OWN`: the loop for the dtypes of the operands and results.
-OWN: dict[str, Callable[[tuple[np.dtype, ...]], StridedLoop]] = {}
+OWN: dict[str, Callable[[tuple[np.dtype, ...]], StridedLoop]] = {
+    "sort": lambda dtypes: StridedLoop(*sorts.adapter(sorting.sort, dtypes[0])),
+    "argsort": lambda dtypes: StridedLoop(*sorts.adapter(sorting.argsort, dtypes[0])),
+}
 
 
 @functools.cache

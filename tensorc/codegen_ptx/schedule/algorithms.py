@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...ir import I64, Builder, Loop, Parallel, Prefix, Shape, Size, Value, size_of, sizes
+from ...ir import I64, Builder, Loop, Parallel, Prefix, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS
 from ...passes.analysis.folds import is_column_fold, is_product
 from ...passes.loops.elements import Inlined, fill, nest
@@ -120,7 +120,7 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     return out
 
 
-def sort(b: Builder, x: Inlined, order: bool) -> Value:
+def sort(b: Builder, op: Sort, x: Inlined, ranks: Inlined | None) -> Value:
     """A merge sort in which each element finds its own place, by a binary search of the neighbouring run."""
     length, unsigned = x.shape[-1], np.dtype(f"u{x.dtype.itemsize}")
     unsorted = fill(b, x._replace(dtype=unsigned, element=lambda i: sort_key(b, x.element(i))))
@@ -174,9 +174,9 @@ def sort(b: Builder, x: Inlined, order: bool) -> Value:
 
     def element(position: Shape) -> Value:
         origin = b.load(origins, (side, *position))
-        return origin if order else x.element((*position[:-1], size_of(origin)))
+        return origin if op.order else x.element((*position[:-1], size_of(origin)))
 
-    return fill(b, x._replace(dtype=I64 if order else x.dtype, element=element))
+    return fill(b, x._replace(dtype=I64 if op.order else x.dtype, element=element))
 
 
 FOR_GPU = Algorithms(_block_length, scan, nonzero, sort, write_independent, fill_and_write)

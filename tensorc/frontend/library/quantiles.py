@@ -6,39 +6,48 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import F64, I64
+from ...ir import F64, I64, Index, Value, sizes
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import as_array, lift, result_type, strong
 from ..arrays.scalars import is_weak
+from ..trace.active import builder
 from ..trace.refusals import unsupported
-from .common import accumulator, cast, dtype_from, ordered_like, to_last, unwrapped, with_axes
+from .common import accumulator, cast, dtype_from, ordered_like, to_last, unwrapped
 from .creation import asarray, zeros
 from .output import checked, deliver, deliver_as, stretched_to
 from .reductions import ensure, keeping, reduced_axes
 from .registry import implements, np
 from .selection import rehearse_take
-from .shapes import moveaxis
+from .shapes import broadcast_to, moveaxis
+from .sorting import arranged
 
 
 class _Ranked:
-    """The elements along some axes, sorted, with the means to pick by rank."""
+    """The elements along some axes, with the means to pick by rank."""
 
     def __init__(self, a: Any, axis: Any, skip_nans: bool) -> None:
         array = as_array(a)
         self.axes = reduced_axes(array, axis)
-        rows = np.sort(to_last(array, self.axes))
-        self.dtype, n = rows.dtype, rows.shape[-1]
-        numbers = (~np.isnan(rows)).sum(-1, keepdims=True)
+        self._rows, self._swapped = to_last(array, self.axes), array.swapped
+        self.dtype, n = array.dtype, self._rows.shape[-1]
+        numbers = (~np.isnan(self._rows)).sum(-1, keepdims=True)
         self.count = numbers if skip_nans else strong(n)
         self.undefined = numbers == 0 if skip_nans else (numbers < n) | (n == 0)
-        # One more element, so that there is something to read in an empty row.
-        self._rows = np.concatenate([rows, zeros((*rows.sizes[:-1], 1), rows.dtype)], -1)
-        self._rows.with_byte_order(array.swapped)
 
-    def pick(self, ranks: Any) -> Array:
-        ranks = cast(np.maximum(np.minimum(ranks, self.count - 1), 0), I64)
-        return np.take_along_axis(self._rows, with_axes(as_array(ranks), range(self._rows.ndim - ranks.ndim)), -1)
+    def pick(self, *ranks: Any) -> list[Array]:
+        """For each list of ranks, which may differ by row, its elements. One partition serves them all."""
+        b, (*outer, n) = builder(), self._rows.sizes
+        lists = [np.atleast_1d(cast(np.maximum(np.minimum(k, self.count - 1), 0), I64)) for k in ranks]
+        shape = (*outer, lists[0].sizes[-1])
+
+        def select() -> list[Value]:
+            rows = arranged(self._rows, len(outer), ranks=np.concatenate(lists, -1).read())
+            places = [broadcast_to(k, shape).read().size for k in lists]
+            return [rows.read(Index((*sizes.axes(len(outer)), place), shape)) for place in places]
+
+        found = b.branch(b.compare("greater", n, 0), select, lambda: [zeros(shape, self.dtype).read() for _ in lists])
+        return [Array.of(x).with_byte_order(self._swapped) for x in found]
 
     def finish(self, values: Array) -> Array:
         """With the axis of the ranks first, and NaN where NumPy has it."""
@@ -55,7 +64,7 @@ def _median(
         if checked(out).dtype.kind not in "fc":
             raise unsupported(f"a median cannot be compiled with `out=` of {out.dtype}", "assign the result")
         dtype = result_type(dtype, out)
-    low, high = (cast(ranked.pick(k // 2), accumulator(dtype)) for k in (ranked.count - 1, ranked.count))
+    low, high = (cast(x, accumulator(dtype)) for x in ranked.pick((ranked.count - 1) // 2, ranked.count // 2))
     middle = cast(np.where(ranked.count % 2 == 1, low, (low + high) / 2), dtype)
     result = keeping(ranked.finish(middle)[0], ranked.axes, keepdims)
     return deliver(stretched_to(result, out) if skip_nans else result, out)
@@ -110,10 +119,10 @@ def _quantile(
     if not skip_nans:
         ensure(ranked.count > 0, IndexError, "an empty array has no quantiles")
     if method in _ROUNDING:
-        values = ranked.pick(_ROUNDING[method](ranked.count, fractions))
+        (values,) = ranked.pick(_ROUNDING[method](ranked.count, fractions))
     else:
         rank = _fractional_rank(method, ranked.count, fractions)
-        low, high = ranked.pick(np.floor(rank)), ranked.pick(np.floor(rank) + 1)
+        low, high = ranked.pick(np.floor(rank), np.floor(rank) + 1)
         example = lift(q).python_type(0.5) if is_weak(q) else np.zeros(lift(q).ndim * (1,), lift(q).dtype)
         original = np.quantile if scale == 1 else np.percentile
         dtype = original(np.ones(1, ranked.dtype), example, method=method).dtype

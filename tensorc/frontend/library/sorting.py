@@ -5,33 +5,38 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ...ir import I64, Sort, sizes
+from ...ir import F64, I64, Sort, sizes
 from ..arrays import layout
-from ..arrays.array import Array
+from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import require_same_shape
-from ..arrays.conversion import as_array, as_axis, as_sizes, lift
+from ..arrays.conversion import as_array, as_axis, as_sizes, lift, strong
+from ..arrays.scalars import integer
 from ..trace.active import builder, require
 from .common import counting, to_last, with_axis
-from .creation import empty, ones
+from .creation import empty, ones, zeros
+from .reductions import combine
 from .registry import implements, np
-from .searching import searchsorted
+from .searching import gather, searchsorted
 from .shapes import moveaxis
 
 
 def _sorted(order: bool, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    """Every kind of sort is the stable one."""
     if kind is not None and stable is not None:
         raise ValueError("`kind` and `stable` parameters can't be provided at the same time. Use only one of them.")
     if kind is not None and str(kind)[:1].lower() not in ("q", "h", "m", "s"):
         raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
     if not lift(a).ndim and axis is not None and not order:
         as_axis(axis, 0)
-    array, axis = with_axis(a, axis)
+    return arranged(*with_axis(a, axis), order, order or bool(stable) or str(kind)[:1].lower() in "ms")
+
+
+def arranged(array: Array, axis: int, order: bool = False, stable: bool = False, ranks: Any = None) -> Array:
+    """`Sort` along any axis, for any dtype."""
     if array.dtype.kind == "c":
         keys = [array.imag, array.real, np.isnan(array.imag), np.isnan(array.real)]
         positions = lexsort(keys, axis)
         return positions if order else np.take_along_axis(array, positions, axis)
-    rows = Array.of(builder().emit(Sort(moveaxis(array, axis, -1).read(), order)))
+    rows = Array.of(builder().emit(Sort(moveaxis(array, axis, -1).read(), order, stable, ranks)))
     result = rows if axis == array.ndim - 1 else Array.of(moveaxis(rows, -1, axis).read())
     return result.with_byte_order(array.swapped and not order)
 
@@ -41,15 +46,15 @@ argsort = implements(np.argsort)(functools.partial(_sorted, True))
 
 
 def _partitioned(order: bool, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect") -> Array:
-    """A sorted array is partitioned about every element."""
     if kind != "introselect":
         raise ValueError(f"select kind must be 'introselect' (got {kind!r})")
     array, axis = with_axis(a, axis)
-    n = array.sizes[axis]
-    for k in as_sizes(kth):
+    n, places = array.sizes[axis], as_sizes(kth)
+    for k in places:
         inside = sizes.minimum(k + n, n - 1 - k)
         require([sizes.maximum(inside, -sizes.product(array.sizes))], ValueError, "kth(={}) out of bounds ({})", k, n)
-    return _sorted(order, array, axis)
+    ranks = as_array([integer(k) for k in places or [0]])
+    return arranged(array, axis, order, order, np.where(ranks < 0, ranks + integer(n), ranks).read())
 
 
 implements(np.partition)(functools.partial(_partitioned, False))
@@ -117,19 +122,34 @@ def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: A
         raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
     if kind == "table" and not {values.dtype.kind, table.dtype.kind} <= set("biu"):
         raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
-    (n,) = table.sizes
+    b, (n,) = builder(), table.sizes
     if isinstance(n, int) and n <= _FEW:
         found = (values[..., None] == table).any(-1)
+    elif all(np.can_cast(x.dtype, I64) for x in (values, table)):
+        low, high = (combine(name, table, (0,), I64) for name in ("minimum", "maximum"))
+        is_dense = (low <= high) & (high.astype(F64) - low.astype(F64) < _SPARSEST * strong(values.size + table.size))
+        ways = (lambda: [_is_marked(values, table, low, high).read()], lambda: [_is_found(values, table).read()])
+        found = wrap(b.branch(is_dense.read(), *ways)[0])
     else:
-        # One more entry gives the search somewhere to land beyond the last.
-        table = np.append(sort(table), table.dtype.type(0))
-        places = searchsorted(table[:-1], values)
-        found = (places < n) & (table[places] == values)
+        found = _is_found(values, table)
     return as_array(~found if invert else found)
 
 
 # Up to this many candidates, comparing with each takes fewer operations than a search.
-_FEW = 16
+_FEW = 32
+_SPARSEST = 8  # bytes of a table of marks, for each value and candidate
+
+
+def _is_found(values: Array, table: Array) -> Any:
+    ranked = np.append(sort(table), table.dtype.type(0))  # so that the search has somewhere to land beyond the last
+    places = searchsorted(ranked[:-1], values)
+    return (places < table.size) & (ranked[places] == values)
+
+
+def _is_marked(values: Array, table: Array, low: Any, high: Any) -> Any:
+    marks = zeros(high - low + 2, bool)
+    marks[table - low] = True
+    return gather(marks, np.where((values >= low) & (values <= high), values - low, high - low + 1))
 
 
 @implements(np.union1d)

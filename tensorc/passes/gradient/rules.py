@@ -278,4 +278,6 @@ def _(op: Scan, c: Cotangents) -> None:
 def _(op: Sort, c: Cotangents) -> None:
     b, g = c.b, c.get(op.result)
     order = b.emit(Sort(c.primals.value(op.x), order=True))
+    if op.ranks:  # a partition is in an order of its own
+        g = b.subtensor(g, along(g, g.rank - 1, b.emit(Sort(c.primals.value(op.result), order=True)).size))
     c.add(op.x, b.set_subtensor(b.empty(g.dtype, g.shape), along(g, g.rank - 1, order.size), g, unique=True))

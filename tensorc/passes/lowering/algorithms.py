@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...ir import I64, Builder, Parallel, Shape, Size, Value, size_of, sizes
+from ...ir import I64, Builder, Parallel, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
 from ..loops.elements import Inlined, draft, fill, nest, stored
@@ -146,7 +146,7 @@ class Algorithms(NamedTuple):
     block_length: BlockLength
     scan: Callable[[Builder, str, Inlined, int], Value]
     nonzero: Callable[[Builder, Inlined, Size], Value]
-    sort: Callable[[Builder, Inlined, bool], Value]
+    sort: Callable[[Builder, Sort, Inlined, Inlined | None], Value]
     write_overlapping: Callable[[Builder, Inlined, Put], bool]
     write_over: Callable[..., Value]
 

@@ -19,6 +19,12 @@ def in_new_memory(b: Builder, x: Inlined) -> View:
     return fill(b, x._replace(shape=(1,), element=lambda _: x.element(()))), Index((0,))
 
 
+def whole(b: Builder, x: Value) -> View:
+    if x.rank:
+        return x, Index.identity(x.shape)
+    return in_new_memory(b, Inlined(x.dtype, (), lambda _: x, frozenset()))
+
+
 def call(b: Builder, op: LibraryCall, operands: Sequence[View]) -> list[Value]:
     """`op` has the new sizes. Those `operands` that it overwrites must be in new memory."""
     types, batch = op.infer()[: len(op.dtypes)], op.batch

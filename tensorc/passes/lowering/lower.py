@@ -165,8 +165,8 @@ class _Lowering(Rewriter):
                 results = [self.algorithms.scan(self.b, fn, self.source(x), axis)]
             case Nonzero(mask, count):
                 results = [self.algorithms.nonzero(self.b, self.source(mask), self.size(count))]
-            case Sort(x, order):
-                results = [self.algorithms.sort(self.b, self.source(x), order)]
+            case Sort(x, ranks=ranks):
+                results = [self.algorithms.sort(self.b, op, self.source(x), self.source(ranks) if ranks else None)]
             case Loop():
                 results = self.loop(op)
             case If():

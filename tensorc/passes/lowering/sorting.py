@@ -1,16 +1,18 @@
-"""Loops that sort."""
+"""Sorting on the CPU: short rows in generated code, a row in each vector lane, and others by `runtime/sorts.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from ...ir import I64, Builder, Shape, Size, Value, size_of
-from ..loops.elements import Inlined, fill, nest
+from ...ir import F64, I64, Builder, LibraryCall, Shape, Size, Sort, Value, size_of, sizes
+from ..loops.elements import Inlined, fill, nest, stored
+from . import library_calls
 
-# Up to this length, counting each element's smaller neighbours with vectors beats a radix sort.
-SHORT_SORT = 192
+U64 = np.dtype(np.uint64)
+# The longest rows for which generated code beats a call, for values and for positions.
+NETWORK, COUNTED = 32, 16
 
 
 def sort_key(b: Builder, x: Value) -> Value:
@@ -26,87 +28,113 @@ def sort_key(b: Builder, x: Value) -> Value:
     return b.elementwise("where", b.elementwise("isnan", x), b.constant(np.iinfo(unsigned).max, unsigned), ordered)
 
 
-def sort(b: Builder, x: Inlined, order: bool) -> Value:
-    out, length = b.empty(I64 if order else x.dtype, x.shape), x.shape[-1]
+def sort(b: Builder, op: Sort, x: Inlined, ranks: Inlined | None) -> Value:
+    length = x.shape[-1]
+    if op.order:
+        return _counted(b, x) if b.facts.at_most(length, COUNTED) else _packed(b, x, ranks)
+    if op.stable and x.dtype.kind == "f":  # zeros are equal but not the same, and so are NaNs
+        items = fill(b, x)
+        positions = sort(b, op.replace(order=True), stored(b, items), ranks)
+        return fill(b, x._replace(element=lambda i: b.load(items, (*i[:-1], size_of(b.load(positions, i))))))
+    if isinstance(length, int) and length <= NETWORK:
+        return _by_network(b, x, length)
+    if x.dtype.itemsize < 4:  # NumPy sorts only wider ones with vectors
+        wide = sort(b, op, _as(b, x, np.dtype("f4" if x.dtype.kind == "f" else "i4")), ranks)
+        return fill(b, _as(b, stored(b, wide), x.dtype))
+    return _call(b, "sort", "(n),(m)->", fill(b, x), ranks)
 
-    def row(outer: Shape) -> None:
-        items = fill(b, x._replace(shape=(length,), element=lambda i: x.element(outer + i)))
 
-        def put(rank: Size, item: Value) -> None:
-            b.store(out, (*outer, rank), item)
-
-        short = b.compare("less_equal", length, SHORT_SORT)
-        b.branch(short, lambda: _rank_sort(b, items, order, put), lambda: _radix_sort(b, items, order, put))
-
-    nest(b, x.shape[:-1], row)
-    return out
+def _as(b: Builder, x: Inlined, dtype: np.dtype) -> Inlined:
+    return x._replace(dtype=dtype, element=lambda i: b.cast(x.element(i), dtype))
 
 
-def _rank_sort(b: Builder, items: Value, order: bool, put: Callable[[Size, Value], None]) -> None:
-    (length,) = items.shape
-    keys = fill(
-        b,
-        Inlined(np.dtype(f"u{items.dtype.itemsize}"), (length,), lambda i: sort_key(b, b.load(items, i)), frozenset()),
-    )
-    counter = np.dtype(f"u{items.dtype.itemsize}")
+def _call(b: Builder, routine: str, signature: str, rows: Value, ranks: Inlined | None, *others: Value) -> Value:
+    args = rows, fill(b, ranks) if ranks else b.empty(I64, (0,)), *others
+    views = [library_calls.whole(b, x) for x in args]
+    return library_calls.call(b, LibraryCall(routine, signature, args, (), overwrites=(0,)), views)[0]
 
-    def place(i: Size) -> None:
+
+def _packed(b: Builder, x: Inlined, ranks: Inlined | None) -> Value:
+    """Sorts words with a key above and a position below, which is stable, and far quicker than following positions.
+
+    The keys start from 0. If they still need too many bits, the routine settles what the lowest ones decide.
+    """
+    keys, entries = b.empty(U64, x.shape), b.empty(I64, x.shape)
+
+    def measure(i: Shape) -> list[Value]:
+        b.store(keys, i, key := b.cast(sort_key(b, x.element(i)), U64))
+        return [key, key]
+
+    low, high = nest(b, x.shape, measure, ["minimum", "maximum"])
+    bits, width = _bit_length(b, b.scalar(x.shape[-1])), _bit_length(b, b.elementwise("subtract", high, low))
+    lost = b.scalar(sizes.maximum(size_of(width) + size_of(bits) - 63, 0))
+
+    def pack(i: Shape) -> None:
+        b.store(keys, i, key := b.elementwise("subtract", b.load(keys, i), low))
+        kept = b.cast(b.elementwise("right_shift", key, b.cast(lost, U64)), I64)
+        b.store(entries, i, b.elementwise("bitwise_or", b.elementwise("left_shift", kept, bits), b.scalar(i[-1])))
+
+    nest(b, x.shape, pack)
+    _call(b, "argsort", "(n),(m),(n),(),()->", entries, ranks, keys, bits, width)
+    mask = b.elementwise("invert", b.elementwise("left_shift", b.constant(-1), bits))
+    return fill(b, x._replace(dtype=I64, element=lambda i: b.elementwise("bitwise_and", b.load(entries, i), mask)))
+
+
+def _bit_length(b: Builder, x: Value) -> Value:
+    """From the exponent of a float, so one too many where that rounds up, or for 0."""
+    exponent = b.cast(b.elementwise("maximum", b.cast(x, F64), b.constant(1, F64)), I64, bits=True)
+    return b.elementwise("subtract", b.elementwise("right_shift", exponent, b.constant(52)), b.constant(1022))
+
+
+def _counted(b: Builder, x: Inlined) -> Value:
+    """An element's rank is the number of those that go before it."""
+    out, length, counter = b.empty(I64, x.shape), x.shape[-1], np.dtype(f"u{x.dtype.itemsize}")
+    keys = fill(b, x._replace(dtype=counter, element=lambda i: sort_key(b, x.element(i))))
+
+    def place(position: Shape) -> None:
+        *row, i = position
+
         def before(j: Size) -> list[Value]:
-            other, key = b.load(keys, [j]), b.load(keys, [i])
+            other, key = b.load(keys, (*row, j)), b.load(keys, position)
             earlier = b.elementwise("less", *(b.cast(b.scalar(k), counter) for k in (j, i)))
             tie = b.elementwise("bitwise_and", b.elementwise("equal", other, key), earlier)
             return [b.cast(b.elementwise("bitwise_or", b.elementwise("less", other, key), tie), counter)]
 
         (rank,) = b.parallel(length, before, ["add"])
-        put(size_of(b.cast(rank, I64)), b.scalar(i) if order else b.load(items, [i]))
+        b.store(out, (*row, size_of(b.cast(rank, I64))), b.scalar(i))
 
-    b.parallel(length, place)
+    nest(b, x.shape, place)
+    return out
 
 
-def _radix_sort(b: Builder, items: Value, order: bool, put: Callable[[Size, Value], None]) -> None:
-    """Least significant byte first, between two halves of a buffer. A byte that all keys share is skipped."""
-    (length,) = items.shape
-    halves = [b.empty(dtype, (2, length)) for dtype in (items.dtype, I64)[: 1 + order]]
-    width = items.dtype.itemsize
-    counts = fill(b, Inlined(I64, (width, 256), lambda i: b.constant(0), frozenset()))
+def _by_network(b: Builder, x: Inlined, length: int) -> Value:
+    """Floats go through it as integers, whose minimum and maximum are one instruction each and lose nothing."""
+    out, signed = b.empty(x.dtype, x.shape), np.dtype(f"i{x.dtype.itemsize}")
 
-    def digit(item: Value, byte: Size) -> Size:
-        key = sort_key(b, item)
-        shifted = b.elementwise("right_shift", key, b.cast(b.scalar(8 * byte), key.dtype))
-        return size_of(b.cast(b.cast(shifted, np.dtype("u1")), I64))
+    def mirrored(bits: Value) -> Value:
+        negative = b.elementwise("less", bits, b.constant(0, signed))
+        return b.elementwise("where", negative, b.elementwise("bitwise_xor", bits, b.identity("minimum", signed)), bits)
 
-    def bump(position: Shape) -> Size:
-        count = size_of(b.load(counts, position))
-        b.store(counts, position, b.scalar(count + 1))
-        return count
+    def key(item: Value) -> Value:
+        positive_nan = b.elementwise("where", b.elementwise("isnan", item), b.elementwise("absolute", item), item)
+        return mirrored(b.cast(positive_nan, signed, bits=True))
 
-    def start(i: Size) -> None:
-        item = b.load(items, [i])
-        for array, value in zip(halves, (item, b.scalar(i))):
-            b.store(array, (0, i), value)
-        for byte in range(width):
-            bump((byte, digit(item, byte)))
+    def sort_row(row: Shape) -> None:
+        items, is_float = [x.element((*row, k)) for k in range(length)], x.dtype.kind == "f"
+        items = list(map(key, items)) if is_float else items
+        for i, j in _comparators(length):
+            items[i], items[j] = (b.elementwise(fn, items[i], items[j]) for fn in ("minimum", "maximum"))
+        for k, item in enumerate(items):
+            b.store(out, (*row, k), b.cast(mirrored(item), x.dtype, bits=True) if is_float else item)
 
-    def one_pass(byte: Size, side: Value) -> Sequence[Value]:
-        def offsets(bucket: Size, total: Value) -> list[Value]:
-            count = b.load(counts, (byte, bucket))
-            b.store(counts, (byte, bucket), total)
-            return [b.elementwise("add", total, count)]
+    nest(b, x.shape[:-1], sort_row)
+    return out
 
-        def move(i: Size) -> None:
-            values = [b.load(array, (size_of(side), i)) for array in halves]
-            place = bump((byte, digit(values[0], byte)))
-            for array, value in zip(halves, values):
-                b.store(array, (1 - size_of(side), place), value)
 
-        def distribute() -> list[Value]:
-            b.loop(256, [b.constant(0)], offsets)
-            b.loop(length, (), move)
-            return [b.scalar(1 - size_of(side))]
-
-        first = size_of(b.load(counts, (byte, digit(b.load(items, [0]), byte))))
-        return b.branch(b.compare("less", first, length), distribute, lambda: [side])
-
-    b.loop(length, (), start)
-    (side,) = b.loop(width, [b.constant(0)], one_pass)
-    b.parallel(length, lambda i: put(i, b.load(halves[-1], (size_of(side), i))))
+def _comparators(n: int) -> Iterator[tuple[int, int]]:
+    """Batcher's odd-even merge sort. Each round merges neighbouring runs, by comparing across ever smaller gaps."""
+    for run in (1 << k for k in range((n - 1).bit_length())):
+        for gap in (run >> k for k in range(run.bit_length())):
+            for i in range(gap % run, n - gap):
+                if (i - gap % run) // gap % 2 == 0 and i // (2 * run) == (i + gap) // (2 * run):
+                    yield i, i + gap

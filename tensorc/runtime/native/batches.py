@@ -77,7 +77,8 @@ def run_items(f: Code, call: CallState, loop: StridedLoop, batch: Batch, start: 
         first.set(first.get() + lengths[0])
         with f.when(batch.checked):
             f.call("PyUFunc_getfperr")  # which clears the flags
-        with f.when(f.call(loop.function, loop.context, pointers, lengths, batch.strides(last), loop.data).int32):
+        # Our own loops take `call` too, to reach the thread pool. C's ignore it.
+        with f.when(f.call(loop.function, loop.context, pointers, lengths, batch.strides(last), loop.data, call).int32):
             f.ret(loop_failed(f, call))
         with f.when(batch.checked), f.when(f.call("PyUFunc_getfperr") & INVALID):
             batch.invalid = 1

@@ -20,7 +20,7 @@ EQUALS = 2  # Py_EQ
 # Places in NumPy's tables of C functions, which never change within a major version.
 NUMPY_API = {
     "PyArray_Type": 2, "PyArray_Scalar": 60, "PyArray_FromAny": 69, "PyArray_NewFromDescr": 94,
-    "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304, "PyDataMem_GetHandler": 305,
+    "PyArray_EquivTypes": 182, "PyDataMem_SetHandler": 304, "PyDataMem_GetHandler": 305, "_PyDataType_GetArrFuncs": 365,
 }  # fmt: skip
 UFUNC_API = {"PyUFunc_getfperr": 28}
 
