@@ -14,6 +14,7 @@ from typing import Any
 # All of ours that a saved program may use, besides the classes of `ir/signature.py`, which go by bare name.
 IN_SAVED_PROGRAMS = {
     "tensorc.frontend.containers.build": "tensorc.frontend.calltime.structures:build",
+    "tensorc.frontend.containers.unpack": "tensorc.frontend.calltime.containers:unpack",
     "tensorc.frontend.expressions.concatenate": "tensorc.frontend.calltime.strings:concatenate",
     "tensorc.frontend.expressions.formatted": "tensorc.frontend.calltime.strings:formatted",
     "tensorc.frontend.host_checks.call_on_copies": "tensorc.frontend.calltime.host_checks:call_on_copies",

@@ -25,6 +25,7 @@ LAYERS = {
         "arrays",
         "library model",
         "control capture functional hosts",
+        "growing",
         "evaluator results",
         "tracing",
     ],

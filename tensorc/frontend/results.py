@@ -21,7 +21,7 @@ from .capture.keys import require_lasting
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
-from .model.stand_ins import HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
+from .model.stand_ins import Emulated, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
 from .trace.active import builder
 from .trace.refusals import unsupported
 from .trace.storage import Storage, in_scope
@@ -59,6 +59,8 @@ class Results:
             return x.source
         if isinstance(x, TaggedUnion):
             return self._tagged_union(x)
+        if isinstance(x, Emulated):
+            return self.export(x.deferred())
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):

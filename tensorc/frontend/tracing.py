@@ -19,7 +19,7 @@ from .capture.outside_objects import Outside
 from .control.flow import blame
 from .evaluator import call
 from .evaluator.host_calls import raise_at_run_time
-from .model.python_trace import Fails, Restart, Tracer, place
+from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
 from .trace.raised import Raised, caught, classified
 from .trace.refusals import NeedsValue, unsupported
@@ -72,20 +72,26 @@ def _trace(
     names = _argument_names(fn, len(args), list(kwargs))
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
+    growth = Growth()
     for attempt in range(MAX_ATTEMPTS, 0, -1):
         settled = set(resolved)  # those that are resolved part way through an attempt may have been regions before
-        with _EvaluatingTracer(resolved) as tracer, np.errstate(all="ignore"):
+        growth.forget(resolved)
+        with _EvaluatingTracer(resolved, growth) as tracer, np.errstate(all="ignore"):
             tracer.inputs, tracer.outside = Inputs(history, overlapping, devices), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
             tracer.builder.location, tracer.root = first_line(fn), inspect.unwrap(getattr(fn, "__func__", fn))
             try:
-                return _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
+                traced = _attempt(tracer, fn, [*args, *kwargs.values()], names, static)
+                if not growth.forget(resolved):
+                    return traced
             except Restart:
                 continue
             except Exception as found:
                 error = classified(found)
                 sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
                 sites = [site for site in sites if site not in settled]
+                if isinstance(error, NeedsValue) and attempt > 1 and not sites:
+                    sites = list(growth.causes)  # Python's own containers may do, in loops that unroll
                 if not sites:
                     raise _for_the_user(error) from error.__cause__
                 resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]

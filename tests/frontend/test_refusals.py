@@ -60,7 +60,7 @@ def test_too_much_unrolling_is_refused():
     def collect(x):
         parts = []
         for k in range(10 * python_trace.MAX_UNROLLED):
-            parts.append({k: x})
+            parts.append(str(k))
         return len(parts)
 
     with pytest.raises(tensorc.UnsupportedError, match=f"more than {python_trace.MAX_UNROLLED} iterations"):

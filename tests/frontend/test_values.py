@@ -466,7 +466,7 @@ REFUSED += [
     lambda x: np.all(Column()),
     lambda x: np.array(BACKWARDS),
     lambda x: x * Scale(),
-    lambda x: bisect.insort([1, 5], 3),
+    lambda x: bisect.bisect(COLUMN, 3),
     lambda x: typing.get_args(MODE),
     lambda x: sorted(np.log(x)),
     lambda x: setattr(x, "shape", (2, 2)),

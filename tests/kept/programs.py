@@ -102,6 +102,16 @@ def edits(x, items):
     items.append(items.pop(0))
 
 
+def growing(x):
+    runs, counts = [[]], {}
+    for i, v in enumerate(np.tile(x, 8)):
+        runs[-1].append((i, x[: i % 3] * v, x * v, None if v > 0 else "low"))
+        counts[v] = counts.get(v, 0) + 1
+        if v > 0:
+            runs.append([])
+    return runs, counts
+
+
 SAVED = {
     "views-1": (views, lambda: (vector(), matrix())),
     "overlapping-1": (overlapping, overlapping_arguments),
@@ -114,6 +124,7 @@ SAVED = {
     "watched-1": (watched, lambda: (vector(),)),
     "watched-2": (watched, lambda: (vector(),)),
     "edits-1": (edits, lambda: (vector(), [1.5, 0.5])),
+    "growing-1": (growing, lambda: (vector(),)),
 }
 
 # Traced IR. Each takes one array, and returns new ones.

@@ -50,7 +50,7 @@ from ..trace.storage import Storage
 from .deferred_mirrors import DeferredMirrors
 from .join import Join
 from .number_types import dtype_of, is_plain, is_python_constant
-from .phi_forms import Choice, NextPhi
+from .phi_forms import Choice, Joinable, NextPhi
 
 # Whether a slot may be read later. It is asked at the end of each path.
 Liveness: TypeAlias = Callable[[Slot], bool]
@@ -249,6 +249,8 @@ class Repeat:
             return
         if self.site in trace.static:
             return self._unroll_counted(count, go)
+        if isinstance(count, int):
+            trace.counts[self.site] = max(count, trace.counts.get(self.site, 0))
         entry = self.site, peeled, tuple(describe(slot.get()) for slot in self.assigned if self.is_live(slot))
         try:
             if entry not in trace.peeled and self._emit(count, go, entry if peeled < MAX_PEELED else None):
@@ -358,7 +360,7 @@ def _guess_again(guessed: list[Slot], ends: list[dict[Slot, Any]]) -> bool:
             end.pop(slot, None)
     if corrected:
         guesses.update(corrected)
-        for slot in [slot for slot, x in last.items() if _is_numeric(x)]:
+        for slot in [slot for slot, x in last.items() if _is_numeric(x) or isinstance(x, Joinable)]:
             del last[slot]  # it may have come from the wrong guess
     return bool(corrected)
 
@@ -392,7 +394,8 @@ class _Body:
         def iteration() -> Value:
             index = trace.loop_index(count)
             trace.origins[trace.builder.block.params[0]] = self.site
-            _assign(slots, join.build(_new_phis(self.params, self.site)))
+            self.tops = dict(zip(slots, join.build(_new_phis(self.params, self.site))))
+            _assign(slots, self.tops.values())
             self.arrays = {k: array.storage for k, array in enumerate(join.aliases.arrays)}
             return loop.step(index)
 
@@ -439,6 +442,9 @@ class _Body:
                 return go
             return all_of([go, trace.builder.compare("greater", self.count, 0)])
 
+        if self.count is not None and not conditional:
+            rows = zip(join.forms, values, map(self.tops.get, slots))
+            values = [form.after_counted_loop(x, top, self.count) for form, x, top in rows]
         forms = zip(join.forms, values)
         _assign(slots, [form.after_loop(x, ran) if isinstance(form, Choice) else x for form, x in forms])
         for storage in path.changed:

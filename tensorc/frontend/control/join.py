@@ -13,14 +13,14 @@ from ...ir import Size, Value, sizes
 from ..arrays.array import Array
 from ..arrays.scalars import Scalar
 from ..calltime.introspection import is_constant
-from ..model.containers import MUTABLE, is_instance, take_apart
+from ..model.containers import GROWABLE, MUTABLE, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.slots import DEAD
 from ..model.stand_ins import OutsideObject, TaggedUnion, is_number, type_of
 from ..trace.refusals import NeedsUnrolling
 from .aliases import Aliases
 from .number_types import carrying, joined_type
-from .phi_forms import Choice, Compound, Form, Fresh, Kept, NextPhi, Number, View, live
+from .phi_forms import Choice, Compound, Form, Fresh, Joinable, Kept, NextPhi, Number, View, live
 
 _NUMERIC = ("number", "special number")
 
@@ -41,12 +41,13 @@ class Join:
         self.site, self.start, self.paths = site, start, paths
         self._arrays: list[Fresh] = []
         self._seen: collections.Counter[int] = collections.Counter()
+        self._sighted: set[tuple[int, int]] = set()
         self.forms: list[Form] = []
         # For each variable, the choices in its form.
         self.choices: list[list[Choice]] = []
         for row in samples:
             self.choices.append([])
-            self.forms.append(self._form(row))
+            self.forms.append(self.form(row))
         self.aliases = Aliases(self, self._arrays)
 
     @property
@@ -70,7 +71,13 @@ class Join:
         """Whether something else may refer to a sample."""
         return tracer().born(container) < self.start or self._seen[id(container)] > 1
 
-    def _form(self, samples: Sequence[Any]) -> Form:
+    def is_first_sight(self, x: Any, path: int) -> bool:
+        """Whether no other variable has had `x` on this path."""
+        is_new = (id(x), path) not in self._sighted
+        self._sighted.add((id(x), path))
+        return is_new
+
+    def form(self, samples: Sequence[Any]) -> Form:
         found = live(samples)
         if not found:
             return Kept(DEAD)
@@ -105,6 +112,8 @@ class Join:
         """Whether `x` is plainly in scope after the join."""
         if isinstance(x, Array):
             return x.storage.born < self.start and self.is_outer(*x.index.coordinates, *x.sizes)
+        if isinstance(x, Joinable):
+            return 0 <= tracer().born(x) < self.start
         return is_constant(x) or (
             not isinstance(x, Scalar | TaggedUnion | tuple | slice) and tracer().born(x) < self.start
         )
@@ -122,12 +131,24 @@ class Join:
                 kinds[path, tag] = ("number", *joined) if joined else ("special number", type(x), x)
             elif isinstance(x, Array):
                 kinds[path, tag] = ("array", x.declared_dtype, x.ndim)
+            elif isinstance(x, Joinable):
+                kinds[path, tag] = ("own", x.kind)
             else:
                 with self.paths[path]():
                     parts = take_apart(x) if _is_container(x) else None
                 named = ("constant", type(x), x) if isinstance(x, str | bytes) else ("object", id(x))
                 kinds[path, tag] = ("container", parts[0]) if parts else named
+        for key, x in values.items():
+            if type(x) in GROWABLE:
+                self._grow_if_unlike(x, [y for at, y in values.items() if kinds[at] != kinds[key]])
         return kinds
+
+    def _grow_if_unlike(self, x: Any, others: list[Any]) -> None:
+        """Lists of different lengths, say, have one form at run time. A branch may as well keep those of arrays."""
+        rivals, is_loop = [y for y in others if type_of(y) is type(x)], len(self.paths) > 2
+        may_grow = not isinstance(x, dict) and (is_loop or not any(isinstance(item, Array) for item in x))
+        if (rivals and may_grow) or any(isinstance(y, Joinable) for y in rivals):
+            tracer().grow(x, [self.site])
 
     def _is_new_cell(self, x: Any) -> bool:
         return isinstance(x, Array) and not x.ndim and x.storage.born > self.start
@@ -142,6 +163,8 @@ class Join:
             return Number(samples, *kind[1:])
         if kind[0] == "array":
             return self._array_form(samples)
+        if kind[0] == "own":
+            return first.form(self, samples)
         if kind[0] == "container":
             items = []
             for path, x in zip(self.paths, samples):
@@ -150,8 +173,9 @@ class Join:
                 self._seen[id(x)] += 1
                 items.append(parts[1] if parts else None)
             count = len(next(row for row in items if row is not None))
-            forms = [self._form([DEAD if row is None else row[k] for row in items]) for k in range(count)]
+            forms = [self.form([DEAD if row is None else row[k] for row in items]) for k in range(count)]
             return Compound(self, kind[1], forms, samples)
+        tracer().grow(first, [self.site])
         raise NeedsUnrolling(
             f"a {type_of(first).__name__} is made inside a branch or a loop that depends on data, and used after it",
             "make it beforehand, or use it inside",

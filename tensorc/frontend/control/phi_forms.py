@@ -45,6 +45,21 @@ class Form:
     def build(self, next_phi: NextPhi) -> Any:
         raise NotImplementedError
 
+    def after_counted_loop(self, x: Any, top: Any, count: Size) -> Any:
+        """`x`, which a loop gives. `top` is what its body began with."""
+        return x
+
+
+class Joinable:
+    """A value that has a form of its own, which it shares with those of its `kind`."""
+
+    @property
+    def kind(self) -> Hashable:
+        return type(self).__name__
+
+    def form(self, join: Join, samples: Sequence[Any]) -> Form:
+        raise NotImplementedError
+
 
 class Kept(Form):
     """The same on every path."""
@@ -176,7 +191,9 @@ class Fresh(Form):
         self.order_known = all(is_whole(x) and x.storage.order_known and not x.storage.strides for x in arrays)
         self.swapped = arrays[0].swapped
         self.is_flagged = self.writeable and any(not x.writeable or x.storage.writeable_if is not None for x in arrays)
-        self.key = (self.dtype, self.swapped, self.shape.key, self.writeable, self.is_flagged, self.order_known)
+        self.is_held = any(x.storage.is_held for x in arrays)
+        flags = self.swapped, self.writeable, self.is_flagged, self.order_known, self.is_held
+        self.key = (self.dtype, self.shape.key, flags)
 
     def leaves(self, path: int) -> Iterator[Value]:
         yield from self.shape.leaves(path)
@@ -192,7 +209,7 @@ class Fresh(Form):
 
     def build(self, next_phi: NextPhi) -> Array:
         self.storage = Storage(next_phi(Type(self.dtype, self.shape.build(next_phi))), order_known=self.order_known)
-        self.storage.swapped = self.swapped
+        self.storage.swapped, self.storage.is_held = self.swapped, self.is_held
         self.storage.writeable_if = next_phi(Type(BOOL)) if self.is_flagged else None
         return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
 
@@ -202,7 +219,8 @@ class Compound(Form):
 
     def __init__(self, join: Join, structure: Structure, items: Sequence[Form], samples: Sequence[Any]) -> None:
         self.join, self.structure, self.items, self.samples = join, structure, items, live(samples)
-        self.key = tuple(item.key for item in items)
+        self.frozen_at = [site for x in self.samples for site in tracer().frozen_at(x)]
+        self.key = (bool(self.frozen_at), *(item.key for item in items))
 
     def leaves(self, path: int) -> Iterator[Value]:
         for item in self.items:
@@ -213,6 +231,10 @@ class Compound(Form):
         if self.structure.is_mutable:
             trace = tracer()
             trace.made(made)
+            places = (place for x in self.samples for place in trace.birthplaces.get(id(x), ()))
+            trace.birthplaces[id(made)] = tuple(dict.fromkeys(places))
+            for site in self.frozen_at:
+                trace.freeze(made, site)
             if shared := [x for x in self.samples if self.join.is_shared(x)]:
                 for container in (made, *shared):
                     trace.freeze(container, self.join.site)

@@ -18,12 +18,14 @@ from ..capture import members
 from ..capture.changes import Change
 from ..capture.members import example_of, is_data_descriptor, lookup
 from ..control import flow, unions
+from ..growing.methods import method
 from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Field
 from ..model.stand_ins import (
     Closure,
+    Emulated,
     HostObject,
     LocalGenerator,
     Method,
@@ -54,6 +56,8 @@ def defines(x: Any, name: str) -> bool:
     """Whether the user's own code gives `x` a special method."""
     if isinstance(x, Operand) or type(x) in (int, float):
         return False
+    if isinstance(x, Emulated):
+        return method(x, name) is not None
     base, found = lookup(type_of(x), name)
     if isinstance(x, HostObject):
         return base not in (None, object)
@@ -66,7 +70,10 @@ def defines(x: Any, name: str) -> bool:
 
 def protocol(x: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     """Call a special method that the user defined, or give NotImplemented."""
-    return calls.call(lookup(type_of(x), name)[1], (x, *args), kwargs) if defines(x, name) else NotImplemented
+    if not defines(x, name):
+        return NotImplemented
+    fn = method(x, name) if isinstance(x, Emulated) else lookup(type_of(x), name)[1]
+    return calls.call(fn, (x, *args), kwargs)
 
 
 # Attributes

@@ -54,10 +54,12 @@ from ..model.stand_ins import (
 )
 from ..trace.raised import classified, natively
 from ..trace.refusals import unsupported
+from ..trace.region import clock
 from . import (
     attributes,
     cached_calls,
     constant_calls,
+    containers,
     exceptions,
     followed_calls,
     host_calls,
@@ -79,10 +81,10 @@ from .frames import CallFrame, Home, bind, outline_of
 def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, is_used: bool = True) -> Any:
     """`fn(*args, **kwargs)` in the program that is being traced."""
     trace, kwargs = tracer(), dict(kwargs or {})
-    location, site = trace.builder.location, trace.site
+    location, site, start = trace.builder.location, trace.site, next(clock)
     result = _dispatch(fn, tuple(args), kwargs, is_used)
     trace.builder.location, trace.site = location, site  # an exception keeps the line that raised it
-    return result
+    return containers.if_new(result, site, start)
 
 
 def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
@@ -116,7 +118,7 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
     if followed_calls.applies_to(fn) and followed_calls.holds_host_object((args, kwargs)):
         return followed_calls.call(fn, args, kwargs, None)
-    if (special := stdlib.implementation(fn)) is not None:
+    if (special := containers.implementation(fn, args, kwargs) or stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
         return _call_library(fn, ours, args, kwargs)

@@ -29,7 +29,7 @@ from ..model.stand_ins import Closure, Super, definite, type_of
 from ..trace.active import require, same
 from ..trace.conditions import negate
 from ..trace.refusals import unsupported
-from . import attributes, calls, host_calls, iteration, python_ops, subscripts, tabulation
+from . import attributes, calls, containers, host_calls, iteration, python_ops, subscripts, tabulation
 from .frames import CallFrame, outline_of
 
 OPERATORS: dict[type, str] = {
@@ -41,6 +41,7 @@ OPERATORS: dict[type, str] = {
 
 
 _LONGEST_CHAIN = 12
+_WRONG_COUNT = "wrong number of values to unpack (expected %d, got {})"
 
 
 def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
@@ -83,19 +84,16 @@ def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
             holds = condition(frame, test)
             return branch(frame.at(node), holds, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
         case ast.List(items):
-            return frame.tracer.made(_items(frame, items))
+            return containers.born(_items(frame, items), (frame.caller, node))
         case ast.Set(items):
-            return frame.tracer.made(set(map(as_key, _items(frame, items))))
+            return containers.display(set(), _items(frame, items), frame.at(node))
         case ast.Dict(keys, values):
-            return frame.tracer.made(_dict(frame, keys, values))
+            return containers.display({}, _pairs(frame, keys, values), frame.at(node))
         case ast.GeneratorExp():
             return _generator(frame, node)
-        case ast.ListComp():
-            return iteration.listed(_generator(frame, node))
-        case ast.SetComp():
-            return frame.tracer.made(set(map(as_key, iteration.listed(_generator(frame, node)))))
-        case ast.DictComp():
-            return frame.tracer.made({as_key(key): x for key, x in iteration.listed(_generator(frame, node))})
+        case ast.ListComp() | ast.SetComp() | ast.DictComp():
+            empty: Any = [] if isinstance(node, ast.ListComp) else set() if isinstance(node, ast.SetComp) else {}
+            return containers.display(empty, _generator(frame, node), frame.at(node))
         case ast.Lambda():
             return closure(frame, node)
         case ast.NamedExpr(target, value):
@@ -188,15 +186,14 @@ def mapping(x: Any) -> dict[Any, Any]:
     return found
 
 
-def _dict(frame: CallFrame, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
-    made: dict[Any, Any] = {}
+def _pairs(frame: CallFrame, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> list[tuple[Any, Any]]:
+    pairs: list[tuple[Any, Any]] = []
     for key, value in zip(keys, values):
         if key is None:
-            made |= mapping(evaluate(frame, value))
+            pairs += iteration.listed(mapping(evaluate(frame, value)).items())
         else:
-            name = as_key(evaluate(frame, key))
-            made[name] = evaluate(frame, value)
-    return made
+            pairs.append((evaluate(frame, key), evaluate(frame, value)))
+    return pairs
 
 
 # Functions
@@ -257,7 +254,7 @@ def _tabulated(frame: CallFrame, node: Any, dtype: ast.expr) -> Any:
     first = evaluate(frame, node.generators[0].iter)
     item = Closure(outline_of(_as_item_function(node, dtype, frame.name)), frame.home, frame.scope)
     table = tabulation.tabulate(frame.at(node), first, item, evaluate(frame, dtype))
-    return iteration.listed(_generator(frame, node, first)) if table is None else table
+    return containers.display([], _generator(frame, node, first), frame.at(node)) if table is None else table
 
 
 @functools.lru_cache(maxsize=1024)
@@ -319,9 +316,12 @@ def _unpack(frame: CallFrame, targets: Sequence[ast.expr], x: Any) -> Sequence[A
     count = len(targets)
     star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
     if isinstance(x, Array) and x.ndim and star is None:
-        message = f"wrong number of values to unpack (expected {count}, got {{}})"
-        require(same(x.sizes[0], count), ValueError, message, x.sizes[0])
+        require(same(x.sizes[0], count), ValueError, _WRONG_COUNT % count, x.sizes[0])
         return [x[k] for k in range(count)]
+    if star is None and isinstance(x, iteration.Stream) and x.counted:
+        found: Any = iteration.take(x)
+        require(same(found.length, count), ValueError, _WRONG_COUNT % count, found.length)
+        return [found.at(k) for k in range(count)]
     if star is None and isinstance(x, iteration.Stream):  # Python looks one item further, and no more
         x = tuple(itertools.islice(x, count + 1))
     items = x if type(x) is tuple else iteration.listed(x)

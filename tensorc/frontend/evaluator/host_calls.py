@@ -32,7 +32,7 @@ from ..model import concrete
 from ..model.containers import take_apart
 from ..model.python_trace import Fails, tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Callee, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
+from ..model.stand_ins import Callee, Emulated, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
 from ..specs import Spec
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
@@ -76,6 +76,8 @@ class _Arguments:
             return views.swapped_copy, self.operand(x.read())
         if isinstance(x, Operand):
             return np.asarray if x.python_type is np.ndarray else x.python_type, self.operand(x.read())
+        if isinstance(x, Emulated):
+            return self.template(x.deferred())
         if isinstance(x, Text):
             return x.fn, *map(self.template, x.args)
         if isinstance(x, types.MethodType) and _is_traced(x):

@@ -24,14 +24,14 @@ from ..model import concrete
 from ..model.python_trace import check_unrolled, tracer
 from ..model.ranges import Counted, Range
 from ..model.slots import UNBOUND, Slot
-from ..model.stand_ins import TaggedUnion, Text, definite, present, type_of
+from ..model.stand_ins import Emulated, TaggedUnion, Text, definite, present, type_of
 from ..trace.active import builder, require, same
 from ..trace.conditions import true
 from ..trace.raised import caught, natively
 from ..trace.refusals import NeedsUnrolling
 from ..trace.region import clock
 from ..trace.stand_in import StandIn
-from . import attributes, exceptions, subscripts
+from . import attributes, calls, containers, exceptions, prelude, subscripts
 
 
 class OneShot(StandIn):
@@ -129,7 +129,9 @@ def _is_an_array(x: Any) -> bool:
 
 
 def as_iterable(x: Any) -> Any:
-    return x if _is_an_array(x := present(x)) else definite(x)
+    if isinstance(x := present(x), Emulated):
+        return containers.iterable(x)
+    return x if _is_an_array(x) else definite(x)
 
 
 def counted(x: Any) -> Counted | None:
@@ -269,8 +271,10 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
     return _stream(Counted(count, lambda i: tuple(part.at(i) for part in parts)))
 
 
-def enumerated(iterable: Any, start: Any = 0) -> Stream:
-    found, first = take(as_iterable(iterable)), as_size(definite(unions.as_integer(start)))
+def enumerated(iterable: Any, start: Any = 0) -> OneShot:
+    if isinstance(iterable := as_iterable(iterable), Generator):
+        return calls.call(prelude.enumerate_, (iterable, start))
+    found, first = take(iterable), as_size(definite(unions.as_integer(start)))
     if found is None:
         return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))
     return _stream(Counted(found.length, lambda i: (integer(first + i), found.at(i))))

@@ -15,16 +15,29 @@ from ..capture.keys import as_key, from_key
 from ..control import unions
 from ..model import concrete
 from ..model.containers import MUTABLE, adopt
-from ..model.stand_ins import Text, type_of
+from ..model.python_trace import tracer
+from ..model.stand_ins import Emulated, Text, type_of
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import attributes, calls, constant_calls, host_calls, iteration, prelude, python_ops, stdlib, subscripts
+from . import (
+    attributes,
+    calls,
+    constant_calls,
+    containers,
+    host_calls,
+    iteration,
+    prelude,
+    python_ops,
+    stdlib,
+    subscripts,
+)
 
 # Methods that change nothing, and whose arguments are keys or positions.
 _READING = {
     "copy", "keys", "values", "items", "union", "intersection", "difference", "symmetric_difference", "issubset",
     "issuperset", "isdisjoint",
 }  # fmt: skip
+_TAKE_AN_ITEM = ("append", "appendleft", "insert", "get", "setdefault", "__setitem__")
 
 
 def is_of_a_container(fn: Any, owner: Any) -> bool:
@@ -34,6 +47,15 @@ def is_of_a_container(fn: Any, owner: Any) -> bool:
 
 
 def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(owner, Emulated):
+        return containers.call_method(owner, name, args, kwargs)
+    if name not in _TAKE_AN_ITEM and any(isinstance(x, Emulated) for x in args):
+        tracer().grow(owner, ())
+    with containers.may_grow(owner):
+        return _call_method(owner, name, args, kwargs)
+
+
+def _call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type_of(owner)
     if issubclass(kind, host_runner.GENERATORS):
         return unions.for_each_option(functools.partial(host_calls.call_generator, owner, name), args, kwargs)

@@ -22,16 +22,18 @@ from ..capture import edits
 from ..capture.guards import ask
 from ..control import flow, unions
 from ..control.number_types import is_plain, joined_type
+from ..growing.containers import Growing
 from ..library import python
 from ..model import concrete
 from ..model.containers import MUTABLE, SEQUENCES, adopt, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Method, OutsideObject, TaggedUnion, Text, definite, is_number, present, type_of
+from ..model.stand_ins import Emulated, Method, OutsideObject, TaggedUnion, Text, definite, is_number, present, type_of
 from ..trace.conditions import all_of, false, negate, true
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import attributes, calls, iteration, prelude, subscripts, verdicts
+from ..trace.region import clock
+from . import attributes, calls, containers, iteration, prelude, subscripts, verdicts
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _ORDERED = (tuple, *SEQUENCES)
@@ -99,11 +101,15 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     if type_of(a) is str and name in ("add", "mod"):
         return concrete.text(fn, a, b)
     if _broadcasts(name, a, b) and not (in_place and issubclass(type_of(a), MUTABLE)):
+        if isinstance(a, Emulated) or isinstance(b, Emulated):
+            return binary(name, containers.as_arrays(a), containers.as_arrays(b), in_place)
         if unions.has_mixed((a, b)):
             pair = (unions.as_array(unions.replaced(x, unions.by_dtype)) for x in (a, b))
             return unions.for_each_option(functools.partial(binary, name, in_place=in_place), *pair)
         concrete.require_no_objects((a, b), f"operator.{name}")
         return verdicts.like(fn, lambda *pair: fn(*map(_as_operand, pair)), concrete.plain(a), concrete.plain(b))
+    if containers.takes_operator(name, a, b):
+        return containers.operate(name, a, b, in_place)
     for x, other in ((a, b), (b, a)):
         if isinstance(x, Operand) and not _is_inert(other, name, x):
             reason = f"an operator between a {type_of(x).__name__} and a {type_of(other).__name__} cannot be compiled"
@@ -114,13 +120,14 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
         return binary(name, _compared(a), _compared(b))
     if name in _MIRRORED and isinstance(concrete.opened(a), _ORDERED) and type_of(a) is type_of(b):
         return _compare_in_order(name, list(concrete.opened(a)), list(concrete.opened(b)))
-    return _on_containers(name, fn, a, b, in_place)
+    site, start = tracer().site, next(clock)
+    with containers.may_grow(a if in_place else None):
+        return containers.if_new(_on_containers(name, fn, a, b, in_place), site, start)
 
 
 def _on_unions(name: str, fn: Callable[[Any, Any], Any], a: Any, b: Any, in_place: bool) -> Any:
-    takes_anything = name in ("eq", "ne")
-    if not takes_anything:
-        a, b = (x if unions.is_mixed(x) else definite(x) for x in (present(a), present(b)))
+    if name not in ("eq", "ne"):
+        a, b = (x if unions.is_mixed(x) or name in _MIRRORED else definite(x) for x in (present(a), present(b)))
     methods = f"__{name}__", f"__{_MIRRORED.get(name, name)}__", "__eq__"
     options = [*unions.options_of(a), *unions.options_of(b)]
     if len(options) > 2 and not any(attributes.defines(x, method) for x in options for method in methods):
@@ -290,6 +297,8 @@ def identical(a: Any, b: Any) -> Any:
         return _for_each_option(identical, a, b)
     if a is b or type_of(a) is not type_of(b):
         return a is b
+    if isinstance(a, Growing) and isinstance(b, Growing):
+        return a.is_(b)
     if isinstance(a, OutsideObject) and isinstance(b, OutsideObject):
         return ask(operator.is_, a, b)
     if type_of(a) in (bool, np.bool_):

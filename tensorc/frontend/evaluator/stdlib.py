@@ -110,6 +110,7 @@ TABLE |= {
     range: lambda *args: verdicts.like(
         range, ranges.make_range, *[unions.as_integer(subscripts.as_index(x)) for x in args]
     ),
+    enumerate: iteration.enumerated,
     zip: iteration.zipped,
     reversed: iteration.backwards,
     np.ndindex: iteration.positions,
@@ -126,13 +127,6 @@ TABLE |= {
     np.ndenumerate: _evaluated(prelude.ndenumerate),
     np.apply_along_axis: _evaluated(prelude.apply_along_axis),
 }
-
-
-@replaces(enumerate)
-def enumerate_(iterable: Any, start: Any = 0) -> Any:
-    if isinstance(iterable, iteration.Generator):
-        return calls.call(prelude.enumerate_, (iterable, start))
-    return iteration.enumerated(iterable, start)
 
 
 @replaces(itertools.combinations)

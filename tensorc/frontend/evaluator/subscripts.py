@@ -17,18 +17,21 @@ from ..capture import changes, edits
 from ..capture.changes import UNKNOWN, Entry
 from ..capture.guards import ask
 from ..capture.keys import as_key
-from ..control import unions
+from ..control import flow, unions
 from ..library import implementation
 from ..model.concrete import known, opened, plain, require_no_objects
 from ..model.containers import MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import Slot
-from ..model.stand_ins import OutsideObject, Text, definite, is_number, present, type_of
+from ..model.stand_ins import OutsideObject, TaggedUnion, Text, definite, is_number, present, type_of
 from ..trace.active import builder
 from ..trace.raised import natively
+from ..trace.refusals import NeedsValue
 from ..trace.region import innermost
-from . import attributes, calls, iteration, verdicts
+from . import attributes, calls, containers, iteration, verdicts
+
+MAX_CHOICES = 32
 
 
 def get_item(x: Any, key: Any) -> Any:
@@ -43,7 +46,27 @@ def get_item(x: Any, key: Any) -> Any:
         return verdicts.like(operator.getitem, operator.getitem, x, plain_key(key))
     if (custom := attributes.protocol(x, "__getitem__", key)) is not NotImplemented:
         return custom
-    return stored_item(x, key)
+    with containers.may_grow(x):
+        try:
+            return stored_item(x, key)
+        except NeedsValue as error:
+            if not _is_a_choice(x, key, flow.blame(error)):
+                raise
+    return _chosen(opened(x), key)
+
+
+def _is_a_choice(x: Any, key: Any, sites: list[Any]) -> bool:
+    """Whether to branch on an index into a few items, rather than unroll the `sites` or keep them at run time."""
+    if not (isinstance(key, Scalar) and isinstance(x := opened(x), tuple | list) and len(x) <= MAX_CHOICES):
+        return False
+    is_of_numbers = all(type(item) is tuple and all(map(is_number, item)) for item in x)
+    return not sites or (is_of_numbers and not tracer().are_short(sites))
+
+
+def _chosen(items: Any, key: Scalar) -> Any:
+    position = builder().scalar(as_size(_item_of_range(range(len(items)), as_size(key), type(items).__name__)))
+    options = TaggedUnion(position, dict(enumerate(items)), builder().location).among(range(len(items)))
+    return flow.split((tracer().site, "index"), options, lambda item: item)
 
 
 def _simplified(x: Any, key: Any) -> Any:
@@ -75,7 +98,7 @@ def stored_item(x: Any, key: Any) -> Any:
                 weak(table[key].read()) if not isinstance(x[0], np.generic) and conversion.is_weak(x[0]) else table[key]
             )
         found = natively(operator.getitem, x, _position(key))
-        return adopt(found) if isinstance(key, slice) else found
+        return containers.if_new(adopt(found), tracer().site, 0) if isinstance(key, slice) else found
     if (ours := implementation(x)) is not None and not callable(x):
         return ours(plain_key(key))
     return natively(operator.getitem, conversion.lift(x) if isinstance(x, np.generic) else x, plain_key(key))
@@ -83,7 +106,8 @@ def stored_item(x: Any, key: Any) -> Any:
 
 def stored_holds(x: Any, key: Any) -> bool:
     """`key in x` for a dict or a set, by the built-in type's own method."""
-    key = as_key(key)
+    with containers.may_grow(x):
+        key = as_key(key)
     if isinstance(x, OutsideObject) and (held := changes.holds(x, key)) is not UNKNOWN:
         return held
     is_unread = isinstance(x, OutsideObject) and x.contents is None and not x.edits
@@ -121,10 +145,10 @@ def _is_integer(key: Any) -> bool:
     return issubclass(type_of(key), int | np.integer)
 
 
-def _item_of_range(x: Any, position: Any) -> Any:
+def _item_of_range(x: Any, position: Any, name: str = "range object") -> Any:
     found: Any = iteration.counted(x)
     holds = [position + found.length, found.length - position - 1]
-    tracer().require(holds, IndexError, "range object index out of range")
+    tracer().require(holds, IndexError, f"{name} index out of range")
     return found.at(position + found.length * builder().facts.call("negative", position))
 
 
@@ -150,7 +174,7 @@ def plain_key(key: Any) -> Any:
         return tuple(map(plain_key, key))
     if type(key) is slice:
         return slice(*map(plain_key, (key.start, key.stop, key.step)))
-    require_no_objects(key := as_index(key), "an index")
+    require_no_objects(key := containers.as_arrays(as_index(key), empty_is_float=False), "an index")
     return plain(key)
 
 
@@ -165,6 +189,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
     if unions.is_mixed(x):
         return unions.for_each_option(lambda option: set_item(option, key, value), x)
     x = definite(x)
+    value = containers.as_arrays(value, empty_is_float=False) if isinstance(x, Array) else value
     if isinstance(x, Array) and unions.has_mixed(value):
         value = unions.replaced(value, lambda part: unions.for_dtype(part, x.dtype))
         return unions.for_each_option(lambda option: set_item(x, key, option), value)
@@ -180,6 +205,11 @@ def set_item(x: Any, key: Any, value: Any) -> None:
 
 
 def store_item(x: Any, key: Any, value: Any) -> None:
+    with containers.may_grow(x):
+        _store_item(x, key, value)
+
+
+def _store_item(x: Any, key: Any, value: Any) -> None:
     trace, owner = tracer(), tracer().outside.owner_of(x)
     trace.check_not_frozen(x)
     if owner is not None and _store_unread(owner, key, value):
@@ -216,7 +246,8 @@ def _store_unread(x: OutsideObject, key: Any, value: Any) -> bool:
 def delete_item(x: Any, key: Any) -> None:
     x = definite(x)
     if attributes.protocol(x, "__delitem__", key) is NotImplemented:
-        remove_item(x, key)
+        with containers.may_grow(x):
+            remove_item(x, key)
 
 
 def remove_item(x: Any, key: Any) -> None:

@@ -18,11 +18,13 @@ from ..trace.stand_in import StandIn
 from .containers import MUTABLE, flatten
 from .python_trace import tracer
 from .ranges import Range
-from .stand_ins import OutsideObject, TaggedUnion, Text, definite, type_of
+from .stand_ins import Emulated, OutsideObject, TaggedUnion, Text, definite, type_of
 
 
 def opened(x: Any, use: str = "") -> Any:
     """The container itself, if `x` is one from outside. With a `use`, any other outside object is refused."""
+    if isinstance(x, Emulated):
+        x.refuse(use or "used like this")
     if isinstance(x, OutsideObject):
         if isinstance(x.example, MUTABLE):
             return tracer().outside.contents(x)
@@ -113,8 +115,8 @@ def known(x: Any) -> Any:
 
 def is_run_time(x: Any) -> bool:
     """Whether `x` holds anything that is not known until the call."""
-    leaves, _ = flatten(x, lambda item: isinstance(item, OutsideObject))
-    return any(isinstance(leaf, Operand | Text | TaggedUnion | OutsideObject | Range) for leaf in leaves)
+    leaves, _ = flatten(x, lambda item: isinstance(item, OutsideObject | Emulated))
+    return any(isinstance(leaf, Operand | Text | TaggedUnion | OutsideObject | Range | Emulated) for leaf in leaves)
 
 
 def text(fn: Callable[..., str], *args: Any) -> Any:
@@ -124,5 +126,6 @@ def text(fn: Callable[..., str], *args: Any) -> Any:
 
 def snapshot(x: Any) -> Any:
     """`x` as it is now, whatever is later written to its arrays and containers."""
-    leaves, rebuild = flatten(x)
+    leaves, rebuild = flatten(x, lambda item: isinstance(item, Emulated))
+    leaves = [leaf.deferred() if isinstance(leaf, Emulated) else leaf for leaf in leaves]
     return rebuild([Array.of(leaf.read()) if isinstance(leaf, Array) else leaf for leaf in leaves])

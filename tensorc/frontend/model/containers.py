@@ -10,10 +10,12 @@ from typing import Any
 from ..calltime.introspection import fields, holds_attributes, is_constant
 from ..calltime.structures import Structure
 from .python_trace import tracer
-from .stand_ins import HostObject, OutsideObject, type_of
+from .stand_ins import Emulated, HostObject, OutsideObject, type_of
 
 SEQUENCES = (list, collections.deque)
 MUTABLE = (*SEQUENCES, dict, set)
+# These very types, and no subclass, can live at run time.
+GROWABLE = (*MUTABLE, collections.defaultdict, collections.OrderedDict, collections.Counter)
 
 
 def is_instance(x: Any) -> bool:
@@ -29,6 +31,8 @@ def take_apart(x: Any) -> tuple[Structure, Sequence[Any]] | None:
             found = outside.fields(x)
             return Structure(type_of(x), tuple(found)), list(found.values())
         return take_apart(outside.contents(x)) if isinstance(x.example, MUTABLE) else None
+    if isinstance(x, Emulated):
+        x.refuse("taken apart")
     if isinstance(x, (tuple, set, *SEQUENCES)):
         return Structure(type(x), len(x), getattr(x, "maxlen", None)), list(x)
     if isinstance(x, dict):

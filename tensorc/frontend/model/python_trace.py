@@ -1,11 +1,14 @@
 """The Python side of a trace: when each object was made, where in the program it is, and the limits on its size.
 
-A change that slots cannot describe, such as growing a list, makes the regions around it unroll.
+A change that slots cannot describe, such as growing a list, moves the container to run time (`growing/`). Failing
+that, it makes the regions around it unroll.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -26,6 +29,8 @@ MAX_UNROLLED = 10_000  # iterations of one loop
 MAX_STATEMENTS = 200_000  # after unrolling and inlining
 MAX_OPERATIONS = 200_000
 MAX_NESTING = 48  # of regions, and of calls
+# Loops with no more iterations than this, all told, are unrolled rather than made to keep a container at run time.
+SHORT = 16
 
 # When the objects that a program is given were made.
 BEFORE_THE_CALL = -1
@@ -60,18 +65,41 @@ class Draft:
     is_rough = False
 
 
+@dataclass
+class Growth:
+    """What earlier attempts have found of containers, by the places that make them."""
+
+    # Those that live at run time, each with the regions that change it.
+    causes: dict[Hashable, Sequence[Hashable]] = field(default_factory=dict)
+    pools: dict[Hashable, Hashable] = field(default_factory=dict)
+
+    def forget(self, resolved: dict[Hashable, NeedsValue]) -> bool:
+        """Give up what may not be needed, now that these are resolved. True if there was any."""
+        stale = [at for at, sites in self.causes.items() if not resolved.keys().isdisjoint((at, *sites))]
+        for at in stale:
+            del self.causes[at]
+        return bool(stale)
+
+
 class Tracer(Trace):
     """A trace of Python code."""
 
     inputs: Inputs
     outside: Outside
 
-    def __init__(self, static: dict[Hashable, NeedsValue]) -> None:
+    def __init__(self, static: dict[Hashable, NeedsValue], growth: Growth) -> None:
         super().__init__()
         self.builder: CountingBuilder = CountingBuilder()
         self._top, self._top_facts = self.builder.block, self.builder.facts
         # The loops and branches to resolve while tracing, each with the reason.
         self.static = static
+        self.growth = growth
+        self.birthplaces: dict[int, tuple[Hashable, ...]] = {}  # by the id of a container
+        self.counts: dict[Hashable, int] = {}  # of the loops for which that is known
+        # For `growing/`: its pools, their vectors, and a number for each kind of item.
+        self.pools: dict[Hashable, Any] = {}
+        self.vectors: list[Any] = []
+        self.tags: dict[Hashable, int] = {}
         # The loop or branch that made each parameter and result of a region.
         self.origins: dict[Value, Hashable] = {}
         # For each loop whose first iteration had to be traced apart, what its variables were like on entry.
@@ -153,6 +181,23 @@ class Tracer(Trace):
     def freeze(self, container: Any, site: Hashable) -> None:
         """Refuse changes to a container that may or may not be the same object as another."""
         self._frozen[id(container)] = container, site
+
+    def frozen_at(self, container: Any) -> list[Hashable]:
+        return [*self._frozen.get(id(container), ())[1:]]
+
+    def are_short(self, sites: Sequence[Hashable]) -> bool:
+        return bool(sites) and math.prod(self.counts.get(site, math.inf) for site in set(sites)) <= SHORT
+
+    def grow(self, container: Any, sites: Sequence[Hashable], error: NeedsValue | None = None) -> None:
+        """Start again with `container` at run time, unless that has failed or the `sites` had better unroll."""
+        places = self.birthplaces.get(id(container), ())
+        if causes := [self.static[at] for at in places if at in self.static]:
+            if error is not None:
+                error.args, error.why = causes[0].args, causes[0].why
+                vars(error)["_tensorc_location"] = place(causes[0])
+        elif places and not self.are_short(sites) and self.frozen_at(container) != [None]:
+            self.growth.causes |= dict.fromkeys(places, tuple(site for site in sites if site not in self.static))
+            raise Restart
 
     def check_not_frozen(self, container: Any) -> None:
         if id(container) in self._frozen:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ...ir import Location, Value
+from ...ir import Location, Size, Value
 from ...ir.signature import Computed, Source
 from ..arrays.operand import Operand
 from ..calltime.introspection import NUMBERS
@@ -106,7 +106,7 @@ class Text(StandIn):
 
     python_type = str
 
-    fn: Callable[..., str]
+    fn: Callable[..., Any]
     args: tuple[Any, ...]
 
 
@@ -114,6 +114,28 @@ class DeferredException(Text):
     """An exception whose arguments hold traced values."""
 
     python_type: Any = property(lambda self: self.args[0])
+
+
+class Emulated(StandIn):
+    """A container that lives at run time, or a view of one. See `growing/`."""
+
+    def refuse(self, use: str) -> NoReturn:
+        reason = f"a {self.python_type.__name__} that a loop or a test on data changes cannot be {use}"
+        raise NeedsUnrolling(reason, "loop over it, or make an array of it")
+
+    def attribute(self, name: str) -> Any:
+        return Method(self, name) if callable(getattr(self.python_type, name)) else super().attribute(name)
+
+    def reference(self) -> tuple[Any, Size]:
+        """Its pool and its number there, for another container to hold."""
+        self.refuse("kept in a container")
+
+    def deferred(self) -> Text:
+        """How to make Python's own object of it, as it is now."""
+        self.refuse("returned or printed")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self.refuse("used as an array here")
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ import numpy as np
 
 from ...ir import Index, Shape, Size, Value
 from .active import current
-from .refusals import unsupported
+from .refusals import NeedsUnrolling, unsupported
 from .region import clock, innermost, opened_since
 
 # Sizes that show two storages to be separate, if all are at least 0.
@@ -45,6 +45,7 @@ class Storage:
         self.region = innermost()
         self.written, self.written_at = False, -1
         self.read_only = self.is_asked_if_writeable = False
+        self.is_held = False  # whether a container has a copy that stands for it
         self.writeable_if: Value | None = None  # after paths join, of which only some had a writeable array
         # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
         self.reshaped_from: tuple[Any, bool] | None = None
@@ -154,7 +155,14 @@ class Storage:
         """This storage and those that it may overlap in an unknown way."""
         return [self, *in_scope(self.may_alias)]
 
+    def hold(self) -> None:
+        for storage in (*self.relatives(), *self.same, *self.inside, *self.parts):
+            storage.is_held = True
+
     def _mark_written(self) -> None:
+        if self.is_held:
+            reason = "this array is written to, but is also in a container that a loop or a test on data changes"
+            raise NeedsUnrolling(reason, "put a .copy() in the container, or write to a .copy() of its item")
         self.written, self.written_at = True, next(clock)
         current().written.add(self.born)
         for other in in_scope(self.may_alias) if self.may_alias else ():

@@ -1,0 +1,234 @@
+"""Where containers come to live at run time (`growing/`), and how the evaluator's operations reach them there."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import contextlib
+import functools
+import heapq
+import types
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, cast
+
+import numpy as np
+
+from ...ir import Size, Value
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import as_size, integer
+from ..calltime.introspection import package_of
+from ..control.flow import always, blame
+from ..growing import containers, conversion, items
+from ..growing.containers import Growing, View
+from ..growing.methods import METHODS, heaps, joining, method, operators, sequences, tables
+from ..model import concrete
+from ..model.containers import GROWABLE, SEQUENCES, flatten
+from ..model.python_trace import SHORT, tracer
+from ..model.ranges import Counted
+from ..model.stand_ins import Emulated, Method, OutsideObject, type_of
+from ..trace.conditions import true
+from ..trace.refusals import NeedsUnrolling, NeedsValue
+from . import calls, iteration, subscripts
+
+_ALGORITHMS = {getattr(heapq, name, None) or getattr(bisect, name): getattr(heaps, name) for name in heaps.__all__}
+_JOINING = {getattr(np, name): ours for name, ours in vars(joining).items() if isinstance(ours, types.FunctionType)}
+# To these an empty list is one of integers.
+_TAKE_POSITIONS = (np.take, np.delete, np.insert, np.put, np.bincount, np.ix_, np.repeat, np.add.at)
+
+
+def call_method(x: Emulated, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name in ("extend", "extendleft", "update"):
+        args = tuple(map(_at_run_time, args))
+    return calls.call(method(x, name) or x.refuse(f"asked for `.{name}`"), (x, *args), kwargs)
+
+
+def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+    """What to call instead of `fn`, if anything."""
+    if not isinstance(fn, types.FunctionType | types.BuiltinFunctionType | types.MethodType | type | np.ufunc):
+        fn = fn if package_of(fn) == "numpy" and isinstance(fn, Hashable) else None
+    module = str(getattr(fn, "__module__", ""))
+    if module.startswith(containers.__package__):
+        return calls.evaluated(fn) if ".methods." in module else fn
+    if isinstance(fn, types.MethodType):
+        if not isinstance(fn.__self__, Array):
+            return None
+        if fn.__name__ == "tolist" and not args and (_is_grown(list) or _is_long(fn.__self__)):
+            return functools.partial(calls.evaluated(sequences.tolist), fn.__self__)
+    elif fn in _ALGORITHMS:
+        return calls.evaluated(_ALGORITHMS[fn])
+    elif fn in METHODS and (_is_grown(fn) or any(map(_is_long, args[:1]))) and fn is not collections.defaultdict:
+        return functools.partial(_construct, fn) if (tracer().site, fn) not in tracer().static else None
+    elif fn is sorted and args:
+        return None if (tracer().site, list) in tracer().static else functools.partial(_sorted, tracer().site)
+    elif package_of(fn) not in ("numpy", "scipy", "math") or fn in (np.isscalar, np.iterable):
+        return None
+    if not _holds_a_list((*args, *kwargs.values())):
+        return None
+    if fn in _JOINING and args and isinstance(args[0], Growing) and set(kwargs) <= {"axis"} and len(args) < 3:
+        return calls.evaluated(_JOINING[fn])
+    if (fn in _JOINING and args and isinstance(args[0], Growing)) or fn is np.block:
+        raise items.cannot_hold(f"cannot be given to np.{fn.__name__} like this", "give only the list and `axis`")
+    convert = functools.partial(as_arrays, empty_is_float=fn not in _TAKE_POSITIONS)
+    return lambda *given, **named: calls.call(fn, convert(given), {name: convert(x) for name, x in named.items()})
+
+
+def _holds_a_list(x: Any) -> bool:
+    return any(map(_holds_a_list, x)) if type(x) in (tuple, list) else isinstance(x, Growing)
+
+
+def as_arrays(x: Any, empty_is_float: bool = True) -> Any:
+    """`x` as NumPy takes it."""
+    if isinstance(x, Growing):
+        return conversion.as_array(x, empty_is_float)
+    return type(x)(as_arrays(item, empty_is_float) for item in x) if _holds_a_list(x) else x
+
+
+def operate(name: str, a: Any, b: Any, in_place: bool) -> Any:
+    """An operator with one of these, or a list that is repeated too often to be written out."""
+    if any(isinstance(x, View) for x in (a, b)):
+        (a if isinstance(a, View) else b).refuse("used with an operator")
+    result = calls.call(operators.operate, (name, a, b, in_place))
+    if result is NotImplemented:
+        (a if isinstance(a, Emulated) else b).refuse(f"used with the operator `{name}` like this")
+    return result
+
+
+def takes_operator(name: str, a: Any, b: Any) -> bool:
+    if isinstance(a, Emulated) or isinstance(b, Emulated):
+        return True
+    count = None if name != "mul" else b if type(a) is list else a if type(b) is list else None
+    is_open = isinstance(count, Operand) and tracer().hint(as_size(count)) is None
+    return count is not None and (tracer().site, list) not in tracer().static and (_is_grown(list) or is_open)
+
+
+# Making them
+
+
+def _is_grown(kind: type) -> bool:
+    return (tracer().site, kind) in tracer().growth.causes
+
+
+def _is_long(x: Any) -> bool:
+    """Whether a loop over `x` should not be written out."""
+    if isinstance(x, Emulated | iteration.Generator):
+        return True
+    is_counted = not isinstance(x, range) and (not isinstance(x, Array) or x.ndim > 0)
+    return is_counted and (found := iteration.counted(x)) is not None and found.length not in range(SHORT + 1)
+
+
+def born(x: Any, site: Hashable) -> Any:
+    """A container that the program has just made, or its stand-in if it has turned out to need one."""
+    trace, kind = tracer(), cast(Hashable, type(x))
+    place = site, kind
+    if place not in trace.growth.causes:
+        trace.birthplaces.setdefault(id(trace.made(x)), (place,))
+        return x
+    if type(x) is list:
+        return containers.from_known(x, place)
+    made = containers.new(type(x), getattr(x, "maxlen", getattr(x, "default_factory", None)), place)
+    if x and isinstance(x, dict):
+        calls.call(tables.Dict.update, (made, containers.from_known(iteration.listed(x.items()))))
+    elif x:
+        call_method(made, "update" if type(x) is set else "extend", (iteration.listed(x),), {})
+    return made
+
+
+def if_new(x: Any, site: Hashable, since: int) -> Any:
+    trace = tracer()
+    is_new = type(x) in GROWABLE and trace.born(x) > since and id(x) not in trace.birthplaces
+    return born(x, site) if is_new else x
+
+
+def _at_run_time(x: Any) -> Any:
+    """A loop over the result has one body, however many items there are."""
+    return containers.from_known(list(x)) if type(x) in (list, tuple) and len(x) > 2 else x
+
+
+def _construct(kind: type, *args: Any, **kwargs: Any) -> Any:
+    options: list[Any] = []
+    if kind is collections.deque:
+        options, args = [(), concrete.known(kwargs.pop("maxlen", (*args, None, None)[1]))], args[:1]
+    made = born(kind(*options), tracer().site)
+    for given in args:
+        fill(made, given, tracer().site)
+    if kwargs:
+        calls.call(Method(made, "update"), (), kwargs)
+    return made
+
+
+def display(empty: Any, given: Any, site: Hashable) -> Any:
+    """A display or a comprehension."""
+    return fill(born(empty, site), given, site)
+
+
+def fill(made: Any, given: Any, site: Hashable) -> Any:
+    """Add the items of an iterable. If they come from a loop of any length, `made` will grow."""
+    kind = type_of(made)
+
+    def add(item: Any) -> Value:
+        if kind in (dict, collections.OrderedDict):
+            if len(pair := iteration.listed(item)) != 2:
+                raise ValueError(f"dictionary update sequence element has length {len(pair)}; 2 is required")
+            subscripts.store_item(made, *pair)
+        else:
+            calls.call(Method(made, "append" if kind in SEQUENCES else "add"), (item,))
+        return true()
+
+    if isinstance(given, Emulated):
+        tracer().grow(made, ())
+    if isinstance(made, Growing) or isinstance(given, Emulated) or kind is collections.Counter:
+        calls.call(Method(made, "extend" if kind in SEQUENCES else "update"), (given,))
+    elif (site, kind) in tracer().static:
+        for item in iteration.listed(given):
+            add(item)
+    else:
+        iteration.for_each(site, iteration.as_iterable(given), add, always, ())
+    return made
+
+
+def _sorted(site: Hashable, iterable: Any, /, **kwargs: Any) -> Any:
+    made = fill(born([], site), iterable, site)
+    calls.call(Method(made, "sort"), (), kwargs)
+    return made
+
+
+@contextlib.contextmanager
+def may_grow(x: Any) -> Iterator[None]:
+    """Around a use of a container that may turn out to depend on data."""
+    try:
+        yield
+    except NeedsValue as error:
+        if type(x) in GROWABLE and id(x) in tracer().birthplaces:
+            sites = blame(error)
+            # To pick one of some arrays, it is better to unroll a loop than to copy them all.
+            is_picked = sites and not isinstance(error, NeedsUnrolling)
+            if not (is_picked and any(isinstance(y, Array | OutsideObject) for y in flatten(x, _is_opaque)[0])):
+                tracer().grow(x, sites, error)
+        raise
+
+
+def _is_opaque(x: Any) -> bool:
+    return isinstance(x, Emulated | OutsideObject)
+
+
+# Loops
+
+
+def iterable(x: Emulated) -> iteration.OneShot:
+    """A count and a way to get each item, unless the loop has turned out to change the container."""
+    site, (owner, name) = (tracer().site, "changed"), containers.viewed(x) if isinstance(x, View) else (x, "keys")
+    if site in tracer().static:
+        return call_method(x, "__iter__", (), {})
+    vector = containers.cells(owner)
+    version, order = vector.version, None if owner.python_type in SEQUENCES else calls.call(tables.order, (owner,))
+
+    def at(i: Size) -> Any:
+        if containers.cells(owner).version != version:
+            raise NeedsUnrolling("this loop changes what it loops over", "loop over a copy", sites=[site])
+        if order is None:
+            return items.get(vector, integer(i))
+        return calls.call(tables.entry, (owner, order[integer(i)], name))
+
+    found = Counted(vector.field("length") if order is None else order.sizes[0], at)
+    return iteration.Stream(found.items, found)

@@ -1,0 +1,263 @@
+"""From an item to a row and back. Each part of it is of some kind, and a tag says which where several have been.
+
+The tag is always written. Where there is one kind, nothing reads it, and it is dead code.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...ir import F64, I64, Index, Value, size_of, sizes
+from ..arrays import layout
+from ..arrays.array import Array
+from ..arrays.scalars import Scalar, as_size, is_weak, weak
+from ..calltime.introspection import is_constant
+from ..calltime.structures import Structure
+from ..control.number_types import as_one, dtype_of, is_plain
+from ..model.containers import GROWABLE, take_apart
+from ..model.python_trace import tracer
+from ..model.stand_ins import Emulated, OutsideObject, TaggedUnion, describe, is_number, narrowed
+from ..trace.active import LONGEST, builder
+from ..trace.refusals import NeedsUnrolling
+from .rows import Path, Rows, ragged
+from .vectors import Vector
+
+ITEM = "item"
+TAG = np.dtype(np.int16)
+MAX_KINDS = 256  # in one container
+MAX_DEPTH = 16  # of a path, to which each level of tuples adds two steps
+
+
+def cannot_hold(reason: str, way_out: str = "keep numbers, arrays and tuples of them in it") -> Exception:
+    return NeedsUnrolling(f"a container that a loop or a test on data changes {reason}", way_out)
+
+
+class Kind:
+    def read(self, row: Rows, path: Path) -> Any:
+        raise NotImplementedError
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        """What `calltime.containers` needs to make the items."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    dtype: np.dtype
+    is_weak: bool
+
+    def column(self, rows: Rows, path: Path) -> Value:
+        return rows.columns[*path, self.dtype.name]
+
+    def read(self, row: Rows, path: Path) -> Any:
+        return (weak if self.is_weak else Scalar)(self.column(row, path))
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        return "numbers", Array.of(self.column(rows, path)), self.is_weak
+
+
+@dataclass(frozen=True)
+class Known(Kind):
+    """One object, such as None or a string. It takes no room."""
+
+    type: type
+    value: Any
+
+    def read(self, row: Rows, path: Path) -> Any:
+        return self.value
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        return "known", self.value
+
+
+@dataclass(frozen=True)
+class Record(Kind):
+    """A tuple, or an object that is nothing but its attributes."""
+
+    structure: Structure
+
+    def paths(self, path: Path) -> list[Path]:
+        keys = self.structure.keys
+        return [(*path, self, k) for k in range(keys if isinstance(keys, int) else len(keys))]
+
+    def read(self, row: Rows, path: Path) -> Any:
+        made = self.structure.build(*[read(row, inner) for inner in self.paths(path)])
+        return _frozen(tracer().made(made)) if self.structure.is_mutable else made
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        return "records", *self.structure, *[plan(rows, inner) for inner in self.paths(path)]
+
+
+@dataclass(frozen=True)
+class Grid(Kind):
+    """Arrays of one shape. The row has a copy, so from then on nothing may write to the array."""
+
+    dtype: np.dtype
+    rank: int
+
+    def column(self, rows: Rows, path: Path) -> Value:
+        return rows.columns[*path, self]
+
+    def write(self, x: Array) -> dict[Path, Value]:
+        return {(self,): x.read()}
+
+    def read(self, row: Rows, path: Path) -> Any:
+        return _held(Array.of(self.column(row, path)))
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        return "arrays", Array.of(self.column(rows, path))
+
+
+class Ragged(Grid):
+    """Arrays of any shapes. The row has a shape and an offset into a flat vector, which lasts until the call ends."""
+
+    @property
+    def elements(self) -> Vector:
+        return tracer().pools.setdefault(self.dtype.name, Vector())
+
+    def sizes(self, rows: Rows, path: Path) -> list[Value]:
+        return [rows.columns[*path, self, k] for k in range(self.rank + 1)]
+
+    def flat(self) -> Value:
+        return self.elements.whole().columns[ITEM,]
+
+    def write(self, x: Array) -> dict[Path, Value]:
+        flat = layout.flat(x).read()
+        offset = as_size(self.elements.add(flat.shape[0]))
+        self.elements.put(offset, Rows(flat.shape, {(ITEM,): flat}), flat.shape)
+        return {(self, k): builder().scalar(n) for k, n in enumerate((offset, *x.sizes))}
+
+    def read(self, row: Rows, path: Path) -> Any:
+        for value in (values := self.sizes(row, path)):
+            builder().facts.assume(size_of(value))
+            tracer().limits[value] = LONGEST
+        offset, *shape = map(size_of, values)
+        place = offset + sizes.flatten(sizes.axes(self.rank), sizes.row_major_strides(tuple(shape)))
+        return _held(Array.of(builder().subtensor(self.flat(), Index((place,), tuple(shape)))))
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        return "ragged", Array.of(self.flat()), *map(Array.of, self.sizes(rows, path))
+
+
+def _held(x: Array) -> Array:
+    x.storage.hold()
+    return x
+
+
+def _frozen(instance: Any) -> Any:
+    tracer().freeze(instance, None)
+    return instance
+
+
+def tag_of(kind: Kind) -> int:
+    return tracer().tags.setdefault(kind, len(tracer().tags))
+
+
+def tags(rows: Rows, path: Path) -> Value:
+    return builder().cast(rows.columns[*path, "tag"], I64)
+
+
+def kinds(rows: Rows, path: Path) -> list[Any]:
+    """Where they meet, a Python float counts as a float64. They have one column."""
+    found = rows.kinds_at(path)
+    return [kind for kind in found if kind != Number(F64, True) or Number(F64, False) not in found]
+
+
+def _tag(kind: Kind) -> int:
+    return tag_of(Number(F64, False) if kind == Number(F64, True) else kind)
+
+
+def options(rows: Rows, path: Path) -> dict[int, Any]:
+    return {_tag(kind): kind for kind in kinds(rows, path)}
+
+
+def read(row: Rows, path: Path) -> Any:
+    found = options(row, path)
+    if not found:
+        raise IndexError("the container is empty")  # and a test of its length has said so already
+    values = {tag: kind.read(row, path) for tag, kind in found.items()}
+    if len(values) == 1:
+        return values.popitem()[1]
+    containers: list[Any] = [x for x in values.values() if isinstance(x, Emulated)]
+    for a, b in itertools.combinations(containers, 2):
+        a.pool_with([b] * (a.kind == b.kind))
+    numbers = [kind.column(row, path) for kind in found.values() if isinstance(kind, Number)]
+    is_carried = len(set(numbers)) == 1 and len(numbers) == sum(map(is_number, values.values())) > 1
+    return TaggedUnion(tags(row, path), values, builder().location, numbers[0] if is_carried else None)
+
+
+def plan(rows: Rows, path: Path) -> tuple[Any, ...]:
+    plans = {tag: kind.plan(rows, path) for tag, kind in options(rows, path).items()}
+    if len(plans) > 1:
+        return "choice", Array.of(tags(rows, path)), *plans.items()
+    return plans.popitem()[1] if plans else ("known", None)
+
+
+def row_of(x: Any, path: Path) -> Rows:
+    x, b, row = narrowed(x), builder(), Rows(())
+    for tag, option in x.options.items() if type(x) is TaggedUnion else [(0, x)]:
+        kind, part = _parts(option, path)
+        row.kinds |= {(*path, kind): None} | part.kinds
+        for name, value in (part.columns | {(*path, "tag"): b.constant(_tag(kind), TAG)}).items():
+            if (earlier := row.columns.get(name)) is not None and value.rank:
+                raise ragged(name[:-1])
+            row.columns[name] = value if earlier is None else b.elementwise("where", x.has(tag), value, earlier)
+    return row
+
+
+def _parts(x: Any, path: Path) -> tuple[Kind, Rows]:
+    def at_path(columns: dict[Path, Value]) -> Rows:
+        return Rows((), {(*path, *name): value for name, value in columns.items()})
+
+    if is_number(x) and is_plain(x):
+        return Number(dtype := dtype_of(x), is_weak(x)), at_path({(dtype.name,): as_one(x, dtype)})
+    if isinstance(x, Array) and not x.swapped:
+        grid = (Ragged if x.ndim and ("ragged", path) in tracer().static else Grid)(x.dtype, x.ndim)
+        return grid, at_path(grid.write(_held(x)))
+    if is_constant(x) or isinstance(x, OutsideObject):
+        return Known(type(x), x), Rows(())
+    if isinstance(x, Emulated):
+        kind, number = x.reference()
+        return kind, at_path({(kind,): builder().scalar(number)})
+    if type(x) in GROWABLE:
+        tracer().grow(x, ())
+    elif len(path) > MAX_DEPTH:
+        raise cannot_hold("cannot hold tuples that nest ever more deeply", "keep the position of the inner one")
+    elif (found := take_apart(x)) is not None and not isinstance(x, GROWABLE):
+        record, row = Record(found[0]), Rows(())
+        for item, inner in zip(found[1], record.paths(path)):
+            part = row_of(item, inner)
+            row = Rows((), row.columns | part.columns, row.kinds | part.kinds)
+        if record.structure.is_mutable:
+            _frozen(x)
+        return record, row
+    raise cannot_hold(f"cannot hold {describe(x)}")
+
+
+# For the algorithms in `methods/`
+
+
+def get(vector: Vector, at: Any, part: str = ITEM) -> Any:
+    return read(vector.take(as_size(at), within=(part,)), (part,))
+
+
+def put(vector: Vector, at: Any, x: Any, part: str = ITEM) -> None:
+    row = row_of(x, (part,))
+    if len(vector.rows.kinds) > MAX_KINDS:
+        raise cannot_hold(f"cannot hold more than {MAX_KINDS} different strings or other constants")
+    vector.put(as_size(at), row)
+
+
+def fill(vector: Vector, count: Any, number: Any) -> None:
+    vector.assign(length=0)
+    vector.add(count)
+    vector.put(0, row_of(number, (ITEM,)), (as_size(count),))
+
+
+def copy(target: Vector, at: Any, source: Vector, positions: Any) -> None:
+    """`target[at + i] = source[positions[i]]`."""
+    target.put(as_size(at), source.take(size_of(positions.read()), positions.sizes), positions.sizes)

@@ -1,0 +1,26 @@
+"""The methods of containers that live at run time, in Python for the evaluator, which makes their loops regions."""
+
+from __future__ import annotations
+
+import collections
+import types
+from typing import Any
+
+from ...model.stand_ins import Emulated
+from . import sequences, tables
+
+METHODS: dict[type, type] = {
+    list: sequences.List,
+    collections.deque: sequences.Deque,
+    dict: tables.Dict,
+    collections.defaultdict: tables.Dict,
+    collections.OrderedDict: tables.OrderedDict,
+    collections.Counter: tables.Counter,
+    set: tables.Set,
+}
+
+
+def method(x: Emulated, name: str) -> Any:
+    """Its function, or None."""
+    found = getattr(METHODS.get(x.python_type, tables.View), name, None)
+    return found if isinstance(found, types.FunctionType) else None

@@ -1,0 +1,329 @@
+"""`dict` and `set`: a vector of entries, in the order that they came, and a hash table of slots that point to them.
+
+An entry that is removed stays, marked as gone, until the table is next rebuilt. `entries.spare` counts those, and
+`slots.spare` is where the next pop starts to look. Probing and growth are those of CPython's sets.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ....ir import UnsupportedError
+from ..containers import KEY, STATE, cells, extra, is_growing, like, new, numbers, present, vectors, view, viewed
+from ..hashing import hashed
+from ..items import ITEM, copy, fill, get, put
+
+_MISSING: Any = Ellipsis
+
+
+def _is_there(entries: Any, at: Any) -> bool:
+    return get(entries, at, STATE) is not None
+
+
+def _find(table: Any, key: Any, is_new: bool = False) -> tuple[Any, Any]:
+    """The key's entry or -1, and then the slot in which it would go."""
+    entries, slots = vectors(table)
+    code, mask = hashed(key), slots.length - 1
+    first = slot = code & mask
+    at, reused = get(slots, slot), np.int64(-1)
+    while at >= 0 and (is_new or not _is_there(entries, at) or get(entries, at, KEY) != key):
+        if type(table) is set and not _is_there(entries, at):
+            reused = slot
+        if slot < first + 9 <= mask:
+            slot += 1
+        else:
+            code = (code >> 5) & (2**59 - 1)
+            first = slot = (5 * first + 1 + code) & mask
+        at = get(slots, slot)
+    return at, slot if reused < 0 else reused
+
+
+def _add(table: Any, key: Any, slot: Any, value: Any = None) -> None:
+    entries, slots = vectors(table)
+    if type(table) is set and (at := int(get(slots, slot))) >= 0:
+        entries.assign(spare=entries.spare - 1)
+    else:
+        put(slots, slot, np.int64(at := entries.add(1)))
+    put(entries, at, key, KEY)
+    put(entries, at, "there", STATE)
+    if type(table) is not set:
+        put(entries, at, value)
+        slots.assign(spare=0)
+    if 5 * entries.length >= 3 * (slots.length - 1):
+        _rebuild(table, len(table) * (2 if len(table) > 50_000 else 4))
+
+
+def _remove(table: Any, at: Any) -> None:
+    put(cells(table), at, None, STATE)
+    cells(table).assign(spare=cells(table).spare + 1)
+
+
+def _rebuild(table: Any, above: Any) -> None:
+    entries, slots = vectors(table)
+    kept, size = order(table), 8
+    copy(entries, 0, entries, kept)
+    entries.assign(length=len(kept), spare=0)
+    while size <= above:
+        size *= 2
+    fill(slots, size, np.int64(-1))
+    for at in range(entries.length):
+        put(slots, _find(table, get(entries, at, KEY), True)[1], np.int64(at))
+
+
+def order(table: Any) -> Any:
+    """The positions of the entries that are there, as a loop meets them."""
+    entries, slots = vectors(table)
+    there = present(entries)
+    if type(table) is not set:
+        return np.arange(entries.length) if there is None else np.flatnonzero(there)
+    used = numbers(slots)[numbers(slots) >= 0]
+    return used if there is None else used[there[used]]
+
+
+def entry(table: Any, at: Any, name: str) -> Any:
+    if name == "items":
+        return get(cells(table), at, KEY), get(cells(table), at)
+    return get(cells(table), at, KEY if name == "keys" else ITEM)
+
+
+def _walk(table: Any, name: str) -> Iterator[Any]:
+    count, made = len(table), cells(table).length
+    for at in order(table):
+        yield entry(table, at, name)
+        if len(table) != count:
+            raise RuntimeError("a dictionary or a set changed size during iteration")
+        if cells(table).length != made:
+            raise UnsupportedError("keys are replaced during a loop over them; loop over a list of them")
+
+
+class Table:
+    def __len__(self) -> Any:
+        return cells(self).length - cells(self).spare
+
+    def __iter__(self) -> Iterator[Any]:
+        return _walk(self, "keys")
+
+    def __contains__(self, key: Any) -> bool:
+        return bool(_find(self, key)[0] >= 0)
+
+    def clear(self) -> None:
+        cells(self).assign(length=0, spare=0)
+        fill(vectors(self)[1], 8, np.int64(-1))
+
+
+class View:
+    def __len__(self) -> int:
+        return len(viewed(self)[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return _walk(*viewed(self))
+
+    def __contains__(self, wanted: Any) -> bool:
+        table, name = viewed(self)
+        return wanted in table if name == "keys" else any(item == wanted for item in self)
+
+
+def _copied(table: Any) -> Any:
+    made = like(table)
+    for mine, theirs in zip(vectors(made), vectors(table)):
+        mine.assign(length=0, spare=theirs.spare)
+        copy(mine, mine.add(theirs.length), theirs, np.arange(theirs.length))
+    return made
+
+
+class Dict(Table):
+    def __getitem__(self, key: Any) -> Any:
+        at, slot = _find(self, key)
+        if at >= 0:
+            return get(cells(self), at)
+        if extra(self) is None:
+            raise KeyError("the key is not in the dict")
+        _add(self, key, slot, made := extra(self)())
+        return made
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        at, slot = _find(self, key)
+        if at >= 0:
+            put(cells(self), at, value)
+        else:
+            _add(self, key, slot, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self.pop(key)
+
+    def get(self, key: Any, default: Any = None, /) -> Any:
+        at, _ = _find(self, key)
+        return get(cells(self), at) if at >= 0 else default
+
+    def setdefault(self, key: Any, default: Any = None, /) -> Any:
+        at, slot = _find(self, key)
+        if at >= 0:
+            return get(cells(self), at)
+        _add(self, key, slot, default)
+        return default
+
+    def pop(self, key: Any, default: Any = _MISSING, /) -> Any:
+        at, _ = _find(self, key)
+        if at >= 0:
+            _remove(self, at)
+            return get(cells(self), at)
+        if default is _MISSING:
+            raise KeyError("the key is not in the dict")
+        return default
+
+    def popitem(self) -> Any:
+        entries, slots = vectors(self)
+        if not self:
+            raise KeyError("popitem(): dictionary is empty")
+        at = entries.length - 1 - slots.spare
+        while not _is_there(entries, at):
+            at -= 1
+        slots.assign(spare=entries.length - at)
+        _remove(self, at)
+        return entry(self, at, "items")
+
+    def update(self, other: Any = (), /, **named: Any) -> None:
+        for key, value in other.items() if hasattr(other, "keys") else other:
+            self[key] = value
+        for key, value in named.items():
+            self[key] = value
+
+    def keys(self) -> Any:
+        return view(self, "keys")
+
+    def values(self) -> Any:
+        return view(self, "values")
+
+    def items(self) -> Any:
+        return view(self, "items")
+
+    copy = __copy__ = _copied
+
+
+class OrderedDict(Dict):
+    def popitem(self, last: Any = True) -> Any:
+        if last or not self:
+            return Dict.popitem(self)
+        at = 0
+        while not _is_there(cells(self), at):
+            at += 1
+        _remove(self, at)
+        return entry(self, at, "items")
+
+    def move_to_end(self, key: Any) -> None:
+        self[key] = self.pop(key)
+
+
+class Counter(Dict):
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key, 0)
+
+    def __delitem__(self, key: Any) -> None:
+        self.pop(key, None)
+
+    def update(self, other: Any = (), /) -> None:  # type: ignore[override]
+        for key, count in other.items() if isinstance(other, dict) else ((key, 1) for key in other):
+            self[key] += count
+
+    def total(self) -> Any:
+        return sum(self.values())
+
+    def most_common(self, n: Any = None) -> Any:
+        return sorted(self.items(), key=operator.itemgetter(1), reverse=True)[: None if n is None else max(n, 0)]
+
+
+def as_set(items: Any) -> Any:
+    if is_growing(items) and type(items) is set:
+        return items
+    made = new(set)
+    made.update(items)
+    return made
+
+
+def _filtered(items: Any, other: Any, wanted: bool) -> Any:
+    made = new(set)
+    made.update(key for key in items if (key in other) == wanted)
+    return made
+
+
+class Set(Table):
+    def add(self, key: Any, /) -> None:
+        at, slot = _find(self, key)
+        if at < 0:
+            _add(self, key, slot)
+
+    def discard(self, key: Any, /) -> None:
+        if (at := _find(self, key)[0]) >= 0:
+            _remove(self, at)
+
+    def remove(self, key: Any, /) -> None:
+        if (at := _find(self, key)[0]) < 0:
+            raise KeyError("the key is not in the set")
+        _remove(self, at)
+
+    def pop(self) -> Any:
+        entries, slots = vectors(self)
+        if not self:
+            raise KeyError("pop from an empty set")
+        slot = slots.spare % slots.length
+        while get(slots, slot) < 0 or not _is_there(entries, get(slots, slot)):
+            slot = (slot + 1) % slots.length
+        slots.assign(spare=slot + 1)
+        _remove(self, get(slots, slot))
+        return get(entries, get(slots, slot), KEY)
+
+    def update(self, *others: Any) -> None:
+        for other in others:
+            if isinstance(other, set | dict) and 5 * (cells(self).length + len(other)) >= 3 * (
+                vectors(self)[1].length - 1
+            ):
+                _rebuild(self, 2 * (len(self) + len(other)))
+            for key in other:
+                self.add(key)
+
+    def copy(self) -> Any:
+        return self.union()
+
+    def union(self, *others: Any) -> Any:
+        made = new(set)
+        made.update(self, *others)
+        return made
+
+    def intersection(self, other: Any, /) -> Any:
+        if isinstance(other, set) and len(other) > len(self):
+            return _filtered(self, other, True)
+        return _filtered(other, self, True)
+
+    def difference(self, other: Any, /) -> Any:
+        return _filtered(self, as_set(other), False)
+
+    def symmetric_difference(self, other: Any, /) -> Any:
+        made = as_set(other).copy()
+        made.symmetric_difference_update(self)
+        return made
+
+    def difference_update(self, other: Any, /) -> None:
+        for key in list(other):
+            self.discard(key)
+
+    def intersection_update(self, other: Any, /) -> None:
+        self.difference_update(self.difference(other))
+
+    def symmetric_difference_update(self, other: Any, /) -> None:
+        for key in as_set(other).copy():
+            self.remove(key) if key in self else self.add(key)
+
+    def issubset(self, other: Any, /) -> bool:
+        return not self.difference(other)
+
+    def issuperset(self, other: Any, /) -> bool:
+        return all(key in self for key in other)
+
+    def isdisjoint(self, other: Any, /) -> bool:
+        return not any(key in self for key in other)
+
+    __copy__ = copy
