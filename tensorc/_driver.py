@@ -57,7 +57,8 @@ def build_version(trace: Callable[[], tuple[Function, Signature]], options: Opti
     with building_meanwhile(options.cache):
         function, signature = trace()
         backend = _targets.backend(options, signature)
-        built = cache.fetch(cache.key(backend.identity, format_function(function)), build) if options.cache else build()
+        identity = backend.identity, backend.host_draws(function)
+        built = cache.fetch(cache.key(identity, format_function(function)), build) if options.cache else build()
     if signature.hosts:
         from .frontend.calltime.host_runner import prepared
 

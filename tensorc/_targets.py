@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from ._llvm.target import host_target
 from ._options import TARGETS, Options
-from .ir import Function, StridedCall, UnsupportedError
+from .ir import Draw, Function, StridedCall, UnsupportedError
 from .ir.signature import Signature
-from .runtime import strided_loops, versions
+from .runtime import generators, strided_loops, versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from .ir import abi_cuda as cuda_abi
 
 DEFAULT_ARCH = "sm_80"
+
+
+def _draws(traced: Function) -> list[tuple[str, bool]]:
+    return sorted({op.kind for op in traced.body.walk() if isinstance(op, Draw)})
+
+
+def _on_host(traced: Function, draws: list[tuple[str, bool]]) -> Function:
+    from .passes.arrays.draws import DrawsOnHost
+
+    return DrawsOnHost(draws).run(traced) if draws else traced
 
 
 class Cpu:
@@ -28,10 +38,14 @@ class Cpu:
         """With the traced IR, this decides the code."""
         return "cpu", self.target, self.fastmath
 
+    def host_draws(self, traced: Function) -> list[tuple[str, bool]]:
+        """These, too, decide the code."""
+        return [kind for kind in _draws(traced) if not generators.is_native(*kind)]
+
     def stages(self, traced: Function) -> dict[str, Function]:
         from . import passes
 
-        return passes.run(traced)
+        return passes.run(_on_host(traced, self.host_draws(traced)))
 
     def schedule(self, loops: Function) -> Function:
         from .codegen_llvm.schedule.recipe import schedule
@@ -72,10 +86,13 @@ class Cuda:
 
         return "cuda", self.host, device().arch, self.fastmath
 
+    def host_draws(self, traced: Function) -> list[tuple[str, bool]]:
+        return _draws(traced)
+
     def stages(self, traced: Function) -> dict[str, Function]:
         from . import codegen_ptx, passes
 
-        return passes.run(traced, codegen_ptx.FOR_GPU)
+        return passes.run(_on_host(traced, self.host_draws(traced)), codegen_ptx.FOR_GPU)
 
     def schedule(self, loops: Function) -> Function:
         from .codegen_ptx.schedule.placement import schedule

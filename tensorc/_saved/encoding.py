@@ -106,6 +106,10 @@ class Encoder:
             return ["ellipsis"]
         if kind is functools.partial:
             return ["partial", *map(self.encode, (item.func, item.args, item.keywords))]
+        if item is np.random.mtrand._rand:
+            return ["np.random"]
+        if kind is np.random.RandomState:
+            return ["random state", self.encode(item.get_state(legacy=False))]
         if kind is np.random.Generator:
             return ["generator", self.encode(item.bit_generator.state)]
         if _named(*_name_of(item)) is item:
@@ -121,11 +125,17 @@ def _scalar(name: str, content: str) -> Any:
     return kind(np.frombuffer(bytes.fromhex(content), kind)[0])
 
 
-def _generator(state: dict[str, Any]) -> np.random.Generator:
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
     known = (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
     bits: Any = {kind.__name__: kind for kind in known}[state["bit_generator"]]()
     bits.state = state
-    return np.random.Generator(bits)
+    return bits
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    generator = np.random.RandomState(_bit_generator(state))
+    generator.set_state(state)
+    return generator
 
 
 def _known_name(module: str, name: str) -> Any:
@@ -153,7 +163,9 @@ class Decoder:
             "range": range,
             "ellipsis": lambda: ...,
             "partial": lambda fn, args, keywords: functools.partial(fn, *args, **keywords),
-            "generator": _generator,
+            "generator": lambda state: np.random.Generator(_bit_generator(state)),
+            "random state": _random_state,
+            "np.random": lambda: np.random.mtrand._rand,
             "name": _known_name,
             "record": _record,
         }

@@ -50,7 +50,8 @@ class _Snapshot:
                 args = tuple(self.of(arg, reading) for arg in args)
                 values = [arg.value if isinstance(arg, sig.Fixed) else arg for arg in args]
                 # A captured array may be written by the program, so what is made from one is made on every call.
-                if reading and not any(isinstance(value, sig.Result | np.ndarray) for value in values):
+                # So is what is made from nothing: the list that holds a generator of that call's own.
+                if reading and values and not any(isinstance(value, sig.Result | np.ndarray) for value in values):
                     return sig.Fixed(fn(*values))
                 return sig.Computed(fn, args)
             case sig.Container(kind, items):

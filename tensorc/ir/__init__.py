@@ -33,6 +33,7 @@ from .core import (
     UnsupportedError,
     Value,
 )
+from .draws import Draw
 from .facts import Facts
 from .interpreter import interpret
 from .library_ops import LibraryCall, StridedCall
@@ -40,9 +41,9 @@ from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Poly, Shape, Size
 
 __all__ = [
-    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy",
-    "CustomGradient", "Elementwise", "Empty", "ExternalCall", "Facts", "Free", "Function", "HostCall", "IRError", "If",
-    "Index", "Iota", "LibraryCall", "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Prefix", "Reduce",
-    "Scan", "SetSubtensor", "Shape", "Size", "Sort", "Store", "StridedCall", "Subtensor", "Type", "UnsupportedError",
-    "Value", "constant_of", "interpret", "size_of", "sizes",
+    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy", "CustomGradient",
+    "Draw", "Elementwise", "Empty", "ExternalCall", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index",
+    "Iota", "LibraryCall", "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Prefix", "Reduce", "Scan",
+    "SetSubtensor", "Shape", "Size", "Sort", "Store", "StridedCall", "Subtensor", "Type", "UnsupportedError", "Value",
+    "constant_of", "interpret", "size_of", "sizes",
 ]  # fmt: skip

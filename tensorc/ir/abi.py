@@ -5,8 +5,8 @@ then for each returned value: a scalar as NumPy stores it, or an array's data po
 distinct block from `tc_alloc`. The result is a status, and `k > 0` means that `Compiled.failures[k - 1]` failed.
 
 `call` belongs to the runtime, one for each thread at work on the call, but for its first `DETAILS` i64 words, where
-a failed check leaves its details, and the word `SPENT`, where loops count their work since the last poll. Generated
-code may use these, from any thread and with or without the GIL:
+a failed check leaves its details, the word `SPENT`, where loops count their work since the last poll, and the word
+`EPOCH`. Generated code may use these, from any thread and with or without the GIL:
 
     ptr  tc_alloc(ptr call, i64 bytes)
         Memory aligned to 64 bytes, or null (also if `bytes` is negative). Whatever is neither freed nor
@@ -31,18 +31,23 @@ code may use these, from any thread and with or without the GIL:
         stride in bytes; and each array's strides along its core.
     i64  tc_host(ptr call, i64 site, ptr words)
         Has Python do either, for `Compiled.host_sites[site]`. That is the GPU's way.
+    i64  tc_open_stream(ptr call, ptr table, i64 generator, i64 legacy, ptr words)
+        Locks the random generator that is one of the hosts, and describes it in the `words` of `STREAM`. They hold
+        for as long as `EPOCH` does not change. Only the calling thread may draw. `table` is a `GeneratorSite`'s.
+    i64  tc_release_gil(ptr call)
+        For long work that cannot poll.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from .errors import Failure
 
 MAIN = "tensorc_main"
 SLOT = 16
 DETAILS = 12
-SPENT = DETAILS
+SPENT, EPOCH = DETAILS, DETAILS + 1
 STACK_ARRAY_BYTES = 16 << 10  # a larger array is an argument, a constant or a block from `tc_alloc`
 
 OK = 0
@@ -55,6 +60,15 @@ OVERTAKEN = -4  # a lower task has failed, so this one's work is not needed
 # The numbers of arrays, of the batch's axes and of named core axes; an estimate in nanoseconds; whether threads may
 # share the batch; whether to look for the flag `invalid`; and, from the runtime, whether it was raised.
 BATCH_HEADER = ("arrays", "rank", "core_lengths", "work", "shared", "checked", "invalid")
+
+# NumPy's `bitgen_t`; the numbers of a `RandomState`'s `MT19937` or a `Generator`'s `PCG64`, or else null; and the flag
+# that is followed by a spare Gaussian in the one, and by a spare half of an output in the other.
+STREAM = ("bits", "state", "spare")
+GENERATORS_HEADER = ("parts", "locked", "twister", "pcg", "gaussian")  # the runtime's own
+LAYERS = 256
+# Where in an output the layer and the magnitude start, and the bits of the magnitude.
+ZIGGURATS = {"standard_normal": (0, 9, 52), "standard_exponential": (3, 11, 53)}
+PCG_MULTIPLIER = 0x2360ED051FC65DA4_4385DF649FCCF645
 
 
 def site_symbol(site: int) -> str:
@@ -77,13 +91,20 @@ class HostSite(NamedTuple):
     lent: tuple[int, ...] = ()
 
 
+class GeneratorSite(NamedTuple):
+    """Its table has `GENERATORS_HEADER`, `draws.FUNCTIONS`, and a scale and a bound for each ziggurat's `LAYERS`."""
+
+
+Site: TypeAlias = HostSite | RoutineSite | GeneratorSite
+
+
 class Compiled(NamedTuple):
     """A program in LLVM IR, and what the runtime must know to call it."""
 
     llvm: str
     params: int
     failures: tuple[Failure, ...]
-    host_sites: tuple[HostSite | RoutineSite, ...]
+    host_sites: tuple[Site, ...]
     # Vector kernels are written ready for instruction selection; scalar loops gain from LLVM's own passes.
     optimise: bool
     # Whether long formulas should stay interleaved across registers, even if that spills some.

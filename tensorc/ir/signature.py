@@ -154,8 +154,9 @@ class Signature:
     # Evaluated in order after a successful run and before `result`: write-backs, and changes to outside objects.
     effects: list[Computed] = field(default_factory=list)
     result: Result = Fixed(None)
-    # The function for each `HostCall.callee`, and the objects that it is given before its operands.
-    hosts: list[tuple[Callable[..., Any], tuple[Source, ...]]] = field(default_factory=list)
+    # The function for each `HostCall.callee`, and the objects that it is given before its operands. For a
+    # `Draw.generator` it is None, and the one object is the generator or a list that will hold it.
+    hosts: list[tuple[Callable[..., Any] | None, tuple[Source, ...]]] = field(default_factory=list)
     # A function that a long run calls now and then, and that raises if the run should not go on. It is not saved.
     watch: Source | None = field(default=None, init=False)
 

@@ -88,7 +88,7 @@ def explain(
         if isinstance(op, Copy) and op.reason
     ]
     calls = [op for op in fused.body.walk() if isinstance(op, ExternalCall)]
-    hosts = {op for op in calls if isinstance(op, HostCall) or (isinstance(op, StridedCall) and not is_native(op))}
+    hosts = {op for op in calls if type(op) is HostCall or (isinstance(op, StridedCall) and not is_native(op))}
     notes = [*_membership(numbers), *_refusals(fused.body, facts_of(fused), numbers), *copies]
     notes += [(op.location, f"{'host' if op in hosts else 'library'} call: {op.label}") for op in calls]
     notes += [(location, f"promoted to float64: {text}") for location, text in promotions]

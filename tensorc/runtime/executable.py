@@ -38,7 +38,7 @@ class ObjectCode(NamedTuple):
     params: int
     returned: int
     failures: tuple[Failure, ...]
-    host_sites: tuple[abi.HostSite | abi.RoutineSite, ...]
+    host_sites: tuple[abi.Site, ...]
 
     @classmethod
     def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
@@ -47,13 +47,14 @@ class ObjectCode(NamedTuple):
 
     def to_bytes(self) -> bytes:
         failures = [(error, message, location and tuple(location)) for error, message, location in self.failures]
-        return marshal.dumps((self.code, self.params, self.returned, failures, list(map(tuple, self.host_sites))))
+        places = [(type(site).__name__, *site) for site in self.host_sites]
+        return marshal.dumps((self.code, self.params, self.returned, failures, places))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         code, params, returned, failures, places = marshal.loads(content)
         failures = [Failure(error, message, location and Location(*location)) for error, message, location in failures]
-        places = [(abi.RoutineSite if isinstance(site[0], str) else abi.HostSite)(*site) for site in places]
+        places = [getattr(abi, kind)(*fields) for kind, *fields in places]
         return cls(code, params, returned, tuple(failures), tuple(places))
 
 

@@ -16,13 +16,13 @@ from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
-from .native import batches, calls, entry, heap, host_calls, objects, thread_pool
+from .native import batches, calls, entry, heap, host_calls, objects, streams, thread_pool
 from .native.objects import c_address, c_function
 from .native.words import Routine
 
 FOR_PROGRAMS = (
     heap.alloc, heap.free, thread_pool.parallel, thread_pool.threads, calls.poll, calls.host, batches.run_batch,
-    host_calls.call_host,
+    host_calls.call_host, streams.open_stream, calls.release_gil,
 )  # fmt: skip
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _EXPORTS = (*FOR_PROGRAMS, *_ALLOCATOR, *entry.STEPS, entry.enter, thread_pool.start)

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..ir import abi, routines
-from . import strided_loops
+from . import generators, strided_loops
 from .native.objects import memory_at
 
 
-def table(site: abi.HostSite | abi.RoutineSite) -> Any:
+def table(site: abi.Site) -> Any:
     """A `StridedLoop`, or the words of a `host_calls.Site`. NumPy's own dtypes are never freed."""
+    if isinstance(site, abi.GeneratorSite):
+        return generators.table()
     if isinstance(site, abi.RoutineSite):
         return strided_loops.find(site.routine, site.signature, tuple(map(np.dtype, site.dtypes)))
     kinds = [(np.dtype(name), rank) for name, rank in (*site.operands, *site.results)]

@@ -170,14 +170,18 @@ class Table:
         assert len(self.bound) == self.executable.params, "the signature leaves a parameter unbound"
         if len(self.arrays) > 1 and any(spec.written for spec in self.arrays):
             self.add(entry.are_apart)
-        functions = [
-            self.call(functools.partial, self.constant(fn), *map(self.register, by)) if by else self.constant(fn)
-            for fn, by in hosts
-        ]
-        host = self.host_function(functions)
+        called = {site.callee for site in self.executable.host_sites if isinstance(site, abi.HostSite)}
+        host = self.host_function([self.host(fn, by, k in called) for k, (fn, by) in enumerate(hosts)])
         if watch is not None:
             self.add(entry.set_watch, self.register(watch))
         self.add(entry.run, self.executable.main, self.constant(self.executable.fail), host)
+
+    def host(self, fn: Any, sources: tuple[sig.Source, ...], is_called: bool) -> int:
+        if fn is None:
+            return self.register(*sources)
+        if not (sources and is_called):
+            return self.constant(fn)
+        return self.call(functools.partial, self.constant(fn), *map(self.register, sources))
 
     def host_function(self, functions: list[int]) -> int:
         """What `tc_host` calls, given the program's Python functions."""

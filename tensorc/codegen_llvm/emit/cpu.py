@@ -8,7 +8,6 @@ Other loops are written where they stand.
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,14 +15,17 @@ from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
 from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
 from ...ir.cpu_ops import Prefetch, ThreadCount, Transpose
+from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import op_cycles
 from ..schedule.lanes import has_lanes
 from ..schedule.prefetching import LINE_BYTES
 from ..schedule.tasks import TASK_NS, THREADED_NS
+from .draws import DRAW_WORK, DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
+from .streams import StreamMemory
 from .transpose import transposer
 from .vector import VectorEmitter
 
@@ -33,8 +35,14 @@ LONG_FORMULA = 20  # cycles
 
 
 def generate(scheduled: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
+    def driver(f: Writer, call: Val) -> _CpuEmitter:
+        emitter = _CpuEmitter(program, f, call)
+        emitter.streams = {number: StreamMemory(f) for number in generators}
+        return emitter
+
+    generators = sorted({op.generator for op in scheduled.body.walk() if isinstance(op, Draw)})
     program = _CpuModule(scheduled, target, fastmath)
-    program.write_main(scheduled, functools.partial(_CpuEmitter, program))
+    program.write_main(scheduled, driver)
     return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
 
 
@@ -84,6 +92,7 @@ class _CpuModule(ProgramModule):
 
 class _CpuEmitter(MainEmitter, VectorEmitter):
     program: _CpuModule
+    streams: dict[int, StreamMemory]
 
     def __init__(self, program: _CpuModule, f: Writer, call: Val) -> None:
         VectorEmitter.__init__(self, f, program.target, program.layout, program.fastmath)
@@ -94,6 +103,8 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
         match op:
             case Free(array) if array in self.on_stack:
                 return []
+            case Draw():
+                return self.draw(op)
             case ThreadCount():
                 return [self.f.call("i64", "tc_threads")]
             case Prefetch(array, offset, size):
@@ -111,6 +122,20 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
         if isinstance(site, abi.HostSite):
             return self.f.call("i64", "tc_call_host", self.call, table, words)
         return self.f.call("i64", "tc_run_batch", self.call, table, number, words)
+
+    def draw(self, op: Draw) -> Sequence[Val]:
+        f, writer = self.f, DrawWriter(self, op, self.streams[op.generator])
+        invalid = op.valid and f.binary("xor", self.value(op.valid), 1)
+        drawn = (
+            f.choose(invalid, lambda: self.host_call(op), writer.write, unlikely=True) if invalid else writer.write()
+        )
+        if op.result.rank:
+            with f.when(
+                self.spend(const("i64", 0), self.size(sizes.product(op.result.shape)), Pace(DRAW_WORK, None, False)),
+                unlikely=True,
+            ):
+                self.poll()
+        return drawn
 
     # Memory
 

@@ -31,9 +31,9 @@ class ProgramModule:
     def __init__(self) -> None:
         self.module = Module()
         self.failures: dict[Failure, int] = {}
-        self.host_sites: dict[abi.HostSite | abi.RoutineSite, int] = {}
+        self.host_sites: dict[abi.Site, int] = {}
 
-    def site(self, site: abi.HostSite | abi.RoutineSite) -> int:
+    def site(self, site: abi.Site) -> int:
         """Equal sites have one number, so that equal kernels have one text."""
         return self.host_sites.setdefault(site, len(self.host_sites))
 

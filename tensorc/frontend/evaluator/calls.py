@@ -2,7 +2,8 @@
 
     the user's functions, methods and classes    their source is evaluated, or else they run (`sourceless.py`)
     NumPy, `math`, builtins                      our versions: `library/` and `stdlib.py`
-    np.linalg, np.fft, np.random, print          a host call (`host_calls.py`)
+    np.linalg, np.fft, print                     a host call (`host_calls.py`)
+    np.random                                    a draw (`draws.py`)
     the rest of NumPy and SciPy                  their source, or else a host call (`followed_calls.py`)
     Numba's functions                            their source, by Numba's rules (`numba_calls.py`)
     warnings, logging, clocks, `random`          a host call (`housekeeping.py`)
@@ -60,6 +61,7 @@ from . import (
     cached_calls,
     constant_calls,
     containers,
+    draws,
     exceptions,
     followed_calls,
     host_calls,
@@ -126,6 +128,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         original = getattr(fn.__self__.python_type, fn.__name__.rstrip("_"), None)
         if original is not None:
             return _call_library(original, fn.__func__, (fn.__self__, *args), kwargs)
+    if draws.is_random(fn):
+        return unions.for_each_option(functools.partial(draws.call_function, fn), args, kwargs)
     if host_calls.is_host_call(fn):
         return unions.for_each_option(functools.partial(host_calls.call_numpy, fn), args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):

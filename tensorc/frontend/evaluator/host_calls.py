@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,7 +22,7 @@ from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, weak
 from ..calltime import host_checks, views
-from ..calltime.host_runner import GENERATORS, apply, generator_method, keep, pack, perform, shuffled, throw
+from ..calltime.host_runner import apply, pack, perform, throw
 from ..calltime.introspection import is_constant
 from ..calltime.reachability import Roots
 from ..calltime.structures import build
@@ -32,14 +32,14 @@ from ..model import concrete
 from ..model.containers import take_apart
 from ..model.python_trace import Fails, tracer
 from ..model.ranges import Range
-from ..model.stand_ins import Callee, Emulated, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, type_of
+from ..model.stand_ins import Callee, Emulated, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text
 from ..specs import Spec
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
 from . import host_shapes, iteration
 from .host_shapes import ExpectedResult
 
-_MODULES = ("numpy.linalg", "numpy.fft", "numpy.random")
+_MODULES = ("numpy.linalg", "numpy.fft")
 
 
 class _Arguments:
@@ -116,14 +116,25 @@ def _is_traced(fn: Any) -> bool:
 
 
 def emit(
-    label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], expected: Sequence[ExpectedResult]
+    label: str,
+    fn: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    expected: Sequence[ExpectedResult],
+    kind: Callable[..., HostCall] = HostCall,
 ) -> list[Any]:
     """Call `fn` at run time. The leaves of its result are as expected."""
     made = _Arguments(copies=True)
-    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), expected)
+    return _emit_template(label, made, (apply, made.template(fn), *made.arguments(args, kwargs)), expected, kind)
 
 
-def _emit_template(label: str, made: _Arguments, call: Any, expected: Sequence[ExpectedResult]) -> list[Any]:
+def _emit_template(
+    label: str,
+    made: _Arguments,
+    call: Any,
+    expected: Sequence[ExpectedResult],
+    kind: Callable[..., HostCall] = HostCall,
+) -> list[Any]:
     trace = tracer()
     named: dict[Any, Value] = {}
     results, wanted = [], []
@@ -140,7 +151,7 @@ def _emit_template(label: str, made: _Arguments, call: Any, expected: Sequence[E
     trace.signature.hosts.append((fn, tuple(made.sources)))
     # Only the user's own functions keep what they are given, and they are given the originals of outside objects.
     lent = tuple(k for k, x in enumerate(made.operands) if x.rank and made.copies)
-    op = HostCall(len(trace.signature.hosts) - 1, label, tuple(made.operands), lent=lent)
+    op = kind(len(trace.signature.hosts) - 1, label, tuple(made.operands), lent=lent)
     trace.builder.append(op.defining([*named.values(), *results]))
     return [_as_expected(value, result.kind) for value, result in zip(results, expected)]
 
@@ -206,47 +217,21 @@ def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any
 def is_host_call(fn: Any) -> bool:
     if isinstance(fn, type) and issubclass(fn, BaseException):
         return False
-    owner = getattr(fn, "__self__", None)
-    return str(getattr(fn, "__module__", "")).startswith(_MODULES) or issubclass(type(owner), GENERATORS)
+    return str(getattr(fn, "__module__", "")).startswith(_MODULES)
 
 
 def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = fn.__name__
-    if name == "default_rng" or isinstance(fn, type):
-        made = LocalGenerator(fn if isinstance(fn, type) else np.random.Generator)
-        emit(f"np.random.{name}", keep, (OutsideObject(made.source, None, name, ""), fn, args, kwargs), {}, ())
-        return made
-    if str(fn.__module__).startswith(_MODULES[:2]):
-        return _predicted(f"np.{fn.__module__.split('.')[1]}.{name}", fn, fn, args, kwargs)
-    return _predicted(f"np.random.{name}", fn, getattr(np.random.RandomState(0), name, None), args, kwargs)
+    return predicted(f"np.{fn.__module__.split('.')[1]}.{fn.__name__}", fn, fn, args, kwargs)
 
 
-def call_generator(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    kind = type_of(owner)
-    if owner is np.random.mtrand._rand or getattr(owner, "example", None) is np.random.mtrand._rand:
-        label = f"np.random.{name}"
-    else:
-        label = f"{kind.__name__}.{name}"
-    scratch = np.random.default_rng(0) if issubclass(kind, np.random.Generator) else np.random.RandomState(0)
-    return _predicted(label, Text(generator_method, (owner, name)), getattr(scratch, name, None), args, kwargs)
-
-
-def _predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call `fn` at run time. `stand_in` does the same, and can be tried now without any effect."""
     if stand_in is None:
         raise unsupported(f"{label} cannot be compiled", "call it outside")
     concrete.require_no_objects((args, kwargs), label)
     args, kwargs = concrete.plain(args), dict(concrete.plain(kwargs))
-    if label.endswith(".shuffle"):
-        if not args or not isinstance(args[0], Array):
-            raise unsupported("only an array can be shuffled in compiled code", "use np.random.permutation")
-        kwargs, target = kwargs | dict(zip(["axis"], args[1:])), args[0]
-        result = ExpectedResult(target.dtype, target.sizes, np.ndarray)
-        target[...] = emit(label, shuffled, (fn, target), kwargs, [result])[0]
-        return None
     if (out := kwargs.pop("out", None)) is not None:
-        sized = {"size": out.shape} if "fft" not in label and "permuted" not in label else {}
-        out[...] = _predicted(label, fn, stand_in, args, kwargs | sized)
+        out[...] = predicted(label, fn, stand_in, args, kwargs)
         return out
     expected, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
     return rebuild(emit(label, fn, args, kwargs, expected))

@@ -44,7 +44,7 @@ def predict(
     parts = list(result) if isinstance(result, tuple) else [result]
     if not all(is_number(part) or isinstance(part, np.ndarray) for part in parts):
         raise unsupported(f"{label} cannot be compiled, since it gives more than arrays and numbers", "call it outside")
-    shapes = _shapes(label.rpartition(".")[2], _by_name(fn, args, kwargs), args)
+    shapes = _shapes(label.rpartition(".")[2], _by_name(fn, args, kwargs))
     expected = []
     for number, (part, shape) in enumerate(itertools.zip_longest(parts, shapes[: len(parts)])):
         if shape is None or len(shape) != np.ndim(part):
@@ -94,18 +94,16 @@ def _by_name(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     return kwargs
 
 
-def _shapes(name: str, given: dict[str, Any], args: Sequence[Any]) -> list[Shape | None]:
+def _shapes(name: str, given: dict[str, Any]) -> list[Shape | None]:
     first = next(iter(given.values()), None)
-    if name in ("rand", "randn"):
-        return [as_sizes(tuple(args))]
     if "size" in given:
         return [as_sizes(given["size"])]
-    if name in ("fftfreq", "rfftfreq", "permutation") and is_integer(first):
+    if name in ("fftfreq", "rfftfreq") and is_integer(first):
         return [(as_size(first) // 2 + 1 if name == "rfftfreq" else as_size(first),)]
     if not isinstance(first, Operand) or not first.ndim:
         return []
     shape = first.sizes
-    if name in ("inv", "cholesky", "matrix_power", "fftshift", "ifftshift", "permutation", "permuted"):
+    if name in ("inv", "cholesky", "matrix_power", "fftshift", "ifftshift", "permuted"):
         return [shape]
     if "fft" in name:
         return [_transformed(name, shape, given)]

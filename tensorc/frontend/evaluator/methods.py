@@ -24,7 +24,7 @@ from . import (
     calls,
     constant_calls,
     containers,
-    host_calls,
+    draws,
     iteration,
     prelude,
     python_ops,
@@ -58,7 +58,7 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
 def _call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type_of(owner)
     if issubclass(kind, host_runner.GENERATORS):
-        return unions.for_each_option(functools.partial(host_calls.call_generator, owner, name), args, kwargs)
+        return unions.for_each_option(functools.partial(draws.call_method, owner, name), args, kwargs)
     if issubclass(kind, str):
         return _of_text(owner, name, args, kwargs)
     if not issubclass(kind, (tuple, *MUTABLE)):

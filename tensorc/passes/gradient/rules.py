@@ -14,6 +14,7 @@ from ...ir import (
     Cast,
     Copy,
     CustomGradient,
+    Draw,
     Elementwise,
     HostCall,
     Index,
@@ -47,6 +48,15 @@ def _(op: HostCall, c: Cotangents) -> None:
     raise NoGradient(
         f"{op.label} runs on the host and has no gradient; "
         "give it one with tensorc.custom_vjp, or pass its arguments through tensorc.stop_gradient",
+        op.location,
+    )
+
+
+@pass_back.register
+def _(op: Draw, c: Cotangents) -> None:
+    raise NoGradient(
+        f"{op.label} has no gradient with respect to its parameters; "
+        "transform a standard draw, as in `mu + sigma * rng.normal()`, or pass them through tensorc.stop_gradient",
         op.location,
     )
 

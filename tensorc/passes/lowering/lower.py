@@ -39,6 +39,7 @@ from ...ir import (
     size_of,
     sizes,
 )
+from ...ir.core import map_field
 from ...ir.library_ops import is_strided
 from ..analysis.origins import Origins
 from ..arrays.inplace import consumed_by
@@ -199,10 +200,11 @@ class _Lowering(Rewriter):
 
     def host_call(self, op: HostCall) -> Sequence[Value]:
         strided = set(map(self.value, self.function.strides))
-        dense = [fill(self.b, self.source(v)) if self.value(v) in strided else self.memory(v) for v in op.args]
+        dense = {v: fill(self.b, self.source(v)) if self.value(v) in strided else self.memory(v) for v in op.operands}
         ends_here = {v for v in op.args if v.rank and self.last_use[v] is op and v in self.defined}
-        spare = [k for k, v in enumerate(op.args) if v in ends_here and isinstance(dense[k].op, Empty)]
-        return self.emit(op.replace(args=tuple(dense), lent=tuple(sorted({*op.lent, *spare}))), op)
+        spare = [k for k, v in enumerate(op.args) if v in ends_here and isinstance(dense[v].op, Empty)]
+        new = type(op)(*map_field(op.fields, dense.__getitem__, self.size))
+        return self.emit(new.replace(lent=tuple(sorted({*op.lent, *spare}))), op)
 
     def library_call(self, op: LibraryCall) -> list[Value]:
         operands = [self.view(x, k in op.overwrites) for k, x in enumerate(op.args)]

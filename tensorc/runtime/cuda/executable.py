@@ -84,6 +84,7 @@ class DeviceExecutable(Executable):
             for address, content in sites.call_routine(site, slots, self._fetch):
                 self.device.upload(address, content)
             return
+        assert isinstance(site, host_abi.HostSite)
         args = []
         for dtype, rank in site.operands:
             data, *shape = _slot_words(slots, 1 + rank).tolist()

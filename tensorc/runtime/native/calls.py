@@ -10,12 +10,13 @@ import platform
 import time
 
 from ...ir import abi
-from .objects import call_python
+from .objects import Tuple, call_python
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Word, routine
 
 SMALL_CLASSES = 53  # of blocks up to 1 MiB, which each thread keeps for itself
 HOLD_GIL_NS = 500_000
 SIGNALS_NS = 50_000_000
+TURN_US = 100  # for a thread that waits for a generator to wake, since locks are not fair
 SPINS_PER_YIELD = 256
 
 
@@ -24,6 +25,7 @@ class CallState(Word):
 
     details = Area(abi.DETAILS)
     spent = Field()
+    epoch = Field()  # how often the call has let its generators go
     root = Field()
     task = Field()
     first_failure = Field()  # while it runs `task` for the pool: the address of the lowest task that has failed
@@ -40,6 +42,27 @@ class Root(CallState):
     exception = Area(3)
     host = Field()
     watch = Field()  # `Signature.watch`, or null
+    held = Field()  # a list of the `Parts` of the generators that it has locked, or null
+    generators = Field()
+
+
+class Generators(Word):
+    """`abi.GENERATORS_HEADER`, which `runtime/generators.py` fills."""
+
+    parts = Field()  # a function from a generator to its `Parts`
+    locked = Field()
+    twister = Field()
+    pcg = Field()
+    gaussian = Field()
+
+
+class Parts(Tuple):
+    """Of a bit generator."""
+
+    capsule = property(lambda self: self.items[0])
+    lock = property(lambda self: self.items[1])
+    acquire = property(lambda self: self.items[2])
+    release = property(lambda self: self.items[3])
 
 
 class Process(Word):
@@ -85,6 +108,22 @@ def hold_exception(f: Code, root: Root) -> None:
     f.call("PyErr_Clear")
 
 
+@routine
+def let_go(f: Code, call: CallState) -> None:
+    """Unlock the generators that this thread has drawn from. It has the GIL."""
+    root = Root.at(call.root)
+    f.ret_if((root != call) | (root.held == 0))
+    held, error = root.held, f.stack(3 * BYTES)
+    root.held, root.epoch = 0, root.epoch + 1
+    f.call("PyErr_Fetch", *[error + k * BYTES for k in range(3)])
+    with f.each(f.call("PyList_Size", held)) as k:
+        parts = Parts.at(f.call("PyList_GetItem", held, k))
+        f.call("PySet_Discard", Generators.at(root.generators).locked, parts.lock)
+        f.call("Py_DecRef", f.call("PyObject_CallNoArgs", parts.release))
+    f.call("Py_DecRef", held)
+    f.call("PyErr_Restore", *[error[k] for k in range(3)])
+
+
 def status_of(f: Code, root: Root, otherwise: Word | int = abi.OK) -> Word:
     return f.select(root.raised.get(), abi.RAISED, otherwise)
 
@@ -103,13 +142,17 @@ def poll(f: Code, call: CallState) -> Word:
         with f.when(moment - root.polled > SIGNALS_NS):
             root.polled = moment
             is_main = f.call("pthread_self") == Process.at(f.static(Process)).main_thread
-            with f.when(is_main | (root.watch != 0)):
+            has_drawn = root.held != 0
+            with f.when(is_main | (root.watch != 0) | has_drawn):
                 gil = f.call("PyGILState_Ensure")
+                let_go(f, root)
                 with f.when(f.call("PyErr_CheckSignals").int32):
                     hold_exception(f, root)
                 with f.when(root.watch), f.when(call_python(f, root.watch)):
                     hold_exception(f, root)
                 f.call("PyGILState_Release", gil)
+            with f.when(has_drawn):
+                f.call("usleep", TURN_US)
     return status_of(f, root)
 
 
@@ -117,6 +160,7 @@ def poll(f: Code, call: CallState) -> Word:
 def host(f: Code, call: CallState, site: Word, slots: Word) -> Word:
     root = Root.at(call.root)
     gil = f.call("PyGILState_Ensure")
+    let_go(f, call)
     with f.when(call_python(f, root.host, call, site, slots)):
         hold_exception(f, root)
     f.call("PyGILState_Release", gil)

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from ...ir import abi
 from . import heap
-from .calls import Root
+from .calls import Root, let_go
 from .objects import ALIGNED, EQUALS, OWNS_DATA, WRITEABLE, Array, Bytes, Object, Scalar, Tuple, call_python
 from .words import BYTES, Area, Code, Field, Number, Routine, Variable, Word, parameter_types, routine
 
@@ -251,6 +251,7 @@ def run(f: Code, frame: Frame, main: Word, fail: Register, host: Register) -> Wo
     status = f.call(main, frame, frame.slots)
     with f.when(frame.thread_state):
         f.call("PyEval_RestoreThread", frame.thread_state)
+    let_go(f, frame)
     f.ret_if(status == MISS, MISS)
     frame.ran = 1
     with f.when(frame.raised.get()):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ...ir import abi
 from . import heap
-from .calls import CallState, hold_exception, status_of
+from .calls import CallState, hold_exception, let_go, status_of
 from .entry import MAX_RANK, Frame
 from .objects import ALIGNED, OWNS_DATA, WRITEABLE, Array, Tuple
 from .words import BYTES, Area, Code, Field, Variable, Word, routine
@@ -130,6 +130,7 @@ def call_with_the_gil(f: Code, call: CallState, site: Site, args: Word, slots: W
 def call_host(f: Code, call: CallState, site: Site, slots: Word) -> Word:
     root, args, fine = Frame.at(call.root), f.stack(site.operands * BYTES), Variable(f, 1)
     gil = f.call("PyGILState_Ensure")
+    let_go(f, call)
     with f.each(site.operands) as k:
         args[k] = 0
         with f.when(fine.get()):
