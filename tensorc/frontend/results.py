@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 from ..ir import Index, Size, Value, sizes
 from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
 from .arrays.array import Array
+from .arrays.composite import Composite
 from .arrays.scalars import PYTHON_TYPES, Scalar, integer
 from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
-from .calltime.structures import build, pick
+from .calltime.structures import assembled, build, pick
 from .capture.keys import require_lasting
 from .model.containers import take_apart
 from .model.python_trace import tracer
@@ -53,6 +54,8 @@ class Results:
     def _export(self, x: Any) -> Result:
         if isinstance(x, Array):
             return self._array(x)
+        if isinstance(x, Composite):
+            return self._composite(x)
         if isinstance(x, Scalar):
             return ScalarResult(self._return(x.read()), x.python_type)
         if isinstance(x, OutsideObject):
@@ -102,6 +105,13 @@ class Results:
         # An option that was not taken has a dummy in it, which is harmless to build.
         options = [self.export(x.options.get(tag)) for tag in range(max(x.options) + 1)]
         return Computed(pick, (ScalarResult(self._return(x.tag), int), *options))
+
+    def _composite(self, x: Composite) -> Result:
+        if found := tracer().inputs.sources.get(id(x)):
+            return found[1]
+        if x.dtype.names and any(isinstance(part, Array) and _is_of_argument(part) for part in x.parts):
+            raise unsupported("a part of a structured argument cannot be returned", "return a .copy()")
+        return Computed(assembled, (Fixed(x.dtype), Fixed(x.kind), *map(self.export, (x.shape, *x.all_parts()))))
 
     def _array(self, x: Array) -> Result:
         if found := tracer().inputs.sources.get(id(x)):

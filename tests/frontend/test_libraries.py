@@ -40,6 +40,7 @@ def layout_of(a):
     lambda x, m: (as_strided(x, (len(x) - 2, 3), x.strides * 2), as_strided(m, (m.size // 2, 2), (16, 8))),
     lambda m: m.reshape(tuple(np.insert(np.array(m.shape)[np.array(m.shape) > 0], 1, 1))) * np.ma.isMaskedArray(m),
     lambda m, v: np.vectorize(lambda a, b: (a @ b, a - b), signature="(n),(n)->(),(n)")(m, v),
+    lambda x, m, k: (x[: -k or None] * 2, m[0, k - 2 or None :] * 2, sum(i for i in range(2, len(x) * 3)[:-k:2])),
     lambda x: np.vectorize(lambda a, p: (a * p[0], a > 0), excluded={"p"})(x, p=(2, 3)),
 )
 def test_questions_about_arrays(fn):

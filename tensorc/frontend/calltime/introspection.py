@@ -17,7 +17,7 @@ NUMBERS = (bool, int, float, complex, np.bool_, np.number)
 IMMUTABLE = (
     *NUMBERS, str, bytes, range, frozenset, type, np.dtype, np.ufunc, np.finfo, np.iinfo, enum.Enum,
     types.NoneType, types.EllipsisType, types.NotImplementedType, types.ModuleType, types.UnionType, types.GenericAlias,
-    inspect.Signature, inspect.Parameter,
+    inspect.Signature, inspect.Parameter, type(vars(np)["_NoValue"]),
 )  # fmt: skip
 IMMUTABLE_TYPE = 1 << 8  # in `__flags__`
 _PACKAGE = sys.modules["tensorc"].__path__[0] + os.sep

@@ -6,6 +6,8 @@ import collections
 import types
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Structure(NamedTuple):
     """All that a container is, apart from its items."""
@@ -41,6 +43,16 @@ class Structure(NamedTuple):
 def build(kind: type, keys: Any, extra: Any, *items: Any) -> Any:
     """`Structure.build`, in a form that a saved program can name."""
     return Structure(kind, keys, extra).build(*items)
+
+
+def assembled(dtype: np.dtype, kind: type, shape: tuple[int, ...], *parts: Any) -> Any:
+    """Dates or durations from their ticks, or a structured array or scalar from its fields."""
+    if not dtype.names:
+        return parts[0].view(dtype)
+    made = np.zeros(shape, dtype).view(np.recarray if kind in (np.recarray, np.record) else np.ndarray)
+    for name, part in zip(dtype.names, parts):
+        made[name] = part
+    return made if issubclass(kind, np.ndarray) else made[()]
 
 
 def pick(position: int, *options: Any) -> Any:

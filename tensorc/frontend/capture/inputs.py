@@ -72,7 +72,7 @@ class Inputs:
         self.history, self.overlapping, self._devices = history, overlapping, devices
         self.arrays: dict[Storage, Input] = {}
         # The source of each traced array that is the user's own object.
-        self.sources: dict[int, tuple[Array, Source]] = {}
+        self.sources: dict[int, tuple[Any, Source]] = {}
         self.scalars: dict[Any, tuple[Source, Any]] = {}  # the source and the example of each number or length
         self.specialised_on: list[str] = []
         self.on_device: set[Hashable] = set()  # keys
@@ -320,9 +320,7 @@ def _check_supported(array: np.ndarray, name: str) -> None:
         what = "masked array" if hasattr(array, "mask") else type(array).__name__
         raise unsupported(f"`{name}` is a {what}, which cannot be compiled", "pass plain arrays (np.asarray)")
     if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in _SUPPORTED:
-        what = {"O": "object", "U": "string", "S": "string", "T": "string", "V": "structured"}.get(
-            array.dtype.kind, "such"
-        )
+        what = {"O": "object", "U": "string", "S": "string", "T": "string"}.get(array.dtype.kind, "such")
         raise unsupported(
             f"`{name}` is an array of dtype {array.dtype}, and {what} arrays cannot be compiled",
             "convert it to a bool, integer, float or complex dtype",

@@ -22,8 +22,10 @@ import numpy as np
 from ..._options import CompiledMethodBase
 from ...ir import Location
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
+from ..arrays.composite import Composite
 from ..calltime import replay
 from ..calltime.introspection import field_names, is_constant, is_our_file, is_ours, is_users, package_of
+from ..calltime.strings import call_named
 from ..calltime.structures import Structure
 from ..library.registry import is_implemented
 from ..model.concrete import has_own_rules
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from .host_sharing import Sharer
 
 _BY_VALUE = (str, bytes, np.dtype)
+_COMPOSITES = (np.ndarray, np.recarray, np.datetime64, np.timedelta64)
 _METHODS = (types.MethodType, types.BuiltinMethodType, CompiledMethodBase)
 
 
@@ -67,6 +70,8 @@ class Outside:
         if kind in weakref.ProxyTypes and isinstance(value.__repr__, _METHODS + (types.MethodWrapperType,)):
             guard(source, "type", kind)
             return self.load(Attribute(Attribute(source, "__repr__"), "__self__"), value.__repr__.__self__, name, mode)
+        if kind in _COMPOSITES and (value.dtype.kind in "mM" or value.dtype.names):
+            return self._composite(source, value, name, mode)
         if isinstance(value, np.ndarray) or inputs.is_on_device(value):
             return self._array(source, value, name, mode)
         if isinstance(value, Spec) and mode != CAPTURED:
@@ -103,6 +108,20 @@ class Outside:
         else:
             self._arrays[id(value)] = value, source, tracer().inputs.array(source, value, name, mode)
         return self._arrays[id(value)][2]
+
+    def _composite(self, source: Source, value: Any, name: str, mode: str) -> Composite:
+        guard(source, "type", type(value))
+        guard(Attribute(source, "dtype"), "equal", value.dtype)
+        if value.dtype.names:
+            usable = [field for field in value.dtype.names if value.dtype[field].base.kind not in "OSUT"]
+            fields = {x: self.load(Item(source, x), value[x], f"{name}[{x!r}]", mode) for x in usable}
+            parts = [*map(fields.get, value.dtype.names)]
+        else:
+            ticks = np.dtype(np.int64).newbyteorder(value.dtype.byteorder)
+            parts = [self.load(Computed(call_named, (source, "view", (ticks,), {})), value.view(ticks), name, mode)]
+        made = Composite(value.dtype, parts, type(value))
+        tracer().inputs.sources[id(made)] = made, source
+        return made
 
     def _immutable(self, source: Source, value: Any, name: str, mode: str) -> Any:
         guard(source, "type", type(value))

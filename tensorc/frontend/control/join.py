@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ir import Size, Value, sizes
 from ..arrays.array import Array
+from ..arrays.composite import Composite
 from ..arrays.scalars import Scalar
 from ..calltime.introspection import is_constant
 from ..model.containers import GROWABLE, MUTABLE, is_instance, take_apart
@@ -193,7 +194,7 @@ class Join:
 
 def _is_container(x: Any) -> bool:
     inner = x.example if isinstance(x, OutsideObject) else x
-    return not isinstance(inner, set) and (isinstance(inner, (tuple, slice, *MUTABLE)) or is_instance(x))
+    return not isinstance(inner, set) and (isinstance(inner, (tuple, slice, Composite, *MUTABLE)) or is_instance(x))
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -164,11 +164,16 @@ def _parts(x: Any) -> Sequence[Any]:
     return x if type(x) in (tuple, list) else list(x.values()) if type(x) is dict else ()
 
 
+def _is_an_optional_bound(part: Any, whole: Any) -> bool:
+    """As in `x[: -k or None]`."""
+    return type(whole) is slice and type(part) is TaggedUnion
+
+
 def _mixed_in(x: Any) -> Iterator[TaggedUnion]:
     if is_mixed(x):
         yield x
     for part in _parts(x):
-        yield from _mixed_in(part)
+        yield from [part] if _is_an_optional_bound(part, x) else _mixed_in(part)
 
 
 def replaced(x: Any, change: Callable[[TaggedUnion], Any]) -> Any:
@@ -177,7 +182,7 @@ def replaced(x: Any, change: Callable[[TaggedUnion], Any]) -> Any:
         return change(x)
     if not has_mixed(x):
         return x
-    parts = [replaced(part, change) for part in _parts(x)]
+    parts = [change(part) if _is_an_optional_bound(part, x) else replaced(part, change) for part in _parts(x)]
     return slice(*parts) if type(x) is slice else dict(zip(x, parts)) if type(x) is dict else type(x)(parts)
 
 

@@ -9,8 +9,11 @@ import inspect
 import types
 from typing import Any
 
+import numpy as np
+
 from ..._options import CompiledBase
 from ...ir.signature import Attribute, Fixed
+from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..calltime import replay
 from ..calltime.introspection import fields, is_constant, is_users, package_of
@@ -40,11 +43,12 @@ from ..model.stand_ins import (
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from ..trace.stand_in import StandIn
-from . import calls, exceptions, probed_calls
+from . import calls, exceptions, probed_calls, subscripts
 
 # Modules whose attributes are taken never to change.
 _STABLE = {"numpy", "math", "cmath", "operator", "itertools", "functools", "builtins", "tensorc"}
 _BUILT_IN = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_BY_ATTRIBUTE = (np.recarray, np.record)  # their fields are attributes too
 # Methods of containers that are replayed as other operations.
 _ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
 
@@ -96,6 +100,8 @@ def find_attribute(x: Any, name: str) -> Any:
     x = definite(x, AttributeError)
     if name == "__class__":
         return type_of(x)
+    if isinstance(x, Composite) and x.kind in _BY_ATTRIBUTE and name in (x.dtype.names or ()):
+        return x[name]
     if isinstance(x, Operand):
         return _of_operand(x, name) if hasattr(x.python_type, name) else UNBOUND
     if isinstance(x, HostObject):
@@ -265,6 +271,8 @@ def usual_attribute(x: Any, name: str) -> Any:
 
 def set_attribute(x: Any, name: str, value: Any) -> None:
     x = definite(x, AttributeError)
+    if isinstance(x, Composite) and x.kind in _BY_ATTRIBUTE:
+        return subscripts.set_item(x, name, value)
     if isinstance(x, Operand):
         if name == "shape" and id(x) in tracer().inputs.sources:
             reason = "assigning to `.shape` of an array from outside cannot be compiled"

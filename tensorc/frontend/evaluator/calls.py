@@ -36,7 +36,7 @@ from ..calltime.introspection import IMMUTABLE, is_ours, is_users, package_of
 from ..capture import members
 from ..capture.guards import guard
 from ..control import flow, unions
-from ..library import implementation
+from ..library import composites, implementation
 from ..library.registry import EVALUATED
 from ..model import concrete, source
 from ..model.containers import adopt, is_instance
@@ -120,11 +120,15 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
     if followed_calls.applies_to(fn) and followed_calls.holds_host_object((args, kwargs)):
         return followed_calls.call(fn, args, kwargs, None)
+    if followed_calls.applies_to(fn) and composites.involves((fn, *args, *kwargs.values())):
+        return _call_on_composites(fn, args, kwargs)
     if (special := containers.implementation(fn, args, kwargs) or stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
         return _call_library(fn, ours, args, kwargs)
     if isinstance(fn, types.MethodType) and isinstance(fn.__self__, Operand) and is_ours(fn.__func__):
+        if fn.__name__ in ("astype", "view") and composites.involves([*args, *kwargs.values()]):
+            return _run(getattr(composites, fn.__name__), (fn.__self__, *args), kwargs)
         original = getattr(fn.__self__.python_type, fn.__name__.rstrip("_"), None)
         if original is not None:
             return _call_library(original, fn.__func__, (fn.__self__, *args), kwargs)
@@ -146,6 +150,12 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
         make = functools.partial(_instantiate, fn, args, kwargs)
         return followed_calls.call(fn, args, kwargs, make) if followed_calls.applies_to(fn) else make()
     return _call_other(fn, args, kwargs)
+
+
+def _call_on_composites(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if (ours := composites.implementation(fn)) is not None:
+        return _run(ours, args, kwargs)
+    return _call_numpy(fn, args, kwargs) if concrete.is_run_time((args, kwargs)) else _call_other(fn, args, kwargs)
 
 
 def _call_library(original: Any, ours: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

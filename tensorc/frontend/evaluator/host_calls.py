@@ -19,13 +19,14 @@ import numpy as np
 from ...ir import I64, Check, HostCall, Poly, Type, Value, errors
 from ...ir.signature import Source
 from ..arrays.array import Array
+from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, weak
 from ..calltime import host_checks, views
 from ..calltime.host_runner import apply, pack, perform, throw
 from ..calltime.introspection import is_constant
 from ..calltime.reachability import Roots
-from ..calltime.structures import build
+from ..calltime.structures import assembled, build
 from ..capture.host_sharing import Sharer
 from ..hosts import HostFunction
 from ..model import concrete
@@ -72,6 +73,8 @@ class _Arguments:
         return template
 
     def _template(self, x: Any) -> Any:
+        if isinstance(x, Composite):
+            return assembled, [x.dtype], [x.kind], *map(self.template, (x.shape, *x.all_parts()))
         if isinstance(x, Operand) and x.swapped:
             return views.swapped_copy, self.operand(x.read())
         if isinstance(x, Operand):

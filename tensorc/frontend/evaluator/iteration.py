@@ -15,6 +15,7 @@ from typing import Any
 
 from ...ir import HostCall, Size, Value, constant_of, sizes
 from ..arrays.array import Array
+from ..arrays.composite import Composite
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size, at_most, integer, require_64_bits
 from ..capture import keys
@@ -144,7 +145,7 @@ def counted(x: Any) -> Counted | None:
         return Counted(as_size(length), lambda i: split((site, "item"), x, lambda option: option[integer(i)]))
     if hasattr(type(x), "_as_operand"):
         x = lift(x)
-    if isinstance(x, Array):
+    if isinstance(x, Array | Composite):
         if not x.ndim:
             raise TypeError("iteration over a 0-d array")
         return Counted(x.sizes[0], lambda i: x[integer(i)])

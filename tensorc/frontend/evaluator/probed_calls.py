@@ -22,6 +22,7 @@ from ...ir import Size, Value, sizes
 from ..arrays.array import Array
 from ..arrays.conversion import as_dtype, lift
 from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar
 from ..calltime import library_results
 from ..calltime.introspection import is_constant, package_of
 from ..calltime.reachability import Roots
@@ -41,7 +42,7 @@ _UNKNOWN_LENGTH = 8  # in a made-up array
 
 
 def _is_leaf(x: Any) -> bool:
-    return isinstance(x, StandIn) and not (isinstance(x, OutsideObject) and isinstance(x.example, MUTABLE))
+    return isinstance(x, StandIn | Operand) and not (isinstance(x, OutsideObject) and isinstance(x.example, MUTABLE))
 
 
 def obstacle(arguments: Any) -> Any:
@@ -50,7 +51,7 @@ def obstacle(arguments: Any) -> Any:
     def is_welcome(x: Any) -> bool:
         if isinstance(x, OutsideObject):
             return package_of(x.example) in LIBRARIES
-        return isinstance(x, Operand | HostObject) or is_constant(x) or package_of(x) in (*LIBRARIES, "builtins")
+        return isinstance(x, Array | Scalar | HostObject) or is_constant(x) or package_of(x) in (*LIBRARIES, "builtins")
 
     return next((x for x in flatten(arguments, _is_leaf)[0] if not is_welcome(x)), None)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import conversion
 from ..arrays.array import Array
+from ..arrays.indexing import slice_range
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, as_size, integer, weak
 from ..calltime.introspection import is_constant
@@ -19,7 +20,7 @@ from ..capture.guards import ask
 from ..capture.keys import as_key
 from ..control import flow, unions
 from ..library import implementation
-from ..model.concrete import known, opened, plain, require_no_objects
+from ..model.concrete import is_run_time, known, opened, plain, require_no_objects
 from ..model.containers import MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
@@ -74,6 +75,8 @@ def _simplified(x: Any, key: Any) -> Any:
     is_known = not any(isinstance(option, Operand) for option in unions.options_of(key))
     if is_known and type_of(x) is not np.ndarray:
         return key
+    if type(key) is tuple:
+        return tuple(_simplified(x, part) for part in key)
     return unions.replaced(key, lambda part: unions.by_value(part if isinstance(key, slice) else present(part)))
 
 
@@ -91,6 +94,10 @@ def stored_item(x: Any, key: Any) -> Any:
         return natively(operator.getitem, x, key)
     if isinstance(x, range | Range) and isinstance(key, Scalar):
         return _item_of_range(x, as_size(key))
+    if isinstance(x, range | Range) and isinstance(key, slice) and is_run_time((x, key)):
+        first, step, count = slice_range(plain_key(key), as_size(stored_length(x)))
+        start, step = as_size(x.start) + as_size(x.step) * first, as_size(x.step) * step
+        return Range(start, start + step * count, step)
     if isinstance(x, (tuple, str, range, Text, Range, *SEQUENCES)):
         x = plain(x) if isinstance(x, Text | Range) else x
         if isinstance(key, Scalar) and tracer().hint(as_size(key)) is None and (table := _table(x)) is not None:

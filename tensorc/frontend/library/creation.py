@@ -313,7 +313,7 @@ def _grid(sparse: bool, key: Any) -> Any:
     vectors = [slice_points(item) for item in key]
     dtype = result_type(*vectors)
     grids = meshgrid(*[cast(vector, dtype) for vector in vectors], copy=False, sparse=sparse, indexing="ij")
-    return grids if sparse else np.stack(grids)
+    return grids if sparse else layout.copy(np.stack(grids))
 
 
 implements(np.mgrid, creates=True)(functools.partial(_grid, False))

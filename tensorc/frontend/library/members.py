@@ -64,6 +64,9 @@ def _assign_shape(array: Array, shape: Any) -> None:
         reason = "assigning to `.shape` can be compiled only for an array that was made in the same block"
         raise unsupported(reason, "write `x = x.reshape(...)`")
     reshaped = shapes.reshape(array, shape)
+    if reshaped.storage.reshaped_from is not None:
+        reason = "whether `.shape` of this array can be assigned is not known when compiling"
+        raise unsupported(reason, "write `x = x.reshape(...)`")
     if reshaped.storage is not array.storage:
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` to make a copy.")
     array.index = reshaped.index

@@ -14,10 +14,12 @@ import numpy as np
 from ...ir import sizes
 from ..arrays import conversion, indexing, python_numbers, ufuncs
 from ..arrays.array import Array
+from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_size, is_weak, length
 from ..trace.active import current
 from ..trace.refusals import unsupported
+from . import composites, times
 from .dispatch import implementation
 from .members import assign_attribute, attribute
 
@@ -59,7 +61,7 @@ class _OfAnyOperand:
         return current().pin(as_size(self), "an integer that Python needs")
 
     def __array_function__(self, fn: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        ours = implementation(fn)
+        ours = (composites.implementation if composites.involves(args) else implementation)(fn)
         if ours is None:
             raise unsupported(f"{fn.__name__} cannot be compiled", "wrap the call with tensorc.host")
         return ours(*args, **kwargs)
@@ -80,10 +82,21 @@ class _OfArrays:
             assign_attribute(self, name, value)
 
     def _operate(self, ufunc: np.ufunc, *args: Any) -> Any:
-        return ufuncs.operate(ufunc, args)
+        return times.ufunc(ufunc, *args) if composites.involves(args) else ufuncs.operate(ufunc, args)
 
     def _update(self: Any, ufunc: np.ufunc, other: Any) -> Any:
         return ufuncs.operate(ufunc, (self, other), out=self)
+
+
+@_extends(Composite)
+class _OfComposites:
+    __getattr__, __setitem__ = composites.attribute, composites.assign
+
+    def _operate(self, ufunc: np.ufunc, *args: Any) -> Any:
+        return times.ufunc(ufunc, *args)
+
+    def _update(self: Any, ufunc: np.ufunc, other: Any) -> Any:
+        return times.ufunc(ufunc, self, other, out=self) if self.kind is np.ndarray else NotImplemented
 
 
 @_extends(Scalar)
@@ -95,7 +108,7 @@ class _OfScalars:
         repeats = ufunc is np.multiply and self.dtype.kind in "iu"
         if (self.weak or repeats) and any(isinstance(arg, list | tuple | str) for arg in args):
             return NotImplemented
-        return ufuncs.operate(ufunc, args)
+        return times.ufunc(ufunc, *args) if composites.involves(args) else ufuncs.operate(ufunc, args)
 
     def _update(self, ufunc: np.ufunc, other: Any) -> Any:
         return NotImplemented

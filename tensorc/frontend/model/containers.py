@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..arrays.composite import Composite
 from ..calltime.introspection import fields, holds_attributes, is_constant
 from ..calltime.structures import Structure
 from .python_trace import tracer
@@ -39,7 +40,7 @@ def take_apart(x: Any) -> tuple[Structure, Sequence[Any]] | None:
         return Structure(type(x), tuple(x), getattr(x, "default_factory", None)), list(x.values())
     if isinstance(x, slice):
         return Structure(slice, 3), [x.start, x.stop, x.step]
-    if not is_constant(x) and is_instance(x):
+    if isinstance(x, Composite) or (not is_constant(x) and is_instance(x)):
         found = fields(x)
         return Structure(type(x), tuple(found)), list(found.values())
     return None

@@ -12,6 +12,7 @@ import numpy as np
 from ...ir import Location, Size, Value
 from ...ir.signature import Computed, Source
 from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar
 from ..calltime.introspection import NUMBERS
 from ..trace.active import builder, current
 from ..trace.conditions import supposing
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def is_number(x: Any) -> bool:
-    return isinstance(x, NUMBERS) or (isinstance(x, Operand) and x.python_type is not np.ndarray)
+    return isinstance(x, (*NUMBERS, Scalar))
 
 
 class Callee(StandIn):
