@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     protocols,
     quantiles,
     sorting,
+    special,
     statistics,
 )
 from .dispatch import implementation

@@ -8,12 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir import Block, Builder, LibraryCall, Value, routines
+from . import special
 from .activity import Activity, NoGradient
 from .cotangents import Cotangents
+from .derivatives import Rule
 from .linear_algebra import TANGENTS, TRANSPOSES
 from .matrices import Matrix
 from .primals import Primals
 from .rules import pass_back
+from .terms import Term
 
 
 def _is_inexact(value: Value) -> bool:
@@ -24,6 +27,8 @@ def push_forward(
     b: Builder, op: LibraryCall, results: Sequence[Value], tangents: Sequence[Value | None]
 ) -> list[Value | None]:
     """The tangents of a call's `results`, from those of its operands. None stands for zeros."""
+    if rules := special.rules_of(op):
+        return [_sum_of_parts(b, op, rules, results[0], tangents)]
     if op.routine not in TANGENTS:
         reason = f"{routines.label(op.routine)} has no gradient"
         raise NoGradient(f"{reason}; wrap it in tensorc.custom_vjp or tensorc.stop_gradient", b.location)
@@ -35,6 +40,20 @@ def push_forward(
     made = iter(TANGENTS[op.routine](op.routine, *(Matrix.of(b, x, batch, rank) for x, rank in values)))
     found = [next(made).cast(y.dtype).core(y.rank - len(batch)) if _is_inexact(y) else None for y in results]
     return found + [None] * op.checked
+
+
+def _sum_of_parts(
+    b: Builder, op: LibraryCall, rules: Sequence[Rule | None], result: Value, tangents: Sequence[Value | None]
+) -> Value | None:
+    operands, total = [Term(b, x) for x in (result, *op.args)], None
+    for k, (rule, dx) in enumerate(zip(rules, tangents, strict=True)):
+        if dx and not rule:
+            reason = f"{routines.label(op.routine)} has no gradient in its argument {k + 1}"
+            raise NoGradient(f"{reason}; pass that through tensorc.stop_gradient", b.location)
+        if dx and rule:
+            part = rule(Term(b, dx), *operands).value
+            total = b.elementwise("add", total, part) if total else part
+    return total
 
 
 @pass_back.register
