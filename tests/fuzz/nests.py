@@ -244,7 +244,13 @@ r0 = <{G}[{G} != 1]|np.nonzero({G})[-1]|a[x != 0]|b[a == 2]>
 --
 {G}[{G} <==|!=> 1] <= 0|+= 2|*= 2>
 --
-r0 = np.sort({G}.real, <0|-1>)
+r0 = np.<sort|argsort>({G}.real, <0|-1>, kind='stable')
+--
+r0 = <np.sort({G}.real, 0)|np.median({G}.real, -1)|np.partition({G}.real, 1, None)[1]|np.median({G}.real)>
+--
+r0 = <np.searchsorted(np.sort(x.real), {G}.real)|np.searchsorted(np.sort(many), np.sort(idx), 'right')>
+--
+r0 = np.isin(idx, many * <1|99>)
 """
 TALLIES = """
 r0 = np.bincount(many % <7|len(x)>)

@@ -60,7 +60,7 @@ _ROOT_HALF_LOW = _ROOT_HALF - _ROOT_HALF_HIGH - 4.833646656726457e-17
 
 @formula
 def ndtr(x: Any) -> Any:
-    """In the lower tail `erfc(t)` falls by about `2 t` times itself, which magnifies the rounding of `t`. That is undone."""
+    """In the lower tail, `erfc(t)` magnifies the rounding of `t` by about `2 t`. That is undone."""
     depth = cast(-x, F64)
     tail = np.where((depth > 0.5) & (depth < 40), depth, 0)
     high, t = tail.astype(np.float32).astype(F64), tail * _ROOT_HALF
