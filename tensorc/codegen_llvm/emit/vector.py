@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class VectorEmitter(Emitter):
         self.mask: Val | None = None
         self.groups: dict[Store, list[Store]] = {}
         self.unstored: dict[Store, Val] = {}  # until the rest of their group comes
+        self.is_full: dict[Val, Val] = {}  # for the masks that seldom have a lane off
         self.prefixes: dict[Val, int] = {}  # the masks that are known to have just their first lanes on
 
     def value(self, value: Value) -> Val:
@@ -74,6 +75,12 @@ class VectorEmitter(Emitter):
     def active(self, condition: Val) -> Val:
         condition = self.f.splat(condition, self.lanes)
         return self.f.binary("and", self.mask, condition) if self.mask else condition
+
+    def seldom_masked(self, access: Callable[[Val | None], Sequence[Val] | None]) -> list[Val]:
+        """Masked accesses to memory that is not in cache are up to four times as slow (`gelu_chain` on a Zen 5)."""
+        if self.mask not in self.is_full:
+            return list(access(self.mask) or ())
+        return self.f.choose(self.is_full[self.mask], lambda: access(None), lambda: access(self.mask))
 
     def bits(self, mask: Val) -> Val:
         return self.f.pure(f"i{mask.lanes}", f"bitcast {mask} to i{mask.lanes}")
@@ -103,7 +110,10 @@ class VectorEmitter(Emitter):
         first, step = spaced
 
         def read(step: int | Val) -> list[Val]:
-            return [vector_memory.load_spaced(f, element, self.lanes, first, step, self.mask)]
+            def load(mask: Val | None) -> list[Val]:
+                return [vector_memory.load_spaced(f, element, self.lanes, first, step, mask)]
+
+            return self.seldom_masked(load) if step == 1 else load(self.mask)
 
         if isinstance(step, int):
             return read(step)[0]
@@ -141,6 +151,9 @@ class VectorEmitter(Emitter):
         first, step = spaced
         if step == 1 and self.mask and not self.target.has("avx512bw"):
             return vector_memory.store_sparingly(self.f, x, first, self.mask, self.prefixes.get(self.mask))
+        if step == 1:
+            self.seldom_masked(lambda mask: vector_memory.store_spaced(self.f, x, first, 1, mask))
+            return None
         # Only AVX-512 has a quick masked store, which a short constant step would use.
         known = isinstance(step, int) and (abs(step) != 2 or self.target.has("avx512bw"))
         vector_memory.store_spaced(
@@ -356,6 +369,8 @@ class VectorEmitter(Emitter):
         elif left:
             limit = f.convert("trunc", f.intrinsic("smin", left, const("i64", lanes)), "i32")
             mask = f.compare("slt", const_vector("i32", range(lanes)), f.splat(limit, lanes))
+            if op.masked:
+                self.is_full[mask] = f.compare("sge", left, lanes)
         self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
         self.groups = store_groups(op, self.layout)
         with self.under(mask):
