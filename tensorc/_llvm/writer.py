@@ -14,7 +14,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 
@@ -147,7 +147,7 @@ class Writer:
         self.open = True  # False after a terminator
         self._allocas: list[str] = []
         self._lines: list[str] = []
-        self._known: dict[str, Val] = {}
+        self._known: dict[Hashable, Val] = {}
         self._count = 0
 
     def text(self) -> str:
@@ -168,6 +168,12 @@ class Writer:
         if instruction not in self._known:
             self._known[instruction] = self.effect(type, instruction)
         return self._known[instruction]
+
+    def once(self, key: Hashable, write: Callable[[], Val]) -> Val:
+        """The same for several instructions, whose result depends on `key` alone."""
+        if key not in self._known:
+            self._known[key] = write()
+        return self._known[key]
 
     # Arithmetic
 

@@ -16,6 +16,8 @@ from .sizes import Atom, Call, Size
 
 # Steps that one proof may take. Nested clamps of slices need a few dozen.
 EFFORT = 150
+# Facts about the arguments of clamps that one fact may bring with it. Each nested clamp doubles them.
+CONSEQUENCES = 24
 
 
 def _latest(size: Size) -> Atom:
@@ -31,7 +33,8 @@ def _tighten(size: Size) -> Size:
 class Facts:
     def __init__(self, parent: Facts | None = None) -> None:
         self._parent = parent
-        self._bounds: dict[Atom, list[Size]] = {}
+        self._bounds: dict[Atom, dict[Size, Size]] = {}  # of facts that differ by a constant, the strongest
+        self._failed: set[Size] = set()  # in the present proof
         self._proven: set[Size] = set()
         self._steps = 0
 
@@ -41,28 +44,28 @@ class Facts:
 
     def assume(self, size: Size) -> None:
         """Record `size >= 0`."""
-        if isinstance(size, int) or size in self._proven:
-            return
-        size = _tighten(size)
-        self._proven.add(size)
-        latest = _latest(size)
-        self._bounds.setdefault(latest, []).append(size)
-        for atom in dict.fromkeys(sizes.atoms(size)):
-            if isinstance(atom, Call) and (parts := sizes.split(size, atom)) and isinstance(parts[0], int):
-                self._assume_of_arguments(atom, parts[0], parts[1])
+        pending, left = [size], CONSEQUENCES
+        while pending and left:
+            if isinstance(size := pending.pop(), int) or size in self._proven:
+                continue
+            size, left = _tighten(size), left - 1
+            self._proven.add(size)
+            bounds, varying = self._bounds.setdefault(_latest(size), {}), size - sizes.constant(size)
+            bounds[varying] = min(size, bounds.pop(varying, size), key=sizes.constant)
+            for atom in reversed(dict.fromkeys(sizes.atoms(size))):
+                if isinstance(atom, Call) and (parts := sizes.split(size, atom)) and isinstance(parts[0], int):
+                    pending += reversed(self._of_arguments(atom, parts[0], parts[1]))
 
-    def _assume_of_arguments(self, call: Call, slope: int, rest: Size) -> None:
+    def _of_arguments(self, call: Call, slope: int, rest: Size) -> list[Size]:
+        """What follows from `slope * call + rest >= 0`."""
         if call.fn in ("min", "max"):
             a, b = (slope * arg + rest for arg in call.args)
             if (call.fn == "min") == (slope > 0):
-                self.assume(a)
-                self.assume(b)
-            elif self.nonnegative(-a - 1):
-                self.assume(b)
-            elif self.nonnegative(-b - 1):
-                self.assume(a)
-        elif call.fn == "floordiv" and isinstance(divisor := call.args[1], int) and divisor > 0:
-            self.assume(slope * (call.args[0] - (divisor - 1) * (slope < 0)) + rest * divisor)
+                return [a, b]
+            return [b] if self.nonnegative(-a - 1) else [a] if self.nonnegative(-b - 1) else []
+        if call.fn == "floordiv" and isinstance(divisor := call.args[1], int) and divisor > 0:
+            return [slope * (call.args[0] - (divisor - 1) * (slope < 0)) + rest * divisor]
+        return []
 
     def assume_below(self, index: Size, count: Size) -> None:
         """Record `0 <= index < count`."""
@@ -77,6 +80,7 @@ class Facts:
         if isinstance(size, int):
             return size >= 0
         self._steps = EFFORT
+        self._failed.clear()
         if proven := self._prove(size):
             self._proven.add(size)
         return proven
@@ -116,11 +120,24 @@ class Facts:
                 return a if fn == "min" else b
             if self.at_most(b, a):
                 return b if fn == "min" else a
+            if fn == "max" and (merged := self._one_clamp(a, b)) is not None:
+                return merged
         else:
             for quotient, rest in dict.fromkeys([sizes.divide(a, b), (0, a)]):
                 if self.nonnegative(rest) and self.less(rest, b):
                     return quotient if fn == "floordiv" else rest
         return sizes.CALLS[fn](*args)
+
+    def _one_clamp(self, a: Size, b: Size) -> Size | None:
+        """For a slice of a slice: `max(max(n - 1, 0) - 1, 0)` is `max(n - 2, 0)`, if that cannot overflow."""
+        nested, bound = (b, a) if isinstance(a, int) else (a, b)
+        inner = sizes.as_atom(nested - (shift := sizes.constant(nested)))
+        if not (isinstance(bound, int) and isinstance(inner, Call) and inner.fn == "max"):
+            return None
+        size, least = sorted(inner.args, key=lambda arg: isinstance(arg, int))
+        if isinstance(least, int) and self.nonnegative(size + shift + (1 << 62)):
+            return sizes.maximum(size + shift, max(least + shift, bound))
+        return None
 
     def _scopes(self) -> Iterator[Facts]:
         scope: Facts | None = self
@@ -134,10 +151,14 @@ class Facts:
         goal = _tighten(goal)
         if any(goal in scope._proven for scope in self._scopes()):
             return True
-        self._steps -= 1
-        if self._steps < 0:
+        if goal in self._failed or self._steps <= 0:
             return False
-        atom = _latest(goal)
+        self._steps -= 1
+        if not (proven := self._eliminate(_latest(goal), goal)):
+            self._failed.add(goal)
+        return proven
+
+    def _eliminate(self, atom: Atom, goal: Size) -> bool:
         parts = sizes.split(goal, atom)
         if parts is None:
             terms = sizes.terms(goal)
@@ -147,7 +168,7 @@ class Facts:
         if not rising and not self._prove(-slope):
             return isinstance(atom, Call) and atom.fn == "negative" and self._prove(rest) and self._prove(slope + rest)
         for scope in self._scopes():
-            for fact in reversed(scope._bounds.get(atom, ())):
+            for fact in reversed(scope._bounds.get(atom, {}).values()):
                 weight = (sizes.split(fact, atom) or (None,))[0]
                 if not isinstance(weight, int) or (weight > 0) != rising:
                     continue

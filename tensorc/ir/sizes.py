@@ -10,11 +10,15 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 serial = itertools.count()
+# Indices are substituted into each other only up to this `nesting`: two reshapes, or four rolls. Each level may double
+# the text, and is slower to run than a copy (benchmarks/compile_time.py).
+MAX_NESTING = 4
 
 
 class Atom:
@@ -41,19 +45,18 @@ class Axis(Atom):
 class Call(Atom):
     """`fn(*args)`. Calls are interned, so identity is equality."""
 
-    __slots__ = ("args", "fn", "symbols")
+    __slots__ = ("args", "depth", "fn", "symbols")
 
     def __init__(self, fn: str, args: tuple[Size, ...]) -> None:
         self.fn, self.args = fn, args
-        self.symbols = symbols(*args)
+        self.symbols, self.depth = symbols(*args), 1 + depth(*args)
         self.order = (*max(s.order for s in self.symbols)[:2], next(serial))
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
 
 
-def _by_order(atom: Atom) -> tuple[int, ...]:
-    return atom.order
+_by_order = operator.attrgetter("order")
 
 
 class Poly:
@@ -89,7 +92,7 @@ class Poly:
         total: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
-                monomial = tuple(sorted(left + right, key=_by_order))
+                monomial = tuple(sorted(left + right, key=_by_order)) if left and right else left or right
                 total[monomial] = total.get(monomial, 0) + a * b
         return from_terms(total)
 
@@ -100,7 +103,10 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return self + -other
+        total = dict(self.terms)
+        for monomial, coefficient in terms(other).items():
+            total[monomial] = total.get(monomial, 0) - coefficient
+        return from_terms(total)
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other
@@ -126,8 +132,13 @@ def terms(size: Size) -> Mapping[Monomial, int]:
     return size.terms if isinstance(size, Poly) else {(): size} if size else {}
 
 
-def from_terms(all_terms: Mapping[Monomial, int]) -> Size:
-    kept = {m: c for m, c in all_terms.items() if c}
+def constant(size: Size) -> int:
+    return size.terms.get((), 0) if isinstance(size, Poly) else size
+
+
+def from_terms(all_terms: dict[Monomial, int]) -> Size:
+    """It may keep the dict."""
+    kept = {m: c for m, c in all_terms.items() if c} if 0 in all_terms.values() else all_terms
     return Poly(kept) if len(kept) > (() in kept) else kept.get((), 0)
 
 
@@ -172,6 +183,17 @@ def symbols(*sizes: Size) -> tuple[Any, ...]:
     return tuple(found)
 
 
+def depth(*sizes: Size) -> int:
+    """How deeply calls nest. Each level may double the text, and what a proof has to try."""
+    return max((atom.depth for size in sizes for atom in atoms(size) if isinstance(atom, Call)), default=0)
+
+
+def nesting(*sizes: Size) -> int:
+    """How deep in calls an axis lies."""
+    calls = {atom for size in sizes for atom in atoms(size) if isinstance(atom, Call)}
+    return max((1 + nesting(*call.args) for call in calls if any(type(s) is Axis for s in call.symbols)), default=0)
+
+
 def product(sizes: Iterable[Size]) -> Size:
     total: Size = 1
     for size in sizes:
@@ -184,10 +206,15 @@ def split(size: Size, atom: Atom) -> tuple[Size, Size] | None:
     slope: dict[Monomial, int] = {}
     rest: dict[Monomial, int] = {}
     for monomial, coefficient in terms(size).items():
-        others = tuple(a for a in monomial if a is not atom)
-        if len(others) < len(monomial) - 1 or any(isinstance(a, Call) and atom in a.symbols for a in others):
+        for a in monomial:
+            if type(a) is Call and atom in a.symbols:
+                return None
+        if atom not in monomial:
+            rest[monomial] = coefficient
+        elif monomial.count(atom) > 1:
             return None
-        (rest if len(others) == len(monomial) else slope)[others] = coefficient
+        else:
+            slope[tuple([a for a in monomial if a is not atom])] = coefficient
     return from_terms(slope), from_terms(rest)
 
 
@@ -282,13 +309,17 @@ CALLS: dict[str, Callable[..., Size]] = {
 
 def evaluate(size: Size, leaf: Callable[[Any], Any], call: Callable[..., Any]) -> Any:
     """Compute `size` in any ring, from `leaf(symbol)` and `call(fn, *args)`."""
-    if isinstance(size, int):
-        return size
+    return size if isinstance(size, int) else _evaluate(size, leaf, call, {})
+
+
+def _evaluate(size: Size, leaf: Callable[[Any], Any], call: Callable[..., Any], known: dict[Atom, Any]) -> Any:
     total: Any = 0
-    for monomial, coefficient in size.terms.items():
+    for monomial, coefficient in terms(size).items():
         term: Any = coefficient
         for a in monomial:
-            term = term * (call(a.fn, *(evaluate(x, leaf, call) for x in a.args)) if isinstance(a, Call) else leaf(a))
+            if isinstance(a, Call) and a not in known:
+                known[a] = call(a.fn, *[_evaluate(x, leaf, call, known) for x in a.args])
+            term = term * (known[a] if a in known else leaf(a))
         total = total + term
     return total
 

@@ -61,6 +61,13 @@ def test_a_stencil_is_in_bounds():
     assert facts.simplify(sizes.minimum(i + 1, n)) == i + 1
 
 
+def test_clamps_merge_only_where_nothing_can_overflow():
+    facts = Facts()
+    facts.assume(n)
+    twice = [facts.call("max", sizes.maximum(size, 0) - 2, 0) for size in (n - 1, n - m)]
+    assert twice == [sizes.maximum(n - 3, 0), sizes.maximum(sizes.maximum(n - m, 0) - 2, 0)]
+
+
 def test_a_reshape_and_its_inverse_cancel():
     facts = Facts()
     facts.assume_below(i, m)

@@ -94,7 +94,8 @@ class Emitter:
         if isinstance(atom, Value):
             return self.value(atom)
         assert isinstance(atom, sizes.Call)
-        return self.apply(_SIZE_CALLS[atom.fn], I64, *map(self.size, atom.args))
+        key = atom, *[self.atom(symbol) for symbol in atom.symbols]
+        return self.f.once(key, lambda: self.apply(_SIZE_CALLS[atom.fn], I64, *map(self.size, atom.args)))
 
     # Operations
 

@@ -80,7 +80,7 @@ def _meet(n: Size, m: Size, shapes: Sequence[Shape], what: str, error: type[Exce
             return one
     length = at_least(n, m) * at_most(at_most(n, m), 1)
     builder().facts.assume(length)
-    return length
+    return current().named(length)
 
 
 def require_fit(shape: Shape, target: Shape, message: str = "") -> None:

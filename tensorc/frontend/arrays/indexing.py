@@ -289,7 +289,7 @@ def slice_range(key: slice, n: Size) -> tuple[Size, Size, Size]:
     stride = at_least(step, -step)
     length = at_least(span) if stride == 1 else simplify((at_least(span) + stride - 1) // stride)
     trace.builder.facts.assume(length)
-    return start, step, length
+    return start, step, trace.named(length)
 
 
 def _from_start(bound: Any, n: Size, lowest: int) -> Size:

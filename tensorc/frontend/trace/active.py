@@ -46,6 +46,8 @@ T = TypeVar("T")
 LONGEST = 1 << 53
 # Work on constant arrays up to this size is done at once, so that shapes computed with NumPy stay known.
 FOLDED_ELEMENTS = 64
+# A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).
+DEEP_LENGTH = 3
 
 _current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
 
@@ -100,6 +102,7 @@ class Trace:
         self.written: set[int] = set()  # when the arrays and containers that have lately been changed were made
         # A symbol is no larger in magnitude than its limit.
         self.limits: dict[Value, Size] = {}
+        self._names: dict[Size, Value] = {}
         self._last_error: tuple[BaseException | None, tuple[str, tuple[Size, ...]]] = None, ("", ())
         self._top, self._top_facts, self._guards = self.builder.block, self.builder.facts, 0
 
@@ -136,6 +139,25 @@ class Trace:
             self._guards += 1
             for size in unproven:
                 self._top_facts.assume(size)
+
+    def named(self, length: Size) -> Size:
+        """A length that is short to write. If it depends on the arguments alone, guards can still mention it."""
+        if sizes.depth(length) <= DEEP_LENGTH:
+            return length
+        if (hint := self.hint(length)) is None:
+            value = self.builder.elementwise("maximum", self.builder.scalar(length), self.builder.constant(0))
+            self.builder.facts.assume(value.size)
+        elif length in self._names:
+            value = self._names[length]
+        else:
+            b = Builder()
+            value = self._names[length] = b.elementwise("maximum", b.scalar(length), b.constant(0))
+            self._top.ops[self._guards : self._guards] = b.block.ops
+            self._guards += len(b.block.ops)
+            self._top_facts.assume(value.size)
+            self.hints[value] = max(hint, 0)
+        self.limits[value] = LONGEST
+        return value.size
 
     def proves(self, *holds: Size) -> bool:
         return all(map(self.builder.facts.nonnegative, holds))

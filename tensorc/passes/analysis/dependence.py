@@ -105,6 +105,8 @@ def is_independent(loop: Loop | Parallel, facts: Facts) -> bool:
 def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     """Whether `a` may touch an element that `b` touches in a later iteration."""
     pairs = list(zip(a.position, b.position))
+    if any(type(p) is type(q) is int and p != q for p, q in pairs):
+        return False
     if any(isinstance(atom, sizes.Call) and atom.fn == "mod" for c in a.position for atom in sizes.atoms(c)):
         strides = sizes.row_major_strides(a.array.shape)  # a reshape is plain in the flat offset
         first, second = (sizes.cancel_remainders(sizes.flatten(x.position, strides)) for x in (a, b))

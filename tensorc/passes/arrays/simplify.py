@@ -58,7 +58,10 @@ def filled_with(value: Value) -> Value | None:
     return None if value.rank else value
 
 
-def _compose(b: Builder, inner: Index, outer: Index) -> Index:
+def _compose(b: Builder, inner: Index, outer: Index) -> Index | None:
+    depths = [sizes.nesting(*index.coordinates) for index in (inner, outer)]
+    if min(depths) and sum(depths) > sizes.MAX_NESTING:
+        return None
     within = b.facts.child()
     for k, length in enumerate(outer.shape):
         within.assume_below(sizes.axis(k), length)
@@ -71,9 +74,10 @@ def merge_indices(b: Builder, op: Op) -> Op | Value | None:
         case Subtensor(x, index) if index.is_identity(x.shape):
             return x
         case Subtensor(Value(op=Subtensor(x, inner)), outer) if not inner.arrays:
-            return Subtensor(x, _compose(b, inner, outer))
+            return Subtensor(x, both) if (both := _compose(b, inner, outer)) else None
         case Subtensor(Value(op=Iota(element, shape)), outer) if shape and not Index((element,)).arrays:
-            return Iota(_compose(b, Index((element,), shape), outer).coordinates[0], outer.shape)
+            both = _compose(b, Index((element,), shape), outer)
+            return Iota(both.coordinates[0], outer.shape) if both else None
     return None
 
 

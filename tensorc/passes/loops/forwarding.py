@@ -8,10 +8,17 @@ from ...ir import Block, Function, If, Load, Op, Shape, Store, Value
 from ..analysis.effects import written_by
 from ..rewrite import Rewriter
 
+# Of each array, the latest so many elements are remembered, which keeps the pass linear.
+REMEMBERED = 48
+
 
 def forward_stores(function: Function) -> Function:
     """Reuse what was just loaded or stored, and drop a store that is overwritten before anything can see it."""
     return _Forwarder().run(function)
+
+
+def _latest(table: dict[Value, dict], array: Value) -> list:
+    return list(table.get(array, {}).items())[-REMEMBERED:]
 
 
 class _Forwarder(Rewriter):
@@ -26,14 +33,14 @@ class _Forwarder(Rewriter):
         def apart(other: Shape) -> bool:
             return any(isinstance(gap := p - q, int) and gap for p, q in zip(position, other))
 
-        table[array] = {other: item for other, item in table.get(array, {}).items() if apart(other)}
+        table[array] = {other: item for other, item in _latest(table, array) if apart(other)}
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         match new := self.translate(op):
             case Load(array, position):
                 if position not in self.known.get(array, ()):
                     self.keep_apart(self.unseen, array, position)
-                    self.known[array] = {**self.known.get(array, {}), position: self.emit(new, op)[0]}
+                    self.known[array] = dict([*_latest(self.known, array), (position, self.emit(new, op)[0])])
                 return [self.known[array][position]]
             case Store(array, position, value):
                 if earlier := self.unseen.get(array, {}).get(position):

@@ -47,7 +47,7 @@ def obstacle(first: Parallel, second: Parallel, facts: Facts) -> str | None:
 
 def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
     """Why merging two loops would probably not pay, or None if it would."""
-    if sum(1 for loop in (first, second) for _ in loop.body.walk()) > MAX_OPS:
+    if _is_too_long(first, second):
         return "the merged loop would be too long"
     if _sweeps(first).isdisjoint(_sweeps(second)):
         return "they share no array along their outer loops"
@@ -61,6 +61,10 @@ def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
         if not alike:
             return "it would break up a matrix product or a reduction down columns"
     return None
+
+
+def _is_too_long(first: Parallel, second: Parallel) -> bool:
+    return sum(1 for loop in (first, second) for _ in loop.body.walk()) > MAX_OPS
 
 
 def _style(loop: Parallel) -> str:
@@ -118,7 +122,7 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
             assert isinstance(first, Parallel) and isinstance(second, Parallel)
             if any(order.precedes(early, between) for between in order.graph.pred[late]):
                 continue
-            if obstacle(first, second, facts) is None and drawback(first, second, facts) is None:
+            if not (_is_too_long(first, second) or obstacle(first, second, facts) or drawback(first, second, facts)):
                 Transformation.FUSION.acted(second.location)
                 del ops[other]
                 ops[node] = _merge(first, second)

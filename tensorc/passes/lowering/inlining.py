@@ -28,6 +28,7 @@ class _Demand:
     repeated: bool = False  # each element many times, by a broadcast or a loop
     stored: bool = False
     depth: int = 0
+    nesting: int = 0  # of the indices on the way
 
 
 def repeats(op: Subtensor) -> bool:
@@ -41,6 +42,10 @@ def repeats(op: Subtensor) -> bool:
     axes = [[s for s in sizes.symbols(c) if isinstance(s, sizes.Axis)] for c in index.coordinates]
     missing = any(n != 1 and all(sizes.axis_atom(k) not in used for used in axes) for k, n in enumerate(index.shape))
     return missing or (result != operand and any(len(used) > 1 for used in axes))
+
+
+def _nesting(op: Op) -> int:
+    return sizes.nesting(*op.index.coordinates) if isinstance(op, Subtensor) else 0
 
 
 def own_cost(op: Op) -> int:
@@ -93,6 +98,8 @@ class _Planner:
         demand, (work, arrays) = self.demands[op.result], self.cost[op.result]
         if demand.stored or demand.depth > MAX_DEPTH:
             return False
+        if demand.nesting and (own := _nesting(op)) and demand.nesting + own > sizes.MAX_NESTING:
+            return False
         if own_cost(op) == 0 and not isinstance(op, Copy):
             return True
         return not demand.repeated and (len(demand.sites) <= 1 or (work <= CHEAP and len(arrays) <= 1))
@@ -105,6 +112,7 @@ class _Planner:
         demand.repeated |= passed.repeated or depth > self.loop_depth.get(operand, 0)
         demand.repeated |= isinstance(op, Subtensor) and through and repeats(op)
         demand.depth = max(demand.depth, passed.depth + 1)
+        demand.nesting = max(demand.nesting, passed.nesting + _nesting(op))
         if isinstance(op, SetSubtensor) and operand is op.x:
             demand.sites.add("overwritten")
         demand.stored |= op.has_effect or bool(op.blocks)
