@@ -10,11 +10,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import logging
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _targets
 from ._options import Options
+from ._reasons import Conditions, reason
 from .frontend.trace.active import running
 from .ir import Function, UnsupportedError
 from .ir.signature import Signature
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
 _MISSED = object()
+_LOGGER = logging.getLogger("tensorc")
 
 
 class ExampleCall(NamedTuple):
@@ -76,6 +80,7 @@ class Versions:
         self._all: list[Version] = []
         self._entry: Any = None
         self._history: History | None = None
+        self._conditions: Conditions | None = None  # of the last version
 
     def on_miss(self, count: int, /, *args: Any, **kwargs: Any) -> Any:
         """Called when none of the first `count` versions applies."""
@@ -103,9 +108,14 @@ class Versions:
 
             self._history = self._history or History()
             traced = ExampleCall(self._fn, args, kwargs, self._options).trace(self._history)
+            self._conditions = Conditions(traced.signature, traced.specialised_on)
             return traced.function, traced.signature
 
+        last, start = self._conditions, time.perf_counter()
         self._all = [*self._all[1 - MAX_VERSIONS :], build_version(trace, self._options)]
         self._entry = library().entry(functools.partial(self.on_miss, self.count + 1), *self._all)
         self.count += 1
         self._install(self._entry)
+        if self._conditions and _LOGGER.isEnabledFor(logging.INFO):
+            seconds = time.perf_counter() - start
+            _LOGGER.info("compiled %s in %.3f s: %s", self._name, seconds, reason(last, self._conditions))

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .core import I64, Op, Type, Value, op, require
+from .control import ExternalCall
+from .core import I64, Function, Op, Type, Value, op, require
+from .interpreter import Frame
 from .sizes import Size
 
 
@@ -19,6 +21,34 @@ class ThreadCount(Op):
 
     def evaluate(self, frame: Any) -> Any:
         return frame.threads
+
+
+@op
+class Invoke(ExternalCall):
+    """Run a function that several places share. It returns only scalars."""
+
+    callee: Function
+    args: tuple[Value, ...]
+
+    @property
+    def targets(self) -> list[Value]:
+        return [arg for arg, param in zip(self.args, self.callee.params) if param in self.callee.writes]
+
+    def infer(self) -> list[Type]:
+        given, wanted = ([(v.dtype, v.rank) for v in values] for values in (self.args, self.callee.params))
+        require(given == wanted and not any(v.rank for v in self.callee.returned), "the call does not fit its function")
+        return [value.type for value in self.callee.returned]
+
+    def evaluate(self, frame: Any) -> Any:
+        inner = Frame(threads=frame.threads)
+        inner.strides = self.callee.strides
+        return inner.run(self.callee.body, [frame[arg] for arg in self.args])
+
+
+def with_callees(function: Function) -> list[Function]:
+    """Those that it invokes, and then itself."""
+    ops = function.body.walk() if function.scheduled else ()
+    return [*dict.fromkeys(op.callee for op in ops if isinstance(op, Invoke)), function]
 
 
 @op

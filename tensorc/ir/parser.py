@@ -31,9 +31,7 @@ def parse(text: str) -> Function:
     """A verified function, or `IRError` with the line."""
     if len(text) > MAX_CHARACTERS:
         raise IRError(f"the IR has {len(text)} characters; the limit is {MAX_CHARACTERS}")
-    function = _Parser(text).function()
-    verify(function)
-    return function
+    return _Parser(text).program()
 
 
 class _Parser:
@@ -45,6 +43,7 @@ class _Parser:
         self.depth = 0
         self.values: dict[str, Value] = {}
         self.undefined: dict[str, int] = {}
+        self.functions: dict[str, Function] = {}
         self.location: Location | None = None
 
     # Tokens
@@ -180,8 +179,10 @@ class _Parser:
             return None if self.accept("none") else self.field(annotation.removesuffix(" | None"), results)
         if annotation == "np.ndarray":
             return self.data(results)
+        readers: dict[str, Callable[[], Any]]
         readers = {"int": self.integer, "str": self.string, "bool": self.boolean, "np.dtype": self.dtype}
-        return (readers | {"Value": self.value, "Size": self.size, "Index": self.index})[annotation]()
+        readers |= {"Value": self.value, "Size": self.size, "Index": self.index, "Function": self.callee}
+        return readers[annotation]()
 
     # Operations
 
@@ -240,11 +241,26 @@ class _Parser:
             self.expect("of")
             self.location = Location(self.string(), line, function)
 
-    def function(self) -> Function:
+    def program(self) -> Function:
+        """The last function. Any before it are those that it invokes."""
         if self.accept("tensorc"):
             self.expect("-", "ir")
             if (version := self.integer()) > FORMAT_VERSION:
                 self.fail(f"this IR has format version {version}; this tensorc reads up to version {FORMAT_VERSION}")
+        while True:
+            verify(function := self.function())
+            if self.next is _END:
+                return function
+            if self.next != "func" or not function.scheduled:
+                self.fail(f"expected {_END}, found {self.next[:40]}")
+            self.functions[f"@{function.name}"], self.values = function, {}
+
+    def callee(self) -> Function:
+        if self.next not in self.functions:
+            self.fail(f"expected an earlier function, found {self.next[:40]}")
+        return self.functions[self.take("@.+", "a function")]
+
+    def function(self) -> Function:
         self.expect("func")
         name = self.take("@.+", "the function's name")[1:]
         strides = {}
@@ -261,8 +277,6 @@ class _Parser:
         lowered = scheduled or self.accept("lowered")
         self.expect("{")
         body = self.block(params)
-        if self.next is not _END:
-            self.fail(f"expected {_END}, found {self.next[:40]}")
         for missing, self.position in self.undefined.items():  # noqa: B020
             self.fail(f"{missing} is never defined")
         return Function(name, body, writes, strides, lowered, scheduled)

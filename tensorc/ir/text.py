@@ -23,6 +23,7 @@ import numpy as np
 from . import sizes
 from .array_ops import Elementwise
 from .core import DTYPE_NAMES, Block, Function, Index, Location, Op, Type, Value
+from .cpu_ops import with_callees
 
 FORMAT_VERSION = 1
 
@@ -47,7 +48,8 @@ def _data(data: np.ndarray) -> str:
 class Printer:
     """Names values in the order it meets them, so equal programs print alike."""
 
-    def __init__(self, locations: bool = True) -> None:
+    def __init__(self, locations: bool = True, names: bool = True) -> None:
+        self._keeps_names = names
         self._names: dict[Value, str] = {}
         self._taken: dict[str, int] = {}
         self._locations = locations
@@ -55,7 +57,7 @@ class Printer:
 
     def name(self, value: Value) -> str:
         if value not in self._names:
-            stem = _word(value.name).lstrip("0123456789")
+            stem = _word(value.name).lstrip("0123456789") if self._keeps_names else ""
             count = self._taken[stem] = self._taken.get(stem, -1) + 1
             self._names[value] = f"%{count}" if not stem else f"%{stem}.{count}" if count else f"%{stem}"
         return self._names[value]
@@ -80,6 +82,8 @@ class Printer:
                 return f"({self.items(item)})"
             case Index(coordinates, shape):
                 return f"[{self.items(coordinates)}]" + (f" over {self.field(shape)}" if shape else "")
+            case Function():
+                return f"@{_word(item.name) or '_'}"
             case np.dtype():
                 return DTYPE_NAMES[item]
         return _data(item)
@@ -121,13 +125,17 @@ class Printer:
         return ["  " + line for line in lines]
 
 
-def format_function(function: Function, locations: bool = True) -> str:
-    printer = Printer(locations)
+def format_function(function: Function, locations: bool = True, names: bool = True) -> str:
+    lines = [line for each in with_callees(function) for line in _definition(each, Printer(locations, names))]
+    return "\n".join([f"tensorc-ir {FORMAT_VERSION}", *lines, ""])
+
+
+def _definition(function: Function, printer: Printer) -> list[str]:
     params = [
         text + (f" strides {printer.field(function.strides[p])}" if p in function.strides else "")
         for p, text in zip(function.params, printer.definitions(function.params))
     ]
-    head = f"func @{_word(function.name) or '_'}({', '.join(params)})"
+    head = f"func {printer.field(function)}({', '.join(params)})"
     head += f" writes {printer.field(function.writes)}" if function.writes else ""
     head += " scheduled" if function.scheduled else " lowered" if function.lowered else ""
-    return "\n".join([f"tensorc-ir {FORMAT_VERSION}", head + " {", *printer.body(function.body), "}", ""])
+    return [head + " {", *printer.body(function.body), "}"]

@@ -24,6 +24,7 @@ class Transformation(enum.Enum):
     PARALLELISATION = "parallelisation"
     BUFFER_REUSE = "buffer reuse"
     # In the CPU's schedule
+    OUTLINING = "outlining of equal nests"
     STRIP_MINING = "strip-mining"
     FULL_UNROLLING = "full unrolling"
     COALESCING = "coalescing of contiguous loops"

@@ -264,9 +264,21 @@ r0 = np.zeros((3, 4), int)
 for i in range(len(many)):
     r0[many[i] % 3, i % 4] += <1|i|r0[0, 0] % 2>
 """
+REPEATS = """
+for _ in '....':
+    {G} <-=|+=> ({G} == {G}.{fold}()) * <2|{G}[::-1]> + 1
+--
+r0 = a
+for _ in '....':
+    r0 = (r0 @ c == s[0]) @ b + <a|1|k>
+--
+for t in range(k % 3):
+    for _ in '...':
+        x[...] = (s @ x == s.{fold}(<0|1>)) + x[::-1]
+"""
 FOR_ANY = (
     WINDOWS, OVERLAPS, OVERLAPS, ROW_MOVES, SCATTERS, SWEEPS, CHAINS, ACCUMULATIONS, STENCILS, PRODUCTS, PRODUCTS,
-    FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES,
+    FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES, REPEATS,
 )  # fmt: skip
 FOR_INTEGERS = (*FOR_ANY, SUBSTITUTIONS, SUBSTITUTIONS)
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
 from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
-from ...ir.cpu_ops import Prefetch, ThreadCount, Transpose
+from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import op_cycles
@@ -46,9 +46,13 @@ def generate(scheduled: Function, target: Target, fastmath: bool = False) -> abi
     return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
 
 
+def _all_ops(function: Function) -> list[Op]:
+    return [op for each in with_callees(function) for op in each.body.walk()]
+
+
 def _waits_on_latency(function: Function) -> bool:
     """Whether there is a long formula, and no tile, whose totals must not be spilt."""
-    loops = [op for op in function.body.walk() if isinstance(op, Parallel) and op.lanes]
+    loops = [op for op in _all_ops(function) if isinstance(op, Parallel) and op.lanes]
     if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
         return False
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
@@ -57,12 +61,21 @@ def _waits_on_latency(function: Function) -> bool:
 class _CpuModule(ProgramModule):
     def __init__(self, function: Function, target: Target, fastmath: bool) -> None:
         super().__init__()
-        self.target, self.layout, self.fastmath = target, Layout(function.strides), fastmath
-        self.scalar_loops = False
-        body = function.body
-        self.paces = paces(body, target, self.layout)
-        self.escaping = {*body.results, *(r for op in body.walk() for block in op.blocks for r in block.results)}
-        self.escaping.update(v for op in body.walk() if isinstance(op, Loop) for v in op.init)
+        functions, ops = with_callees(function), _all_ops(function)
+        self.layout = Layout({param: steps for each in functions for param, steps in each.strides.items()})
+        self.target, self.fastmath, self.scalar_loops = target, fastmath, False
+        self.paces = {op: pace for each in functions for op, pace in paces(each.body, target, self.layout).items()}
+        self.escaping = {*function.body.results, *(r for op in ops for block in op.blocks for r in block.results)}
+        self.escaping.update(v for op in ops if isinstance(op, Loop) for v in op.init)
+        for callee in functions[:-1]:
+            self.define(callee)
+
+    def define(self, callee: Function) -> None:
+        types = ["ptr", "ptr", *param_types(callee.params)]
+        with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
+            for k, result in enumerate(_CpuEmitter(self, f, call).block(callee.body, *params)):
+                f.store(result, f.offset(results, 8 * k))
+            f.ret(abi.OK)
 
     def captures(self, loop: Parallel) -> list[Value]:
         """What a kernel must be given. Constants it writes again."""
@@ -105,6 +118,10 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
                 return []
             case Draw():
                 return self.draw(op)
+            case Invoke(callee, args):
+                results = self.f.alloca(8 * len(op.results), 8) if op.results else Val("ptr", "null")
+                self.pass_on(self.f.call("i64", callee.name, self.call, results, *map(self.value, args)))
+                return [self.f.load(llvm_type(r), self.f.offset(results, 8 * k)) for k, r in enumerate(op.results)]
             case ThreadCount():
                 return [self.f.call("i64", "tc_threads")]
             case Prefetch(array, offset, size):

@@ -18,6 +18,7 @@ from .bodies import plan_bodies
 from .check_fusion import check_while_gathering
 from .column_interchange import sweep_rows
 from .index_set_splitting import share_growing_folds
+from .outlining import outline_repeats
 from .owner_computes import share_scatters
 from .privatisation import share_tally
 from .register_tiling import tile
@@ -31,6 +32,7 @@ from .vectorisation import vectorise
 
 def schedule(function: Function, target: Target) -> Function:
     function = unroll_short_loops(split_divided_loops(function))
+    function = outline_repeats(function, lambda kernel: schedule(kernel, target))
     layout = Layout(function.strides)
     threads = Value(Type(I64), "threads")
 

@@ -1,0 +1,81 @@
+"""The compiler's work grows as the program does. Work is counted, in Python's calls and in characters of LLVM."""
+
+import cProfile
+import logging
+
+import numpy as np
+import pytest
+
+import tensorc
+from benchmarks.compile_time import FAMILIES
+from tensorc import _targets
+from tensorc._driver import ExampleCall
+from tensorc._options import Options
+from tensorc.frontend.capture.inputs import History
+from tensorc.ir.text import format_function
+from tests.numpy_api.harness import for_any_size
+from tests.stages import check_stages
+
+
+def work(name, n, is_open):
+    fn, *args = FAMILIES[name][0](n)
+    backend = _targets.Cpu(Options())
+    with cProfile.Profile() as profile:
+        traced = ExampleCall(fn, tuple(args), {}, Options()).trace(History(anything_varies=is_open))
+        text = backend.llvm(backend.schedule(backend.stages(traced.function)["loops"]))
+    return sum(entry.callcount for entry in profile.getstats()), len(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "is_open"),
+    [("rolls", 8, False), ("reshapes_of_transposes", 4, False), ("halvings", 6, True), ("lagged_differences", 4, True)],
+)
+def test_twice_the_program_is_not_much_more_than_twice_the_work(name, n, is_open):
+    small, large = work(name, n, is_open), work(name, 2 * n, is_open)
+    assert large[0] < 3 * small[0] and large[1] < 3 * small[1]
+
+
+def test_equal_layers_are_compiled_once():
+    assert work("heads", 6, False)[1] < 1.3 * work("heads", 3, False)[1]
+
+
+def test_the_schedule_of_shared_nests_parses_and_runs():
+    def layers(x, w):
+        for _ in "...":
+            x = np.tanh(x @ w) / x.sum()
+        return x
+
+    x, w = np.ones((2, 5)), np.arange(50.0).reshape(5, 10)[:, ::2].copy() / 99
+    traced = tensorc.compile(layers).lower(x, w)._traced.function
+    assert format_function(check_stages(traced, (x, w))["schedule"]).count("invoke @kernel0") == 3
+
+
+def lagged(x, k):
+    for _ in "....":
+        x = x[k:] - x[:-k]
+    return x, np.roll(np.roll(np.roll(np.roll(np.roll(x, k), 1), 2), 3), 4)
+
+
+def test_lengths_that_have_been_given_names_are_right_for_any_arguments():
+    compiled = for_any_size(lagged)
+    for n, k in [(30, 2), (31, 5), (9, 3), (4, 9), (1, 0), (7, 2**63 - 1)]:
+        x = np.arange(n) ** 5.0
+        np.testing.assert_equal(compiled(x, k), lagged(x, k))
+    with pytest.raises(ValueError, match="broadcast"):
+        compiled(np.ones(5), 0)
+
+
+def test_each_compilation_is_logged_with_its_reason(caplog):
+    activation = np.sin
+
+    @tensorc.compile(cache=False)
+    def f(x, mode="a"):
+        return activation(x) if mode == "a" else x
+
+    with caplog.at_level(logging.INFO, "tensorc"):
+        f(np.ones(2)), f(np.ones(2)), f(np.ones(2, np.float32))
+        activation = np.cos
+        f(np.ones(2, np.float32)), f(np.ones(2), "b")
+    reasons = ["first call", "only for x: f64[2]", "has changed", "other arguments"]
+    for record, reason in zip(caplog.records, reasons, strict=True):
+        assert f.__qualname__ in record.message and reason in record.message and " s" in record.message
