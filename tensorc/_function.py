@@ -25,15 +25,23 @@ def disabled() -> bool:
     return os.environ.get("TENSORC_DISABLE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
+def _of_the_function(name: str) -> property:
+    """IPython's autoreload assigns these, to give a function its new code in place."""
+    return property(lambda self: getattr(self.__wrapped__, name), lambda self, x: setattr(self.__wrapped__, name, x))
+
+
 class CompiledFunction(CompiledBase, Generic[P, R]):
     """A function that is compiled on its first call with each kind of arguments."""
 
     # With `__call__` as a slot, each instance has its own, and a warm call reaches native code with no Python frame.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_options", "_versions")
+    # Autoreload replaces `__dict__`, so the function is not kept there.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "__wrapped__", "_options", "_versions")
     __call__: Callable[P, R]
     __wrapped__: Callable[P, R]
     __name__: str
     __qualname__: str
+    __code__, __closure__ = _of_the_function("__code__"), _of_the_function("__closure__")
+    __defaults__, __kwdefaults__ = _of_the_function("__defaults__"), _of_the_function("__kwdefaults__")
 
     def __init__(self, fn: Callable[P, R], options: Options) -> None:
         self.__name__ = self.__qualname__ = type(fn).__name__  # for a callable that has no name

@@ -25,6 +25,15 @@ def as_declared(x, param):
     return np.lib.stride_tricks.as_strided(x.real, (*x.shape, 2), (*x.strides, param.dtype.itemsize))
 
 
+def is_equal(a, b):
+    """As the runtime tests it, where `(1, 0.0)` is not `(True, -0.0)`."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(is_equal, a, b))
+    return struct.pack("d", a) == struct.pack("d", b) if type(a) is float else a == b
+
+
 class Call:
     """One attempt to apply one version."""
 
@@ -75,14 +84,12 @@ class Call:
                 return type(value) is kind and (kind is not int or -(2**63) <= value < 2**63)
             case sig.ArrayInput():
                 return self.accept_array(step, value)
-            case sig.Guard(_, "equal", expected) if type(expected) is float:
-                return type(value) is float and struct.pack("d", value) == struct.pack("d", expected)
         return {
             "is": lambda: value is step.expected,
-            "equal": lambda: type(value) is type(step.expected) and value == step.expected,
+            "equal": lambda: is_equal(value, step.expected),
             "type": lambda: type(value) is step.expected,
             "length": lambda: len(value) == step.expected,
-            "keys": lambda: list(value) == list(step.expected),
+            "keys": lambda: is_equal(tuple(value), tuple(step.expected)),
             "absent": lambda: step.expected not in value,
             "same": lambda: value is self.get(step.expected),
         }[step.test]()

@@ -19,6 +19,7 @@ from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import assembled, build, pick
 from .capture.keys import require_lasting
+from .control import identities
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
@@ -45,6 +46,7 @@ class Results:
         self._exported: dict[int, tuple[Any, Result]] = {}
         self._owners: dict[Storage, _Owner] = {}
         self._rank: dict[Storage, int] = {}
+        self._frozen: list[Any] = []  # those of the exported containers that may be one object
 
     def export(self, x: Any) -> Result:
         if id(x) not in self._exported:
@@ -74,18 +76,32 @@ class Results:
             raise unsupported("`.flat` cannot be returned", "return `.ravel()`")
         if is_constant(x) or id(x) in tracer().keys:
             return Fixed(x)
+        if isinstance(x, tuple) and getattr(x, "__dict__", None):  # only one from outside has attributes
+            return tracer().outside.source_of(x)
         if (parts := take_apart(x)) is not None:
             structure, items = parts
             require_lasting(structure.keys)
             if structure.type in (tuple, list):
-                return Container(structure.type, tuple(map(self.export, items)))
-            return Computed(build, (*map(Fixed, structure), *map(self.export, items)))
+                return self._or_its_original(x, Container(structure.type, tuple(map(self.export, items))))
+            return self._or_its_original(x, Computed(build, (*map(Fixed, structure), *map(self.export, items))))
         if tracer().born(x) < 0 and not is_ours(x) and callable(x):
             return Fixed(x)
         raise unsupported(
             f"a {type_of(x).__name__} cannot leave a compiled function",
             "return arrays, numbers, strings, and containers or plain objects of them",
         )
+
+    def _or_its_original(self, x: Any, copy: Result) -> Result:
+        """A container that a join made may stand for another."""
+        trace = tracer()
+        if not trace.frozen_at(x):
+            return copy
+        for other in self._frozen:
+            identities.require_apart(other, x)
+        self._frozen.append(x)
+        if type(number := identities.number_of(x)) is int and not number:
+            return copy
+        return Computed(pick, (self.export(number), copy, *[original.source for original in trace.numbered]))
 
     def _return(self, value: Value) -> Returned:
         if value.rank or value not in self.returned:  # two storages with one value still need memory each

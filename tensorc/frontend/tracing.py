@@ -133,9 +133,8 @@ def _must_wait_for_the_run(tracer: Tracer, raised: Raised) -> bool:
     error, explicit = raised.error, raised.is_explicit
     ops = list(tracer.builder.block.walk())
     earlier = {errors.ERRORS[op.error] for op in ops if isinstance(op, Check) and op.error != "Guard"}
-    from_data = explicit or isinstance(error, IndexError | ValueError | ArithmeticError | NameError)
     other_kind = any(explicit or not issubclass(kind, type(error)) for kind in earlier)
-    return any(isinstance(op, HostCall) for op in ops) or (from_data and other_kind)
+    return any(isinstance(op, HostCall) for op in ops) or other_kind
 
 
 def _argument_names(fn: Any, positional: int, keywords: list[str]) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Wherever a function's text comes from, and whatever it is spelt with."""
 
+import ast
 import runpy
 import signal
 
@@ -64,6 +65,22 @@ def test_a_notebook_cell():
     cells = [LOOP, "print(größe(np.arange(5)))"]
     text = f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
     assert python("-c", text) == "[3. 3.]\n"
+
+
+def test_code_that_autoreload_puts_in_place_has_its_source(tmp_path):
+    """IPython assigns the code of a definition that it has printed anew, and the attributes of a plain function."""
+    text = "import tensorc\n\n@tensorc.compile\ndef clip(v):\n  return (v if v<1\n    else 1.0)\n"
+    (file := tmp_path / "model.py").write_text(text)
+    clip = runpy.run_path(str(file))["clip"]
+    assert clip(3.0) == 1
+
+    file.write_text(text := text.replace("1.0", "20.0"))
+    definition, scope = ast.parse(text).body[1], {}
+    definition.decorator_list = []
+    exec(compile(ast.unparse(definition), str(file), "exec"), scope)
+    for name in ("__code__", "__defaults__", "__kwdefaults__", "__dict__"):
+        setattr(clip, name, getattr(scope["clip"], name))
+    assert (clip(3.0), clip(0.5)) == (20, 0.5)
 
 
 @pytest.mark.parametrize("size", [1, 300_000])

@@ -91,8 +91,8 @@ def an_interrupt_is_caught(x):
 @refused
 def a_handler_does_not_see_the_compilers_error(x):
     try:
-        return np.array(x, copy=np._CopyMode.IF_NEEDED) + 1
-    except ValueError:
+        return list(iter([0, 1].pop, 0))
+    except TypeError:
         return x
 
 

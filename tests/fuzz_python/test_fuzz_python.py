@@ -10,7 +10,7 @@ from tests import interpreted
 from tests.fuzz_python import judge as judging
 from tests.fuzz_python.judge import judge, report
 from tests.fuzz_python.programs import Program
-from tests.fuzz_python.writer import write_program
+from tests.fuzz_python.writer import lines, read_idioms, write_program
 
 CALL = "f(np.array([-1.5], 'float32'), np.array([200], 'uint8'), 3, 0.5, True)"
 
@@ -19,7 +19,7 @@ def read_programs(file):
     return dict(entry.split("\n", 1) for entry in Path(__file__).with_name(file).read_text().split("=== ")[1:])
 
 
-FOUND, UNFIXED = read_programs("found.txt"), read_programs("unfixed.txt")
+FOUND = read_programs("found.txt")
 
 
 def test_random_programs():
@@ -33,10 +33,15 @@ def test_programs_that_were_wrong(name):
     assert judge(Program.parse(FOUND[name]), native=True) == ("agreed", "", "")
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the front end differs from Python")
-@pytest.mark.parametrize("name", UNFIXED)
-def test_programs_that_are_still_wrong(name):
-    assert judge(Program.parse(UNFIXED[name]), native=False).outcome != "differed"
+@pytest.mark.parametrize("corner", list(read_idioms("corners.txt")), ids=lambda corner: corner.name)
+def test_corners_of_python(corner):
+    """Each gives `r`. It agrees with Python unless its title says otherwise, and may be refused without source."""
+    first = "f(np.array([1.5, -2, 4]), np.array([3, 1, 2]), 2, 0.5, True)"
+    other = "f(np.array([0.25, np.nan, -1, 3]), np.array([1, 5, 0, 2]), 3, -1.25, False)"
+    script = first, first, *(line for change in lines(corner.changes) for line in (change, first)), other
+    program = Program(tuple(lines(corner.definitions)), tuple(lines(corner.body)), ("r",), script)
+    assert judge(program, native=False).outcome == ("refused" if corner.name.endswith("is refused") else "agreed")
+    assert judge(dataclasses.replace(program, has_source=False), native=False).outcome != "differed"
 
 
 def test_the_constructor_of_a_library_base_is_refused():

@@ -46,15 +46,15 @@ class Idiom(NamedTuple):
     changes: str
 
 
-def read_idioms(topic):
-    for entry in (Path(__file__).parent / "idioms" / f"{topic}.txt").read_text().split("=== ")[1:]:
+def read_idioms(file):
+    for entry in (Path(__file__).parent / file).read_text().split("=== ")[1:]:
         name, _, text = entry.partition("\n")
         text, _, changes = text.partition("--- changes\n")
         definitions, _, body = text.rpartition("--- body\n")
         yield Idiom(name, definitions, body, changes)
 
 
-IDIOMS = {topic: list(read_idioms(topic)) for topic in ("joins", "values", "state")}
+IDIOMS = {topic: list(read_idioms(f"idioms/{topic}.txt")) for topic in ("joins", "values", "state")}
 
 
 def lines(text):

@@ -22,6 +22,7 @@ from .scalars import LARGEST, OUTGROWN, Scalar, as_size, at_least, integer, is_h
 C128 = np.dtype(complex)
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 FAR = 1 << 61
+EXACT = 1 << 53  # a float holds every int up to this
 # A size with more atoms than this is computed once and named, or unrolled arithmetic would grow exponentially.
 LARGEST_EXPRESSION = 24
 _POLYNOMIAL: dict[str, Callable[[Any, Any], Any]] = {
@@ -95,6 +96,9 @@ def _binary(name: str, a: Size, b: Size) -> Any:
         if not fits(size):
             _require(~Scalar(_emit(f"{name}_overflows", a, b)), OverflowError, OUTGROWN)
         return _result(name, a, b, size)
+    if name in ("floor_divide", "remainder", "bitwise_and") and is_huge(b) and b > 0:
+        require([a], OverflowError, OUTGROWN)  # for any other `a`, a modulus or a mask of 64 bits changes little
+        return _binary(name, a, b & LARGEST) if name == "bitwise_and" else integer(a if name == "remainder" else 0)
     if name in ("floor_divide", "remainder"):
         return _divide(name, a, b)
     if name in ("left_shift", "right_shift"):
@@ -149,7 +153,7 @@ def _power(base: Size, exponent: Size) -> Any:
 
 
 def _may_round(x: Any) -> bool:
-    return (type(x) is int or lift(x).dtype == I64) and magnitude(as_size(x)) > 1 << 53
+    return (type(x) is int or lift(x).dtype == I64) and magnitude(as_size(x)) > EXACT
 
 
 def _lost_in_rounding(x: Any, rounded: Scalar) -> Any:
@@ -159,6 +163,30 @@ def _lost_in_rounding(x: Any, rounded: Scalar) -> Any:
     if type(x) is int:
         return lift(float(x - int(float(x))))
     return np.where(rounded < 2.0**63, Scalar(x.read()) - Scalar(convert(rounded, I64)), -1.0)
+
+
+def _rounds_twice(a: Any, b: Any) -> bool:
+    """Whether they are ints whose quotient may differ from that of their nearest floats."""
+    if not all(type(x) is int or lift(x).dtype == I64 for x in (a, b)) or (type(b) is int and b.bit_count() == 1):
+        return False
+    return any(_may_round(x) and not current().speculate(EXACT - as_size(x), EXACT + as_size(x)) for x in (a, b))
+
+
+def _exact_quotient(a: Any, b: Any, estimate: Scalar) -> Any:
+    """Long division to two more bits than a float has. The last of them is set if there is a remainder."""
+    require_64_bits(a, b)
+    n, d = (abs(Scalar(convert(x, I64))).astype(np.uint64) for x in (a, b))
+    is_long = (np.maximum(n, d) > EXACT) & (n != 0)
+
+    def step(_: Any, going: Value, *state: Value) -> list[Value]:
+        bits, rest, scale = map(Scalar, state)
+        shift = (bits < 4 * EXACT).astype(np.uint64)
+        bits, rest = (bits << shift) + (rest << shift) // d, (rest << shift) % d
+        return [lift(x).read() for x in (bits < 4 * EXACT, bits, rest, scale / (1 + shift))]
+
+    start = [lift(x).read() for x in (is_long, n // d, n % d, 1.0)]
+    _, bits, rest, scale = map(Scalar, builder().loop(None, start, step, conditional=True))
+    return np.where(is_long, np.copysign((bits | (rest != 0)).astype(F64) * scale, estimate), estimate)
 
 
 def _inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Any:
@@ -173,6 +201,8 @@ def _inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Any:
     if name in ("divide", "floor_divide", "remainder"):
         _require(lift(args[1]) != 0, ZeroDivisionError, "division by zero")
     result = getattr(np, name)(*x)
+    if name == "divide" and _rounds_twice(*args):
+        result = _exact_quotient(args[0], args[1], result)
     if name == "power":
         base, exponent = x
         if not (type(args[1]) in (int, float) and args[1] >= 0):

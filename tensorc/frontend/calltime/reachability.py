@@ -332,11 +332,11 @@ class Reach:
 
     def _library_object(self, x: Any) -> None:
         self._note(x, WHOLE)
-        if isinstance(x, CompiledBase):
-            self._add([x.__wrapped__])
-        elif type(x) in weakref.ProxyTypes:
+        if type(x) in weakref.ProxyTypes:  # first, since `isinstance` of a dead one raises
             with contextlib.suppress(ReferenceError):
                 self._add([getattr(x.__repr__, "__self__", None)])
+        elif isinstance(x, CompiledBase):
+            self._add([x.__wrapped__])
         elif isinstance(x, weakref.ref | np.flatiter):
             self._add([x() if isinstance(x, weakref.ref) else x.base])
         elif isinstance(x, contextvars.ContextVar):

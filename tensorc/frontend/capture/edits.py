@@ -19,7 +19,7 @@ _TAKE_AN_ITEM = ("append", "appendleft", "insert", "__setitem__")
 def restructure(x: Any) -> OutsideObject | None:
     """Allow a change to `x` that cannot be undone, and give the outside container that it stands for, if any."""
     trace, owner = tracer(), tracer().outside.owner_of(x)
-    trace.written.add(trace.born(x))
+    trace.written.append(trace.born(x))
     if owner is None:
         trace.restructure(x, f"a {type_of(x).__name__} changes its length")
         return None

@@ -20,8 +20,9 @@ from ..model.python_trace import tracer
 from ..model.slots import UNBOUND
 from ..model.stand_ins import Closure, OutsideObject, type_of
 from ..trace.raised import natively
-from ..trace.refusals import unsupported
+from ..trace.refusals import NeedsUnrolling, unsupported
 from ..trace.stand_in import StandIn
+from . import untraced
 from .guards import guard
 
 
@@ -45,6 +46,11 @@ def as_key(x: Any) -> Any:
     )
     if is_stand_in or (not by_identity and concrete.is_run_time(x)):
         raise unsupported(f"a {kind.__name__} cannot be a key in compiled code", "use a string, a number or a tuple")
+    if by_identity and id(x) in tracer().joined and tracer().frozen_at(x):
+        reason = f"this {kind.__name__} is a key, but which object it is depends on a branch or a loop"
+        raise NeedsUnrolling(reason, "choose between the values instead", sites=[tracer().joined[id(x)].join.site])
+    if not by_identity:
+        untraced.require_repeatable(kind, "__hash__", "__eq__")
     return x
 
 

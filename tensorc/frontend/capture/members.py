@@ -20,6 +20,7 @@ from ..model.containers import MUTABLE
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND, Marker
 from ..model.stand_ins import OutsideObject, type_of
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from .guards import ASKED, ask, guard
 
@@ -60,9 +61,12 @@ def guard_bases(kind: type) -> None:
 
 def is_subclass(kind: type, other: Any) -> bool:
     guard_bases(kind)
-    if isinstance(other, abc.ABCMeta) and is_users(other) and other not in kind.__mro__:
+    if isinstance(other, tuple):
+        return any(is_subclass(kind, item) for item in other)
+    has_hook = is_users(type(other)) and isinstance(peek(type(other), "__subclasscheck__"), types.FunctionType)
+    if has_hook or (isinstance(other, abc.ABCMeta) and is_users(other) and other not in kind.__mro__):
         return ask(issubclass, kind, other)  # it may be registered later
-    return issubclass(kind, other)
+    return natively(issubclass, kind, other)
 
 
 def plain_default(owner: OutsideObject, name: str) -> Any:
@@ -99,6 +103,13 @@ def find_own(owner: OutsideObject, name: str) -> tuple[Source, Any] | None:
     if name in variables and is_stored_plainly(owner, name):
         return Attribute(owner.source, name), variables[name]  # the quickest, and the same
     return find_in(_dict_of(owner), variables, name)
+
+
+def setting(owner: OutsideObject, name: str) -> Any:
+    """An attribute of a built-in container, which is compiled in."""
+    value = getattr(owner.example, name)
+    guard(Attribute(owner.source, name), "equal" if type(value) is int else "is", value)
+    return value
 
 
 def find_in(source: Source, variables: Any, name: str) -> tuple[Source, Any] | None:

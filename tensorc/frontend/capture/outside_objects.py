@@ -35,7 +35,7 @@ from ..model.slots import UNBOUND
 from ..model.stand_ins import Method, OutsideObject, bound
 from ..specs import Spec
 from ..trace.refusals import unsupported
-from . import changes, members
+from . import changes, members, untraced
 from .guards import ask, guard
 from .inputs import CAPTURED, STATIC
 from .stop_flags import StopFlags
@@ -54,6 +54,8 @@ class Outside:
         self._arrays: dict[int, tuple[Any, Source, Any]] = {}
         self._owners: dict[int, OutsideObject] = {}  # by the id of their contents
         self._copies: dict[int, tuple[Source, Any]] = {}
+        # By id: what the program sees of a tuple, a slice, a string or a float, and the source and value of each load.
+        self._values: dict[int, list[tuple[Any, Source, Any]]] = {}
         self._namespaces: set[OutsideObject] = set()
         self._lent: dict[OutsideObject, Location | None] = {}
         self.sharers: list[Sharer] = []
@@ -61,11 +63,42 @@ class Outside:
         self.defaults: dict[int, tuple[Any, Any]] = {}  # by id: each container made for a missing key, and a first copy
         self.addition: tuple[Any, Any] | None = None  # while `+=` or `-=` assigns: the old value and the new
         self.starts: dict[Any, Any] = {}  # the first number in each slot that the program only adds to
+        self.untraced_reads: set[tuple[OutsideObject, str]] = set()  # see `untraced.py`
+        self.views: dict[int, list[dict[str, Any]]] = {}  # by the id of an object: what `vars` has given for it
         self.writes = 0  # how many changes the program has made
         self.reads: list[tuple[OutsideObject, str]] | None = None  # of members that are data, while someone listens
 
     def load(self, source: Source, value: Any, name: str, mode: str = CAPTURED) -> Any:
         """What the program sees of `value`, which is found at `source`."""
+        seen = self._load(source, value, name, mode)
+        if isinstance(seen, tuple | slice | str | bytes | float):
+            loads = self._values[id(seen)] = self._values.setdefault(id(value), [])
+            loads.append((seen, source, value))
+        return seen
+
+    def as_first_loaded(self, x: Any) -> Any:
+        """For `is`. Values that cannot change are otherwise guarded only as equal, and each load of a tuple is new."""
+        loads = self._values.get(id(x), [])
+        for _, source, _ in loads[1:]:
+            guard(source, "same", loads[0][1])
+        return loads[0][0] if loads else x
+
+    def source_of(self, x: tuple[Any, ...]) -> Source:
+        return next(source for seen, source, _ in self._values[id(x)] if seen is x)
+
+    def are_one(self, a: Any, b: Any) -> bool:
+        """`a is b`, for such values."""
+        if not isinstance(a, tuple | slice) and repr(a) != repr(b):
+            return False
+        a, b = self.as_first_loaded(a), self.as_first_loaded(b)
+        loads = [self._values[id(x)][0] for x in (a, b) if id(x) in self._values]
+        if a is not b and len(loads) == 2:
+            self.guard_distinct(loads[0][1], loads[1][1])
+        elif loads and not isinstance(a, tuple | slice):  # the other may be a literal, or a library's constant
+            guard(loads[0][1], "is", loads[0][2])
+        return a is b
+
+    def _load(self, source: Source, value: Any, name: str, mode: str) -> Any:
         kind, inputs = type(value), tracer().inputs
         if kind in weakref.ProxyTypes and isinstance(value.__repr__, _METHODS + (types.MethodWrapperType,)):
             guard(source, "type", kind)
@@ -282,11 +315,13 @@ class Outside:
                     raise unsupported(f"`{owner.name}` is a set of objects", "use a list")
             elif isinstance(example, dict):
                 guard(source if type(stored) is dict else Computed(dict, (source,)), "keys", tuple(stored))
-                factory = example.default_factory if isinstance(example, collections.defaultdict) else None
+                factory = (
+                    members.setting(owner, "default_factory") if isinstance(example, collections.defaultdict) else None
+                )
                 structure = Structure(base, tuple(stored), factory)
                 items = [self.item(owner, key) for key in stored]
             else:
-                structure = Structure(base, 0, example.maxlen if base is collections.deque else None)
+                structure = Structure(base, 0, members.setting(owner, "maxlen") if base is collections.deque else None)
                 items = [self.item(owner, k) for k in range(self.length(owner))]
             owner.contents = structure.build(*items)
             self._owners[id(owner.contents)] = owner
@@ -298,6 +333,10 @@ class Outside:
         if isinstance(x, OutsideObject):
             return x if isinstance(x.example, MUTABLE) else None
         return self._owners.get(id(x))
+
+    def can_show(self, kind: type, *names: str) -> bool:
+        """Whether text may be made of its instances while tracing."""
+        return untraced.is_repeatable(kind, "__str__", "__repr__", "__format__", *names)
 
     def lend(self, owner: OutsideObject) -> None:
         """Let a host call have the object itself. What the program changes in it must not be waiting for the run."""
@@ -324,6 +363,9 @@ class Outside:
         for owner in self.objects:
             members.refuse_two_names(owner, owner in self._namespaces, [x for x in dicts if owner.changed or x.edits])
         members.refuse_shared_attributes(self.objects)
+        if stale := [owner.name_of(name) for owner, name in self.untraced_reads if name in owner.changed]:
+            reason = f"`{min(stale)}` is changed, and is also read by a method that Python calls itself, like __repr__"
+            raise unsupported(reason, "call the method yourself")
         return [effect for _, effect in sorted(found, key=operator.itemgetter(0))]
 
     @property

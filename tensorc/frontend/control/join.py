@@ -13,13 +13,14 @@ from ...ir import Size, Value, sizes
 from ..arrays.array import Array
 from ..arrays.composite import Composite
 from ..arrays.scalars import Scalar
-from ..calltime.introspection import is_constant
+from ..calltime.introspection import is_constant, is_users
 from ..model.containers import GROWABLE, MUTABLE, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.slots import DEAD
 from ..model.stand_ins import OutsideObject, TaggedUnion, is_number, type_of
 from ..trace.refusals import NeedsUnrolling
 from .aliases import Aliases
+from .identities import number_of
 from .number_types import carrying, joined_type
 from .phi_forms import Choice, Compound, Form, Fresh, Joinable, Kept, NextPhi, Number, View, live
 
@@ -175,7 +176,8 @@ class Join:
                 items.append(parts[1] if parts else None)
             count = len(next(row for row in items if row is not None))
             forms = [self.form([DEAD if row is None else row[k] for row in items]) for k in range(count)]
-            return Compound(self, kind[1], forms, samples)
+            number = self.form([x if x is DEAD else number_of(x) for x in samples])
+            return Compound(self, kind[1], [*forms, number], samples)
         tracer().grow(first, [self.site])
         raise NeedsUnrolling(
             f"a {type_of(first).__name__} is made inside a branch or a loop that depends on data, and used after it",
@@ -194,7 +196,11 @@ class Join:
 
 def _is_container(x: Any) -> bool:
     inner = x.example if isinstance(x, OutsideObject) else x
-    return not isinstance(inner, set) and (isinstance(inner, (tuple, slice, Composite, *MUTABLE)) or is_instance(x))
+    if isinstance(inner, MUTABLE):  # a subclass would lose its own methods and attributes
+        return not isinstance(inner, set) and not is_users(type(inner))
+    if isinstance(inner, tuple):
+        return not getattr(inner, "__dict__", None)
+    return isinstance(inner, slice | Composite) or is_instance(x)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -23,6 +23,7 @@ from ..model.slots import DEAD
 from ..model.stand_ins import TaggedUnion, is_number
 from ..trace.active import LONGEST, builder
 from ..trace.storage import Storage
+from .identities import Joined
 from .number_types import as_one, from_carrier
 
 if TYPE_CHECKING:
@@ -215,10 +216,14 @@ class Fresh(Form):
 
 
 class Compound(Form):
-    """Containers with one structure. The result is a new container, so if a sample is still in use, none may change."""
+    """Containers with one structure. The result is a new container, so if a sample is still in use, none may change.
+
+    After the forms of the items comes that of the number which tells the original.
+    """
 
     def __init__(self, join: Join, structure: Structure, items: Sequence[Form], samples: Sequence[Any]) -> None:
         self.join, self.structure, self.items, self.samples = join, structure, items, live(samples)
+        self.by_path = samples
         self.frozen_at = [site for x in self.samples for site in tracer().frozen_at(x)]
         self.key = (bool(self.frozen_at), *(item.key for item in items))
 
@@ -227,10 +232,11 @@ class Compound(Form):
             yield from item.leaves(path)
 
     def build(self, next_phi: NextPhi) -> Any:
-        made = self.structure.build(*[item.build(next_phi) for item in self.items])
+        *items, number = (item.build(next_phi) for item in self.items)
+        made = self.structure.build(*items)
         if self.structure.is_mutable:
             trace = tracer()
-            trace.made(made)
+            trace.joined[id(trace.made(made))] = Joined(self.join, self.by_path, number)
             places = (place for x in self.samples for place in trace.birthplaces.get(id(x), ()))
             trace.birthplaces[id(made)] = tuple(dict.fromkeys(places))
             for site in self.frozen_at:

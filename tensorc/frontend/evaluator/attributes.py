@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import dis
+import enum
 import functools
 import inspect
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..._options import CompiledBase
 from ...ir.signature import Attribute, Fixed
 from ..arrays.composite import Composite
 from ..arrays.operand import Operand
+from ..arrays.scalars import as_size, integer
 from ..calltime import replay
 from ..calltime.introspection import fields, is_constant, is_users, package_of
 from ..capture import members
@@ -25,7 +28,7 @@ from ..growing.methods import method
 from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
-from ..model.slots import UNBOUND, Field
+from ..model.slots import UNBOUND, Field, Slot
 from ..model.stand_ins import (
     Closure,
     Emulated,
@@ -38,10 +41,13 @@ from ..model.stand_ins import (
     Text,
     bound,
     definite,
+    present,
     type_of,
 )
+from ..trace.active import require
 from ..trace.raised import natively
-from ..trace.refusals import unsupported
+from ..trace.refusals import NeedsUnrolling, unsupported
+from ..trace.region import opened_since
 from ..trace.stand_in import StandIn
 from . import calls, exceptions, probed_calls, subscripts
 
@@ -51,6 +57,13 @@ _BUILT_IN = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _BY_ATTRIBUTE = (np.recarray, np.record)  # their fields are attributes too
 # Methods of containers that are replayed as other operations.
 _ALSO_CHANGE = {"pop", "popitem", "popleft", "setdefault", "sort"}
+_OF_A_RAISE = ("__traceback__", "__dict__")  # tracing leaves its own marks in these
+_OF_ITS_NATURE = ("__class__", "__bases__", "__dict__", "__code__", "__defaults__", "__kwdefaults__")
+# What Python insists that these methods give.
+_RESULTS: dict[str, type] = {
+    "__bool__": bool, "__int__": int, "__index__": int, "__float__": float, "__complex__": complex, "__str__": str,
+    "__repr__": str, "__format__": str, "__init__": types.NoneType, "__iter__": Iterator,
+}  # fmt: skip
 
 
 # Methods that the user's classes define
@@ -77,7 +90,14 @@ def protocol(x: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     if not defines(x, name):
         return NotImplemented
     fn = method(x, name) if isinstance(x, Emulated) else lookup(type_of(x), name)[1]
-    return calls.call(fn, (x, *args), kwargs)
+    result = calls.call(fn, (x, *args), kwargs)
+    if name == "__len__":
+        length = as_size(definite(unions.as_integer(result)))
+        require([length], ValueError, "__len__() should return >= 0")
+        return integer(length)
+    if (wanted := _RESULTS.get(name)) and not any(issubclass(type_of(y), wanted) for y in unions.options_of(result)):
+        raise TypeError(f"{name} should return {wanted.__name__}, not {type_of(result).__name__}")
+    return calls.call(wanted, (result,)) if wanted in (int, float, complex) else result
 
 
 # Attributes
@@ -92,18 +112,26 @@ def attribute(x: Any, name: str) -> Any:
 
 
 def find_attribute(x: Any, name: str) -> Any:
-    """The attribute, or UNBOUND."""
+    """The attribute, or UNBOUND. The user's own code may raise AttributeError instead."""
     if unions.is_mixed(x):
-        if any(callable(getattr(type_of(option), name, None)) for option in x.options.values()) and name != "__class__":
+        if any(callable(members.peek(type_of(option), name)) for option in x.options.values()):
             return Method(x, name)
         return unions.for_each_option(lambda option: attribute(option, name), x)
+    if type(x := present(x, AttributeError)) is TaggedUnion and all(
+        isinstance(y, enum.Enum) for y in x.options.values()
+    ):
+        return flow.split((tracer().site, name), x, lambda member: attribute(member, name))
     x = definite(x, AttributeError)
     if name == "__class__":
-        return type_of(x)
+        return class_of(x)
+    if isinstance(x, BaseException) and (name in _OF_A_RAISE or (name in ("name", "obj") and _lacks_details(x))):
+        raise unsupported(f"`.{name}` of an exception cannot be compiled", "use its type or its `args`")
+    if type(x) is types.MethodType and not instances_have(types.MethodType, name):
+        return find_attribute(x.__func__, name)
     if isinstance(x, Composite) and x.kind in _BY_ATTRIBUTE and name in (x.dtype.names or ()):
         return x[name]
     if isinstance(x, Operand):
-        return _of_operand(x, name) if hasattr(x.python_type, name) else UNBOUND
+        return _of_operand(x, name) if instances_have(x.python_type, name) else UNBOUND
     if isinstance(x, HostObject):
         return probed_calls.attribute(x, name) if hasattr(x.example, name) else UNBOUND
     if isinstance(x, types.ModuleType | type):
@@ -111,7 +139,7 @@ def find_attribute(x: Any, name: str) -> Any:
             return getattr(x, name, UNBOUND)
         return _of_class(x, name) if isinstance(x, type) else _of_module(x, name)
     if isinstance(x, LocalGenerator):
-        return Method(x, name) if hasattr(x.kind, name) else UNBOUND
+        return Method(x, name) if instances_have(x.kind, name) else UNBOUND
     if isinstance(x, Super) and name == "__new__" and isinstance(x.instance, type):
         return functools.partial(calls.new, x.instance, x.start)
     if isinstance(x, Super):
@@ -120,16 +148,32 @@ def find_attribute(x: Any, name: str) -> Any:
         if isinstance(members.peek(type_of(x), "__getattribute__"), types.FunctionType) and is_users(type_of(x)):
             return _hooked(x, "__getattribute__", name)
         return _of_instance(x, name)
-    if isinstance(x, (*MUTABLE, tuple, str, Text)) and callable(getattr(type_of(x), name, None)):
+    if isinstance(x, (*MUTABLE, tuple, str, Text)) and callable(members.peek(type_of(x), name)):
         return Method(x, name)
-    if isinstance(x, Closure) and x.wrapped is not None and name in ("__wrapped__", *functools.WRAPPER_ASSIGNMENTS):
+    is_of_its_own = name in vars(types.FunctionType) and name not in functools.WRAPPER_ASSIGNMENTS
+    if isinstance(x, Closure) and x.wrapped is not None and not is_of_its_own:
         return x.wrapped if name == "__wrapped__" else find_attribute(x.wrapped, name)
     if isinstance(x, StandIn):
-        return x.attribute(name) if hasattr(x.python_type, name) else UNBOUND
+        return x.attribute(name) if instances_have(x.python_type, name) else UNBOUND
     if isinstance(x, CompiledBase) and not hasattr(type(x), name) and not name.startswith("_"):
         return tracer().outside.computed_member(tracer().outside.fixed(x, x.__qualname__), name)
     found = natively(getattr, x, name, UNBOUND)
     return dict(found) if isinstance(x, inspect.Signature) and name == "parameters" else found
+
+
+def instances_have(kind: type, name: str) -> bool:
+    """Not `hasattr`, by which every class has `__call__` and `__name__`."""
+    return members.peek(kind, name) is not UNBOUND
+
+
+def class_of(x: Any) -> type:
+    if isinstance(members.peek(kind := type_of(x), "__class__"), property):
+        raise unsupported(f"{kind.__name__} computes its `__class__`, which cannot be compiled", "use type()")
+    return kind
+
+
+def _lacks_details(error: BaseException) -> bool:
+    return isinstance(error, AttributeError | NameError) and error.name is None
 
 
 def _of_operand(x: Operand, name: str) -> Any:
@@ -149,7 +193,7 @@ def _of_module(module: types.ModuleType, name: str) -> Any:
         if hook is UNBOUND:
             return UNBOUND
         if is_users(module) and not _imports(example_of(hook)):
-            return _unless_missing(hook, name)
+            return calls.call(hook, (name,))
     return outside.computed_member(outside.stand_in(Fixed(module), module, module.__name__), name)
 
 
@@ -164,8 +208,10 @@ def _unless_missing(hook: Any, *args: Any) -> Any:
 
 
 def _hooked(x: Any, hook: str, name: str) -> Any:
-    found = _unless_missing(lookup(type_of(x), hook)[1], x, name) if defines(x, hook) else UNBOUND
-    return _hooked(x, "__getattr__", name) if found is UNBOUND and hook != "__getattr__" else found
+    if hook == "__getattr__" or not defines(x, "__getattr__"):
+        return calls.call(lookup(type_of(x), hook)[1], (x, name)) if defines(x, hook) else UNBOUND
+    found = _unless_missing(lookup(type_of(x), hook)[1], x, name)
+    return _hooked(x, "__getattr__", name) if found is UNBOUND else found
 
 
 def _of_class(cls: type, name: str) -> Any:
@@ -212,7 +258,8 @@ def _own(x: Any, name: str, inherited: Any) -> Any:
 
 def _inherited(x: Any, name: str, after: type | None = None) -> Any:
     """An attribute that an instance has from its class."""
-    base, found = lookup(type_of(x), name, after)
+    is_a_class = after is not None and isinstance(x, type) and issubclass(x, after)  # `super()` in a class method
+    base, found = lookup(x if is_a_class else type_of(x), name, after)
     if base is None:
         return UNBOUND if after else _hooked(x, "__getattr__", name)
     if not is_users(base) or (isinstance(found, types.FunctionType) and not is_users(found)):
@@ -220,7 +267,7 @@ def _inherited(x: Any, name: str, after: type | None = None) -> Any:
         if after is not None and not changes_it:
             return types.MethodType(found, x)
         return Method(x, name) if callable(found) else _computed(x, name)
-    result = _bind(found, *((None, x) if isinstance(x, type) and after else (x, type_of(x))))
+    result = _bind(found, *((None, x) if is_a_class else (x, type_of(x))))
     if result is UNBOUND:  # a property raised AttributeError
         return _hooked(x, "__getattr__", name)
     return _computed(x, name) if result is NotImplemented else result
@@ -280,9 +327,12 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
         return natively(setattr, x, name, plain(value))
     if protocol(x, "__setattr__", name, value) is not NotImplemented:
         return None
-    if getattr(getattr(type_of(x), "__dataclass_params__", None), "frozen", False) or isinstance(x, tuple):
-        error = AttributeError if isinstance(x, tuple) else dataclasses.FrozenInstanceError
-        raise error(f"cannot assign to field '{name}'")
+    for base in type_of(x).__mro__:
+        is_frozen = getattr(vars(base).get("__dataclass_params__"), "frozen", False)
+        if is_frozen and (base is type_of(x) or name in vars(base)["__dataclass_fields__"]):
+            raise dataclasses.FrozenInstanceError(f"cannot assign to field '{name}'")
+    if isinstance(x, tuple) and (not type(x).__dictoffset__ or name in getattr(x, "_fields", ())):
+        raise AttributeError(f"cannot assign to field '{name}'")
     return store_attribute(x, name, value)
 
 
@@ -294,6 +344,8 @@ def store_attribute(x: Any, name: str, value: Any) -> None:
     trace.stores += 1
     if is_intercepted and defines(found, "__set__"):
         protocol(found, "__set__", x, value)
+    elif name in _OF_ITS_NATURE:
+        raise unsupported(f"assigning `{name}` cannot be compiled", "do it outside")
     elif base is not None and issubclass(type_of(found), property):
         if (setter := attribute(found, "fset")) is None:
             raise AttributeError(f"property '{name}' of '{base.__name__}' object has no setter")
@@ -302,9 +354,23 @@ def store_attribute(x: Any, name: str, value: Any) -> None:
         Change(trace.outside.fixed(x, x.__name__), name).assign(value)
     elif isinstance(x, OutsideObject) and (is_instance(x) or isinstance(x.example, types.FunctionType)):
         Change(x, name).assign(value)
+        _show_in_views(x, name, value)
     elif is_instance(x):
         if not type(x).__dictoffset__ and not is_intercepted:
             raise AttributeError(f"'{type_of(x).__name__}' object has no attribute '{name}'")
         Field(x, name).assign(value)
+        _show_in_views(x, name, value)
     else:
         raise unsupported(f"assigning `{name}` of a {type_of(x).__name__} cannot be compiled", "do it outside")
+
+
+def _show_in_views(x: Any, name: str, value: Any) -> None:
+    """What `vars(x)` gave is a copy, but follows the object."""
+    for view in tracer().outside.views.get(id(x), ()):
+        if name in view:
+            Slot(view, name).update(value)
+        elif sites := [region.site for region in opened_since(tracer().born(view))]:
+            reason = f"`{name}` is added after vars(), inside a branch or a loop that depends on data"
+            raise NeedsUnrolling(reason, "assign it beforehand", sites=sites)
+        else:
+            view[name] = value

@@ -6,6 +6,7 @@ arguments that are known by then. With others the function is traced, which is t
 
 from __future__ import annotations
 
+import ast
 import functools
 from typing import Any
 
@@ -19,13 +20,18 @@ from ..calltime.reachability import Reach, Roots
 from ..calltime.replay import is_same
 from ..capture import changes
 from ..capture.guards import guard
-from ..model import concrete
+from ..capture.keys import as_key, from_key
+from ..model import concrete, source
+from ..model.liveness import bound_by, parameters, read_by
 from ..model.python_trace import tracer
-from ..model.stand_ins import OutsideObject
+from ..model.stand_ins import Callee, Closure, OutsideObject, is_number, type_of
 from ..trace.raised import natively
-from ..trace.refusals import NeedsUnrolling, unsupported
+from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
 from ..trace.region import innermost
-from . import calls
+from . import calls, stdlib
+from .frames import outline_of
+
+_BY_DATA = "an inner function is cached by data, but is not just from numbers to a number", "remove the cache"
 
 
 def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -46,6 +52,55 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             return _traced(fn, args, kwargs, site)
         raise
     return trace.outside.load(Computed(ask, sources), value, f"{fn.__name__}(...)")
+
+
+class Memoised(Callee):
+    """A cache that the program makes. It is a real one, unless the arguments depend on data."""
+
+    python_type = functools._lru_cache_wrapper
+
+    def __init__(self, size: int | None, typed: bool, fn: Any) -> None:
+        self.__wrapped__, self.__name__ = fn, stdlib.getattr_(fn, "__name__", "function")
+        self._cache, self._types = functools.lru_cache(size, typed)(self._miss), set[tuple[type, ...]]()
+        self.bound = set(fn.scope.variables) if isinstance(fn, Closure) and fn.scope else set()  # before it was made
+        tracer().made(self)
+
+    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
+        trace, given = tracer(), (*args, *kwargs.values())
+        self._types.add(tuple(map(type_of, given)))  # 1 and 1.0 may be one key
+        site, are_numbers = (trace.site, "cache"), all(map(is_number, given))
+        needs_no_cache = len(self._types) == 1 and are_numbers and _reads_only_numbers(self.__wrapped__, self)
+        if needs_no_cache and site not in trace.static and (concrete.is_run_time(given) or innermost() is not None):
+            if not is_number(result := _traced(self, args, kwargs, site)):
+                raise NeedsUnrolling(*_BY_DATA, sites=[site])
+            return result
+        try:
+            keys, named = [*map(as_key, args)], {name: as_key(x) for name, x in kwargs.items()}
+        except NeedsValue as error:
+            error.args = unsupported(*_BY_DATA).args
+            raise
+        return self._cache(*keys, **named)
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        tracer().restructure(self, "a cache is filled")
+        return calls.call(self.__wrapped__, [*map(from_key, args)], {name: from_key(x) for name, x in kwargs.items()})
+
+
+def _reads_only_numbers(fn: Any, cache: Memoised) -> bool:
+    """Whether all that an inner function shares with those around it is its cache, and numbers that stay the same."""
+    if not isinstance(fn, Closure) or fn.scope is None or fn.scope.parent is not None:
+        return isinstance(fn, OutsideObject)
+    around = source.definition(fn.home.function.example)
+    assert around is not None
+    bindings = [*bound_by(outline_of(around).body), *parameters(around.args)]
+    if any(isinstance(node, ast.Nonlocal) for node in ast.walk(around)):
+        return False
+    shared = {
+        name: fn.scope.variables.get(name) for name in read_by(fn.outline.node) & fn.scope.names - fn.outline.locals
+    }
+    return all(
+        x is cache or (is_number(x) and name in cache.bound and bindings.count(name) == 1) for name, x in shared.items()
+    )
 
 
 def _with_keywords(fn: Any, names: tuple[str, ...], *given: Any) -> Any:

@@ -33,13 +33,13 @@ from ..arrays.conversion import as_declared_dtype
 from ..arrays.operand import Operand
 from ..calltime import host_runner
 from ..calltime.introspection import IMMUTABLE, is_ours, is_users, package_of
-from ..capture import members
+from ..capture import members, untraced
 from ..capture.guards import guard
 from ..control import flow, unions
 from ..library import composites, implementation
 from ..library.registry import EVALUATED
 from ..model import concrete, source
-from ..model.containers import adopt, is_instance
+from ..model.containers import MUTABLE, adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
 from ..model.stand_ins import (
@@ -262,7 +262,12 @@ def call_function(
     defaults = tuple(_Default("__defaults__", k) for k in range(-len(example.__defaults__ or ()), 0))
     named = {name: _Default("__kwdefaults__", name) for name in example.__kwdefaults__ or ()}
     home = Home(fn, outside.namespace(example.__globals__), tracer().file_of(example), by or rules.PYTHON)
-    given = bind(node, defaults, named, args, kwargs)
+    try:
+        given = bind(node, defaults, named, args, kwargs)
+    except TypeError:  # until it is given more defaults
+        for name in ("__defaults__", "__kwdefaults__"):
+            concrete.opened(outside.member(fn, name))
+        raise
     variables = {name: home.rules.stored(name, _resolve(fn, name, x)) for name, x in given.items()}
     return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
 
@@ -271,7 +276,7 @@ def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[
     outside, example = tracer().outside, fn.example
     if isinstance(example, types.FunctionType):
         return call_function(fn, args, kwargs, is_used)
-    if isinstance(example, functools.partial):
+    if isinstance(example, functools.partial) and not attributes.defines(fn, "__call__"):
         func, bound_args, keywords = (outside.member(fn, name) for name in ("func", "args", "keywords"))
         return call(func, (*bound_args, *args), outside.contents(keywords) | kwargs, is_used)
     if attributes.defines(fn, "__call__"):
@@ -321,7 +326,7 @@ def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> A
         return run()
     made = iteration.generator(run, pull)
     if isinstance(made, iteration.Generator):
-        made.minds_its_end = stepping.minds_its_end(fn.outline.node)
+        made.minds_its_end, made.cleanup = stepping.minds_its_end(fn.outline.node), stepping.cleanup_of(fn.outline.node)
     return made
 
 
@@ -344,16 +349,19 @@ def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     if issubclass(cls, BaseException):
         return _exception(cls, args, kwargs)
     if issubclass(cls, enum.Enum):
+        untraced.require_repeatable(cls, "_missing_")
         return unions.for_each_option(lambda *given: natively(cls, *map(concrete.known, given), **kwargs), *args)
     if type(cls).__call__ is not type.__call__:
         raise _cannot_make(cls)
+    if hasattr(cls, "__del__"):
+        raise unsupported(f"{cls.__name__} has `__del__`, so it cannot be made in compiled code", "make it outside")
     instance = new(cls, None, cls, *args, **kwargs)
     if not issubclass(type_of(instance), cls):
         return instance
     if attributes.defines(instance, "__init__"):
         attributes.protocol(instance, "__init__", *args, **kwargs)
-    elif dataclasses.is_dataclass(cls):
-        initialise_dataclass(cls, instance, *args, **kwargs)
+    elif isinstance(cls.__init__, types.FunctionType) and concrete.is_generated(cls.__init__):
+        initialise_dataclass(members.lookup(cls, "__init__")[0], instance, *args, **kwargs)
     elif cls.__init__ is not object.__init__:
         raise _cannot_make(cls)
     elif (args or kwargs) and cls.__new__ is object.__new__:
@@ -367,7 +375,9 @@ def new(owner: type, after: type | None, cls: Any, /, *args: Any, **kwargs: Any)
     if base is object:
         return tracer().made(natively(object.__new__, cls))
     if issubclass(base, tuple) and "_fields" in vars(base):  # a named tuple's has no source
-        return natively(base.__new__, cls, *args, **kwargs)
+        make = base.__new__
+        defaults = tracer().outside.member(tracer().outside.fixed(make, base.__name__), "__defaults__")
+        return natively(types.FunctionType(make.__code__, make.__globals__, None, defaults), cls, *args, **kwargs)
     if base is tuple and (cls.__iter__, cls.__len__) == (tuple.__iter__, tuple.__len__):
         return natively(tuple.__new__, cls, *map(iteration.listed, args), **kwargs)
     if not is_users(base) or not isinstance(base.__new__, types.FunctionType):
@@ -382,11 +392,17 @@ def _cannot_make(cls: type) -> Exception:
 
 def _exception(cls: type[BaseException], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     deferred = DeferredException(host_runner.apply, concrete.snapshot((cls, args, kwargs)))
+    is_written = any(is_users(base) and {"__init__", "__new__"} & set(vars(base)) for base in cls.__mro__)
+    may_change_them = is_written and any(isinstance(x, MUTABLE) or is_instance(x) for x in (*args, *kwargs.values()))
+    if may_change_them or not untraced.is_repeatable(cls, "__new__", "__init__", "__str__"):
+        if not tracer().is_raising:  # otherwise it is made when the program gets there
+            raise unsupported(f"making a {cls.__name__} may change or read other objects", "make it in the `raise`")
+        return deferred
     if concrete.is_run_time((args, kwargs)):
         return deferred
     error = natively(cls, *args, **kwargs)
     # A check holds only a class and a message, which is too little to make some exceptions from.
-    has_code = any(is_users(base) and {"__init__", "__new__", "__str__"} & set(vars(base)) for base in cls.__mro__)
+    has_code = is_written or is_users(cls.__str__)
     if has_code or kwargs or [type(x) for x in args] not in ([], [str]) or not issubclass(cls, Exception):
         tracer().exceptions[id(error)] = error, deferred
     return error
@@ -394,20 +410,24 @@ def _exception(cls: type[BaseException], args: tuple[Any, ...], kwargs: dict[str
 
 def initialise_dataclass(cls: Any, instance: Any, /, *args: Any, **kwargs: Any) -> None:
     """What the `__init__` that `dataclass` writes does. It has no source."""
-    given = natively(inspect.signature(cls.__init__).bind, instance, *args, **kwargs).arguments
+    signature = inspect.signature(cls.__init__)
+    guard(Attribute(Fixed(cls.__init__), "__defaults__"), "is", cls.__init__.__defaults__)
+    given = natively(signature.bind, instance, *args, **kwargs).arguments
     stored = {field.name for field in dataclasses.fields(cls)}
+    store = attributes.store_attribute if cls.__dataclass_params__.frozen else attributes.set_attribute
     passed_on = []
     for name, field in cls.__dataclass_fields__.items():
         if name in given:
             value = given[name]
         elif field.default_factory is not dataclasses.MISSING:
             value = call(field.default_factory)
-        elif field.default is not dataclasses.MISSING:
-            value = tracer().outside.load(Fixed(field.default), field.default, f"{cls.__name__}.{name}")
+        elif field.default is not dataclasses.MISSING and (field.init or "__slots__" in vars(cls)):
+            default = signature.parameters[name].default if name in signature.parameters else field.default
+            value = tracer().outside.load(Fixed(default), default, f"{cls.__name__}.{name}")
         else:
             continue
         if name in stored:
-            attributes.store_attribute(instance, name, value)
+            store(instance, name, value)
         elif name in cls.__init__.__code__.co_varnames:
             passed_on.append(value)
     if "__post_init__" in cls.__init__.__code__.co_names:

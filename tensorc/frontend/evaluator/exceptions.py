@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Check, HostCall, Op, Value, errors
+from ...ir import Check, HostCall, Op, UnsupportedError, Value, errors
 from ..calltime import host_runner
 from ..control.flow import branch, nothing
 from ..model import source
-from ..model.liveness import jumps, parameters
+from ..model.liveness import always_leaves, bound_by, jumps, parameters, read_by
 from ..model.python_trace import Fails, tracer
-from ..model.slots import UNBOUND
+from ..model.slots import UNBOUND, Slot
 from ..model.stand_ins import definite, type_of
 from ..trace.conditions import true
 from ..trace.raised import Raised, caught
@@ -46,13 +46,18 @@ def run_assert(frame: CallFrame, node: ast.Assert) -> None:
 
 def run_raise(frame: CallFrame, node: ast.Raise) -> None:
     if node.exc is None:
-        handling = frame.tracer.handling
-        raise Raised(handling[-1], is_explicit=True) if handling else RuntimeError("No active exception to reraise")
-    error = definite(evaluate(frame, node.exc))
-    cause = evaluate(frame, node.cause)
-    frame.at(node)
-    error = calls.call(error, (), {}) if isinstance(error, type) else error
-    if isinstance(error, BaseException) and isinstance(cause, BaseException):
+        handled = frame.tracer.handling
+        raise RuntimeError("No active exception to reraise") if handled is None else Raised(handled, is_explicit=True)
+    frame.tracer.is_raising = True
+    try:
+        error = definite(evaluate(frame, node.exc))
+        cause = evaluate(frame, node.cause)
+        frame.at(node)
+        error = calls.call(error, (), {}) if isinstance(error, type) else error
+    finally:
+        frame.tracer.is_raising = False
+    cause = calls.call(cause) if isinstance(cause, type) else cause
+    if node.cause and isinstance(error, BaseException) and isinstance(cause, BaseException | None):
         error.__cause__ = cause
     _raise(error)
 
@@ -62,8 +67,8 @@ def _raise(error: Any) -> None:
         raise TypeError("exceptions must derive from BaseException")
     if not isinstance(error, BaseException):  # it holds traced values, or is from outside
         host_calls.raise_at_run_time(error)
-    if (handling := tracer().handling) and handling[-1] is not error:
-        error.__context__ = handling[-1]
+    if (handled := tracer().handling) is not None and handled is not error:
+        error.__context__ = handled
     raise Raised(error, is_explicit=True)
 
 
@@ -113,20 +118,33 @@ def unless_raised(kind: type[Exception], compute: Callable[[], Any], default: An
         return default
 
 
-def _classes(x: Any) -> tuple[type[BaseException], ...]:
-    return tuple(kind for item in x for kind in _classes(item)) if isinstance(x, tuple) else (x,)
+def _classes(frame: CallFrame, handler: ast.ExceptHandler) -> tuple[type[BaseException], ...]:
+    found = definite(evaluate(frame, handler.type)) if handler.type else BaseException
+    kinds = found if isinstance(found, tuple) else (found,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TypeError("catching classes that do not inherit from BaseException is not allowed")
+    return kinds
+
+
+def _may_catch(frame: CallFrame, node: ast.Try, handler: ast.ExceptHandler) -> tuple[type[BaseException], ...]:
+    """Python evaluates a handler's classes only once there is an exception. Mere names can be looked up sooner."""
+    parts = list(ast.walk(handler.type)) if handler.type else []
+    are_names = all(isinstance(part, ast.Name | ast.Attribute | ast.Tuple | ast.Load) for part in parts)
+    if not are_names or not read_by(handler.type).isdisjoint(bound_by(node.body)):
+        return (BaseException,)
+    return unless_raised(Exception, lambda: _classes(frame, handler), (BaseException,))
 
 
 def run_try(frame: CallFrame, node: ast.Try) -> None:
     def protected() -> None:
-        handlers = [(h, _classes(evaluate(frame, h.type) or BaseException)) for h in node.handlers]
         try:
-            with uncatchable(tuple(kind for _, kinds in handlers for kind in kinds)):
+            with uncatchable(tuple(kind for h in node.handlers for kind in _may_catch(frame, node, h))):
                 statements.run(frame, node.body)
         except Exception as error:
             raised = caught(error)
-            handler = next((h for h, kinds in handlers if isinstance(raised.error, kinds)), None)
-            if handler is None or frame in raised.passes:
+            handlers = [] if frame in raised.passes else node.handlers
+            handler = next((h for h in handlers if isinstance(raised.error, _classes(frame, h))), None)
+            if handler is None:
                 raise raised from None
             _handle(frame, handler, raised.error)
         else:
@@ -134,26 +152,46 @@ def run_try(frame: CallFrame, node: ast.Try) -> None:
                 running = python_ops.truth(frame.exit.get() == RUNNING)
                 branch((frame.at(node), "else"), running, lambda: statements.run(frame, node.orelse))
 
-    if jumps(node.finalbody) - {ast.Yield}:
-        raise unsupported("a jump out of `finally` cannot be compiled", "move it after the statement")
+    jumps_out = always_leaves(node.finalbody, by_raising=False)
+    if jumps(node.finalbody) - {ast.Yield} and not jumps_out:
+        raise unsupported("a jump out of `finally` cannot be compiled under a test", "move it after the statement")
     if not node.finalbody:
         return protected()
-    return _finally(frame, protected, lambda _: statements.run(frame, node.finalbody))
+    return _finally(frame, protected, lambda _: statements.run(frame, node.finalbody), jumps_out)
 
 
 def _handle(frame: CallFrame, handler: ast.ExceptHandler, error: BaseException) -> None:
-    frame.tracer.handling.append(error)
+    _require_pythons_own(error)
     if handler.name:
         frame.store(handler.name, error)
     try:
-        statements.run(frame, handler.body)
+        with handling(error):
+            statements.run(frame, handler.body)
     finally:
-        frame.tracer.handling.pop()
-    if handler.name:
-        frame.store(handler.name, UNBOUND)
+        if handler.name:
+            frame.store(handler.name, UNBOUND)
 
 
-def _finally(frame: CallFrame, body: Callable[[], Any], leave: Callable[[BaseException | None], Any]) -> None:
+def _require_pythons_own(error: BaseException) -> None:
+    """Python would have gone on with a longer int, so a handler must not hide that compiled code cannot."""
+    if type(error) is OverflowError and "outgrew 64 bits" in str(error):
+        raise UnsupportedError(*error.args) from None
+
+
+@contextlib.contextmanager
+def handling(error: BaseException | None) -> Iterator[None]:
+    """`error` is what a bare `raise` raises meanwhile, and the context of any other exception."""
+    trace = tracer()
+    outer, trace.handling = trace.handling, error
+    try:
+        yield
+    finally:
+        trace.handling = outer
+
+
+def _finally(
+    frame: CallFrame, body: Callable[[], Any], leave: Callable[[BaseException | None], Any], jumps_out: bool = False
+) -> None:
     """Run `leave` after `body`, whichever way that ends. It swallows an exception by giving True."""
     trace, span = frame.tracer, Span()
 
@@ -163,16 +201,17 @@ def _finally(frame: CallFrame, body: Callable[[], Any], leave: Callable[[BaseExc
         frame.exit.assign(RUNNING)
         is_seen = True  # as it is if it raises
         try:
-            swallows = leave(error)
+            with handling(trace.handling if error is None else error):
+                swallows = leave(error)
             writes = any(storage.written_at > start for storage in trace.inputs.arrays)
-            is_seen = writes or any(isinstance(op, HostCall) for op in cleanup.ops())
+            is_seen = jumps_out or writes or any(isinstance(op, HostCall) for op in cleanup.ops())
         finally:
             if is_seen:
                 refuse_errors(protected, (BaseException,))
-        if error is None:
+        if error is None and not jumps_out:
             frame.exit.assign(exit)
             frame.result.assign(result)
-        return swallows
+        return jumps_out or swallows
 
     try:
         body()
@@ -184,6 +223,7 @@ def _finally(frame: CallFrame, body: Callable[[], Any], leave: Callable[[BaseExc
         is_ours = frame not in raised.passes
         if leaving(raised.error if is_ours else GeneratorExit()) is not True or not is_ours:
             raise raised from None
+        _require_pythons_own(raised.error)
     else:
         leaving(None)
 
@@ -196,17 +236,28 @@ class Managed(StandIn):
     def __init__(self, generator: Any) -> None:
         if not isinstance(generator, iteration.Generator):
             raise unsupported("this context manager does not wrap a generator function", "put it around the call")
-        self.generator = generator
+        self.generator, generator.cleanup = generator, None  # it always runs to its end
+
+
+class Traceback(StandIn):
+    """`__exit__` may only test whether there is one."""
+
+    python_type = types.TracebackType
 
 
 class Block:
     """The body of a `with`, as the consumer of such a generator. Unlike a loop's, its exceptions are thrown in."""
 
     def __init__(self, body: Callable[[Any], Value]) -> None:
-        self.body = body
+        self.body, self._has_run = body, Slot(tracer().made([False]), 0)
 
     def __call__(self, entered: Any) -> Value:
+        self.require(False, "generator didn't stop")
+        self._has_run.assign(True)
         return self.body(entered)
+
+    def require(self, has_run: bool, message: str) -> None:
+        tracer().require_true(python_ops.truth(self._has_run.get() == has_run), RuntimeError, message)
 
 
 def run_with(frame: CallFrame, node: ast.With, position: int = 0) -> None:
@@ -223,7 +274,8 @@ def run_with(frame: CallFrame, node: ast.With, position: int = 0) -> None:
     manager = definite(evaluate(frame, item.context_expr))
     frame.at(item.context_expr)
     if type(manager) is Managed:
-        manager.generator.push(Block(body))
+        manager.generator.push(block := Block(body))
+        block.require(True, "generator didn't yield")
     elif type(manager) is np.errstate:
         body(None)  # compiled code never warns
     elif type(manager) is contextlib.nullcontext:
@@ -254,5 +306,6 @@ def _minds_errors(method: Any) -> bool:
 
 
 def _exit(manager: Any, error: BaseException | None) -> bool:
-    answer = attributes.protocol(manager, "__exit__", None if error is None else type(error), error, None)
+    given = (None, None, None) if error is None else (type(error), error, Traceback())
+    answer = attributes.protocol(manager, "__exit__", *given)
     return error is not None and tracer().truth(python_ops.truth(answer), "whether `__exit__` swallows an exception")

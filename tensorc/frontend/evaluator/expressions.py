@@ -5,11 +5,13 @@ the generator function that it stands for.
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
 import itertools
-from collections.abc import Sequence
+import sys
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,16 +21,18 @@ from ..arrays.array import Array
 from ..arrays.scalars import weak
 from ..calltime.strings import concatenate
 from ..capture.keys import as_key
+from ..control import unions
 from ..control.flow import branch
 from ..hosts import HostFunction
 from ..model import concrete, unread
 from ..model.containers import is_instance
-from ..model.liveness import parameters
+from ..model.liveness import parameters, read_by
 from ..model.source import Definition
-from ..model.stand_ins import Closure, Super, definite, type_of
+from ..model.stand_ins import Closure, Super, definite, is_number, type_of
 from ..trace.active import require, same
 from ..trace.conditions import negate
-from ..trace.refusals import unsupported
+from ..trace.refusals import NeedsUnrolling, unsupported
+from ..trace.region import clock
 from . import attributes, calls, containers, host_calls, iteration, python_ops, subscripts, tabulation
 from .frames import CallFrame, outline_of
 
@@ -42,6 +46,7 @@ OPERATORS: dict[type, str] = {
 
 _LONGEST_CHAIN = 12
 _WRONG_COUNT = "wrong number of values to unpack (expected %d, got {})"
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
@@ -203,12 +208,35 @@ def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
     fn = evaluate(frame, node.func)
     if fn is super and not node.args:
         return Super(frame.load("__class__"), frame.load(parameters(frame.outline.node.args)[0]))
-    if node.args and isinstance(node.args[0], ast.ListComp) and calls.takes_a_stream(fn, len(node.args)):
-        args = [_generator(frame, node.args[0]), *_items(frame, node.args[1:])]
-    elif node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]) and (dtype := _dtype_of(fn, node)):
+    is_a_fold = node.args and isinstance(node.args[0], ast.ListComp) and calls.takes_a_stream(fn, len(node.args))
+    if is_a_fold and (site := (frame.at(node), "fold")) not in frame.tracer.static:
+        return _fold(frame, node, fn, site)
+    if node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]) and (dtype := _dtype_of(fn, node)):
         args = [_tabulated(frame, node.args[0], dtype), *_items(frame, node.args[1:])]
     else:
         args = _items(frame, node.args)
+    return _call(frame, node, fn, args)
+
+
+def _fold(frame: CallFrame, node: ast.Call, fn: Any, site: Hashable) -> Any:
+    """`sum([...])` without the list, which would unroll the loop. What the items' code changes must not matter."""
+    trace, start, are_numbers = frame.tracer, next(clock), True
+
+    def note(item: Any) -> Any:
+        nonlocal are_numbers
+        are_numbers &= all(map(is_number, unions.options_of(item)))
+        return item
+
+    items, first = _generator(frame, node.args[0]).watched(note), len(trace.written)
+    result = _call(frame, node, fn, [items, *_items(frame, node.args[1:])])
+    if min(trace.written[first:], default=start) < start and (
+        not are_numbers or read_by(*node.args[1:], *node.keywords)
+    ):
+        raise NeedsUnrolling("making this list changes what is in it or beside it", "write the loop", sites=[site])
+    return result
+
+
+def _call(frame: CallFrame, node: ast.Call, fn: Any, args: list[Any]) -> Any:
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         x = evaluate(frame, keyword.value)
@@ -226,6 +254,9 @@ def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
 def closure(frame: CallFrame, node: Definition) -> Closure:
     defaults = tuple(_items(frame, node.args.defaults))
     named = {arg.arg: evaluate(frame, x) for arg, x in zip(node.args.kwonlyargs, node.args.kw_defaults) if x}
+    if sys.version_info < (3, 14) and not frame.home.function.example.__code__.co_flags & _LAZY_ANNOTATIONS:
+        for annotation in (getattr(part, "annotation", None) for part in ast.iter_child_nodes(node.args)):
+            evaluate(frame, annotation if isinstance(annotation, ast.Call) else None)  # for its effects
     return frame.tracer.made(Closure(outline_of(node), frame.home, frame.scope, defaults, named))
 
 
@@ -269,6 +300,7 @@ def _as_item_function(node: Any, dtype: ast.expr, name: str) -> ast.FunctionDef:
 def _generator(frame: CallFrame, node: Any, first: Any = None) -> iteration.OneShot:
     first = evaluate(frame, node.generators[0].iter) if first is None else first
     frame.at(node)
+    first = iteration.started(first) if isinstance(node, ast.GeneratorExp) else first
     return calls.call(Closure(outline_of(_as_function(node, frame.name)), frame.home, frame.scope), (first,), {})
 
 
@@ -293,6 +325,8 @@ def _as_function(node: Any, name: str) -> ast.FunctionDef:
 
 
 def assign(frame: CallFrame, target: ast.expr, x: Any) -> None:
+    if isinstance(x, iteration.Generator):
+        x.is_held = True
     match target:
         case ast.Name(name):
             frame.store(name, x)

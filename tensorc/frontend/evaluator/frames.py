@@ -54,7 +54,7 @@ class CallFrame:
         self.outline, self.home, self.tracer = outline, home, tracer()
         self.scope = Scope(outline.locals, parent, variables)
         self.name = getattr(outline.node, "name", "<lambda>")
-        self.caller = caller
+        self.caller, self.callers_error = caller, self.tracer.handling
         self.exit, self.result = Variable(self.scope, "$exit"), Variable(self.scope, "$result")
         self.exit.put(RUNNING)
         self.result.put(DEAD)
@@ -91,6 +91,8 @@ class CallFrame:
 
     def store(self, name: str, value: Any) -> None:
         self.tracer.stores += name not in self.outline.locals or self.outline.is_captured(name)
+        if name not in self.outline.locals:
+            self.tracer.written.append(self.slot(name).born)
         self.slot(name).assign(self.home.rules.stored(name, value))
 
     # Liveness

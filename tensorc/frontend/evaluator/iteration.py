@@ -25,11 +25,11 @@ from ..model import concrete
 from ..model.python_trace import check_unrolled, tracer
 from ..model.ranges import Counted, Range
 from ..model.slots import UNBOUND, Slot
-from ..model.stand_ins import Emulated, TaggedUnion, Text, definite, present, type_of
+from ..model.stand_ins import Emulated, OutsideObject, TaggedUnion, Text, definite, present, type_of
 from ..trace.active import builder, require, same
 from ..trace.conditions import true
 from ..trace.raised import caught, natively
-from ..trace.refusals import NeedsUnrolling
+from ..trace.refusals import NeedsUnrolling, unsupported
 from ..trace.region import clock
 from ..trace.stand_in import StandIn
 from . import attributes, calls, containers, exceptions, prelude, subscripts
@@ -58,6 +58,10 @@ class OneShot(StandIn):
         self.spent = to_the_end
         trace.advanced.append(self)
 
+    def watched(self, note: Callable[[Any], Any]) -> OneShot:
+        """An iterator in place of this one, whose items pass through `note`."""
+        return Stream(lambda: map(note, iterate(self)))
+
 
 class Stream(OneShot):
     def __init__(self, start: Callable[[], Iterator[Any]], counted: Counted | None = None) -> None:
@@ -81,14 +85,28 @@ class Generator(OneShot):
     python_type = types.GeneratorType
     # Whether it has a `finally` or a result, for which it matters that `next` only suspends it.
     minds_its_end = False
+    cleanup: str | None = None  # see `stepping.cleanup_of`
+    is_held = False  # by a variable, so that leaving a loop over it does not close it
 
     def __init__(self, run: Callable[[Callable[[Any], Value], bool], None], pull: Callable[[], Iterator[Any]]) -> None:
         super().__init__()
         self._run, self._pull = run, pull
 
     def push(self, consume: Callable[[Any], Value], fills_list: bool = False) -> None:
+        def to_the_end(item: Any) -> Value:
+            if not constant_of(wanted := consume(item)):
+                reason = f"a loop may leave a generator unfinished, whose `{self.cleanup}` runs only when it is closed"
+                raise unsupported(reason, "use `finally`, and call the generator in the `for` statement itself")
+            return wanted
+
         self.advance(to_the_end=True)
-        self._run(consume, fills_list)
+        self._run(to_the_end if self.cleanup == "except" or (self.cleanup and self.is_held) else consume, fills_list)
+
+    def watched(self, note: Callable[[Any], Any]) -> OneShot:
+        def run(consume: Callable[[Any], Value], fills_list: bool) -> None:
+            self.push(lambda item: consume(note(item)), fills_list)
+
+        return Generator(run, lambda: iterate(OneShot.watched(self, note)))
 
     def collect(self) -> list[Any]:
         trace = tracer()
@@ -114,6 +132,13 @@ def generator(run: Callable[..., Any], pull: Callable[[], Iterator[Any]]) -> One
     stream = Stream(pull)
     stream.python_type = types.GeneratorType
     return stream
+
+
+def of_prelude(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> OneShot:
+    """Call a generator function of ours, which stands for another kind of iterator."""
+    made = calls.call(fn, args, kwargs)
+    made.python_type = OneShot.python_type
+    return made
 
 
 def _item_of_known(x: range, i: Size) -> Any:
@@ -166,19 +191,27 @@ def iterate(x: Any) -> Iterator[Any]:
     if isinstance(x, Text):
         x = concrete.known_text(x)
     if (custom := attributes.protocol(x, "__iter__")) is not NotImplemented:
-        if attributes.defines(custom, "__next__"):
-            return _until(StopIteration, lambda _: attributes.protocol(custom, "__next__"))
-        return iterate(custom)
-    if attributes.defines(x, "__getitem__") and not hasattr(type_of(x), "__iter__"):
+        return _of_iterator(custom)
+    if (inherited := getattr(type_of(x), "__iter__", Sequence.__iter__)) is None:
+        raise TypeError(f"'{type_of(x).__name__}' object is not iterable")
+    if attributes.defines(x, "__getitem__") and inherited is Sequence.__iter__:
         return _until(IndexError, lambda k: subscripts.get_item(x, k))
     return stored_items(x)
+
+
+def _of_iterator(x: Any) -> Iterator[Any]:
+    if attributes.defines(x, "__next__"):
+        return _until(StopIteration, lambda _: attributes.protocol(x, "__next__"))
+    return iterate(x)
 
 
 def stored_items(x: Any) -> Iterator[Any]:
     """`iter(x)`, by the built-in type's own method."""
     if not isinstance(x, OneShot | range) and (found := counted(x)) is not None:
         return found.items()
-    x = concrete.opened(x, "looped over")
+    owner, x = x, concrete.opened(x, "looped over")
+    if isinstance(owner, OutsideObject) and isinstance(x, set) and not owner.edits:
+        return iter(list(set.__iter__(owner.example)))  # a copy of a set may have another order
     return keys.restored(x, natively(iter, x))
 
 
@@ -231,12 +264,14 @@ def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], 
         if not may_have_ended or type(items).__name__ in ("list_iterator", "tuple_iterator"):
             return natively(next, items, UNBOUND)
         span, start, stores, first = exceptions.Span(), next(clock), trace.stores, len(trace.advanced)
-        trace.written.clear()
+        writes, was_ahead, trace.is_ahead = len(trace.written), trace.is_ahead, True
         try:
             item = natively(next, items, UNBOUND)
-            is_seen = trace.stores != stores or any(born < start for born in trace.written)
+            is_seen = trace.stores != stores or any(born < start for born in trace.written[writes:])
         except Exception as error:
             is_seen = bool(caught(error))
+        finally:
+            trace.is_ahead = was_ahead
         if is_seen or any(isinstance(op, HostCall) for op in span.ops()):
             reason = "data decides when this loop ends, but taking its next item changes something or raises"
             raise NeedsUnrolling(reason, "loop over the generator itself, or over a list of it")
@@ -251,6 +286,19 @@ def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], 
     Repeat(site, step, is_live).unroll(taken(), true())
     for iterator in touched:
         iterator.spent = True
+
+
+def started(x: Any) -> Any:
+    """`x`, once what `iter(x)` does at once has been done: the user's `__iter__`, or the error."""
+    if isinstance(x, TaggedUnion | Emulated):
+        return x
+    if attributes.defines(x, "__iter__") or not hasattr(type_of(x), "__iter__"):
+        custom = attributes.protocol(x, "__iter__")
+        if isinstance(custom, OneShot):
+            return custom
+        items = iterate(x) if custom is NotImplemented else _of_iterator(custom)
+        return Stream(lambda: items)
+    return x
 
 
 def _later(x: Any) -> Iterator[Any]:
@@ -273,8 +321,8 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
 
 
 def enumerated(iterable: Any, start: Any = 0) -> OneShot:
-    if isinstance(iterable := as_iterable(iterable), Generator):
-        return calls.call(prelude.enumerate_, (iterable, start))
+    if isinstance(iterable := as_iterable(started(iterable)), Generator):
+        return of_prelude(prelude.enumerate_, iterable, start)
     found, first = take(iterable), as_size(definite(unions.as_integer(start)))
     if found is None:
         return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))
@@ -284,7 +332,8 @@ def enumerated(iterable: Any, start: Any = 0) -> OneShot:
 def backwards(sequence: Any) -> Stream:
     if (custom := attributes.protocol(sequence, "__reversed__")) is not NotImplemented:
         return custom
-    if attributes.defines(sequence, "__getitem__") and not hasattr(type_of(sequence), "__reversed__"):
+    inherited = getattr(type_of(sequence), "__reversed__", Sequence.__reversed__)
+    if attributes.defines(sequence, "__getitem__") and inherited is Sequence.__reversed__:
         places = range(concrete.known(subscripts.length(sequence)))[::-1]
         return Stream(lambda: (subscripts.get_item(sequence, k) for k in places))
     found = None if isinstance(sequence, OneShot) else counted(as_iterable(sequence))

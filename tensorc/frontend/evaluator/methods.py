@@ -138,7 +138,7 @@ def _of_sequence(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str,
     if name == "index" and len(args) == 1:
         return calls.call(prelude.index_of, (concrete.opened(owner), *args))
     if name == "count" and len(args) == 1:
-        return sum(stdlib.TABLE[bool](python_ops.binary("eq", x, *args)) for x in concrete.opened(owner))
+        return sum(python_ops.matches(x, *args) for x in concrete.opened(owner))
     if isinstance(owner, tuple):
         return adopt(natively(getattr(owner, name), *args, **kwargs), deep=False)
     if name in ("extend", "extendleft"):

@@ -20,7 +20,7 @@ from .expressions import condition, evaluate
 from .frames import CallFrame
 
 # A class pattern of one of these matches its one positional pattern against the whole subject.
-_WHOLE = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
+_WHOLE = (bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
 def run_match(frame: CallFrame, node: ast.Match) -> None:
@@ -76,25 +76,39 @@ def _matches(frame: CallFrame, pattern: ast.pattern, x: Any) -> Any:
                 options,
                 False,
             )
-        case ast.MatchSequence(parts) if issubclass(type_of(x), (tuple, range, *SEQUENCES)):
+        case ast.MatchSequence(parts) if _is_plainly(x, (tuple, range, *SEQUENCES)):
             items = iteration.listed(x)
             star = next((k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
             if star is not None and (end := star + len(items) - len(parts) + 1) >= star:
                 items[star:end] = [frame.tracer.made(items[star:end])]
             return len(items) == len(parts) and _each(frame, parts, items)
-        case ast.MatchMapping(keys, parts, rest) if issubclass(type_of(x), dict):
+        case ast.MatchMapping(keys, parts, rest) if _is_plainly(x, (dict,)):
             others = frame.tracer.made(dict(concrete.opened(x)))
             items = [others.pop(as_key(evaluate(frame, key)), UNBOUND) for key in keys]
             if rest:
                 frame.store(rest, others)
             return _each(frame, parts, items)
-        case ast.MatchSequence() | ast.MatchMapping() if concrete.has_own_rules(x) and issubclass(
-            type_of(x), Sequence | Mapping
-        ):
+        case ast.MatchSequence() | ast.MatchMapping() if _has_the_shape(pattern, type_of(x)):
             raise unsupported(f"matching a {type_of(x).__name__} cannot be compiled", "convert it to a list or a dict")
         case ast.MatchClass(cls, parts, names, named) if stdlib.is_instance_of(x, kind := evaluate(frame, cls)):
-            if kind in _WHOLE:
-                return _each(frame, parts, [x])
-            names = [*getattr(kind, "__match_args__", ())[: len(parts)], *names]
-            return _each(frame, [*parts, *named], [attributes.find_attribute(x, name) for name in names])
+            return _each(frame, [*parts, *named], _parts(x, kind, len(parts), names))
     return False
+
+
+def _is_plainly(x: Any, kinds: tuple[type, ...]) -> bool:
+    return issubclass(type_of(x), kinds) and not any(attributes.defines(x, name) for name in ("get", "__len__"))
+
+
+def _has_the_shape(pattern: ast.pattern, kind: type) -> bool:
+    wanted = Sequence if isinstance(pattern, ast.MatchSequence) else Mapping
+    return issubclass(kind, wanted) and not issubclass(kind, str | bytes | bytearray)
+
+
+def _parts(x: Any, kind: type, count: int, names: Sequence[str]) -> list[Any]:
+    """What a class pattern's `count` positional patterns match, and then its named ones."""
+    fields = attributes.find_attribute(kind, "__match_args__") if count else ()
+    if fields is UNBOUND:
+        fields = [None] * issubclass(kind, _WHOLE)
+    if count > len(fields):
+        raise TypeError(f"{kind.__name__}() accepts {len(fields)} positional sub-patterns ({count} given)")
+    return [x if name is None else stdlib.getattr_(x, name, UNBOUND) for name in (*fields[:count], *names)]

@@ -16,6 +16,8 @@ MISSING: Any = Marker("MISSING")
 
 
 def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
+    if isinstance(start, str | bytes):
+        raise TypeError("sum() can't sum strings or bytes; use join instead")
     for item in iterable:
         start = start + item
     return start
@@ -41,7 +43,7 @@ def all_(iterable: Iterable[Any], /) -> bool:
 
 
 def is_among(wanted: Any, iterator: Iterator[Any]) -> bool:
-    return any(item == wanted for item in iterator)
+    return any(python_ops.matches(item, wanted) for item in iterator)
 
 
 def extreme(lesser: bool, items: Iterable[Any], key: Any = None, default: Any = MISSING) -> Any:
@@ -111,12 +113,13 @@ def chain(iterables: Iterable[Iterable[Any]]) -> Iterator[Any]:
         yield from iterable
 
 
-def accumulate(iterable: Iterable[Any], func: Any = operator.add, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(iterable: Iterable[Any], func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = MISSING if initial is None else initial
     if initial is not None:
         yield initial
     for item in iterable:
-        initial = item if initial is None else func(initial, item)
-        yield initial
+        total = item if total is MISSING else (operator.add if func is None else func)(total, item)
+        yield total
 
 
 def pairs(n: int) -> Iterator[tuple[int, int]]:
@@ -129,7 +132,7 @@ def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
 
 def index_of(items: Iterable[Any], wanted: Any) -> int:
     for position, item in enumerate(items):
-        if item is wanted if isinstance(item, np.ndarray) else item == wanted:
+        if item is wanted if isinstance(item, np.ndarray) else python_ops.matches(item, wanted):
             return position
     raise ValueError("the value is not in the sequence")
 

@@ -12,6 +12,7 @@ import collections
 import contextlib
 import functools
 import gc
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -23,14 +24,15 @@ from ...ir import Location, UnsupportedError
 from ..arrays.conversion import lift
 from ..arrays.operand import Operand
 from ..calltime.introspection import NUMBERS, is_users
+from ..capture import untraced
 from ..capture.changes import Change
 from ..model import bytecode, concrete
-from ..model.python_trace import MAX_STATEMENTS, MAX_UNROLLED, Fails, Restart, tracer
+from ..model.python_trace import BEFORE_THE_CALL, MAX_STATEMENTS, MAX_UNROLLED, Fails, Restart, tracer
 from ..model.slots import UNBOUND
 from ..model.stand_ins import Callee, OutsideObject, TaggedUnion, Text, is_number, type_of
 from ..trace.raised import natively
 from ..trace.region import innermost
-from . import attributes, calls, iteration, python_ops, subscripts
+from . import attributes, calls, iteration, python_ops, sourceless, subscripts
 
 _AS_THEY_ARE = (Operand, *NUMBERS, str, bytes, np.dtype, slice, types.NoneType, types.EllipsisType, BaseException)
 _HARMLESS = (np.errstate, contextlib.nullcontext)
@@ -87,27 +89,30 @@ class Globals(dict[str, Any]):
 
     def wrap(self, x: Any) -> Any:
         """What the function sees of one of the evaluator's values."""
-        if (isinstance(x, _AS_THEY_ARE) and not _has_own_members(x)) or (
-            isinstance(x, type) and issubclass(x, BaseException)
-        ):
+        if bytecode.tests_identity(self.code):
+            x = tracer().outside.as_first_loaded(x)
+        if isinstance(x, type) and issubclass(x, BaseException):  # `raise` takes no proxy
+            untraced.require_repeatable(x, "__init__", "__str__", "__new__", *self.code.co_names)
+            return x
+        if isinstance(x, _AS_THEY_ARE) and not _has_own_members(x):
             return x
         if (made(x) and x.__globals__ is self) or (
             id(x) in self.containers and self.containers[id(x)][1] is innermost()
         ):
             return x
         if isinstance(x, tuple) and (type(x) is tuple or not is_users(type(x))):
-            return tuple.__new__(type(x), map(self.wrap, x))
+            return _mapped(self.wrap, x)
         if isinstance(x, Text) and issubclass(x.python_type, BaseException):
             return x.python_type(*concrete.known(x.args[1]))
         if type(x) is TaggedUnion and bytecode.tests_identity(self.code):  # `is` cannot be overridden
             return self.wrap(x.options[tracer().pin(x.tag.size, "a condition")])
-        return tracer().proxies.setdefault(id(x), Proxy(x))
+        return tracer().proxies.setdefault(id(x), (_Index if attributes.defines(x, "__index__") else Proxy)(x))
 
     def unwrap(self, x: Any) -> Any:
-        if type(x) is Proxy:
+        if type(x) in (Proxy, _Index):
             return _target(x)
         if isinstance(x, tuple):
-            return tuple.__new__(type(x), map(self.unwrap, x))
+            return _mapped(self.unwrap, x)
         if isinstance(x, types.GeneratorType):
             stream: Any = iteration.Stream(lambda: self._items(x))
             stream.python_type = types.GeneratorType
@@ -121,8 +126,11 @@ class Globals(dict[str, Any]):
 
     def _items(self, generator: Iterator[Any]) -> Iterator[Any]:
         while True:
+            before = sourceless.holdings(generator) if tracer().is_ahead else []
             with self.running():
                 item = natively(next, generator, UNBOUND)
+            if sourceless.changed(before):
+                tracer().written.append(BEFORE_THE_CALL)
             if item is UNBOUND:
                 return
             yield self.unwrap(item)
@@ -133,6 +141,11 @@ class Globals(dict[str, Any]):
         self.turns[frame, frame.f_lasti] += 1
         if depth and self.turns[frame, frame.f_lasti] > (MAX_UNROLLED + 1 if depth == 1 else MAX_STATEMENTS):
             raise bytecode.too_many_turns(frame.f_code)
+
+
+def _mapped(convert: Callable[[Any], Any], x: tuple[Any, ...]) -> tuple[Any, ...]:
+    items = list(map(convert, x))
+    return x if all(map(operator.is_, items, x)) else tuple.__new__(type(x), items)
 
 
 def _has_own_members(x: Any) -> bool:
@@ -199,7 +212,7 @@ def _evaluate(fn: Callable[..., Any], /, *args: Any, keeps: Callable[[Any], bool
     """Cross the border to call `fn`. `keeps` tells from its result whether it may have held on to its arguments."""
     trace, frame = tracer(), _running_frame()
     if (side := trace.sourceless) is None or frame is None:  # a container's own hash or comparison
-        return fn(*[_target(x) if type(x) is Proxy else x for x in args])
+        return fn(*[_target(x) if type(x) in (Proxy, _Index) else x for x in args])
     locate, trace.builder.locate, trace.builder.location = trace.builder.locate, None, line_of(frame)
     trace.site = frame.f_code, frame.f_lasti
     if bytecode.is_one_read(frame.f_code, frame.f_lasti):
@@ -256,13 +269,7 @@ class Proxy:
         )
 
     def __iter__(self) -> Iterator[Any]:
-        items = _evaluate(lambda x: iter(iteration.iterate(x)), self)
-        for _ in range(MAX_UNROLLED + 1):
-            if (item := _evaluate(lambda items: next(items, StopIteration), items)) is StopIteration:
-                return
-            yield item
-        frame: Any = _running_frame()
-        raise bytecode.too_many_turns(frame.f_code)
+        return _each(_evaluate(lambda x: iter(iteration.iterate(x)), self))
 
     def __hash__(self) -> int:
         return hash(concrete.known(_target(self)))
@@ -274,6 +281,22 @@ class Proxy:
         if kind or _evaluate(attributes.protocol, self, "__exit__", None, None, None) is True:
             frame: Any = _running_frame()
             raise bytecode.no_source("a `with` that may handle an exception cannot be compiled", frame.f_code)
+
+
+class _Index(Proxy):
+    __slots__ = ()
+
+    def __index__(self) -> int:
+        return int(_evaluate(subscripts.as_index, self))
+
+
+def _each(items: Any) -> Iterator[Any]:
+    for _ in range(MAX_UNROLLED + 1):
+        if (item := _evaluate(lambda items: next(items, StopIteration), items)) is StopIteration:
+            return
+        yield item
+    frame: Any = _running_frame()
+    raise bytecode.too_many_turns(frame.f_code)
 
 
 def _enter(manager: Any) -> Any:

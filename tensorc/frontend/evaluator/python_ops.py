@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
+import itertools
 import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ import numpy as np
 from ...ir import Value
 from ..arrays import conversion
 from ..arrays.operand import Operand
-from ..arrays.scalars import Scalar, as_int, is_integer, weak
+from ..arrays.scalars import Scalar, as_int, weak
 from ..calltime.introspection import is_constant, is_users
 from ..calltime.strings import formatted
 from ..capture import edits
 from ..capture.guards import ask
-from ..control import flow, unions
+from ..control import flow, identities, unions
 from ..control.number_types import is_plain, joined_type
 from ..growing.containers import Growing
 from ..library import python
@@ -100,6 +101,8 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
         return verdicts.like(fn, fn, _as_base(a, b), _as_base(b, a))
     if type_of(a) is str and name in ("add", "mod"):
         return concrete.text(fn, a, b)
+    if in_place and type_of(a) in SEQUENCES and _broadcasts(name, a, b):  # NumPy's operator comes before the list's
+        return binary(name, a, b)
     if _broadcasts(name, a, b) and not (in_place and issubclass(type_of(a), MUTABLE)):
         if isinstance(a, Emulated) or isinstance(b, Emulated):
             return binary(name, containers.as_arrays(a), containers.as_arrays(b), in_place)
@@ -114,10 +117,12 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
         if isinstance(x, Operand) and not _is_inert(other, name, x):
             reason = f"an operator between a {type_of(x).__name__} and a {type_of(other).__name__} cannot be compiled"
             raise unsupported(reason, "convert it to a number or an array first")
+    if {type(a), type(b)} in ({Scalar, str}, {Scalar, bytes}) and name in ("eq", "ne"):
+        return fn(a, b)
     if name in ("eq", "ne"):
         return weak(_equal(a, b) if name == "eq" else negate(_equal(a, b)))
     if name in _MIRRORED and type_of(a) is type_of(b) and _is_an_ordered_record(type_of(a)):
-        return binary(name, _compared(a), _compared(b))
+        return binary(name, _compared(a, "__lt__"), _compared(b, "__lt__"))
     if name in _MIRRORED and isinstance(concrete.opened(a), _ORDERED) and type_of(a) is type_of(b):
         return _compare_in_order(name, list(concrete.opened(a)), list(concrete.opened(b)))
     site, start = tracer().site, next(clock)
@@ -146,7 +151,7 @@ def _is_inert(x: Any, name: str, traced: Operand) -> bool:
 
 
 def _is_an_ordered_record(kind: type) -> bool:
-    return getattr(getattr(kind, "__dataclass_params__", None), "order", False)
+    return any(getattr(vars(base).get("__dataclass_params__"), "order", False) for base in kind.__mro__)
 
 
 def _attempts(name: str, a: Any, b: Any, in_place: bool) -> list[tuple[Any, str, Any]]:
@@ -158,11 +163,14 @@ def _attempts(name: str, a: Any, b: Any, in_place: bool) -> list[tuple[Any, str,
     elif issubclass(right, left):
         overrides = getattr(right, reflected, None) is not getattr(left, reflected, None)
         attempts = attempts[:: -1 if overrides or name in _MIRRORED else 1]
-    elif left is np.ndarray and attributes.defines(b, reflected):
+    elif issubclass(left, np.ndarray | np.generic) and attributes.defines(b, reflected):
         defers = getattr(right, "__array_ufunc__", ...) is None or getattr(right, "__array_priority__", 0) > 0
         if isinstance(b, int | float | complex | tuple) and not defers:
             return []
-        if in_place or not defers:
+        if left is not np.ndarray:
+            if not defers and name not in _MIRRORED:  # NumPy hands over Python's own number
+                attempts[1] = b, reflected, calls.call(attributes.attribute(a, "item"))
+        elif in_place or not defers:
             reason = f"NumPy would apply {right.__name__}.{reflected} to each element, which cannot be compiled"
             raise unsupported(reason, "set `__array_ufunc__ = None` in the class, or call the method")
     elif left is float and isinstance(b, int):
@@ -191,7 +199,7 @@ def _broadcasts(name: str, a: Any, b: Any) -> bool:
         if hasattr(type(x), "_as_operand"):
             return True
         if isinstance(x, Operand | np.generic) and not conversion.is_weak(x):
-            repeats = name == "mul" and is_integer(x) and type_of(x) is not np.ndarray
+            repeats = name == "mul" and type_of(x) is not np.ndarray and type_of(other) is not range
             is_sequence = issubclass(type_of(other), tuple | list | range)
             return (
                 (is_sequence and not repeats) or hasattr(type(other), "_as_operand") or (other is None and bool(x.ndim))
@@ -226,6 +234,8 @@ def _equal(a: Any, b: Any) -> Value:
     if isinstance(a, Text | Range) or isinstance(b, Text | Range):
         return truth(concrete.plain(a) == concrete.plain(b))
     kinds = type_of(a), type_of(b)
+    if kinds[0] is kinds[1] and is_instance(a) and kinds[0].__eq__ is object.__eq__:
+        return truth(identical(a, b))
     if all(issubclass(kind, set | frozenset) for kind in kinds):
         return truth(concrete.opened(a) == concrete.opened(b))
     if all(issubclass(kind, dict) for kind in kinds):
@@ -238,7 +248,7 @@ def _equal(a: Any, b: Any) -> Value:
     if all(issubclass(kind, types.SimpleNamespace) for kind in kinds):
         return _equal(*(calls.call(vars, (x,)) for x in (a, b)))
     if kinds[0] is kinds[1] and dataclasses.is_dataclass(kinds[0]) and kinds[0].__eq__ is not object.__eq__:
-        return truth(binary("eq", _compared(a), _compared(b)))
+        return truth(binary("eq", _compared(a, "__eq__"), _compared(b, "__eq__")))
     if any(all(issubclass(kind, base) for kind in kinds) for base in (*_ORDERED, slice)):
         left, right = (parts[1] for x in (a, b) if (parts := take_apart(x)))
         return _all_equal(list(zip(left, right))) if len(left) == len(right) else false()
@@ -252,7 +262,7 @@ def _equal(a: Any, b: Any) -> Value:
         return false()
     if isinstance(a, Method) and isinstance(b, Method):
         return truth(a.name == b.name and identical(a.owner, b.owner))
-    return truth(natively(operator.eq, a, b))
+    return truth(natively(operator.eq, concrete.opened(a, "compared"), concrete.opened(b, "compared")))
 
 
 def _equals_only_its_like(x: Any) -> bool:
@@ -260,24 +270,34 @@ def _equals_only_its_like(x: Any) -> bool:
     return kind.__eq__ is object.__eq__ or is_instance(x) or issubclass(kind, MUTABLE)
 
 
-def _compared(record: Any) -> tuple[Any, ...]:
-    fields = dataclasses.fields(type_of(record))
+def _compared(record: Any, method: str) -> tuple[Any, ...]:
+    fields = dataclasses.fields(next(base for base in type_of(record).__mro__ if method in vars(base)))
     return tuple(attributes.attribute(record, field.name) for field in fields if field.compare)
 
 
-def _matches(a: Any, b: Any) -> Value:
+def matches(a: Any, b: Any) -> Any:
     """Equality, as containers test it."""
-    return true() if a is b else truth(binary("eq", a, b))
+    is_nan = isinstance(a, float) and a != a
+    return (tracer().outside.are_one(a, b) if is_nan else a is b) or weak(truth(binary("eq", a, b)))
 
 
-def _all_equal(pairs: Sequence[tuple[Any, Any]]) -> Value:
-    return all_of(_matches(a, b) for a, b in pairs)
+def _all_equal(pairs: Iterable[tuple[Any, Any]], wanted: bool = True) -> Value:
+    """Whether `matches` gives `wanted` for each pair. Python stops at the first for which it does not."""
+    holds, site = true(), (tracer().site, "equal")
+    for a, b in pairs:
+        if all(is_number(x) or type(x) is str for x in (*unions.options_of(a), *unions.options_of(b))):
+            found = truth(matches(a, b))
+        else:
+            found = truth(flow.branch(site, holds, functools.partial(matches, a, b), lambda: False))
+        if weak(holds := all_of([holds, found if wanted else negate(found)])) is False:
+            break
+    return holds
 
 
 def _compare_in_order(name: str, a: list[Any], b: list[Any]) -> Any:
     if not a or not b:
         return getattr(operator, name)(len(a), len(b))
-    site, alike = (tracer().site, len(a)), _matches(a[0], b[0])
+    site, alike = (tracer().site, len(a)), truth(matches(a[0], b[0]))
     return flow.branch(site, alike, lambda: _compare_in_order(name, a[1:], b[1:]), lambda: binary(name, a[0], b[0]))
 
 
@@ -295,10 +315,18 @@ def identical(a: Any, b: Any) -> Any:
     """`a is b`."""
     if TaggedUnion in (type(a), type(b)):
         return _for_each_option(identical, a, b)
+    if type(a) is type(b) and isinstance(a, tuple | slice | str | bytes | float):
+        return tracer().outside.are_one(a, b)
     if a is b or type_of(a) is not type_of(b):
         return a is b
     if isinstance(a, Growing) and isinstance(b, Growing):
         return a.is_(b)
+    if id(a) in tracer().joined or id(b) in tracer().joined:
+        identities.require_apart(a, b)
+        first, second = identities.number_of(a), identities.number_of(b)
+        for pair in itertools.combinations([x for x in tracer().numbered if type_of(x) is type_of(a)], 2):
+            ask(operator.is_, *pair)
+        return (first == second) & (first != 0)
     if isinstance(a, OutsideObject) and isinstance(b, OutsideObject):
         return ask(operator.is_, a, b)
     if type_of(a) in (bool, np.bool_):
@@ -332,4 +360,4 @@ def contains(container: Any, item: Any) -> Any:
         return subscripts.stored_holds(container, item)
     if isinstance(container, iteration.OneShot):
         return calls.call(prelude.is_among, (item, container))
-    return weak(negate(all_of(negate(_matches(x, item)) for x in iteration.iterate(container))))
+    return weak(negate(_all_equal(((x, item) for x in iteration.iterate(container)), wanted=False)))

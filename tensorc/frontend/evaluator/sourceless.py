@@ -5,11 +5,13 @@ Its own code runs, on what `proxies.py` shows it. Its loops unroll, and a branch
 
 from __future__ import annotations
 
+import gc
 import re
 import types
 from collections.abc import Iterator
 from typing import Any
 
+from ...ir import BOOL, constant_of
 from ..control import flow
 from ..model import bytecode
 from ..model.python_trace import MAX_NESTING, tracer
@@ -18,7 +20,7 @@ from ..model.stand_ins import OutsideObject
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue
 from ..trace.region import opened_since
-from . import proxies
+from . import exceptions, proxies
 
 # Python names the type that it cannot work with.
 _STAND_IN = re.compile(r"\b(Proxy|Array|Scalar)\b")
@@ -37,7 +39,10 @@ def call(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     if fn.example.__kwdefaults__:
         named = outside.contents(outside.member(fn, "__kwdefaults__"))
         copy.__kwdefaults__ = {name: side.wrap(x) for name, x in named.items()}
+    span = exceptions.Span() if bytecode.tests_for_a_bool(code) else None
     result = _run(copy, args, kwargs)
+    if span and any(value.dtype == BOOL and constant_of(value) is None for op in span.ops() for value in op.results):
+        raise bytecode.no_source("`is True` and `is False` cannot be compiled beside a test on data", code)
     # Code that runs on a traced array sees the dtype of its values, which is native.
     if any(storage.swapped for storage in tracer().inputs.arrays) and bytecode.reads_dtypes(code):
         raise bytecode.no_source("`.dtype` of a byte-swapped array cannot be compiled", code)
@@ -48,15 +53,22 @@ def call_inner(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call a function that such code has defined. What it changes of its variables no region could undo."""
     if not any(opened_since(tracer().born(fn))):
         return _run(fn, args, kwargs)
-    before = [(holder, _items(holder)) for holder in _holders(fn, set())]
+    before = holdings(fn)
     try:
         return _run(fn, args, kwargs)
     finally:
-        changed = [(holder, old) for holder, old in before if not _are_same(old, _items(holder))]
-        for holder, old in changed:  # the loop around the call is about to be traced again
+        for holder, old in (changes := changed(before)):  # the loop around the call is about to be traced again
             _restore(holder, old)
-        if changed:
+        if changes:
             tracer().restructure(fn, f"`{fn.__name__}`, which has no source, changes a variable or a container")
+
+
+def holdings(*roots: Any) -> list[tuple[Any, list[Any]]]:
+    return [(holder, _items(holder)) for holder in _holders(roots, set())]
+
+
+def changed(before: list[tuple[Any, list[Any]]]) -> list[tuple[Any, list[Any]]]:
+    return [(holder, old) for holder, old in before if not _are_same(old, _items(holder))]
 
 
 def _holders(x: Any, seen: set[int]) -> Iterator[Any]:
@@ -70,6 +82,8 @@ def _holders(x: Any, seen: set[int]) -> Iterator[Any]:
     elif type(x) in (types.CellType, list, dict, set):
         yield x
         parts = list(x.values()) if type(x) is dict else _items(x)
+    elif type(x) is types.GeneratorType:
+        parts = gc.get_referents(x)
     else:
         parts = list(x) if type(x) is tuple else []
     for part in parts:

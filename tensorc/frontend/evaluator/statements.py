@@ -189,7 +189,8 @@ def _if(frame: CallFrame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
 def _yield(frame: CallFrame, x: Any) -> Value:
     _resume(frame)
     try:
-        wanted = frame.consume(x)
+        with exceptions.handling(frame.callers_error):
+            wanted = frame.consume(x)
     except Exception as error:
         raised = caught(error)
         raised.passes += [frame] * (type(frame.consume) is not exceptions.Block)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import copy
@@ -22,17 +23,18 @@ import numpy as np
 
 from ..._options import is_the_decorator
 from ...ir import UnsupportedError
+from ...ir.signature import Computed, Fixed
 from .. import library
 from ..arrays.array import Array
 from ..arrays.operand import Operand
-from ..arrays.scalars import require_64_bits, weak
+from ..arrays.scalars import require_64_bits, type_name, weak
 from ..calltime.introspection import is_constant, is_users
 from ..capture import members
 from ..capture.guards import guard
 from ..capture.keys import as_key
 from ..control import flow, unions
 from ..model import concrete, ranges
-from ..model.containers import take_apart
+from ..model.containers import is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import UNBOUND
@@ -42,6 +44,7 @@ from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from . import (
     attributes,
+    cached_calls,
     calls,
     exceptions,
     expressions,
@@ -49,6 +52,7 @@ from . import (
     iteration,
     prelude,
     python_ops,
+    sourceless,
     subscripts,
     vectorized,
     verdicts,
@@ -64,6 +68,10 @@ MAX_EXCHANGED = 16
 def implementation(fn: Any) -> Callable[..., Any] | None:
     if isinstance(fn, types.FunctionType) and fn.__module__ == prelude.__name__:
         return calls.evaluated(fn)
+    if type(fn) is cached_calls.Memoised:
+        return fn.apply
+    if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "singledispatch.<locals>.wrapper":
+        return functools.partial(_by_type, fn)
     if is_the_decorator(fn):
         return decorate
     if isinstance(fn, operator.itemgetter | operator.attrgetter):
@@ -86,6 +94,10 @@ def _evaluated(fn: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: calls.call(fn, args, kwargs)
 
 
+def _iterator(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(iteration.of_prelude, fn)
+
+
 def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
     ours: Any = library.implementation(original)
     if unions.has_mixed((args, kwargs)):
@@ -97,6 +109,14 @@ def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
 def _wrapping(wrapped: Any, wrapper: Any) -> Any:
     if isinstance(wrapper, Closure):
         wrapper.wrapped = wrapped
+    elif sourceless.made(wrapper):
+        names = [name for name in functools.WRAPPER_ASSIGNMENTS if name != "__annotations__"]
+        found = {name: attributes.attribute(wrapped, name) for name in names}
+        found |= concrete.opened(attributes.attribute(wrapped, "__dict__")) | {"__wrapped__": wrapped}
+        for name, x in found.items():
+            setattr(wrapper, name, wrapper.__globals__.wrap(x))
+    else:
+        raise unsupported("functools.wraps can be compiled only on an inner function", "leave it out")
     return wrapper
 
 
@@ -115,16 +135,16 @@ TABLE |= {
     reversed: iteration.backwards,
     np.ndindex: iteration.positions,
     itertools.product: iteration.product,
-    map: _evaluated(prelude.map_),
-    filter: _evaluated(prelude.filter_),
+    map: _iterator(prelude.map_),
+    filter: _iterator(prelude.filter_),
     functools.reduce: _evaluated(prelude.reduce),
-    itertools.accumulate: _evaluated(prelude.accumulate),
-    itertools.chain: lambda *iterables: calls.call(prelude.chain, (iterables,)),
-    itertools.chain.from_iterable: _evaluated(prelude.chain),
-    itertools.count: _evaluated(prelude.count),
-    itertools.starmap: _evaluated(prelude.starmap),
+    itertools.accumulate: _iterator(prelude.accumulate),
+    itertools.chain: lambda *iterables: _iterator(prelude.chain)(iterables),
+    itertools.chain.from_iterable: _iterator(prelude.chain),
+    itertools.count: _iterator(prelude.count),
+    itertools.starmap: _iterator(prelude.starmap),
     math.prod: _evaluated(prelude.prod),
-    np.ndenumerate: _evaluated(prelude.ndenumerate),
+    np.ndenumerate: _iterator(prelude.ndenumerate),
     np.apply_along_axis: _evaluated(prelude.apply_along_axis),
 }
 
@@ -132,7 +152,7 @@ TABLE |= {
 @replaces(itertools.combinations)
 def combinations(iterable: Any, r: Any) -> Any:
     if isinstance(iterable, range | Range) and r == 2 and (iterable.start, iterable.step) == (0, 1):
-        return calls.call(prelude.pairs, (iterable.stop,))
+        return _iterator(prelude.pairs)(iterable.stop)
     return _rearranging(itertools.combinations, 1, iterable, r)
 
 
@@ -146,7 +166,9 @@ def _rearranging(fn: Any, iterables: int | None, *args: Any, **kwargs: Any) -> i
 for _name in ("islice", "pairwise", "permutations", "combinations_with_replacement", "cycle"):
     TABLE[getattr(itertools, _name)] = functools.partial(_rearranging, getattr(itertools, _name), 1)
 TABLE[itertools.zip_longest] = functools.partial(_rearranging, itertools.zip_longest, None)
-TABLE[itertools.repeat] = lambda x, *times: iteration.Stream(lambda: itertools.repeat(x, *map(concrete.known, times)))
+TABLE[itertools.repeat] = lambda x, times=None: iteration.Stream(
+    lambda: itertools.repeat(x) if times is None else itertools.repeat(x, concrete.known(times))
+)
 
 
 @replaces(iter)
@@ -172,10 +194,21 @@ def next_(iterator: Any, /, *default: Any) -> Any:
     return natively(next, iterator, *default)
 
 
+def _sums_as_numpy(x: Array) -> bool:
+    """With no items, `sum` gives its start as it is, without the dtype or the shape of an item."""
+    trace, count = tracer(), x.sizes[0]
+    if (x.ndim == 1 and (x.dtype.kind in "bf" or x.dtype == np.int64)) or trace.speculate(count - 1):
+        return True
+    if x.ndim == 1 or trace.speculate(-count):
+        return False
+    trace.require([count - 1], UnsupportedError, "sum() of no rows is a number, not a row; use np.sum with axis=0")
+    return True
+
+
 def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args: Any, **kwargs: Any) -> Any:
     if unions.is_mixed(iterable):
         return unions.for_each_option(functools.partial(_folding, original, general, **kwargs), iterable, *args)
-    if isinstance(iterable, Array) and iterable.ndim:
+    if isinstance(iterable, Array) and iterable.ndim and (original is not sum or _sums_as_numpy(iterable)):
         return _in_library(original, iterable, *args, **kwargs)
     if isinstance(iterable, range) and not args and not kwargs:
         return original(iterable)
@@ -190,6 +223,8 @@ for _original, _general in ((sum, prelude.sum_), (any, prelude.any_), (all, prel
 def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and unions.is_mixed(args[0]):
         return unions.for_each_option(functools.partial(_extreme, original, **kwargs), *args)
+    if len(args) > 1 and "default" in kwargs:
+        raise TypeError(f"Cannot specify a default for {original.__name__}() with multiple positional arguments")
     items = definite(args[0]) if len(args) == 1 else args or natively(original)
     if args and not kwargs:
         if isinstance(items, Array) and items.ndim == 1:
@@ -200,14 +235,15 @@ def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 TABLE |= {min: functools.partial(_extreme, min), max: functools.partial(_extreme, max)}
-TABLE[python_ops.better] = python_ops.better
+TABLE |= {python_ops.better: python_ops.better, python_ops.matches: python_ops.matches}
 
 
 @replaces(sorted)
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     items = iteration.listed(iterable)
     keys = items if key is None else [calls.call(key, (item,)) for item in items]
-    if key is None and concrete.is_run_time(items) and len({type_of(x) for x in items}) == 1 and is_number(items[0]):
+    are_alike = len({type_of(x) for x in items}) == 1 and is_number(items[0]) and type_of(items[0]) is not complex
+    if key is None and are_alike and concrete.is_run_time(items):
         require_64_bits(*items)
         array, step = _in_library(np.array, items), -1 if reverse else 1
         message = "Python's order of numbers that include NaN cannot be compiled; use np.sort"
@@ -253,7 +289,7 @@ def dict_(items: Any = (), /, **kwargs: Any) -> dict[Any, Any]:
 TABLE |= {
     len: subscripts.length,
     list: lambda iterable=(), /: iteration.listed(iterable),
-    tuple: lambda iterable=(), /: tuple(iteration.listed(iterable)),
+    tuple: lambda iterable=(), /: iterable if type(iterable) is tuple else tuple(iteration.listed(iterable)),
     set: lambda iterable=(), /: tracer().made(set(map(as_key, iteration.listed(iterable)))),
     frozenset: lambda iterable=(), /: frozenset(map(as_key, iteration.listed(iterable))),
     slice: slice,
@@ -282,6 +318,8 @@ def _copy(x: Any, memo: dict[int, Any] | None) -> Any:
     custom = attributes.protocol(x, "__copy__") if memo is None else attributes.protocol(x, "__deepcopy__", {})
     if custom is not NotImplemented:
         return custom
+    if memo is None and type(x) is tuple:
+        return x
     if (parts := take_apart(x)) is None:
         return x if is_constant(x) or issubclass(type_of(x), types.FunctionType | str) else concrete.opened(x, "copied")
     structure, items = parts
@@ -336,7 +374,20 @@ def is_instance_of(x: Any, kinds: Any) -> bool:
     is_an_iterator = hasattr(kinds, "__next__") and not inspect.isabstract(kinds) and not is_users(kinds)
     if isinstance(x, iteration.OneShot) and is_an_iterator and kinds is not types.GeneratorType:
         x.refuse("told from other iterators")
-    return members.is_subclass(type_of(x), kinds)
+    if attributes.defines(kinds, "__subclasscheck__") and not isinstance(kinds, abc.ABCMeta):
+        return kinds in type_of(x).__mro__
+    is_builtin = type(x) is types.MethodType and isinstance(x.__self__, Operand)
+    if members.is_subclass(types.BuiltinMethodType if is_builtin else type_of(x), kinds):
+        return True
+    if attributes.class_of(x).__dictoffset__ and getattr(kinds, "_is_protocol", False):
+        raise unsupported(
+            f"whether an object's own attributes make it a {kinds.__name__} is not compiled", "use hasattr"
+        )
+    return False
+
+
+def _no_class() -> bool:
+    raise TypeError("issubclass() arg 1 must be a class")
 
 
 def _exact_type(x: Any) -> type:
@@ -362,8 +413,10 @@ def getattr_(x: Any, name: Any, /, *default: Any) -> Any:
 
 
 def _has_attribute(x: Any, name: Any) -> bool:
-    if isinstance(x, Operand | Closure | Range | iteration.OneShot):
-        return hasattr(x.python_type, concrete.known(name))
+    if isinstance(x, iteration.OneShot) and name == "__length_hint__":
+        x.refuse("told from other iterators")
+    if isinstance(x, Operand | Range | iteration.OneShot) or (isinstance(x, Closure) and x.wrapped is None):
+        return attributes.instances_have(x.python_type, concrete.known(name))
     return getattr_(x, name, UNBOUND) is not UNBOUND
 
 
@@ -385,15 +438,19 @@ def import_module(name: Any, package: Any = None) -> Any:
 
 @replaces(vars)
 def vars_(x: Any, /) -> Any:
-    if (parts := take_apart(x)) is None or not isinstance(parts[0].keys, tuple):
+    if not (kind := type_of(x := definite(x))).__dictoffset__:
+        raise TypeError("vars() argument must have __dict__ attribute")
+    if not is_instance(x) or getattr(kind, "__slots__", False) or (parts := take_apart(x)) is None:
         raise unsupported(f"vars() of a {type_of(x).__name__} cannot be compiled", "read its attributes by name")
     made = tracer().made(dict(zip(parts[0].keys, parts[1])))
     tracer().freeze(made, None)  # a change would not reach the object
+    tracer().outside.views.setdefault(id(x), []).append(made)
     return made
 
 
 TABLE |= {
     isinstance: _of_each_option(is_instance_of),
+    issubclass: lambda kind, other: members.is_subclass(kind, other) if isinstance(kind, type) else _no_class(),
     type: _of_each_option(_exact_type),
     callable: _of_each_option(lambda x: members.lookup(type_of(x), "__call__")[0] is not None),
     hasattr: _of_each_option(_has_attribute),
@@ -423,6 +480,8 @@ def _converting(original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         args = (subscripts.as_index(args[0]), *args[1:])
     if args and isinstance(args[0], OutsideObject):
         concrete.opened(args[0], "used as a number")
+    if original is math.trunc and isinstance(args[0], Operand) and not hasattr(type_of(args[0]), method):
+        raise TypeError(f"type {type_name(args[0])} doesn't define __trunc__ method")
     if original in (int, float):
         args = unions.by_value(args)
     return _in_library(original, *args, **kwargs)
@@ -456,9 +515,26 @@ TABLE |= {
 # Functions and contexts
 
 
-@replaces(functools.lru_cache, functools.cache)
+@replaces(functools.lru_cache)
+def lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
+    if callable(maxsize):
+        return cached_calls.Memoised(128, False, maxsize)
+    return functools.partial(cached_calls.Memoised, concrete.known(maxsize), typed)
+
+
+def _by_type(fn: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function under `functools.singledispatch`. More may be registered between calls."""
+
+    def call(x: Any) -> Any:
+        kind = attributes.class_of(x)
+        found = tracer().outside.load(Computed(fn.dispatch, (Fixed(kind),)), fn.dispatch(kind), fn.__name__)
+        return calls.call(found, (x, *args), kwargs)
+
+    return flow.split((tracer().site, "dispatch"), first, call)
+
+
 def decorate(fn: Any = None, /, **options: Any) -> Any:
-    """These change nothing for a function that is inlined."""
+    """`tensorc.compile` changes nothing for a function that is inlined."""
     return fn if isinstance(fn, Closure | OutsideObject | TaggedUnion) or callable(fn) else _unchanged
 
 
@@ -467,5 +543,7 @@ TABLE |= {
     functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
     functools.wraps: lambda wrapped: functools.partial(_wrapping, wrapped),
     contextlib.nullcontext: contextlib.nullcontext,
+    functools.cache: lambda fn, /: cached_calls.Memoised(None, False, fn),
+    cached_calls.Memoised: cached_calls.Memoised,
     _unchanged: _unchanged,
 }

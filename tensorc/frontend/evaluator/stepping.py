@@ -12,7 +12,8 @@ import itertools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from ..model.liveness import jumps
+from ..calltime.introspection import is_ours
+from ..model.liveness import jumps, read_by
 from ..model.python_trace import check_unrolled, tracer
 from ..model.slots import DEAD
 from ..trace.raised import Raised, classified
@@ -21,6 +22,7 @@ from . import iteration, python_ops, statements
 from .expressions import assign, condition, evaluate
 from .frames import BREAKING, RETURNING, RUNNING, CallFrame
 
+_YIELDS = {ast.Yield, ast.YieldFrom}
 _WHY = "what a generator does next, when its items are taken one at a time,"
 
 
@@ -37,15 +39,23 @@ def items(frame: CallFrame) -> Generator[Any, None, Any]:
 
 @functools.lru_cache(maxsize=1024)
 def minds_its_end(node: ast.AST) -> bool:
-    return any(
-        (isinstance(x, ast.Try) and x.finalbody) or (isinstance(x, ast.Return) and x.value) for x in ast.walk(node)
-    )
+    return cleanup_of(node) is not None or any(isinstance(x, ast.Return) and x.value for x in ast.walk(node))
+
+
+@functools.lru_cache(maxsize=1024)
+def cleanup_of(node: ast.AST) -> str | None:
+    """The kind of statement that runs if the generator is closed at a `yield`."""
+    around: list[Any] = [x for x in ast.walk(node) if isinstance(x, ast.Try | ast.With) and jumps(x.body) & _YIELDS]
+    handlers = [handler for x in around for handler in getattr(x, "handlers", ())]
+    if any(not handler.type or read_by(handler.type) & {"GeneratorExit", "BaseException"} for handler in handlers):
+        return "except"
+    return next(("with" if isinstance(x, ast.With) else "finally" for x in around if getattr(x, "finalbody", 1)), None)
 
 
 def _block(frame: CallFrame, block: Sequence[ast.stmt]) -> Iterator[Any]:
     try:
         for node in block:
-            if jumps([node]).isdisjoint((ast.Yield, ast.YieldFrom)):
+            if jumps([node]).isdisjoint(_YIELDS):
                 statements.run(frame, [node])
             else:
                 yield from _statement(frame, node)
@@ -59,10 +69,14 @@ def _block(frame: CallFrame, block: Sequence[ast.stmt]) -> Iterator[Any]:
 def leaving(frame: CallFrame, error: Exception) -> Exception:
     """What an exception becomes as it leaves a generator. A list comprehension is evaluated as one, but is none."""
     found = classified(error)
-    is_real = frame.home.file is not None and not getattr(frame.outline.node, "is_eager", False)
-    if is_real and isinstance(found, Raised) and isinstance(found.error, StopIteration) and frame not in found.passes:
-        return Raised(RuntimeError("generator raised StopIteration"))
-    return found
+    is_stop = isinstance(found, Raised) and isinstance(found.error, StopIteration) and frame not in found.passes
+    if not is_stop or getattr(frame.outline.node, "is_eager", False):
+        return found
+    if is_ours(frame.home.function.example):  # `map` would take it for the end
+        return unsupported(
+            "StopIteration from the function of a `map` or the like cannot be compiled", "write the loop"
+        )
+    return Raised(RuntimeError("generator raised StopIteration"))
 
 
 def _exit_is(frame: CallFrame, exit: int) -> bool:

@@ -13,7 +13,7 @@ from ..arrays.array import Array
 from ..arrays.indexing import slice_range
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, as_size, integer, weak
-from ..calltime.introspection import is_constant
+from ..calltime.introspection import is_constant, is_users
 from ..capture import changes, edits
 from ..capture.changes import UNKNOWN, Entry
 from ..capture.guards import ask
@@ -47,6 +47,8 @@ def get_item(x: Any, key: Any) -> Any:
         return verdicts.like(operator.getitem, operator.getitem, x, plain_key(key))
     if (custom := attributes.protocol(x, "__getitem__", key)) is not NotImplemented:
         return custom
+    if isinstance(x, type) and is_users(getattr(x, "__class_getitem__", len)):
+        return calls.call(attributes.attribute(x, "__class_getitem__"), (key,))
     with containers.may_grow(x):
         try:
             return stored_item(x, key)
@@ -101,6 +103,7 @@ def stored_item(x: Any, key: Any) -> Any:
     if isinstance(x, (tuple, str, range, Text, Range, *SEQUENCES)):
         x = plain(x) if isinstance(x, Text | Range) else x
         if isinstance(key, Scalar) and tracer().hint(as_size(key)) is None and (table := _table(x)) is not None:
+            key = integer(as_size(key))  # a bool would be a mask
             return (
                 weak(table[key].read()) if not isinstance(x[0], np.generic) and conversion.is_weak(x[0]) else table[key]
             )

@@ -104,9 +104,10 @@ class _OfScalars:
     def _operate(self: Any, ufunc: np.ufunc, *args: Any) -> Any:
         if all(map(is_weak, args)):
             return python_numbers.operate(ufunc, *args)
-        # With a sequence, Python's numbers do not broadcast, and any integer repeats it.
-        repeats = ufunc is np.multiply and self.dtype.kind in "iu"
-        if (self.weak or repeats) and any(isinstance(arg, list | tuple | str) for arg in args):
+        if ufunc in (np.equal, np.not_equal) and not self.weak and any(type(arg) in (str, bytes) for arg in args):
+            return np.bool_(ufunc is np.not_equal)
+        # With a sequence, Python's numbers do not broadcast, and `*` tries to repeat it.
+        if (self.weak or ufunc is np.multiply) and any(isinstance(arg, list | tuple | str) for arg in args):
             return NotImplemented
         return times.ufunc(ufunc, *args) if composites.involves(args) else ufuncs.operate(ufunc, args)
 

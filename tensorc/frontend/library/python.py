@@ -116,8 +116,8 @@ implements(divmod)(divmod)
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
-    if not all(map(is_integer, (base, exp, mod))):
-        raise TypeError("pow() 3rd argument not allowed unless all arguments are integers")
+    if not all(is_integer(x) and is_weak(x) for x in (base, exp, mod)):
+        raise TypeError("pow() 3rd argument not allowed unless all arguments are Python's integers")
     b, power, modulus = builder(), as_offset(exp), as_offset(mod)
     require([power], UnsupportedError, "a modular inverse cannot be compiled (the exponent is {})", power)
     require([differs(modulus, 0)], ValueError, "pow() 3rd argument cannot be 0")

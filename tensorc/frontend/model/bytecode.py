@@ -43,6 +43,10 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
         yield from _with_inner(constant) if isinstance(constant, CodeType) else ()
 
 
+def _pairs(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
+    return itertools.pairwise(step for inner in _with_inner(code) for step in dis.get_instructions(inner))
+
+
 def _operations(code: CodeType) -> list[str]:
     return [step.opname for inner in _with_inner(code) for step in dis.get_instructions(inner)]
 
@@ -52,6 +56,10 @@ def refuse_what_cannot_run(code: CodeType) -> None:
     names = _operations(code)
     if found := next((_REFUSED[name] for name in names if name in _REFUSED), None):
         raise no_source(f"{found} cannot be compiled", code)
+    if any(b.opname == "LOAD_ATTR" and b.argval == "__class__" and "self" not in a.argrepr for a, b in _pairs(code)):
+        raise no_source(
+            "`.__class__` of anything but `self` cannot be compiled", code
+        )  # that of a traced array is ours
     if any(
         inner.co_flags & inspect.CO_GENERATOR and "PUSH_EXC_INFO" in _operations(inner) for inner in _with_inner(code)
     ):
@@ -67,6 +75,11 @@ def refuse_what_cannot_run(code: CodeType) -> None:
 @functools.lru_cache(maxsize=256)
 def tests_identity(code: CodeType) -> bool:
     return any(name == "IS_OP" or name.endswith("_NONE") for name in _operations(code))
+
+
+@functools.lru_cache(maxsize=256)
+def tests_for_a_bool(code: CodeType) -> bool:
+    return any(b.opname == "IS_OP" and type(a.argval) is bool for a, b in _pairs(code))
 
 
 def reads_dtypes(code: CodeType) -> bool:

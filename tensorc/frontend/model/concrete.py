@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import types
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +31,9 @@ def opened(x: Any, use: str = "") -> Any:
             return tracer().outside.contents(x)
         if use:
             raise unsupported(f"`{x.name}`, a {type(x.example).__name__}, cannot be {use}", "pass an array or a list")
+    if use and has_own_rules(x) and any(base.__module__ == "collections.abc" for base in type(x).__mro__):
+        reason = f"a {type_of(x).__name__} cannot be {use} by a method that it has from collections.abc"
+        raise unsupported(reason, "define that method in the class")
     return x
 
 
@@ -87,7 +91,19 @@ def require_no_objects(x: Any, taker: str) -> None:
 
 
 def known_text(text: Text) -> str:
+    if not _can_show(text.args):
+        raise unsupported("this text comes from a method that uses outside state", "use str() or an f-string")
     return natively(text.fn, *_shown(text.args))
+
+
+def _can_show(args: tuple[Any, ...]) -> bool:
+    """Whether the user's classes in `args` may be used now. A format such as "{0.rate}" names attributes too."""
+    nodes: list[Any] = []
+    flatten(args, nodes.append)
+    names = [name for x in nodes if type(x) is str for name in re.findall(r"\.(\w+)(?=[^{]*})", x)]
+    kinds = dict.fromkeys(x if isinstance(x, type) else type_of(x) for x in nodes)
+    answers = [tracer().outside.can_show(kind, *names) for kind in kinds if is_users(kind)]
+    return all(answers) and not any(isinstance(x, types.ModuleType) for x in nodes)
 
 
 def _shown(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -121,7 +137,7 @@ def is_run_time(x: Any) -> bool:
 
 def text(fn: Callable[..., str], *args: Any) -> Any:
     """`fn(*args)`, now or at call time."""
-    return Text(fn, snapshot(args)) if is_run_time(args) else natively(fn, *_shown(args))
+    return Text(fn, snapshot(args)) if not _can_show(args) or is_run_time(args) else natively(fn, *_shown(args))
 
 
 def snapshot(x: Any) -> Any:

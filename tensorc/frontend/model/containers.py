@@ -46,7 +46,7 @@ def take_apart(x: Any) -> tuple[Structure, Sequence[Any]] | None:
     return None
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] = lambda x: False) -> tuple[list[Any], Callable[..., Any]]:
+def flatten(tree: Any, is_leaf: Callable[[Any], Any] = lambda x: False) -> tuple[list[Any], Callable[..., Any]]:
     """The leaves of nested containers, and a function that makes the same containers from as many others."""
     leaves: list[Any] = []
 

@@ -19,6 +19,7 @@ from ..trace.active import LONGEST, Trace, TraceBuilder, current
 from ..trace.raised import place
 from ..trace.refusals import NeedsUnrolling, NeedsValue, too_large, unsupported
 from ..trace.region import clock, opened_since
+from ..trace.stand_in import StandIn
 
 if TYPE_CHECKING:
     from ..capture.inputs import Inputs
@@ -117,8 +118,10 @@ class Tracer(Trace):
         # What code without source sees of each object, by id.
         self.proxies: dict[int, Any] = {}
         self.sourceless: Any = None  # the globals of such code, while it runs
+        self.is_ahead = False  # whether an item is being taken for a loop that data may have ended
+        self.is_raising = False  # whether the operand of a `raise` is being evaluated
         self.advanced: list[Any] = []  # the iterators that have been, in order
-        self.handling: list[BaseException] = []  # the exceptions whose handlers are running
+        self.handling: BaseException | None = None  # the exception whose handler is running
         # By id: an exception that the program made, and how to make it again at call time.
         self.exceptions: dict[int, tuple[BaseException, Any]] = {}
         # By id: the outside objects that are keys of dicts or items of sets.
@@ -128,6 +131,9 @@ class Tracer(Trace):
         self.is_following = False
         self.probed: dict[Any, Any] = {}  # what each result of a host call was when that was tried
         self.ignored_warnings: list[tuple[str, type]] = []  # how the message starts, and the category
+        # For `control/identities.py`: the containers that joins made, by id, and the outside ones that they may be.
+        self.joined: dict[int, Any] = {}
+        self.numbered: dict[Any, int] = {}
         self._package: str | None = None
         # Holding each object keeps its id its own.
         self._births: dict[int, tuple[Any, int]] = {}
@@ -200,9 +206,10 @@ class Tracer(Trace):
             raise Restart
 
     def check_not_frozen(self, container: Any) -> None:
-        if id(container) in self._frozen:
+        if self.frozen_at(container):
+            kind = container.python_type if isinstance(container, StandIn) else type(container)
             raise NeedsUnrolling(
-                f"this {type(container).__name__} is changed, but which object it is depends on a branch or a loop",
+                f"this {kind.__name__} is changed, but which object it is depends on a branch or a loop",
                 "build a new one instead of changing it",
                 sites=[self._frozen[id(container)][1]],
             )

@@ -63,6 +63,7 @@ class Slot:
 
     def assign(self, value: Any) -> None:
         """What an assignment in the program does."""
+        tracer().written.append(self.born)
         self.update(value)
 
     def update(self, value: Any) -> None:
@@ -79,6 +80,9 @@ class Variable(Slot):
     @property
     def born(self) -> int:
         return self.owner.born
+
+    def assign(self, value: Any) -> None:
+        self.update(value)  # only another function's variable counts as changed, and the frame notes that
 
     def get(self) -> Any:
         return self.owner.variables.get(self.key, UNBOUND)

@@ -12,6 +12,7 @@ import dis
 import functools
 import linecache
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
@@ -21,6 +22,8 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # How a method is called depends on whether its owner was imported in the same file.
 _CALLING = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
+_NAMED: dict[type, str] = {ast.Attribute: "attr", ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
+_NAMED |= dict.fromkeys((ast.ExceptHandler, ast.MatchAs, ast.MatchStar), "name")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
@@ -42,7 +45,18 @@ def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
         for node in _candidates(code, lines):
             if rewritten or _compiles_to(node, code, owner, wanted) or _file_compiles_to(node, code, lines):
                 return _mangled(node, owner)
+    everything = ast.walk(_parse_file("".join(linecache.getlines(file))))
+    for node in (x for x in everything if isinstance(x, ast.FunctionDef) and x.name == code.co_name):
+        if _compiles_to(_as_reloaded(node, owner), code, owner, wanted):
+            return _mangled(node, owner)
     return None
+
+
+def _as_reloaded(node: ast.AST, owner: str) -> Any:
+    """IPython's autoreload compiles a definition that it has printed from its tree, so lines and columns differ."""
+    text = ast.unparse(node)
+    tree: Any = ast.parse("if 1:\n" + textwrap.indent(text, "    ")).body[0] if owner else ast.parse(text)
+    return tree.body[0]
 
 
 def _texts(file: str) -> Iterator[list[str]]:
@@ -183,8 +197,14 @@ def _flatten(instructions: list[Any]) -> Iterator[Any]:
 
 def _mangled(node: Definition, owner: str) -> Definition:
     """Spell `self.__x` as Python does inside a class."""
+
+    def spelt(name: str) -> str:
+        return f"_{prefix}{name}" if name.startswith("__") and not name.endswith("__") else name
+
     if prefix := owner.lstrip("_"):
         for inner in ast.walk(node):
-            if isinstance(inner, ast.Attribute) and inner.attr.startswith("__") and not inner.attr.endswith("__"):
-                inner.attr = f"_{prefix}{inner.attr}"
+            if isinstance(inner, ast.Global | ast.Nonlocal):
+                inner.names = list(map(spelt, inner.names))
+            elif inner is not node and (field := _NAMED.get(type(inner))) and getattr(inner, field):
+                setattr(inner, field, spelt(getattr(inner, field)))
     return node

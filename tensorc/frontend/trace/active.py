@@ -99,7 +99,7 @@ class Trace:
         self.notes: dict[Location | None, str] = {}
         self.pins: list[str] = []
         self.pinned_lengths = 0  # how many of the `pins` are of the lengths of arrays
-        self.written: set[int] = set()  # when the arrays and containers that have lately been changed were made
+        self.written: list[int] = []  # for each change so far, when the array, container or variable was made
         # A symbol is no larger in magnitude than its limit.
         self.limits: dict[Value, Size] = {}
         self._names: dict[Size, Value] = {}

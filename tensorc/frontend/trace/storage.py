@@ -164,7 +164,7 @@ class Storage:
             reason = "this array is written to, but is also in a container that a loop or a test on data changes"
             raise NeedsUnrolling(reason, "put a .copy() in the container, or write to a .copy() of its item")
         self.written, self.written_at = True, next(clock)
-        current().written.add(self.born)
+        current().written.append(self.born)
         for other in in_scope(self.may_alias) if self.may_alias else ():
             if any(region.is_loop and other in region.used for region in opened_since(max(self.born, other.born))):
                 _insist_apart(self.may_alias[other])  # the next iteration will read it
