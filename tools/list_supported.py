@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorc.frontend import library
-from tensorc.frontend.evaluator import host_calls, housekeeping, stdlib
+from tensorc.frontend.evaluator import housekeeping, stdlib
 from tensorc.frontend.library import members
 
 PAGE = Path(__file__).parents[1] / "docs/supported.md"
@@ -48,9 +48,7 @@ def sections() -> dict[str, tuple[Any, list[str]]]:
     for module in (*map(importlib.import_module, MODULES.split()), builtins):
         public = functions(module)
         native = [name for name, fn in public.items() if is_native(fn)]
-        on_host = [name for name, fn in public.items() if not is_native(fn) and host_calls.is_host_call(fn)]
         found[f"`{module.__name__}`"] = module, [name for name in native if public[name] is not print]
-        found[f"`{module.__name__}`, as host calls"] = module, [name for name in on_host if name.islower()]
     names = {*members.METHODS, *members.PROPERTIES, "dtype", "itemsize", "ndim", "shape", "size"}
     found["Methods and attributes of arrays"] = np.ndarray, sorted(name for name in names if hasattr(np.ndarray, name))
     return found

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..ir import UnsupportedError, routines
-from . import sorts
+from ..ir.matrix_routines import LAPACK
+from . import lapack, sorts
 from .native import sorting
 from .native.objects import capsule_address
 
@@ -44,6 +45,8 @@ def find(name: str, signature: str, dtypes: tuple[np.dtype, ...]) -> StridedLoop
     """It lives as long as the process."""
     routine = routines.find(name)
     if not isinstance(routine, np.ufunc):
+        if name.startswith(LAPACK):
+            return StridedLoop(*lapack.adapter(name, dtypes))
         return OWN[name](dtypes) if name in OWN else MISSING
     if routines.signature_of(routine) != signature:
         raise UnsupportedError(f"the program calls {name} as {signature}, which is no longer its signature")

@@ -153,7 +153,7 @@ def test_what_a_host_object_may_share_cannot_be_written_unseen():
 
     def fn(x):
         matrix = sparse.diags([x], [0]) * 1
-        matrix = sparse.csr_array((x, matrix.tocsr().indices, np.arange(6)))
+        matrix = sparse.csr_matrix((x, matrix.tocsr().indices, np.arange(6)))
         x[0] = 7
         return matrix.toarray()
 

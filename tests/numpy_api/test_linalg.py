@@ -99,7 +99,8 @@ def single(a, wide, v, n):
 
 @table(equations, decompositions, transforms, single)
 def test_one_matrix(fn):
-    assert check(fn, SHAPES).lower(*arguments(fn, *SHAPES[0])).explain().host_calls == 0
+    compiled = check(fn, SHAPES)
+    assert compiled.lower(*arguments(fn, *SHAPES[0])).explain().host_calls == 0 and compiled.compilations == 1
 
 
 @pytest.mark.parametrize(("fn", "dtype"), [(equations, np.float32), (decompositions, np.complex64), (spectra, float)])
@@ -108,7 +109,8 @@ def test_batches(fn, dtype):
 
 
 def test_functions_that_are_made_of_others():
-    check(composed, SHAPES, same=assert_close)
+    compiled = check(composed, SHAPES, same=assert_close)
+    assert compiled.lower(*arguments(composed, *SHAPES[0])).explain().host_calls == 0 and compiled.compilations == 1
 
 
 @pytest.mark.long

@@ -129,7 +129,7 @@ class Outside:
             return value
         if kind is types.FunctionType and is_users(value) and not is_implemented(value):
             return self._function(source, value, name)
-        if is_constant(value) or is_ours(value) or _is_library_object(value):
+        if is_constant(value) or is_ours(value) or _is_library_object(value) or is_implemented(value):
             guard(source, "is", value)
             return value
         guard(source, "type", kind)

@@ -138,7 +138,7 @@ def _refuse_if_changed(fn: Any, arguments: dict[Any, Any]) -> None:
 
 
 def _is_impure(op: Op) -> bool:
-    return isinstance(op, HostCall) and not op.label.startswith(("raise", "np.linalg", "np.fft"))
+    return isinstance(op, HostCall) and op.label != "raise"
 
 
 def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> Any:

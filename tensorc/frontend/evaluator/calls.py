@@ -2,7 +2,7 @@
 
     the user's functions, methods and classes    their source is evaluated, or else they run (`sourceless.py`)
     NumPy, `math`, builtins                      our versions: `library/` and `stdlib.py`
-    np.linalg, np.fft, print                     a host call (`host_calls.py`)
+    print                                        a host call (`host_calls.py`)
     np.random                                    a draw (`draws.py`)
     the rest of NumPy and SciPy                  their source, or else a host call (`followed_calls.py`)
     Numba's functions                            their source, by Numba's rules (`numba_calls.py`)
@@ -134,8 +134,6 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return _call_library(original, fn.__func__, (fn.__self__, *args), kwargs)
     if draws.is_random(fn):
         return unions.for_each_option(functools.partial(draws.call_function, fn), args, kwargs)
-    if host_calls.is_host_call(fn):
-        return unions.for_each_option(functools.partial(host_calls.call_numpy, fn), args, kwargs)
     if isinstance(fn, types.MethodType) and (not is_users(fn.__self__) or not isinstance(fn.__self__, enum.Flag)):
         return call(fn.__func__, (fn.__self__, *args), kwargs, is_used)
     if args and methods.is_of_a_container(fn, args[0]):  # as in `dict.get(self, key)`

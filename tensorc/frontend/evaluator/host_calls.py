@@ -1,4 +1,4 @@
-"""Calls that run in Python while the program does: np.linalg, np.fft, np.random, `print` and `tensorc.host`.
+"""Calls that run in Python while the program does: np.random, `print` and `tensorc.host`.
 
 The program hands over arrays and scalars. A template says how to put the arguments together from those, and a list
 of expected results says what must come back, since the rest of the program is compiled for it.
@@ -39,8 +39,6 @@ from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
 from . import host_shapes, iteration
 from .host_shapes import ExpectedResult
-
-_MODULES = ("numpy.linalg", "numpy.fft")
 
 
 class _Arguments:
@@ -215,16 +213,6 @@ def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any
 
 
 # NumPy's own
-
-
-def is_host_call(fn: Any) -> bool:
-    if isinstance(fn, type) and issubclass(fn, BaseException):
-        return False
-    return str(getattr(fn, "__module__", "")).startswith(_MODULES)
-
-
-def call_numpy(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return predicted(f"np.{fn.__module__.split('.')[1]}.{fn.__name__}", fn, fn, args, kwargs)
 
 
 def predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

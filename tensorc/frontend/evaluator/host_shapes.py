@@ -1,7 +1,7 @@
-"""What a function of np.linalg, np.fft or np.random will return, before it can be called.
+"""What a function of np.random will return, before it can be called.
 
-Dtypes and ranks come from trying it on made-up arguments. Shapes come from the rules below; where there is none, the
-lengths are known only once the call returns.
+Dtypes and ranks come from trying it on made-up arguments. Unless it is given a `size`, its lengths are known only
+once the call returns.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import Shape, Size
-from ..arrays.conversion import as_dtype, as_sizes, lift
+from ..arrays.conversion import as_dtype, as_sizes
 from ..arrays.operand import Operand
-from ..arrays.scalars import as_size, at_most, is_integer
+from ..arrays.scalars import as_size
 from ..model.containers import flatten
 from ..model.python_trace import tracer
 from ..model.stand_ins import is_number
@@ -38,7 +38,7 @@ def predict(
     label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[list[ExpectedResult], Callable[[Sequence[Any]], Any]]:
     """The parts of `fn(*args, **kwargs)`, and a function that puts them together."""
-    result = _try(label, fn, args, kwargs)
+    result = _try(fn, args, kwargs)
     if result is None:
         return [], lambda _: None
     parts = list(result) if isinstance(result, tuple) else [result]
@@ -53,11 +53,11 @@ def predict(
     return expected, lambda items: tuple.__new__(type(result), items) if isinstance(result, tuple) else items[0]
 
 
-def _try(label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _try(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     leaves, rebuild = flatten((args, kwargs))
     errors: list[Exception] = []
-    # A real matrix may be too large to factorise for nothing, while `choice` needs its lengths to agree.
-    for real_sizes in (True, False) if "linalg" not in label else (False, True):
+    # `choice` needs its lengths to agree.
+    for real_sizes in (True, False):
         for numbers in (itertools.count(2), itertools.count(2 + len(leaves), -1), itertools.repeat(2)):
             made_args, made_kwargs = rebuild([_made_up(leaf, numbers, real_sizes) for leaf in leaves])
             try:
@@ -65,7 +65,7 @@ def _try(label: str, fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
                     return natively(fn, *made_args, **made_kwargs)
             except Exception as error:
                 errors.append(error)
-    raise errors[0] if "linalg" not in label else errors[-1]
+    raise errors[0]
 
 
 def _made_up(x: Any, numbers: Iterator[int], real_sizes: bool) -> Any:
@@ -98,46 +98,4 @@ def _shapes(name: str, given: dict[str, Any]) -> list[Shape | None]:
     first = next(iter(given.values()), None)
     if "size" in given:
         return [as_sizes(given["size"])]
-    if name in ("fftfreq", "rfftfreq") and is_integer(first):
-        return [(as_size(first) // 2 + 1 if name == "rfftfreq" else as_size(first),)]
-    if not isinstance(first, Operand) or not first.ndim:
-        return []
-    shape = first.sizes
-    if name in ("inv", "cholesky", "matrix_power", "fftshift", "ifftshift", "permuted"):
-        return [shape]
-    if "fft" in name:
-        return [_transformed(name, shape, given)]
-    if name.startswith("eig"):
-        return [shape[:-1], shape]
-    if name in ("det", "slogdet"):
-        return [shape[:-2]] * 2
-    if len(shape) != 2:
-        return []
-    (m, n), k = shape, at_most(*shape)
-    if name in ("solve", "lstsq"):
-        return [(n, *lift(given["b"]).sizes[1:]) if lift(given["b"]).ndim <= 2 else None]
-    if name == "qr" and "mode" not in given:
-        return [(m, k), (k, n)]
-    if name == "svd" and given.get("compute_uv", True) is True:
-        return [(m, m), (k,), (n, n)] if given.get("full_matrices", True) else [(m, k), (k,), (k, n)]
-    return [(n, m)] if name == "pinv" else [(k,)] if name in ("svd", "svdvals") else []
-
-
-def _transformed(name: str, shape: Shape, given: dict[str, Any]) -> Shape | None:
-    """The shape of a Fourier transform."""
-    axes = given.get("axes", [given.get("axis", -1)])
-    if "hfft" in name or not all(type(axis) is int for axis in axes):
-        return None
-    lengths = as_sizes(given["n"] if "n" in given else given.get("s", ()))
-    if lengths and ("axes" not in given and "s" in given):
-        axes = range(-len(lengths), 0)
-    if not all(tracer().proves(n) for n in lengths if isinstance(n, int)):
-        return None
-    made = list(shape)
-    for axis, length in zip(axes, lengths):
-        made[axis] = length
-    if name.startswith("rfft"):
-        made[axes[-1]] = made[axes[-1]] // 2 + 1
-    elif name.startswith("irfft") and not lengths:
-        made[axes[-1]] = 2 * (made[axes[-1]] - 1)
-    return tuple(made)
+    return [first.sizes] if name == "permuted" and isinstance(first, Operand) else []

@@ -16,6 +16,8 @@ from . import (  # noqa: F401
     products,
     protocols,
     quantiles,
+    scipy_linalg,
+    scipy_sparse,
     sorting,
     special,
     statistics,

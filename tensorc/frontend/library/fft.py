@@ -1,4 +1,7 @@
-"""`np.fft`, over pocketfft's gufuncs. Each transforms the last axis, which it pads or cuts, and scales the result."""
+"""`np.fft` and `scipy.fft`, over NumPy's gufuncs. Each pads or cuts the last axis, transforms it and scales it.
+
+The functions that only call these, such as `np.fft.hfft`, are followed as source.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +11,15 @@ from typing import Any
 
 from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
 
-from ...ir import Size, Value, routines, sizes
+from ...ir import F32, F64, Size, Value, routines, sizes
 from ..arrays import library_calls
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import require_equal
-from ..arrays.conversion import as_array, as_axis, convert, known, lift, promotion_type
+from ..arrays.conversion import as_array, as_axes, as_axis, convert, known, lift, promotion_type
 from ..arrays.scalars import as_size, integer, is_integer, is_negative, simplify
 from ..arrays.ufuncs import NUMPY, loop_dtypes
 from ..trace.active import builder, require
-from .common import counting, detached
+from .common import along, inexact, section
 from .output import as_output
 from .registry import implements, np
 
@@ -45,11 +48,16 @@ def _transform(name: str, a: Array, n: Size, axis: int, factor: Any, dtype: np.d
     return Array.of(np.moveaxis(Array.of(b.cast(made, dtype)), -1, axis).read())
 
 
+def _points(name: str, a: Array, n: Any, axis: int) -> Size:
+    count = simplify(as_size(n)) if n is not None else 2 * (a.sizes[axis] - 1) if name == "irfft" else a.sizes[axis]
+    require([count - 1], ValueError, "Invalid number of FFT data points ({}) specified.", count)
+    return count
+
+
 def _along(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
     a, out = as_array(a), as_output(out)
     axis, real = as_axis(axis, a.ndim), np.result_type(a.real.dtype, 1.0)
-    n = simplify(as_size(n)) if n is not None else 2 * (a.sizes[axis] - 1) if name == "irfft" else a.sizes[axis]
-    require([n - 1], ValueError, "Invalid number of FFT data points ({}) specified.", n)
+    n = _points(name, a, n, axis)
     scaling, count = _scaling(norm, name[0] == "i"), wrap(convert(integer(n), real))
     factor = 1 if scaling == "backward" else 1 / (np.sqrt(count) if scaling == "ortho" else count)
     if out is None:
@@ -58,24 +66,6 @@ def _along(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, o
     require_equal(out.sizes[axis] if out.ndim == a.ndim else -1, made.sizes[axis], "output array has wrong shape.")
     np.copyto(out, made)
     return out
-
-
-@functools.cache
-def _heeds_out(name: str) -> bool:
-    """Some releases forget it in a few functions."""
-    fn, example = getattr(np.fft, name), np.ones((2, 2))
-    return fn(example, out=(out := fn(example))) is out
-
-
-@implements(np.fft.hfft)
-def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
-    return _along("irfft", as_array(a).conj(), n, axis, _scaling(norm, True), out if _heeds_out("hfft") else None)
-
-
-@implements(np.fft.ihfft)
-def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Array:
-    made = _along("rfft", a, n, axis, _scaling(norm, True), out)
-    return np.conjugate(made, out=made)
 
 
 def _steps(name: str, a: Array, s: Any, axes: Any) -> list[tuple[str, Any, int]]:
@@ -101,30 +91,57 @@ def _over_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = N
 
 
 def _over_two_axes(name: str, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Array:
-    return _over_axes(name, a, s, axes, norm, out if _heeds_out(name + "2") else None)
+    """Some releases forget `out` in two of these."""
+    fn, example = getattr(np.fft, name + "2"), np.ones((2, 2))
+    heeds_out = out is not None and fn(example, out=(made := fn(example))) is made
+    return _over_axes(name, a, s, axes, norm, out if heeds_out else None)
+
+
+# SciPy has the same pocketfft, but takes the axes in another order and scales only once.
+
+
+def _as_scipy(name: str, x: Any, s: Any = None, axes: Any = None, norm: Any = None, *_: Any, **ignored: Any) -> Any:
+    """The other arguments are licences, and a number of threads."""
+    a = inexact(as_array(x))
+    s, axes = ([each] if is_integer(each) else each for each in (s, axes))
+    steps = [(step, _points(step, a, n, axis), axis) for step, n, axis in _steps(name, a, s, axes)]
+    as_axes([axis for *_, axis in steps], a.ndim)
+    real, scaling = np.finfo(np.result_type(a.dtype, F32)).dtype, _scaling(norm, name[0] == "i")
+    count = wrap(convert(integer(sizes.product(n for _, n, _ in steps)), F64))
+    divisor = {"backward": np.float64(1), "ortho": np.sqrt(count), "forward": count}[scaling]
+    factor = (1 / divisor).astype(real)
+    is_mirrored = bool(steps) and a.dtype.kind == "f" and "r" not in name
+    if is_mirrored or name == "rfft":
+        steps = [("rfft", *steps[-1][1:]), *(("fft", n, axis) for _, n, axis in steps[:-1])]
+    for number, (step, n, axis) in enumerate(steps):
+        scale = factor if step == "irfft" or (number == 0 and name != "irfft") else real.type(1)
+        a = _transform(step, a, n, axis, scale, real if step == "irfft" else np.result_type(real, 1j))
+    return _whole_spectrum(a, steps, name == "ifft") if is_mirrored else a
+
+
+def _whole_spectrum(half: Array, steps: list[tuple[str, Size, int]], inverse: bool) -> Array:
+    """SciPy gives the frequencies that are their own mirror images an imaginary part of -0.0."""
+    (_, n, axis), mirrored = steps[0], half
+    for _, length, other in steps[1:]:
+        mirrored = along(mirrored, other, (length - sizes.axis(other)) * sizes.minimum(sizes.axis(other), 1), length)
+    kept = n // 2 + 1 if inverse else (n + 1) // 2
+    rest = along(mirrored, axis, n - kept - sizes.axis(axis), n - kept)
+    if inverse:
+        return np.concatenate([half.conj(), rest], axis)
+    return np.concatenate([section(mirrored, axis, 0, 1).conj(), section(half, axis, 1, kept - 1), rest.conj()], axis)
+
+
+def _scipy_along(name: str, x: Any, n: Any = None, axis: Any = -1, *args: Any, **options: Any) -> Any:
+    n = _points(name, x := as_array(x), n, as_axis(axis, x.ndim))
+    return _as_scipy(name, x, [integer(n)], [axis], *args, **options)
+
+
+def _scipy_two_axes(name: str, x: Any, s: Any = None, axes: Any = (-2, -1), *args: Any, **options: Any) -> Any:
+    return _as_scipy(name, x, s, axes, *args, **options)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):
     for _suffix, _ours in {"": _along, "2": _over_two_axes, "n": _over_axes}.items():
         implements(getattr(np.fft, _name + _suffix))(functools.partial(_ours, _name))
-
-
-def _shifted(sign: int, x: Any, axes: Any = None) -> Array:
-    x = as_array(x)
-    axes = range(x.ndim) if axes is None else known([axes] if is_integer(axes) else axes, "an axis")
-    return np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], tuple(axes)) if axes else detached(x)
-
-
-def _frequencies(real: bool, n: Any, d: Any = 1.0) -> Array:
-    if not is_integer(n):
-        raise ValueError("n should be an integer")
-    step, size = 1.0 / (n * d), as_size(n)
-    require([size] * (not real), ValueError, "negative dimensions are not allowed (got {})", size)
-    k = counting(sizes.maximum(size // 2 + 1, 0) if real else size)
-    return (k if real else np.where(k > integer((size - 1) // 2), k - integer(size), k)) * step
-
-
-implements(np.fft.fftshift)(functools.partial(_shifted, 1))
-implements(np.fft.ifftshift)(functools.partial(_shifted, -1))
-implements(np.fft.fftfreq, creates=True)(functools.partial(_frequencies, False))
-implements(np.fft.rfftfreq, creates=True)(functools.partial(_frequencies, True))
+    for _suffix, _theirs in {"": _scipy_along, "2": _scipy_two_axes, "n": _as_scipy}.items():
+        implements(f"scipy.fft.{_name}{_suffix}")(functools.partial(_theirs, _name))

@@ -1,6 +1,7 @@
 """`np.linalg`, over the gufuncs that NumPy's own functions call. Products and norms are in `products.py`.
 
-As there, LAPACK works in double precision whatever the dtype, and its failures arrive as a flag.
+Those that only call these, such as `matrix_rank`, are followed as source. As in NumPy, LAPACK works in double
+precision whatever the dtype, and its failures arrive as a flag.
 
     np.linalg.inv(a)        %y, %bad = library_call "numpy.linalg._umath_linalg:inv", ...;  check not %bad
 """
@@ -17,7 +18,7 @@ from ..arrays import layout, library_calls
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import require_equal
 from ..arrays.conversion import as_array, as_axes, convert, known, lift
-from ..arrays.scalars import as_int, as_size, at_least, at_most, integer, is_integer
+from ..arrays.scalars import as_size, at_least, at_most, integer
 from ..arrays.ufuncs import loop_dtypes
 from ..trace.active import builder, current, require, same
 from .common import cast, detached, section
@@ -93,14 +94,6 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Array:
     return solve(layout.reshaped(a, (n, n)), layout.flat(b)).reshape(shape)
 
 
-@implements(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: Any = 2) -> Array:
-    a, ind = as_array(a), as_int(ind, "the number of axes")
-    if ind <= 0:
-        raise ValueError("Invalid ind argument.")
-    return inv(a.reshape(sizes.product(a.sizes[ind:]), -1)).reshape(a.sizes[ind:] + a.sizes[:ind])
-
-
 def _least_squares(a: Array, b: Array, rcond: Any) -> list[Any]:
     return _call("lstsq", a, b, rcond=rcond, failure="SVD did not converge in Linear Least Squares")
 
@@ -127,7 +120,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = ...) 
     if rcond is not None and rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     if rcond is None:
-        rcond = 1e-15 if rtol is ... else _default_tolerance(a, _common_dtype(a)) if rtol is None else rtol
+        rounding = integer(at_least(*a.sizes[-2:])) * np.finfo(_common_dtype(a)).eps
+        rcond = 1e-15 if rtol is ... else rounding if rtol is None else rtol
     if current().gradient_order and not known(hermitian, "`hermitian`"):
         # Singular vectors have no derivative where their values meet. LAPACK would take a cutoff of 0 for its own.
         tall = (current().hint(a.sizes[-2] - a.sizes[-1]) or 0) > 0
@@ -137,35 +131,6 @@ def pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = ...) 
     u, s, vh = svd(a.conj(), full_matrices=False, hermitian=hermitian)
     large = s > as_array(rcond)[..., None] * s.max(-1, keepdims=True, initial=0)
     return vh.mT @ (np.where(large, 1 / s, 0)[..., None] * u.mT)
-
-
-def _default_tolerance(a: Array, dtype: np.dtype) -> Any:
-    return integer(at_least(*a.sizes[-2:])) * np.finfo(dtype).eps
-
-
-@implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Array:
-    a = matrices(a)
-    if not is_integer(n):
-        raise TypeError("exponent must be an integer")
-    return current().call(_power, a, integer(as_size(n)))
-
-
-@evaluated
-def _power(a: Any, n: int) -> Any:
-    """By repeated squaring."""
-    if n == 0:
-        return np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
-    if n < 0:
-        a, n = inv(a), -n
-    while n % 2 == 0:
-        a, n = a @ a, n // 2
-    result = a
-    while n > 1:
-        a, n = a @ a, n // 2
-        if n % 2:
-            result = result @ a
-    return result
 
 
 # Decompositions
@@ -246,32 +211,15 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
     return _linalg.SVDResult(u, abs(w), (u * np.copysign(1, w)[..., None, :]).mT.conj())
 
 
-@implements(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Array:
-    return svd(x, compute_uv=False)
-
-
 @implements(np.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
     x, p = matrices(x, square=False), known(p, "the order of a norm")
     require([n - 1 for n in x.sizes[-2:]], LinAlgError, "cond is not defined on empty arrays")
     if p in (None, 2, -2):
-        s = svdvals(x)
+        s = svd(x, compute_uv=False)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         dtype = _common_dtype(x)
         (inverse,) = _call("inv", cast(matrices(x), np.result_type(dtype, F64)))
         ratio = cast(np.linalg.norm(x, p, (-2, -1)) * np.linalg.norm(inverse, p, (-2, -1)), np.finfo(dtype).dtype)
     return wrap(np.where(np.isnan(ratio) & ~np.isnan(x).any((-2, -1)), np.inf, ratio).read())
-
-
-@implements(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
-    if rtol is not None and tol is not None:
-        raise ValueError("`tol` and `rtol` can't be both set.")
-    if (a := as_array(A)).ndim < 2:
-        return a.any().astype(int).item()
-    s = svd(a, compute_uv=False, hermitian=hermitian)
-    if tol is None:
-        tol = s.max(-1, initial=0) * (_default_tolerance(a, s.dtype) if rtol is None else as_array(rtol))
-    return np.count_nonzero(s > as_array(tol)[..., None], axis=-1)

@@ -169,7 +169,9 @@ def tolist(self: Any) -> Any:
 
 
 @method
-def view(self: Any, dtype: Any = None) -> Any:
+def view(self: Any, dtype: Any = None, type: Any = np.ndarray) -> Any:
+    if type is not np.ndarray:
+        raise unsupported(f"a view as {type} cannot be compiled", "use plain arrays")
     if dtype is None or dtype is np.ndarray or (dtype := as_declared_dtype(dtype)) == self.declared_dtype:
         return self[...] if isinstance(self, Array) else self
     native = as_dtype(dtype.type)

@@ -163,13 +163,6 @@ def outer(a: Any, b: Any, out: Any = None) -> Array:
     return np.multiply(layout.flat(as_array(a))[:, None], layout.flat(as_array(b)), out=out)
 
 
-@implements(np.linalg.outer)
-def outer_of_vectors(x1: Any, x2: Any, /) -> Array:
-    if (lift(x1).ndim, lift(x2).ndim) != (1, 1):
-        raise ValueError("Input arrays must be one-dimensional")
-    return outer(x1, x2)
-
-
 @implements(np.kron)
 def kron(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
@@ -205,11 +198,6 @@ def _cross(a: Any, b: Any, axes: Sequence[Any], takes_pairs: bool) -> Any:
 @implements(np.trace)
 def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
-
-
-@implements(np.linalg.trace)
-def last_trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
-    return trace(x, offset, -2, -1, dtype)
 
 
 @implements(np.linalg.multi_dot)
@@ -405,7 +393,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         sums = abs(array).sum(axes[abs(ord) != 1], keepdims=True)
         result = sums.max(axes, initial=0) if ord > 0 else sums.min(axes)
     elif ord in (2, -2, "nuc"):
-        values = np.linalg.svdvals(moveaxis(array, axes, (-2, -1)))
+        values = np.linalg.svd(moveaxis(array, axes, (-2, -1)), compute_uv=False)
         result = values.sum(-1) if ord == "nuc" else values.max(-1, initial=0) if ord > 0 else values.min(-1)
     else:
         raise ValueError("Invalid norm order for matrices.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...ir import BOOL, Builder, Index, Shape, Value, routines, sizes
 from ...ir.library_ops import LibraryCall, StridedCall
@@ -23,6 +23,15 @@ def whole(b: Builder, x: Value) -> View:
     if x.rank:
         return x, Index.identity(x.shape)
     return in_new_memory(b, Inlined(x.dtype, (), lambda _: x, frozenset()))
+
+
+def has_dense_matrices(view: View, strided: Iterable[Value]) -> bool:
+    """Whether the last two axes are those of an array that is not among the `strided`, and whole."""
+    array, index = view
+    core = sizes.axes(len(index.shape))[-2:]
+    is_whole = index.coordinates[-2:] == core and index.shape[-2:] == array.shape[-2:]
+    is_apart = set(sizes.symbols(*core)).isdisjoint(sizes.symbols(*index.coordinates[:-2]))
+    return is_whole and is_apart and array not in strided
 
 
 def call(b: Builder, op: LibraryCall, operands: Sequence[View]) -> list[Value]:

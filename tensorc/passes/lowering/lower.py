@@ -41,6 +41,7 @@ from ...ir import (
 )
 from ...ir.core import map_field
 from ...ir.library_ops import is_strided
+from ...ir.matrix_routines import LAPACK
 from ..analysis.origins import Origins
 from ..arrays.inplace import consumed_by
 from ..dead_code import remove_dead_code
@@ -208,6 +209,9 @@ class _Lowering(Rewriter):
 
     def library_call(self, op: LibraryCall) -> list[Value]:
         operands = [self.view(x, k in op.overwrites) for k, x in enumerate(op.args)]
+        strided = map(self.value, self.function.strides)
+        if op.routine.startswith(LAPACK) and not library_calls.has_dense_matrices(operands[0], strided):
+            operands[0] = library_calls.in_new_memory(self.b, self.source(op.args[0]))
         args = tuple(Value(Type(array.dtype, index.shape)) for array, index in operands)
         return library_calls.call(self.b, op.replace(args=args, lengths=self.shape(op.lengths)), operands)
 
