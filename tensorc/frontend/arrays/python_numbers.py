@@ -169,7 +169,7 @@ def _rounds_twice(a: Any, b: Any) -> bool:
     """Whether they are ints whose quotient may differ from that of their nearest floats."""
     if not all(type(x) is int or lift(x).dtype == I64 for x in (a, b)) or (type(b) is int and b.bit_count() == 1):
         return False
-    return any(_may_round(x) and not current().speculate(EXACT - as_size(x), EXACT + as_size(x)) for x in (a, b))
+    return any(_may_round(x) and magnitude(as_size(x), small_arguments=True) > EXACT for x in (a, b))
 
 
 def _exact_quotient(a: Any, b: Any, estimate: Scalar) -> Any:
@@ -180,11 +180,11 @@ def _exact_quotient(a: Any, b: Any, estimate: Scalar) -> Any:
 
     def step(_: Any, going: Value, *state: Value) -> list[Value]:
         bits, rest, scale = map(Scalar, state)
-        shift = (bits < 4 * EXACT).astype(np.uint64)
-        bits, rest = (bits << shift) + (rest << shift) // d, (rest << shift) % d
-        return [lift(x).read() for x in (bits < 4 * EXACT, bits, rest, scale / (1 + shift))]
+        bits, rest = bits + rest // d, rest % d
+        shift = (is_short := bits < 4 * EXACT).astype(np.uint64)
+        return [lift(x).read() for x in (is_short, bits << shift, rest << shift, scale / (1 + shift))]
 
-    start = [lift(x).read() for x in (is_long, n // d, n % d, 1.0)]
+    start = [lift(x).read() for x in (is_long, np.uint64(0), n, 1.0)]
     _, bits, rest, scale = map(Scalar, builder().loop(None, start, step, conditional=True))
     return np.where(is_long, np.copysign((bits | (rest != 0)).astype(F64) * scale, estimate), estimate)
 
