@@ -13,7 +13,7 @@ from ..ir import Index, Size, Value, sizes
 from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Returned, ScalarResult
 from .arrays.array import Array
 from .arrays.composite import Composite
-from .arrays.scalars import PYTHON_TYPES, Scalar, integer
+from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
 from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
@@ -96,12 +96,15 @@ class Results:
         trace = tracer()
         if not trace.frozen_at(x):
             return copy
+        number = identities.number_of(x)
         for other in self._frozen:
-            identities.require_apart(other, x)
+            if identities.may_be_one(other, x):
+                copy = Computed(pick, (self.export(number == identities.number_of(other)), copy, self.export(other)))
         self._frozen.append(x)
-        if type(number := identities.number_of(x)) is int and not number:
+        if not trace.numbered:
             return copy
-        return Computed(pick, (self.export(number), copy, *[original.source for original in trace.numbered]))
+        place = self.export(integer(at_least(as_size(number))))
+        return Computed(pick, (place, copy, *[original.source for original in trace.numbered]))
 
     def _return(self, value: Value) -> Returned:
         if value.rank or value not in self.returned:  # two storages with one value still need memory each

@@ -89,7 +89,6 @@ class _Part(_Outer):
     def _note_addition(self, value: Any) -> None:
         outside = tracer().outside
         outside.writes += 1
-        tracer().written.append(self.born)
         old, new = outside.addition or (None, None)
         if value is not new or not (is_number(old) and is_number(new) and self._has(old)):
             outside.starts.pop(self, None)

@@ -168,16 +168,16 @@ class Join:
         if kind[0] == "own":
             return first.form(self, samples)
         if kind[0] == "container":
-            items = []
+            items, numbers = [], []
             for path, x in zip(self.paths, samples):
                 with path():
                     parts = None if x is DEAD else take_apart(x)
+                    numbers.append(x if x is DEAD else number_of(x))
                 self._seen[id(x)] += 1
                 items.append(parts[1] if parts else None)
             count = len(next(row for row in items if row is not None))
             forms = [self.form([DEAD if row is None else row[k] for row in items]) for k in range(count)]
-            number = self.form([x if x is DEAD else number_of(x) for x in samples])
-            return Compound(self, kind[1], [*forms, number], samples)
+            return Compound(self, kind[1], [*forms, self.form(numbers)], samples)
         tracer().grow(first, [self.site])
         raise NeedsUnrolling(
             f"a {type_of(first).__name__} is made inside a branch or a loop that depends on data, and used after it",

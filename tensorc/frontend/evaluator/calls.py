@@ -323,6 +323,8 @@ def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> A
     if not fn.outline.is_generator:
         return run()
     made = iteration.generator(run, pull)
+    if is_ours(fn.home.function.example):  # it stands for another kind of iterator, such as a `map`
+        made.python_type = iteration.OneShot.python_type
     if isinstance(made, iteration.Generator):
         made.minds_its_end, made.cleanup = stepping.minds_its_end(fn.outline.node), stepping.cleanup_of(fn.outline.node)
     return made

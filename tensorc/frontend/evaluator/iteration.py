@@ -134,13 +134,6 @@ def generator(run: Callable[..., Any], pull: Callable[[], Iterator[Any]]) -> One
     return stream
 
 
-def of_prelude(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> OneShot:
-    """Call a generator function of ours, which stands for another kind of iterator."""
-    made = calls.call(fn, args, kwargs)
-    made.python_type = OneShot.python_type
-    return made
-
-
 def _item_of_known(x: range, i: Size) -> Any:
     if x and not isinstance(i, int):
         require_64_bits(x[0], x[-1])
@@ -322,7 +315,7 @@ def zipped(*iterables: Any, strict: bool = False) -> Stream:
 
 def enumerated(iterable: Any, start: Any = 0) -> OneShot:
     if isinstance(iterable := as_iterable(started(iterable)), Generator):
-        return of_prelude(prelude.enumerate_, iterable, start)
+        return calls.call(prelude.enumerate_, (iterable, start))
     found, first = take(iterable), as_size(definite(unions.as_integer(start)))
     if found is None:
         return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))

@@ -322,11 +322,9 @@ def identical(a: Any, b: Any) -> Any:
     if isinstance(a, Growing) and isinstance(b, Growing):
         return a.is_(b)
     if id(a) in tracer().joined or id(b) in tracer().joined:
-        identities.require_apart(a, b)
-        first, second = identities.number_of(a), identities.number_of(b)
         for pair in itertools.combinations([x for x in tracer().numbered if type_of(x) is type_of(a)], 2):
             ask(operator.is_, *pair)
-        return (first == second) & (first != 0)
+        return identities.number_of(a) == identities.number_of(b)
     if isinstance(a, OutsideObject) and isinstance(b, OutsideObject):
         return ask(operator.is_, a, b)
     if type_of(a) in (bool, np.bool_):

@@ -94,10 +94,6 @@ def _evaluated(fn: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: calls.call(fn, args, kwargs)
 
 
-def _iterator(fn: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.partial(iteration.of_prelude, fn)
-
-
 def _in_library(original: Any, *args: Any, **kwargs: Any) -> Any:
     ours: Any = library.implementation(original)
     if unions.has_mixed((args, kwargs)):
@@ -135,16 +131,16 @@ TABLE |= {
     reversed: iteration.backwards,
     np.ndindex: iteration.positions,
     itertools.product: iteration.product,
-    map: _iterator(prelude.map_),
-    filter: _iterator(prelude.filter_),
+    map: _evaluated(prelude.map_),
+    filter: _evaluated(prelude.filter_),
     functools.reduce: _evaluated(prelude.reduce),
-    itertools.accumulate: _iterator(prelude.accumulate),
-    itertools.chain: lambda *iterables: _iterator(prelude.chain)(iterables),
-    itertools.chain.from_iterable: _iterator(prelude.chain),
-    itertools.count: _iterator(prelude.count),
-    itertools.starmap: _iterator(prelude.starmap),
+    itertools.accumulate: _evaluated(prelude.accumulate),
+    itertools.chain: lambda *iterables: calls.call(prelude.chain, (iterables,)),
+    itertools.chain.from_iterable: _evaluated(prelude.chain),
+    itertools.count: _evaluated(prelude.count),
+    itertools.starmap: _evaluated(prelude.starmap),
     math.prod: _evaluated(prelude.prod),
-    np.ndenumerate: _iterator(prelude.ndenumerate),
+    np.ndenumerate: _evaluated(prelude.ndenumerate),
     np.apply_along_axis: _evaluated(prelude.apply_along_axis),
 }
 
@@ -152,7 +148,7 @@ TABLE |= {
 @replaces(itertools.combinations)
 def combinations(iterable: Any, r: Any) -> Any:
     if isinstance(iterable, range | Range) and r == 2 and (iterable.start, iterable.step) == (0, 1):
-        return _iterator(prelude.pairs)(iterable.stop)
+        return calls.call(prelude.pairs, (iterable.stop,))
     return _rearranging(itertools.combinations, 1, iterable, r)
 
 
@@ -524,13 +520,11 @@ def lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
 
 def _by_type(fn: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function under `functools.singledispatch`. More may be registered between calls."""
-
-    def call(x: Any) -> Any:
-        kind = attributes.class_of(x)
-        found = tracer().outside.load(Computed(fn.dispatch, (Fixed(kind),)), fn.dispatch(kind), fn.__name__)
-        return calls.call(found, (x, *args), kwargs)
-
-    return flow.split((tracer().site, "dispatch"), first, call)
+    if type(first) is TaggedUnion:
+        raise first.refusal()
+    kind = attributes.class_of(first)
+    found = tracer().outside.load(Computed(fn.dispatch, (Fixed(kind),)), fn.dispatch(kind), fn.__name__)
+    return calls.call(found, (first, *args), kwargs)
 
 
 def decorate(fn: Any = None, /, **options: Any) -> Any:

@@ -134,6 +134,7 @@ class Tracer(Trace):
         # For `control/identities.py`: the containers that joins made, by id, and the outside ones that they may be.
         self.joined: dict[int, Any] = {}
         self.numbered: dict[Any, int] = {}
+        self.serials: dict[int, int] = {}  # by id, for those that the program made
         self._package: str | None = None
         # Holding each object keeps its id its own.
         self._births: dict[int, tuple[Any, int]] = {}

@@ -63,12 +63,13 @@ class Slot:
 
     def assign(self, value: Any) -> None:
         """What an assignment in the program does."""
-        tracer().written.append(self.born)
         self.update(value)
 
     def update(self, value: Any) -> None:
         """`put`, in a way that the open region can undo."""
         region = innermost()
+        if not isinstance(self, Variable):  # only another function's variable counts, and the frame notes that
+            tracer().written.append(self.born)
         if region is not None and self not in region.slots and self.born < region.born:
             region.slots[self] = self.get()
         self.put(value)
@@ -80,9 +81,6 @@ class Variable(Slot):
     @property
     def born(self) -> int:
         return self.owner.born
-
-    def assign(self, value: Any) -> None:
-        self.update(value)  # only another function's variable counts as changed, and the frame notes that
 
     def get(self) -> Any:
         return self.owner.variables.get(self.key, UNBOUND)
