@@ -9,14 +9,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._llvm.writer import Val, vector
+from ..._llvm.writer import Val, const, vector
 from ...ir import abi
 from . import thread_pool
 from .batches import least
 from .calls import CallState, Root, poll, status_of
+from .heap import LINE
 from .words import BYTES, Area, Code, Field, Routine, Variable, Word, routine
 
 UNROLL = 8  # vectors that `split` reads at a time
+AHEAD = 4096  # bytes, to prefetch
 SHORT = 256  # NumPy sorts so many with one network; and `split` needs two readings
 LEAST_PIECE, MOST_LEVELS = 8192, 6
 MOST_RANKS = 32  # to place more, it is as quick to sort
@@ -98,6 +100,9 @@ def split(dtype: np.dtype, lanes: int) -> Routine:
             source = f.select(from_low, low.get(), high.get() - reading)
             low.set(low.get() + from_low * reading)
             high.set(high.get() - (from_low == 0) * reading)
+            ahead = source + f.select(from_low, AHEAD, -AHEAD)  # the side is known too late for the CPU to do this
+            for line in range(0, reading, LINE):
+                w.call("void", "llvm.prefetch.p0", (ahead + line).pointer, *(const("i32", k) for k in (0, 3, 1)))
             for x in [load(source + k * lanes * size) for k in range(UNROLL)]:
                 put(x)
         f.call("memcpy", aside + 2 * reading, low.get(), high.get() - low.get())
