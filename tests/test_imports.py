@@ -26,6 +26,7 @@ LAYERS = {
         "library model",
         "control capture functional hosts",
         "growing",
+        "jumps",
         "evaluator results",
         "tracing",
     ],

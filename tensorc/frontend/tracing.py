@@ -42,7 +42,9 @@ class _EvaluatingTracer(Tracer):
     def fail(self, exception: BaseException) -> None:
         error = exception.error if isinstance(exception, Raised) else exception
         self.builder.location = place(exception)
-        if id(error) not in self.exceptions:
+        if handler := self.handler_of(type(error)):
+            handler.raised = error
+        if handler or id(error) not in self.exceptions:
             return super().fail(error)
         with contextlib.suppress(Fails):
             raise_at_run_time(self.exceptions[id(error)][1])

@@ -12,7 +12,7 @@ X = np.arange(4.0)
 
 
 def recursion_on_data(x):
-    return x if x[0] > 9 else recursion_on_data(x + 1)
+    return x if x.sum() > 9 else recursion_on_data(x[None] + 1)
 
 
 def rank_differs(x):
@@ -69,7 +69,7 @@ def test_too_much_unrolling_is_refused():
 
 def test_too_much_nesting_is_refused():
     def descend(x, depth):
-        return descend(x + 1, depth - 1) if depth else x
+        return descend(x + 1, depth - 1) + len(str(depth)[3:]) if depth else x
 
     compiled = tensorc.compile(descend, static="depth")
     np.testing.assert_array_equal(compiled(X, 30), X + 30)

@@ -107,7 +107,7 @@ def too_deep() -> Exception:
     )
 
 
-def _new_phis(made: list[Value], site: Hashable) -> NextPhi:
+def new_phis(made: list[Value], site: Hashable) -> NextPhi:
     def next_phi(type: Type) -> Value:
         made.append(Value(type))
         tracer().origins[made[-1]] = site
@@ -123,7 +123,7 @@ def _append_before(position: int, op: If | Loop) -> None:
     ops.insert(position, ops.pop())
 
 
-def _assign(slots: Iterable[Slot], values: Iterable[Any]) -> None:
+def assign_all(slots: Iterable[Slot], values: Iterable[Any]) -> None:
     for slot, value in zip(slots, values, strict=True):
         if value is not DEAD:
             slot.update(value)
@@ -161,7 +161,11 @@ def _emit_failure(condition: Value, block: Block) -> None:
     """Nothing joins after a branch that raises, so the other one needs no region."""
     b = builder()
     *others, last = block.ops
-    if isinstance(last, Check) and all(isinstance(op, Constant | Iota) for op in others):
+    if (
+        isinstance(last, Check)
+        and all(isinstance(op, Constant | Iota) for op in others)
+        and not tracer().handler_of(last)
+    ):
         location, b.location = b.location, last.location
         b.check_true(negate(condition), last.error, last.message, last.details)
         b.location = location
@@ -188,9 +192,9 @@ def _join_branches(site: Hashable, condition: Value, paths: Sequence[Path], is_l
         for storage, value in zip(storages, results):
             storage.put(value)
         position = len(builder().block.ops)
-        result, *values = join.build(_new_phis(results, site))
+        result, *values = join.build(new_phis(results, site))
         _append_before(position, If(condition, then, otherwise).defining(results))
-    _assign(slots, values)
+    assign_all(slots, values)
     return result
 
 
@@ -394,8 +398,8 @@ class _Body:
         def iteration() -> Value:
             index = trace.loop_index(count)
             trace.origins[trace.builder.block.params[0]] = self.site
-            self.tops = dict(zip(slots, join.build(_new_phis(self.params, self.site))))
-            _assign(slots, self.tops.values())
+            self.tops = dict(zip(slots, join.build(new_phis(self.params, self.site))))
+            assign_all(slots, self.tops.values())
             self.arrays = {k: array.storage for k, array in enumerate(join.aliases.arrays)}
             return loop.step(index)
 
@@ -433,7 +437,7 @@ class _Body:
         runs = constant_of(go) and (self.count is None or trace.proves(self.count - 1))
         more_init, more_results = deferred.carry()
         position = len(trace.builder.block.ops)
-        values = join.build(_new_phis(results, self.site), only_path=last if runs else None)
+        values = join.build(new_phis(results, self.site), only_path=last if runs else None)
         loop = Loop(self.count, (*init, *more_init), path.block, conditional)
         _append_before(position, loop.defining(results + more_results))
 
@@ -446,7 +450,7 @@ class _Body:
             rows = zip(join.forms, values, map(self.tops.get, slots))
             values = [form.after_counted_loop(x, top, self.count) for form, x, top in rows]
         forms = zip(join.forms, values)
-        _assign(slots, [form.after_loop(x, ran) if isinstance(form, Choice) else x for form, x in forms])
+        assign_all(slots, [form.after_loop(x, ran) if isinstance(form, Choice) else x for form, x in forms])
         for storage in path.changed:
             if storage in deferred.holders:
                 deferred.copy_to(storage)

@@ -21,6 +21,7 @@ from ..calltime.replay import is_same
 from ..capture import changes
 from ..capture.guards import guard
 from ..capture.keys import as_key, from_key
+from ..capture.members import example_of
 from ..model import concrete, source
 from ..model.liveness import bound_by, parameters, read_by
 from ..model.python_trace import tracer
@@ -64,6 +65,7 @@ class Memoised(Callee):
         self._cache, self._types = functools.lru_cache(size, typed)(self._miss), set[tuple[type, ...]]()
         self.bound = set(fn.scope.variables) if isinstance(fn, Closure) and fn.scope else set()  # before it was made
         tracer().made(self)
+        tracer().cached.add(id(example_of(fn)))
 
     def apply(self, /, *args: Any, **kwargs: Any) -> Any:
         trace, given = tracer(), (*args, *kwargs.values())
@@ -138,7 +140,7 @@ def _refuse_if_changed(fn: Any, arguments: dict[Any, Any]) -> None:
 
 
 def _is_impure(op: Op) -> bool:
-    return isinstance(op, HostCall) and op.label != "raise"
+    return isinstance(op, HostCall) and op.label not in ("raise", "recursion")
 
 
 def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> Any:
@@ -146,6 +148,7 @@ def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -
     outside, block = trace.outside, trace.builder.block
     writes, outer, start, reads = outside.writes, outside.reads, len(block.ops), list[tuple[OutsideObject, str]]()
     outside.reads = reads
+    trace.cached.add(id(example_of(fn.__wrapped__)))
     try:
         result = calls.call(fn.__wrapped__, args, kwargs)
     finally:

@@ -69,6 +69,7 @@ from . import (
     iteration,
     methods,
     numba_calls,
+    recursions,
     rules,
     sourceless,
     statements,
@@ -296,7 +297,7 @@ def _resolve(fn: OutsideObject, name: str, x: Any) -> Any:
 def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> Any:
     trace, site = tracer(), tracer().site
 
-    def run(consume: Callable[[Any], Value] | None = None, fills_list: bool = False) -> Any:
+    def run(consume: Callable[[Any], Value] | None = None, fills_list: bool = False, variables: Any = variables) -> Any:
         if trace.calls >= MAX_NESTING:
             raise flow.too_deep()
         location, outer = trace.builder.location, trace.site
@@ -321,7 +322,8 @@ def _evaluate(fn: Closure, variables: dict[str, Any], is_used: bool = True) -> A
         return stepping.items(CallFrame(fn.outline, fn.home, fn.scope, variables, site))
 
     if not fn.outline.is_generator:
-        return run()
+        inline = functools.partial(run, None, False)
+        return inline(variables) if is_ours(fn.home.function.example) else recursions.call(fn, variables, inline)
     made = iteration.generator(run, pull)
     if is_ours(fn.home.function.example):  # it stands for another kind of iterator, such as a `map`
         made.python_type = iteration.OneShot.python_type

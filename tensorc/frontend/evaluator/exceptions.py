@@ -1,8 +1,8 @@
 """`raise`, `assert`, `try` and `with`.
 
 An exception that is certain while tracing is a `Raised`, and handlers catch it there and then. One that depends on
-data is a check, which ends the program. So where a handler would catch a check's error, or a `finally` would do
-something that the caller sees, the check raises `UnsupportedError` instead: the program runs until that is needed.
+data is a check, which becomes a jump to the handlers (`handlers.py`). Where it cannot, as from a host call or through a
+`finally`, it raises `UnsupportedError` instead: the program runs until that is needed.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import numpy as np
 
 from ...ir import Check, HostCall, Op, UnsupportedError, Value, errors
 from ..calltime import host_runner
-from ..control.flow import branch, nothing
+from ..control.flow import blame, branch, nothing
 from ..model import source
 from ..model.liveness import always_leaves, bound_by, jumps, parameters, read_by
 from ..model.python_trace import Fails, tracer
@@ -28,7 +28,7 @@ from ..trace.raised import Raised, caught
 from ..trace.refusals import unsupported
 from ..trace.region import clock
 from ..trace.stand_in import StandIn
-from . import attributes, calls, host_calls, iteration, python_ops, statements
+from . import attributes, calls, handlers, host_calls, iteration, python_ops, statements
 from .expressions import assign, condition, evaluate
 from .frames import RUNNING, CallFrame
 
@@ -66,7 +66,9 @@ def _raise(error: Any) -> None:
     if not issubclass(type_of(error), BaseException):
         raise TypeError("exceptions must derive from BaseException")
     if not isinstance(error, BaseException):  # it holds traced values, or is from outside
-        host_calls.raise_at_run_time(error)
+        if not (handler := tracer().handler_of(type_of(error))) or handler.reads(type_of(error)):
+            host_calls.raise_at_run_time(error)
+        error = BaseException.__new__(type_of(error))
     if (handled := tracer().handling) is not None and handled is not error:
         error.__context__ = handled
     raise Raised(error, is_explicit=True)
@@ -98,7 +100,8 @@ def refuse_errors(ops: list[Op], kinds: tuple[type[BaseException], ...]) -> None
 def uncatchable(kinds: tuple[type[BaseException], ...]) -> Iterator[None]:
     span = Span()
     try:
-        yield
+        with tracer().handled_by(None, kinds):
+            yield
     finally:
         refuse_errors(span.ops(), kinds)
 
@@ -137,20 +140,17 @@ def _may_catch(frame: CallFrame, node: ast.Try, handler: ast.ExceptHandler) -> t
 
 def run_try(frame: CallFrame, node: ast.Try) -> None:
     def protected() -> None:
+        trace, own = frame.tracer, handlers.Handlers(frame, node, [_may_catch(frame, node, h) for h in node.handlers])
+        may_jump = own.site not in trace.static and jumps(node.body).isdisjoint((ast.Yield, ast.YieldFrom))
+        if may_jump and own.site in trace.growth.jumps:
+            with trace.giving_up(own.site, blame):
+                return own.run()
         try:
-            with uncatchable(tuple(kind for h in node.handlers for kind in _may_catch(frame, node, h))):
+            with uncatchable(own.kinds), trace.handled_by(own if may_jump else None, own.kinds):
                 statements.run(frame, node.body)
         except Exception as error:
-            raised = caught(error)
-            handlers = [] if frame in raised.passes else node.handlers
-            handler = next((h for h in handlers if isinstance(raised.error, _classes(frame, h))), None)
-            if handler is None:
-                raise raised from None
-            _handle(frame, handler, raised.error)
-        else:
-            if node.orelse:
-                running = python_ops.truth(frame.exit.get() == RUNNING)
-                branch((frame.at(node), "else"), running, lambda: statements.run(frame, node.orelse))
+            return handle(frame, node, caught(error))
+        return run_else(frame, node)
 
     jumps_out = always_leaves(node.finalbody, by_raising=False)
     if jumps(node.finalbody) - {ast.Yield} and not jumps_out:
@@ -160,7 +160,17 @@ def run_try(frame: CallFrame, node: ast.Try) -> None:
     return _finally(frame, protected, lambda _: statements.run(frame, node.finalbody), jumps_out)
 
 
-def _handle(frame: CallFrame, handler: ast.ExceptHandler, error: BaseException) -> None:
+def run_else(frame: CallFrame, node: ast.Try) -> None:
+    if node.orelse:
+        running = python_ops.truth(frame.exit.get() == RUNNING)
+        branch((frame.at(node), "else"), running, lambda: statements.run(frame, node.orelse))
+
+
+def handle(frame: CallFrame, node: ast.Try, raised: Raised) -> None:
+    error, clauses = raised.error, [] if frame in raised.passes else node.handlers
+    handler = next((h for h in clauses if isinstance(error, _classes(frame, h))), None)
+    if handler is None:
+        raise raised from None
     _require_pythons_own(error)
     if handler.name:
         frame.store(handler.name, error)
@@ -214,7 +224,8 @@ def _finally(
         return jumps_out or swallows
 
     try:
-        body()
+        with trace.handled_by(None, (BaseException,)):
+            body()
     except Fails:
         refuse_errors(span.ops(), (BaseException,))
         raise

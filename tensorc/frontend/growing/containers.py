@@ -31,7 +31,7 @@ from ..trace.active import builder
 from . import items
 from .items import ITEM, Kind
 from .rows import Extent, Path, Rows
-from .vectors import Member, Pool, Vector
+from .vectors import Member, Pool, Vector, own_vector
 
 KEY, STATE = "key", "state"
 
@@ -155,18 +155,13 @@ class _Moved(Form):
         return (leaf for forms in self.forms for form in forms.values() for leaf in form.leaves(path))
 
     def build(self, next_phi: NextPhi) -> Growing:
-        vectors = [_own_vector() for _ in self.forms]
+        vectors = [own_vector() for _ in self.forms]
         for vector, forms in zip(vectors, self.forms):
             vector.state |= {name: form.build(next_phi) for name, form in forms.items()}
         for x in self.older:
             x.is_moved.update(True)
             x.places = self.places
         return Growing(self.samples[0].sort, self.places, vectors)
-
-
-def _own_vector() -> Vector:
-    tracer().made((vector := Vector()).state)
-    return vector
 
 
 class View(Emulated):
@@ -183,7 +178,7 @@ def new(kind: type, extra: Any = None, place: Hashable = None) -> Any:
     place = place or (tracer().site, kind)
     sort = Sort(kind, extra, tracer().growth.pools.get(place))
     if sort.pool is None:
-        made = Growing(sort, (place,), [_own_vector() for _ in range(1 if kind in SEQUENCES else 2)])
+        made = Growing(sort, (place,), [own_vector() for _ in range(1 if kind in SEQUENCES else 2)])
     else:
         made = sort.member([pool.new() for pool in sort.pools][0])  # noqa: RUF015
     for slots in made.vectors[1:]:

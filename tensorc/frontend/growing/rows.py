@@ -100,7 +100,7 @@ def ragged(path: Path) -> Exception:
 def _blank(name: Path, dtype: np.dtype, shape: Shape) -> Value:
     """A column that is named by a number holds offsets, which must be safe to follow even in a row of another kind."""
     b = builder()
-    return b.full(shape, b.constant(0)) if isinstance(name[-1], int) else b.empty(dtype, shape)
+    return b.full(shape, b.constant(0)) if name and isinstance(name[-1], int) else b.empty(dtype, shape)
 
 
 def _index(at: Size, count: Shape, shape: Shape) -> Index:

@@ -89,6 +89,12 @@ class Vector:
         self.assign(start=before)
 
 
+def own_vector() -> Vector:
+    """One that exists from now on. Any other exists from the start of the call."""
+    tracer().made((vector := Vector()).state)
+    return vector
+
+
 class Pool:
     """`cells` has the rows of all its vectors, and `headers` a row of fields for each."""
 

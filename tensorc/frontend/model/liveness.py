@@ -93,6 +93,14 @@ class Outline:
         """The variables that may be read after an iteration."""
         return self.live(loop).after | self._loops[loop]
 
+    def after_an_error(self, statement: ast.Try) -> Names:
+        """The variables that may be read once its body has raised."""
+        own = list(own_nodes(self.body))
+        around = [n for n in own if isinstance(n, ast.Try) and statement in ast.walk(n)]
+        readers: list[ast.AST] = [n for n in own if isinstance(n, (*_SCOPES, ast.GeneratorExp))]
+        readers += [part for n in around for part in (*n.handlers, *n.finalbody, *n.body * (n is not statement))]
+        return read_by(*readers).union(*(names for n in around for names in self.live(n)))
+
     def is_captured(self, name: str) -> bool:
         return name in self._captured
 

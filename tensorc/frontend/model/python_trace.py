@@ -6,15 +6,17 @@ that, it makes the regions around it unroll.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ...ir import I64, Block, Constant, Location, Op, Type, Value
+from ...ir import I64, Block, Check, Constant, Location, Op, Type, UnsupportedError, Value, errors
 from ...ir.signature import Signature
+from ..arrays.scalars import OUTGROWN
 from ..trace.active import LONGEST, Trace, TraceBuilder, current
 from ..trace.raised import place
 from ..trace.refusals import NeedsUnrolling, NeedsValue, too_large, unsupported
@@ -58,6 +60,8 @@ class CountingBuilder(TraceBuilder):
         if self.locate:
             self.location = self.locate()
         super().append(op)
+        if isinstance(op, Check) and (handler := tracer().handler_of(op)):
+            handler.note(op)
 
 
 class Draft:
@@ -68,11 +72,12 @@ class Draft:
 
 @dataclass
 class Growth:
-    """What earlier attempts have found of containers, by the places that make them."""
+    """What earlier attempts have found must be left until run time. Containers go by the places that make them."""
 
     # Those that live at run time, each with the regions that change it.
     causes: dict[Hashable, Sequence[Hashable]] = field(default_factory=dict)
     pools: dict[Hashable, Hashable] = field(default_factory=dict)
+    jumps: set[Hashable] = field(default_factory=set)  # the recursions and `try` statements that depend on data
 
     def forget(self, resolved: dict[Hashable, NeedsValue]) -> bool:
         """Give up what may not be needed, now that these are resolved. True if there was any."""
@@ -122,6 +127,10 @@ class Tracer(Trace):
         self.is_raising = False  # whether the operand of a `raise` is being evaluated
         self.advanced: list[Any] = []  # the iterators that have been, in order
         self.handling: BaseException | None = None  # the exception whose handler is running
+        self.activations: list[Any] = []  # the calls that are under way; see `evaluator/recursions.py`
+        # For each open `try` or the like, the errors that it takes, and its handler unless it cannot take a check's.
+        self.handlers: list[tuple[Any, tuple[type[BaseException], ...]]] = []
+        self.cached: set[int] = set()  # the ids of functions that are traced without their caches
         # By id: an exception that the program made, and how to make it again at call time.
         self.exceptions: dict[int, tuple[BaseException, Any]] = {}
         # By id: the outside objects that are keys of dicts or items of sets.
@@ -175,6 +184,34 @@ class Tracer(Trace):
     def assumptions(self) -> list[tuple[Value, bool]]:
         blocks = {self.builder.block, self._top, *(region.block for region in opened_since(BEFORE_THE_CALL))}
         return [assumed for block in blocks for assumed in self._assumed.get(block, ())]
+
+    @contextlib.contextmanager
+    def handled_by(self, handler: Any, kinds: tuple[type[BaseException], ...]) -> Iterator[None]:
+        self.handlers.append((handler, kinds))
+        try:
+            yield
+        finally:
+            self.handlers.pop()
+
+    def handler_of(self, error: Check | type[BaseException]) -> Any:
+        """The handler that takes an error at run time, if any. None takes one that Python would not raise."""
+        if isinstance(error, Check):
+            if not self.handlers or error.error in ("Guard", "UnsupportedError") or error.message == OUTGROWN:
+                return None
+            error = errors.ERRORS[error.error]
+        return next((handler for handler, kinds in self.handlers[::-1] if issubclass(error, kinds)), None)
+
+    @contextlib.contextmanager
+    def giving_up(self, site: Hashable, blame: Callable[[NeedsValue], Any]) -> Iterator[None]:
+        """After a refusal that nothing else is to blame for, start again and do without the region at `site`."""
+        try:
+            yield
+        except UnsupportedError as error:
+            if isinstance(error, NeedsValue) and any(other not in self.static for other in blame(error)):
+                raise
+            self.static[site] = cause = NeedsUnrolling(getattr(error, "why", str(error)), "")
+            cause.args, vars(cause)["_tensorc_location"] = error.args, place(error)
+            raise Restart from None
 
     def made(self, thing: Any) -> Any:
         """Note that a mutable object exists from now on."""
