@@ -26,6 +26,7 @@ IN_SAVED_PROGRAMS = {
     "tensorc.frontend.hosts.perform": "tensorc.frontend.calltime.host_runner:perform",
     "tensorc.frontend.hosts.shuffled": "tensorc.frontend.calltime.host_runner:shuffled",
     "tensorc.frontend.hosts.throw": "tensorc.frontend.calltime.host_runner:throw",
+    "tensorc.frontend.library_results.call_expecting": "tensorc.frontend.calltime.library_results:call_expecting",
     "tensorc.frontend.memory.are_separate": "tensorc.frontend.calltime.views:are_separate",
     "tensorc.frontend.memory.place_in": "tensorc.frontend.calltime.views:place_in",
     "tensorc.frontend.memory.span": "tensorc.frontend.calltime.views:span",

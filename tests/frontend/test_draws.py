@@ -132,6 +132,20 @@ def test_the_global_generator_is_an_argument_like_any_other():
     assert draw(np.random.RandomState(0)) == np.random.RandomState(0).rand()
 
 
+def test_calls_with_no_routine_keep_their_place_in_the_stream():
+    def fn(g, x):
+        np.random.seed(1)
+        saved, child = np.random.get_state(), g.spawn(2)[1]
+        first = np.random.rand()
+        np.random.set_state(saved)
+        drawn = g.integers(x[0] + 0.5, x[-1]), g.choice(x, 2, False, x / x.sum()), np.random.Generator.random(g)
+        return first, np.random.rand(), child.random(), *drawn
+
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    assert_same_bits(tensorc.compile(fn)(ours, X), fn(theirs, X))
+    assert state(ours) == state(theirs)
+
+
 def test_a_subclass_keeps_its_overrides():
     class Loaded(np.random.Generator):
         def integers(self, low, high=None, size=None, dtype=None):

@@ -86,6 +86,12 @@ def draws(x, m, error):
     return np.linalg.solve(m, rng.normal(size=2))
 
 
+def native_draws(x):
+    np.random.seed(3)
+    rng = np.random.default_rng(7)
+    return rng.normal(x), np.random.choice(x, 2), rng.dirichlet(abs(x))
+
+
 def containers(state, log):
     log[0] = state["w"].sum()
     return hasattr(state, "missing")
@@ -120,6 +126,7 @@ SAVED = {
     "text-1": (text, lambda: (vector(),)),
     "messages-1": (messages, lambda: (vector(),)),
     "draws-1": (draws, lambda: (vector(), matrix(), np.linalg.LinAlgError())),
+    "draws-2": (native_draws, lambda: (vector(),)),
     "containers-1": (containers, lambda: ({"w": vector()}, [0.5])),
     "watched-1": (watched, lambda: (vector(),)),
     "watched-2": (watched, lambda: (vector(),)),

@@ -25,12 +25,15 @@ from ..arrays.conversion import as_axis, as_dtype, as_shape, convert, lift, trut
 from ..arrays.operand import Operand
 from ..arrays.scalars import LARGEST, as_size, at_least, integer, is_huge, is_integer, weak
 from ..calltime.host_runner import GENERATORS, generator_method, keep, shuffled
+from ..calltime.introspection import is_constant
 from ..model import concrete
+from ..model.containers import flatten
 from ..model.python_trace import tracer
-from ..model.stand_ins import LocalGenerator, OutsideObject, Text, is_number, type_of
+from ..model.stand_ins import HostObject, LocalGenerator, OutsideObject, Text, is_number, type_of
+from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from .host_calls import emit, predicted
-from .host_shapes import ExpectedResult
+from . import probed_calls
+from .host_calls import ExpectedResult, emit
 
 _LARGEST_MEAN = 9.2e18  # of a Poisson distribution
 _LONGEST = 2**32 - 1  # of a permutation
@@ -123,6 +126,7 @@ class _Call:
         self.owner, self.name, self.args, self.kwargs = owner, name, args, kwargs
         self.kind = type_of(owner)
         self.legacy = issubclass(self.kind, np.random.RandomState)
+        self.is_constant = all(map(is_constant, flatten((args, kwargs))[0]))
         is_global = getattr(owner, "example", owner) is np.random.mtrand._rand
         self.label = f"{'np.random' if is_global else self.kind.__name__}.{name}"
 
@@ -131,7 +135,7 @@ class _Call:
         return getattr(np.random, name) if is_global else Text(generator_method, (self.owner, name))
 
     def result(self) -> Any:
-        if isinstance(out := self.kwargs.get("out"), Array):
+        if isinstance(out := self.kwargs.get("out"), Array) and self.name != "permuted":
             return self.into(out)
         if self.kind in (np.random.Generator, np.random.RandomState):
             with contextlib.suppress(_Unusual):
@@ -143,17 +147,17 @@ class _Call:
             (x[...],) = emit(self.label, shuffled, (self.method("shuffle"), x), kwargs, [ExpectedResult(*result)])
             return None
         scratch = np.random.RandomState(0) if self.legacy else np.random.default_rng(0)
-        trial = getattr(scratch, _ALIASES.get(self.name, self.name), None)
-        return predicted(self.label, self.method(self.name), trial, self.args, self.kwargs)
+        if (trial := getattr(scratch, _ALIASES.get(self.name, self.name), None)) is None:
+            raise unsupported(f"{self.label} cannot be compiled", "call it outside")
+        if self.is_constant:
+            natively(trial, *self.args, **self.kwargs)  # so that the program can catch its error
+        return probed_calls.call(self.label, self.method(self.name), self.args, self.kwargs, trial)
 
     def into(self, out: Array) -> Array:
         """NumPy fills it in the order of its memory."""
-        view, kwargs = out, {name: x for name, x in self.kwargs.items() if name != "out"}
-        if self.name != "permuted":
-            view = out.transpose(layout.memory_order([out], out.ndim))
-            kwargs["size"] = view.shape
-        drawn = _Call(self.owner, self.name, self.args, kwargs).result()
-        if drawn.dtype != out.dtype and self.name != "permuted":
+        view = out.transpose(layout.memory_order([out], out.ndim))
+        kwargs = {name: x for name, x in self.kwargs.items() if name != "out"} | {"size": view.shape}
+        if (drawn := _Call(self.owner, self.name, self.args, kwargs).result()).dtype != out.dtype:
             raise TypeError(f"Supplied output array has the wrong type. Expected {drawn.dtype}, got {out.dtype}")
         view[...] = drawn
         return out
@@ -172,13 +176,13 @@ class _Call:
         """To the host it is the call as it was written, or `instead` a method's name, arguments and keywords."""
         name, args, kwargs = instead or (self.name, self.args, self.kwargs)
         holds = truth(valid.all() if isinstance(valid, Array) else valid)
-        _usual((known := constant_of(holds)) is None or known)  # the trial raises the error, where it can be caught
+        _usual(not self.is_constant or constant_of(holds))
         kind: Any = HostCall
         if routine in (LEGACY if self.legacy else ROUTINES):
             shape: Any = expected.shape
             values = tuple(x.read() if routine == "weighted" else stretch(x.read(), shape) for x in params)
             kind = functools.partial(Draw, routine=routine, generator=_place(self.owner), legacy=self.legacy)
-            kind = functools.partial(kind, params=values, valid=None if known else holds)
+            kind = functools.partial(kind, params=values, valid=None if constant_of(holds) else holds)
         return emit(self.label, self.method(name), args, kwargs, [expected], kind)[0]
 
     def distribution(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -205,7 +209,7 @@ class _Call:
         least, most = (0, 1) if made == BOOL else (np.iinfo(made).min, np.iinfo(made).max)
         if type(low) is int and type(high) is int:  # which may be beyond an int64
             last = high - (not endpoint)
-            _usual(valid := least <= low <= last <= most)
+            valid = least <= low <= last <= most
             params = [lift(np.uint64(n % 2**64).astype(I64)) for n in (low, last - low)]
             shape = _shape(size)
         else:
@@ -255,6 +259,7 @@ class _Call:
     def shuffle(self, x: Any, axis: Any = 0) -> None:
         # Nothing is drawn for an empty array, however many rows it has.
         _usual(isinstance(x, Array) and (x.ndim == 1 or tracer().speculate(sizes.product(x.sizes) - 1)))
+        x.check_writeable()
         x[...] = self.permutation(x, axis)
 
 
@@ -265,7 +270,7 @@ def _typed_options(size: Any = None, dtype: Any = F64) -> None: ...
 def _place(owner: Any) -> int:
     """Where a generator is among the program's hosts."""
     hosts = tracer().signature.hosts
-    entry = None, (owner.source if isinstance(owner, OutsideObject | LocalGenerator) else _fixed(owner),)
+    entry = None, (owner.source if isinstance(owner, OutsideObject | LocalGenerator | HostObject) else _fixed(owner),)
     if entry not in hosts:
         hosts.append(entry)
     return hosts.index(entry)
@@ -277,7 +282,7 @@ def is_random(fn: Any) -> bool:
 
 
 def call_function(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A function or class of np.random, or a method that is bound already."""
+    """A function or class of np.random, or a method."""
     name, given = fn.__name__, [*args, *kwargs.values()]
     if name == "default_rng" and len(given) == 1 and issubclass(type_of(given[0]), np.random.Generator):
         return given[0]
@@ -286,8 +291,13 @@ def call_function(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         cell = OutsideObject(made.source, None, name, "")
         emit(f"np.random.{name}", keep, (cell, fn, args, kwargs), {}, ())
         return made
-    owner = getattr(fn, "__self__", None)
-    return call_method(owner if issubclass(type(owner), GENERATORS) else np.random.mtrand._rand, name, args, kwargs)
+    if issubclass(type(owner := getattr(fn, "__self__", None)), GENERATORS):
+        return call_method(owner, name, args, kwargs)
+    if "." not in fn.__qualname__:
+        return call_method(np.random.mtrand._rand, name, args, kwargs)
+    if not args or getattr(type_of(args[0]), name, None) is not fn:
+        raise unsupported(f"{fn.__qualname__} cannot be compiled where it is overridden", "wrap it with tensorc.host")
+    return call_method(args[0], name, args[1:], kwargs)
 
 
 def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Calls that run in Python while the program does: np.random, `print` and `tensorc.host`.
+"""Calls that run in Python while the program does: `print`, `tensorc.host`, and what cannot be compiled.
 
 The program hands over arrays and scalars. A template says how to put the arguments together from those, and a list
 of expected results says what must come back, since the rest of the program is compiled for it.
@@ -12,11 +12,11 @@ import functools
 import operator
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...ir import I64, Check, HostCall, Poly, Type, Value, errors
+from ...ir import I64, Check, HostCall, Poly, Size, Type, Value, errors
 from ...ir.signature import Source
 from ..arrays.array import Array
 from ..arrays.composite import Composite
@@ -29,7 +29,6 @@ from ..calltime.reachability import Roots
 from ..calltime.structures import assembled, build
 from ..capture.host_sharing import Sharer
 from ..hosts import HostFunction
-from ..model import concrete
 from ..model.containers import take_apart
 from ..model.python_trace import Fails, tracer
 from ..model.ranges import Range
@@ -37,8 +36,15 @@ from ..model.stand_ins import Callee, Emulated, HostObject, LocalGenerator, Outs
 from ..specs import Spec
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import unsupported
-from . import host_shapes, iteration
-from .host_shapes import ExpectedResult
+from . import iteration
+
+
+class ExpectedResult(NamedTuple):
+    """One array or number of a result. A length that is text is not known yet."""
+
+    dtype: np.dtype
+    shape: tuple[Size | str, ...]
+    kind: type
 
 
 class _Arguments:
@@ -210,19 +216,3 @@ def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any
     for x in [*direct.values(), *parts * is_original]:
         del others[next(k for k, other in enumerate(others) if other is x)]
     return Roots(fn if is_original else None, direct, others)
-
-
-# NumPy's own
-
-
-def predicted(label: str, fn: Any, stand_in: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call `fn` at run time. `stand_in` does the same, and can be tried now without any effect."""
-    if stand_in is None:
-        raise unsupported(f"{label} cannot be compiled", "call it outside")
-    concrete.require_no_objects((args, kwargs), label)
-    args, kwargs = concrete.plain(args), dict(concrete.plain(kwargs))
-    if (out := kwargs.pop("out", None)) is not None:
-        out[...] = predicted(label, fn, stand_in, args, kwargs)
-        return out
-    expected, rebuild = host_shapes.predict(label, stand_in, args, kwargs)
-    return rebuild(emit(label, fn, args, kwargs, expected))

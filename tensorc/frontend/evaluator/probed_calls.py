@@ -35,7 +35,7 @@ from ..trace import examples
 from ..trace.refusals import unsupported
 from ..trace.stand_in import StandIn
 from . import host_calls
-from .host_shapes import ExpectedResult
+from .host_calls import ExpectedResult
 
 LIBRARIES = ("numpy", "scipy")
 _UNKNOWN_LENGTH = 8  # in a made-up array
