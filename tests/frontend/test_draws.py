@@ -151,7 +151,10 @@ def test_a_subclass_keeps_its_overrides():
         def integers(self, low, high=None, size=None, dtype=None):
             return np.zeros(size, int)
 
-    assert not tensorc.compile(lambda g: g.choice(9, 20))(Loaded(np.random.PCG64(0))).any()
+        def normal(self):
+            return 2 * super().normal()
+
+    assert_same_stream(lambda g: (g.choice(9, 20), g.normal()), Loaded, host_calls=2, bits=BITS[:1])
 
 
 def is_free(g):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -122,8 +123,8 @@ def _shape(size: Any, *params: Any) -> Shape:
 class _Call:
     """A call of a generator's method."""
 
-    def __init__(self, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.owner, self.name, self.args, self.kwargs = owner, name, args, kwargs
+    def __init__(self, owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inherited: Any) -> None:
+        self.owner, self.name, self.args, self.kwargs, self.inherited = owner, name, args, kwargs, inherited
         self.kind = type_of(owner)
         self.legacy = issubclass(self.kind, np.random.RandomState)
         self.is_constant = all(map(is_constant, flatten((args, kwargs))[0]))
@@ -131,8 +132,9 @@ class _Call:
         self.label = f"{'np.random' if is_global else self.kind.__name__}.{name}"
 
     def method(self, name: str) -> Any:
-        is_global = self.owner is np.random.mtrand._rand
-        return getattr(np.random, name) if is_global else Text(generator_method, (self.owner, name))
+        if self.owner is np.random.mtrand._rand:
+            return getattr(np.random, name)
+        return self.inherited or Text(generator_method, (self.owner, name))
 
     def result(self) -> Any:
         if isinstance(out := self.kwargs.get("out"), Array) and self.name != "permuted":
@@ -157,7 +159,7 @@ class _Call:
         """NumPy fills it in the order of its memory."""
         view = out.transpose(layout.memory_order([out], out.ndim))
         kwargs = {name: x for name, x in self.kwargs.items() if name != "out"} | {"size": view.shape}
-        if (drawn := _Call(self.owner, self.name, self.args, kwargs).result()).dtype != out.dtype:
+        if (drawn := _Call(self.owner, self.name, self.args, kwargs, self.inherited).result()).dtype != out.dtype:
             raise TypeError(f"Supplied output array has the wrong type. Expected {drawn.dtype}, got {out.dtype}")
         view[...] = drawn
         return out
@@ -291,15 +293,15 @@ def call_function(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         cell = OutsideObject(made.source, None, name, "")
         emit(f"np.random.{name}", keep, (cell, fn, args, kwargs), {}, ())
         return made
-    if issubclass(type(owner := getattr(fn, "__self__", None)), GENERATORS):
-        return call_method(owner, name, args, kwargs)
     if "." not in fn.__qualname__:
         return call_method(np.random.mtrand._rand, name, args, kwargs)
-    if not args or getattr(type_of(args[0]), name, None) is not fn:
-        raise unsupported(f"{fn.__qualname__} cannot be compiled where it is overridden", "wrap it with tensorc.host")
-    return call_method(args[0], name, args[1:], kwargs)
+    if not isinstance(fn, types.MethodType):
+        fn, args = types.MethodType(fn, *args[:1]), args[1:]
+    is_overridden = getattr(type_of(fn.__self__), name, None) is not fn.__func__
+    return call_method(fn.__self__, name, args, kwargs, fn if is_overridden else None)
 
 
-def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inherited: Any = None) -> Any:
+    """`inherited` is the method, where a subclass gives the name to another."""
     concrete.require_no_objects((args, kwargs), f"np.random.{name}")
-    return _Call(owner, name, concrete.plain(args), concrete.plain(kwargs)).result()
+    return _Call(owner, name, concrete.plain(args), concrete.plain(kwargs), inherited).result()

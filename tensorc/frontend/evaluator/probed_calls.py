@@ -24,6 +24,7 @@ from ..arrays.conversion import as_dtype, lift
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
 from ..calltime import library_results
+from ..calltime.host_runner import GENERATORS
 from ..calltime.introspection import is_constant, package_of
 from ..calltime.reachability import Roots
 from ..capture.host_sharing import Sharer
@@ -193,7 +194,8 @@ def _differs(old: Any, new: Any) -> bool:
 
 def _quietly(fn: Callable[..., Any], given: dict[Any, Any]) -> Any:
     """A call that neither warns nor uses up random numbers."""
-    random = sys.modules.get("numpy.random")
+    # Going back would make other threads' draws repeat, and the stand-in for a generator has a state of its own.
+    random = None if issubclass(type(getattr(fn, "__self__", None)), GENERATORS) else sys.modules.get("numpy.random")
     state = random and random.get_state(legacy=False)
     try:
         with warnings.catch_warnings(action="ignore"):
