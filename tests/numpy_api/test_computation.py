@@ -168,3 +168,10 @@ def test_numerics(fn):
 )
 def test_raises_as_numpy_does(fn):
     check_raises(fn)
+
+
+def test_long_convolutions():
+    def fn(x, v):
+        return [np.convolve(x, v, mode) for mode in ("full", "valid")], np.correlate(x + 1j, v, "same")
+
+    check(fn, [(230, 201), (210, 260), (3, 2), (1, 1)])

@@ -13,11 +13,11 @@ import string
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ...ir import BOOL, Index, Size, sizes
+from ...ir import BOOL, Index, Size, Value, sizes
 from ..arrays import layout
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import common_shape, require_equal, stretched
-from ..arrays.conversion import as_array, as_axes, as_dtype, known, lift, result_type, strong
+from ..arrays.conversion import as_array, as_axes, as_dtype, convert, known, lift, result_type, strong
 from ..arrays.scalars import as_int, at_least, at_most, is_integer, is_negative
 from ..arrays.ufuncs import NUMPY, loop_dtypes
 from ..trace.active import builder, current, require, same, shape_text
@@ -30,6 +30,8 @@ from .registry import implements, np
 from .shapes import atleast_1d, broadcast_to, diagonal, moveaxis
 
 Labels = Sequence[Hashable]
+# From about here a dot product for each result of a convolution beats a vector of results (`autocorrelation`).
+LONG_KERNEL = 200
 
 
 class Labelled(NamedTuple):
@@ -318,6 +320,20 @@ def _contract_cheapest(terms: list[Labelled], kept: Labels, dtype: np.dtype) -> 
 # Convolution
 
 
+def _sliding_dots(a: Value, weights: Value, offset: Size, count: Size) -> Array:
+    """Each result takes just the terms that lie within `a`."""
+    b = builder()
+
+    def one(i: Size, out: Value) -> list[Value]:
+        first = sizes.maximum(-offset - i, 0)
+        length = sizes.maximum(sizes.minimum(a.shape[0] - offset - i, weights.shape[0]) - first, 0)
+        pairs = (a, first + offset + i), (weights, first)
+        terms = [b.subtensor(x, Index((start + sizes.axis(0),), (length,))) for x, start in pairs]
+        return [b.set_subtensor(out, Index((i,)), b.reduce("add", b.elementwise("multiply", *terms), [0]), unique=True)]
+
+    return Array.of(b.loop(count, [b.empty(a.dtype, (count,))], one)[0])
+
+
 def _convolve(a: Any, v: Any, mode: str, correlating: bool) -> Array:
     a, v = atleast_1d(a), atleast_1d(v)
     if a.ndim > 1 or v.ndim > 1:
@@ -337,6 +353,8 @@ def _convolve(a: Any, v: Any, mode: str, correlating: bool) -> Array:
     # The result is the same either way round; the work is less if the second is the shorter.
     if (current().hint(m - n) or 0) > 0:
         a, v, n, m = v, a, m, n
+    if (current().hint(m) or 0) >= LONG_KERNEL and (dtype := np.result_type(a.dtype, v.dtype)).char in "fdFD":
+        return _sliding_dots(convert(a, dtype), convert(v[::-1].copy(), dtype), start - (m - 1), count)
     source, shape = sizes.axis(0) + start - (m - 1) + sizes.axis(1), (count, m)
     if mode == "valid" and current().proves(n - m):
         return contract([Labelled(a.view_at(Index((source,), shape)), "ik"), Labelled(v[::-1], "k")], "i")

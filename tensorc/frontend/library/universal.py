@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any
 
-from ...ir import BOOL, Index, Value
+from ...ir import BOOL, Index, Size, Value, size_of, sizes
 from ...ir.elementwise import FUNCTIONS
 from ..arrays import indexing, layout, library_calls, ufuncs
 from ..arrays.array import Array, wrap
@@ -14,7 +14,7 @@ from ..arrays.broadcasting import require_same_shape
 from ..arrays.conversion import as_array, as_axis, as_dtype, convert, promotion_type, strong
 from ..arrays.ufuncs import FORMULAS
 from ..trace.active import builder
-from .common import cast, counting, with_axes
+from .common import cast, with_axes
 from .output import deliver, folding_dtype
 from .reductions import COMBINES_NARROWED, ON_BOOL, accumulate, reduce
 from .registry import implements, np
@@ -159,6 +159,25 @@ def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value],
     a.update_each(index, new)
 
 
+def _fold_segments(name: str, x: Value, bounds: Value, count: Size) -> Value:
+    """Each segment is its first row, with any others combined into it in order."""
+    b = builder()
+
+    def row(i: Size) -> Index:
+        return Index((i, *sizes.axes(x.rank - 1)), x.shape[1:])
+
+    def segment(k: Size, result: Value) -> list[Value]:
+        start, stop = (size_of(b.subtensor(bounds, Index((k + side,)))) for side in (0, 1))
+
+        def step(i: Size, total: Value) -> list[Value]:
+            return [b.cast(ufuncs.compute(name, total, b.subtensor(x, row(start + 1 + i)))[0], x.dtype)]
+
+        (total,) = b.loop(stop - start - 1, [b.subtensor(x, row(start))], step)
+        return [b.set_subtensor(result, row(k), total, unique=True)]
+
+    return b.loop(count, [b.empty(x.dtype, (count, *x.shape[1:]))], segment)[0]
+
+
 def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     array, starts = as_array(a), as_array(indices)
     axis = as_axis(axis, array.ndim)
@@ -166,12 +185,10 @@ def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: Any = 0, dtype: Any = 
     n = array.shape[0]
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
-    # Each segment is its first element, with the others combined into it.
-    result = cast(array[np.where(starts < 0, n, starts)], folding_dtype(ufunc.reduce, array, dtype, out))
-    others = np.maximum(np.diff(cast(starts, np.int64), append=n) - 1, 0)
-    segment = np.repeat(counting(starts.sizes[0]), others)
-    source = counting(segment.sizes[0]) + (cast(starts, np.int64) + 1 - (np.cumsum(others) - others))[segment]
-    at(ufunc, result, segment, cast(array[source], result.dtype))
+    array[np.where(starts < 0, n, starts)]  # which checks them
+    bounds = np.append(cast(starts, np.int64), n).read()
+    x = cast(array, folding_dtype(ufunc.reduce, array, dtype, out)).read()
+    result = Array.of(_fold_segments(ufuncs.name_of(ufunc), x, bounds, starts.sizes[0]))
     return deliver(layout.copy(np.moveaxis(result, 0, axis), dtype=result.dtype), out)
 
 
