@@ -171,12 +171,14 @@ class SetSubtensor(Op):
 class Reduce(Op):
     """Combine along `axes`, in any order. Over no elements it gives `elementwise.identity`.
 
-    A sum of products is every matrix product, `einsum` and convolution. The product is never stored.
+    A sum of products is every matrix product, `einsum` and convolution. The product is never stored. `first` promises
+    that the result is the first element, in row-major order, that is not the identity.
     """
 
     fn: str
     x: Value
     axes: tuple[int, ...]
+    first: bool = False
 
     def infer(self) -> list[Type]:
         _check_combiner(self.fn, self.x)

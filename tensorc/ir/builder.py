@@ -294,8 +294,8 @@ class Builder:
     ) -> Value:
         return self.emit(SetSubtensor(x, index, y, combine, unique, where=where))
 
-    def reduce(self, fn: str, x: Value, axes: Sequence[int]) -> Value:
-        return self.emit(Reduce(fn, x, tuple(sorted(axes)))) if axes else x
+    def reduce(self, fn: str, x: Value, axes: Sequence[int], first: bool = False) -> Value:
+        return self.emit(Reduce(fn, x, tuple(sorted(axes)), first)) if axes else x
 
     def load(self, array: Value, position: Sequence[Size]) -> Value:
         return self.emit(Load(array, tuple(position)))

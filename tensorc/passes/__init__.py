@@ -10,6 +10,7 @@ from .arrays.inplace import make_inplace
 from .arrays.simplify import simplify
 from .loops.buffers import plan_buffers
 from .loops.fuse import fuse
+from .loops.if_conversion import convert_ifs
 from .loops.parallelise import parallelise
 from .loops.split_complex import split_complex
 from .lowering.algorithms import FOR_CPU, Algorithms
@@ -17,7 +18,7 @@ from .lowering.lower import lower
 
 
 def finish_loops(function: Function) -> Function:
-    return plan_buffers(parallelise(split_complex(function)))
+    return plan_buffers(parallelise(convert_ifs(split_complex(function))))
 
 
 PIPELINE: dict[str, Callable[[Function], Function]] = {

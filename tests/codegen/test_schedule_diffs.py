@@ -35,6 +35,9 @@ from tensorc.passes.analysis.strides import Layout
 from tensorc.passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
 from tensorc.passes.loops.contraction import shrink_arrays
 from tensorc.passes.loops.fuse import fuse
+from tensorc.passes.loops.if_conversion import convert_ifs
+from tensorc.passes.loops.interchange import interchange_loops
+from tensorc.passes.loops.parallelise import parallelise
 from tensorc.passes.loops.strip_mining import split_divided_loops
 from tensorc.passes.loops.unrolling import unroll_short_loops
 from tensorc.passes.rewrite import with_ops
@@ -59,6 +62,9 @@ def on_loops(transform):
 STEPS = {
     "fusion": lambda f, layout, threads: fuse(f).body,
     "contraction": lambda f, layout, threads: shrink_arrays(f).body,
+    "if_conversion": lambda f, layout, threads: convert_ifs(f).body,
+    "peeling": lambda f, layout, threads: parallelise(f).body,
+    "interchange": lambda f, layout, threads: interchange_loops(f.body, layout),
     "strip_mining": lambda f, layout, threads: split_divided_loops(f).body,
     "unrolling": lambda f, layout, threads: unroll_short_loops(f).body,
     "coalescing": lambda f, layout, threads: join_contiguous_loops(f.body, layout),

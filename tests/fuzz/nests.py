@@ -276,9 +276,37 @@ for t in range(k % 3):
     for _ in '...':
         x[...] = (s @ x == s.{fold}(<0|1>)) + x[::-1]
 """
+SEARCHES = """
+r0 = ({G} <==|!=> <1|2|9|{G}.max()>).<any|all|argmax|argmin>(<None|None|-1|-1|0>)
+--
+r0 = <{G}|{G}.T|line[::-1]|tall.cumsum(0)>.<argmax|argmin>(<None|None|-1|0>)
+"""
+COLUMN_ORDER = """
+for j in range(2, a.shape[1] - 2):
+    for i in range(2, len(a) - 2):
+        a[i, j] {op} <a|a|b>[i {near}, j <- 1|+ 0|+ 1|- 2>] <-|+> <a[i - 1, j]|b[i, j]|a[i, j - 1]|y[j]|x[i]|a[3, j]>
+"""
+CHOICES = """
+for i in range(1, len(a)):
+    for j in range(1, a.shape[1]):
+        if x[i] == <y[j]|a[i, j - 1]>:
+            a[i, j] = a[i - 1, <j - 1|j|j - 1|j % 3 - 1>] + 1
+        else:
+            a[i, <j|j|j|j - 1>] = <a[i, j - 1] - b[i, j]|b[i - 1, j]|2>
+--
+for t in range(<len(s)|3>):
+    for i in range(len(s)):
+        for j in range(len(s)):
+            s[i, j] = <s[i, t] if s[t, j] == 1 else s[i, j]|s[t, j] if s[i, t] == s[t, t] else 1|s[i, t - 1]>
+--
+for t in range(len(x)):
+    for j in range(len(x)):
+        x[j] = (x[j] == x[<t|t|len(x) - 1 - t|t // 2>]) + s[t, j]
+"""
 FOR_ANY = (
     WINDOWS, OVERLAPS, OVERLAPS, ROW_MOVES, SCATTERS, SWEEPS, CHAINS, ACCUMULATIONS, STENCILS, PRODUCTS, PRODUCTS,
     FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES, REPEATS,
+    SEARCHES, COLUMN_ORDER, CHOICES, CHOICES,
 )  # fmt: skip
 FOR_INTEGERS = (*FOR_ANY, SUBSTITUTIONS, SUBSTITUTIONS)
 

@@ -56,11 +56,19 @@ def load_spaced(f: Writer, element: str, lanes: int, first: Val, step: int | Val
             _masked(f, "load", vector(element, span.lanes), first, span), None, range(0, lanes * step, step)
         )
     distance = step if isinstance(step, Val) else const("i64", step)
-    if mask or isinstance(step, Val):
+    if mask:
         return gather(f, element, _pointers(f, first, distance, element, lanes), mask)
-    result = Val(type, "poison")  # single loads are quicker than a gather instruction
-    for lane in range(lanes):
-        result = f.insert(result, lane, f.load(element, f.offset(first, lane * step, element)))
+    pointers = [first]
+    while len(pointers) < lanes:
+        pointers.append(f.offset(pointers[-1], distance, element))
+    return _one_by_one(f, element, pointers)
+
+
+def _one_by_one(f: Writer, element: str, pointers: Sequence[Val]) -> Val:
+    """Single loads are quicker than a gather instruction, and the hardware fetches ahead of them."""
+    result = Val(vector(element, len(pointers)), "poison")
+    for lane, pointer in enumerate(pointers):
+        result = f.insert(result, lane, f.load(element, pointer))
     return result
 
 
@@ -127,6 +135,8 @@ def _store_lanes(f: Writer, x: Val, first: Val, bits: Val) -> None:
 
 
 def gather(f: Writer, element: str, pointers: Val, mask: Val | None) -> Val:
+    if not mask and _bytes(element) == 8:  # `gather_columns`; narrower ones lose by it
+        return _one_by_one(f, element, [f.extract(pointers, k) for k in range(pointers.lanes)])
     return _masked(f, "gather", vector(element, pointers.lanes), pointers, mask)
 
 

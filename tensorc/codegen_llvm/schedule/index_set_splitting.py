@@ -10,7 +10,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ...ir import I64, Builder, Facts, Load, Loop, Op, Parallel, Size, Store, Type, Value, sizes
+from ...ir import I64, Builder, Facts, Loop, Op, Parallel, Size, Store, Type, Value, sizes
+from ...passes.analysis.dependence import Access, accesses, conflicts, instance, may_meet
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.graph import needed_for
 from ...passes.remarks import Transformation
@@ -43,22 +44,22 @@ def share_growing_folds(loop: Loop) -> list[Op] | None:
 
 
 def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
+    if (found := accesses(loop)) is None:
+        return False
     facts, first, k = Facts(), Value(Type(I64)).size, Value(Type(I64)).size
     facts.assume(first)
     facts.assume_below(k, sizes.substitute(fold.count, {loop.index: first}))
-    known = {*loop.uses, loop.index, fold.index}
+    stored_earlier = {op.array for op in loop.body.ops[: loop.body.ops.index(fold)] if isinstance(op, Store)}
 
-    def apart(p: Size, q: Size, early: int, late: int) -> bool:
-        written = sizes.substitute(p, {loop.index: first + early})
-        read = sizes.substitute(q, {loop.index: first + late, fold.index: k + slide * late})
-        return known.issuperset(sizes.symbols(p, q)) and facts.differ(written, read)
+    def meets(store: Access, load: Access, early: int, late: int) -> bool:
+        term = instance(load, first + late, facts) | {fold.index: k + slide * late}
+        return may_meet(store, instance(store, first + early, facts), load, term, facts)
 
-    return all(
-        any(apart(p, q, early, late) for p, q in zip(store.position, load.position))
-        for store, load in itertools.product(loop.body.ops, fold.body.ops)
-        if isinstance(store, Store) and isinstance(load, Load) and store.array is load.array
+    return not any(
+        meets(store, load, early, late)
+        for store, load in conflicts(found, [access for access in found if fold in access.loops])
         for early, late in itertools.combinations_with_replacement(range(STEPS), 2)
-        if early < late or loop.body.ops.index(store) < loop.body.ops.index(fold)
+        if early < late or store.array in stored_earlier
     )
 
 

@@ -10,6 +10,7 @@ from ...ir.cpu_ops import ThreadCount
 from ...passes.analysis.effects import is_barrier
 from ...passes.analysis.strides import Layout
 from ...passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
+from ...passes.loops.interchange import interchange_loops
 from ...passes.loops.strip_mining import split_divided_loops
 from ...passes.loops.unrolling import unroll_short_loops
 from ...passes.rewrite import with_blocks, with_ops
@@ -63,7 +64,8 @@ def schedule(function: Function, target: Target) -> Function:
                 ops.append(op)
         return with_ops(block, ops)
 
-    body = arrange(join_contiguous_loops(advance_in_bands(function.body, threads), layout), True)
+    body = advance_in_bands(interchange_loops(function.body, layout), threads)
+    body = arrange(join_contiguous_loops(body, layout), True)
     # The loops now have their shapes. What remains is how each one runs.
     body = plan_bodies(plan_threads(vectorise(body, target, layout), target, layout), layout)
     if any(threads in op.uses for op in body.ops):

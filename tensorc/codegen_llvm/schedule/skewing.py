@@ -13,6 +13,7 @@ from __future__ import annotations
 import itertools
 
 from ...ir import Block, Builder, Check, ExternalCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...passes.analysis.dependence import dependences
 from ...passes.analysis.effects import written_by
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
@@ -40,13 +41,13 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
     if not plain or len(ops) > MAX_OPS or not inner.operands.keys() <= outer.uses.keys():
         return None
     accesses = [op for op in ops if isinstance(op, Access) and op.array in written]
+    if (distances := dependences(outer, inner)) is None:
+        return None
     lag = 0
-    for store, other in itertools.product(accesses, repeat=2):
-        if isinstance(store, Store) and store.array is other.array:
-            if (distance := _distance(store, other, outer, inner)) is None:
-                return None
-            rows, columns = distance
-            lag = max(lag, -(columns // rows) if rows else 0)
+    for rows, columns in distances:
+        if rows is None or columns is None:
+            return None
+        lag = max(lag, -(columns // rows) if rows else 0)
     if lag > MAX_LAG:
         return None
     Transformation.SKEWING.acted(outer.location)
@@ -61,18 +62,6 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
     else:
         wavefront.block(0, height, 0, width)
     return wavefront.b.block.ops
-
-
-def _distance(a: Access, b: Access, outer: Loop, inner: Loop) -> tuple[int, int] | None:
-    """How many iterations of each loop after `a` it is that `b` may touch the same element, if that is fixed."""
-    found: dict[Value, int] = {}
-    for p, q in zip(a.position, b.position):
-        moving = [symbol for symbol in sizes.symbols(p, q) if symbol not in outer.uses]
-        if len(moving) == 1 and isinstance(gap := p - q, int):
-            slope = (sizes.split(p, moving[0]) or (0,))[0]
-            if isinstance(slope, int) and abs(slope) == 1:
-                found[moving[0]] = gap * slope
-    return (found[outer.index], found[inner.index]) if {outer.index, inner.index} <= found.keys() else None
 
 
 class _Wavefront:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
-from ...passes.analysis.dependence import accesses
+from ...passes.analysis.dependence import Access, accesses, distance
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter, with_blocks, with_ops
@@ -28,7 +28,7 @@ MAX_STEPS, MAX_SLOPE = 16, 16  # steps at a time, and rows given up in each
 class _Stage(NamedTuple):
     op: Parallel
     row: Size | None  # the one at which it stands, such as a boundary; None if it is a loop over the rows
-    offsets: list[tuple[int, bool]]  # from that row to each one that it touches, and whether it writes there
+    touched: list[Access]  # of the arrays that change, by their rows alone
 
 
 def advance_in_bands(block: Block, threads: Value) -> Block:
@@ -54,8 +54,12 @@ def _banded(loop: Loop, threads: Value) -> list[Op] | None:
     stages = [stage for stage in found if stage]
     if len(stages) < len(found) or all(stage.row is not None for stage in stages):
         return None
-    offsets = [offset for stage in stages for offset in stage.offsets]
-    reach = max([1, *(abs(p - q) for (p, writes), (q, _) in itertools.product(offsets, repeat=2) if writes)])
+    # The arrays may swap, so any write counts against any access.
+    pairs = itertools.product([access for stage in stages for access in stage.touched], repeat=2)
+    distances = [distance(a, b) for a, b in pairs if a.writes]
+    if None in distances:
+        return None
+    reach = max([1, *(int(abs(steps)) for steps in distances if steps)])
     size = _bytes_in_a_step(stages, loop)
     if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
         return None
@@ -77,11 +81,13 @@ def _bytes_in_a_step(stages: list[_Stage], loop: Loop) -> Size:
 def _stage(op: Op, loop: Loop, changing: set[Value]) -> _Stage | None:
     if not isinstance(op, Parallel) or (found := accesses(op)) is None or not op.operands.keys() <= loop.uses.keys():
         return None
-    rows = [(access.position[0], access.writes) for access in found if access.array in changing]
-    for row in (None, *(row for row, _ in rows[:1] if all(s in loop.uses for s in sizes.symbols(row)))):
-        gaps = [(touched - (op.index.size if row is None else row), writes) for touched, writes in rows]
-        if all(isinstance(gap, int) for gap, _ in gaps):
-            return _Stage(op, row, [(gap, writes) for gap, writes in gaps if isinstance(gap, int)])
+    found = [access for access in found if access.array in changing]
+    fixed = [access.position[0] for access in found[:1] if loop.uses.keys() >= {*sizes.symbols(access.position[0])}]
+    for row in (None, *fixed):
+        # A stage that stands at one row is that iteration of a loop over them all.
+        rows = [access.position[0] + (0 if row is None else op.index.size - row) for access in found]
+        if all(isinstance(touched - op.index.size, int) for touched in rows):
+            return _Stage(op, row, [access._replace(position=(touched,)) for access, touched in zip(found, rows)])
     return None
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...ir import I64, Builder, Loop, Parallel, Prefix, Shape, Size, Sort, Value, size_of, sizes
+from ...ir import I64, Builder, Loop, Parallel, Prefix, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS
 from ...passes.analysis.folds import is_column_fold, is_product
 from ...passes.loops.elements import Inlined, fill, nest
-from ...passes.lowering.algorithms import Algorithms
+from ...passes.lowering.algorithms import Algorithms, reduce
 from ...passes.lowering.overlap import write_independent
 from ...passes.lowering.sorting import sort_key
 from ...passes.lowering.writes import fill_and_write
@@ -179,4 +179,8 @@ def sort(b: Builder, op: Sort, x: Inlined, ranks: Inlined | None) -> Value:
     return fill(b, x._replace(dtype=I64 if op.order else x.dtype, element=element))
 
 
-FOR_GPU = Algorithms(_block_length, scan, nonzero, sort, write_independent, fill_and_write)
+def _reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
+    return reduce(b, op.fn, x, op.axes, _block_length)
+
+
+FOR_GPU = Algorithms(_reduce, scan, nonzero, sort, write_independent, fill_and_write)

@@ -287,7 +287,7 @@ def slice_range(key: slice, n: Size) -> tuple[Size, Size, Size]:
         back = is_negative(step)
         start, span = (a + back * (b - a) for a, b in zip(_forwards(key, n), _backwards(key, n)))
     stride = at_least(step, -step)
-    length = at_least(span) if stride == 1 else simplify((at_least(span) + stride - 1) // stride)
+    length = at_least(span if stride == 1 else simplify((span + stride - 1) // stride))
     trace.builder.facts.assume(length)
     return start, step, trace.named(length)
 

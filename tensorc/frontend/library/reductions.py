@@ -51,12 +51,13 @@ def _row(ufunc: np.ufunc, dtype: np.dtype) -> str:
     return name
 
 
-def combine(name: str, array: Array, axes: tuple[int, ...], dtype: np.dtype) -> Any:
-    """One of the IR's reductions, in the order of the array's memory."""
+def combine(name: str, array: Array, axes: tuple[int, ...], dtype: np.dtype, first: bool = False) -> Any:
+    """One of the IR's reductions, in the order of the array's memory. `first` is `Reduce`'s, in that of the axes."""
     b = builder()
     order = layout.memory_order([array], array.ndim)
     value = b.cast(b.cast(array.transposed(order).read(), dtype), accumulator(dtype))
-    value = b.cast(b.reduce(name, value, [order.index(k) for k in axes]), dtype)
+    moved = [order.index(k) for k in axes]
+    value = b.cast(b.reduce(name, value, moved, first and moved == sorted(moved)), dtype)
     kept = [k for k in order if k not in axes]
     return layout.arranged(value, layout.inverse(layout.inverse(kept))) if kept else Scalar(value)
 
@@ -203,10 +204,10 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
     offset = sizes.flatten([sizes.axis(order.index(k)) for k in axes], sizes.row_major_strides(lengths))
     positions = layout.arranged(builder().iota(offset, array.transposed(order).sizes), order)
     total = sizes.product(lengths)
-    if isinstance(total, int) and total < 1 << 31 and array.itemsize <= 4:  # twice as many fit a vector
-        first = combine("minimum", np.where(hits, positions.astype(np.int32), total), axes, np.dtype(np.int32))
-        return keeping(first.astype(I64), axes, keepdims)
-    return keeping(combine("minimum", np.where(hits, positions, count(array, axes)), axes, I64), axes, keepdims)
+    narrow = isinstance(total, int) and total < 1 << 31 and array.itemsize <= 4  # twice as many fit a vector
+    dtype = np.dtype(np.int32) if narrow else I64
+    first = combine("minimum", np.where(hits, cast(positions, dtype), np.iinfo(dtype).max), axes, dtype, first=True)
+    return keeping(cast(first, I64), axes, keepdims)
 
 
 def _rehearse_argmax(a: Any, out: Any) -> None:

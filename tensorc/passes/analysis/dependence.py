@@ -1,15 +1,17 @@
 """Which iterations of a lowered loop may touch the same element.
 
-One test serves fusion, overlapping writes and the parallelising of users' loops. Two accesses cannot meet if in
-some axis the prover can order their coordinates, given that one iteration comes before the other.
+Every transformation that reorders iterations asks here. Where two coordinates move alike with a loop's index, their
+accesses are a fixed distance apart. Otherwise they cannot meet if in some axis the prover can order their coordinates.
 
-    store a[i, j];  load a[i, k]        never across iterations of i
-    store a[i];     load a[i - 1]       the store meets a later iteration's load
+    store a[i, j];  load a[i, k]        distance 0: never across iterations of i
+    store a[i];     load a[i - 1]       distance 1: the store meets the next iteration's load
+    store a[k + 1 + i];  load a[k]      no fixed distance, but never
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from ...ir import sizes
@@ -102,37 +104,72 @@ def is_independent(loop: Loop | Parallel, facts: Facts) -> bool:
     return found is not None and independent(found, found, facts)
 
 
+def distance(a: Access, b: Access, level: int = 0) -> Fraction | None:
+    """How many iterations after `a` it is that `b` may touch the same element, if that is fixed.
+
+    `level` picks one of the loops around each. A distance that is no whole number means that they never meet.
+    """
+    if level >= min(len(a.loops), len(b.loops)):
+        return None
+    found = []
+    for p, q in _coordinates(a, b):
+        ours, theirs = _linear_form(p, a, level), _linear_form(q, b, level)
+        if ours and theirs and ours[0] == theirs[0] != 0 and isinstance(gap := ours[1] - theirs[1], int):
+            found.append(Fraction(gap, ours[0]))
+    return min(found, key=abs, default=None)
+
+
+def dependences(outer: Loop | Parallel, inner: Loop | Parallel) -> set[tuple[Fraction | None, ...]] | None:
+    """The distances along two nested loops from each write to whatever else may touch its element."""
+    if (found := accesses(outer)) is None:
+        return None
+    pairs = [(a, b) for a, b in conflicts(found, found) if a.writes and not _never_meet(a, b)]
+    return {(distance(a, b), distance(a, b, 1) if a.loops[1:2] == b.loops[1:2] == (inner,) else None) for a, b in pairs}
+
+
 def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     """Whether `a` may touch an element that `b` touches in a later iteration."""
-    pairs = list(zip(a.position, b.position))
-    if any(type(p) is type(q) is int and p != q for p, q in pairs):
+    if _never_meet(a, b) or ((steps := distance(a, b)) is not None and (steps <= 0 or steps.denominator > 1)):
         return False
-    if any(isinstance(atom, sizes.Call) and atom.fn == "mod" for c in a.position for atom in sizes.atoms(c)):
-        strides = sizes.row_major_strides(a.array.shape)  # a reshape is plain in the flat offset
-        first, second = (sizes.cancel_remainders(sizes.flatten(x.position, strides)) for x in (a, b))
-        pairs.append((first, second))
-    for p, q in pairs:
-        if (form := _linear_form(p, a.loops[0])) and form[0] != 0 and form == _linear_form(q, b.loops[0]):
-            return False
     facts = facts.child()
     early, late = Value(Type(I64)).size, Value(Type(I64)).size
-    rename_a, rename_b = _instance(a, early, facts), _instance(b, late, facts)
+    ours, theirs = instance(a, early, facts), instance(b, late, facts)
     facts.assume(late - early - 1)
-    for p, q in pairs:
-        gap = sizes.substitute(p, rename_a) - sizes.substitute(q, rename_b)
+    return may_meet(a, ours, b, theirs, facts)
+
+
+def may_meet(a: Access, ours: Mapping[Value, Size], b: Access, theirs: Mapping[Value, Size], facts: Facts) -> bool:
+    """Whether two accesses may touch one element, each in the iteration that is given for it."""
+    for p, q in _coordinates(a, b):
+        gap = sizes.substitute(p, ours) - sizes.substitute(q, theirs)
         factor = sizes.common_factor(gap)
-        if (factor and sizes.terms(gap).get((), 0) % factor) or facts.differ(gap, 0):
+        if (factor and sizes.constant(gap) % factor) or facts.differ(gap, 0):
             return False
     return True
 
 
-def _linear_form(coordinate: Size, loop: Loop | Parallel) -> tuple[int, Size] | None:
-    """The constant slope along the loop's index and the rest, if nothing else in the loop changes the coordinate."""
-    slope, rest = sizes.split(coordinate, loop.index) or (None, 0)
-    return (slope, rest) if isinstance(slope, int) and all(s in loop.uses for s in sizes.symbols(rest)) else None
+def _never_meet(a: Access, b: Access) -> bool:
+    return any(type(p) is type(q) is int and p != q for p, q in zip(a.position, b.position))
 
 
-def _instance(access: Access, index: Size, facts: Facts) -> dict[Value, Size]:
+def _coordinates(a: Access, b: Access) -> list[tuple[Size, Size]]:
+    """Pairs that must all be equal for the two to meet."""
+    pairs = list(zip(a.position, b.position))
+    if any(isinstance(atom, sizes.Call) and atom.fn == "mod" for c in a.position for atom in sizes.atoms(c)):
+        strides = sizes.row_major_strides(a.array.shape)  # a reshape is plain in the flat offset
+        first, second = (sizes.cancel_remainders(sizes.flatten(x.position, strides)) for x in (a, b))
+        pairs.append((first, second))
+    return pairs
+
+
+def _linear_form(coordinate: Size, access: Access, level: int) -> tuple[int, Size] | None:
+    """The constant slope along a loop's index and the rest, if nothing else in the nest changes the coordinate."""
+    slope, rest = sizes.split(coordinate, access.loops[level].index) or (None, 0)
+    fixed = all(symbol in access.loops[0].uses for symbol in sizes.symbols(rest))
+    return (slope, rest) if isinstance(slope, int) and fixed else None
+
+
+def instance(access: Access, index: Size, facts: Facts) -> dict[Value, Size]:
     """New names for what changes within the loop, with the bounds of the indices among them."""
     outer = access.loops[0]
     mentioned = sizes.symbols(*access.position, *(loop.count or 0 for loop in access.loops))

@@ -22,13 +22,21 @@ def split_divided_loops(function: Function) -> Function:
             calls = [atom for offset in offsets for atom in sizes.atoms(offset) if isinstance(atom, sizes.Call)]
             for call in calls:
                 divides = call.fn in ("floordiv", "mod") and call.args[0] == op.index.size
-                if divides and isinstance(call.args[1], int) and call.args[1] > 1 and op.count % call.args[1] == 0:
+                if divides and _is_factor(call.args[1], op):
                     divisors[op] = call.args[1]
     return _StripMiner(divisors).run(function) if divisors else function
 
 
+def _is_factor(divisor: Size, loop: Parallel) -> bool:
+    """A divisor that is not known must be a length, so that it is not negative."""
+    if isinstance(divisor, int):
+        return divisor > 1 and loop.count % divisor == 0
+    lengths = [n for value in loop.uses for n in value.shape]
+    return divisor in lengths and sizes.divide(loop.count, divisor)[1] == 0
+
+
 class _StripMiner(Rewriter):
-    def __init__(self, divisors: dict[Parallel, int]) -> None:
+    def __init__(self, divisors: dict[Parallel, Size]) -> None:
         super().__init__()
         self.divisors, self.inside = divisors, False
 
@@ -38,7 +46,7 @@ class _StripMiner(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if not isinstance(op, Parallel) or op not in self.divisors:
             return self.copy(op)
-        divisor, count = self.divisors[op], self.size(op.count // self.divisors[op])
+        divisor, count = self.shape([self.divisors[op], sizes.divide(op.count, self.divisors[op])[0]])
         Transformation.STRIP_MINING.acted(op.location)
         self.inside = True
         results = nest(self.b, (count, divisor), lambda i: self.inline(op.body, i[0] * divisor + i[1]), op.combine)

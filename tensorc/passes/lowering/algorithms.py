@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...ir import I64, Builder, Parallel, Shape, Size, Sort, Value, size_of, sizes
+from ...ir import I64, Builder, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
 from .overlap import Put, write_overlapping
+from .searches import is_search, search
 from .sorting import sort
 from .writes import write_over
 
@@ -19,6 +20,7 @@ COLUMN_BLOCK = 128
 # A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
 PRODUCT_BLOCK = 1024
 MASK_BLOCK = 16384  # elements, for one task of `nonzero`
+MASK_RUN = 32  # so many false elements in a row are skipped at once (`select_rare`)
 
 BlockLength = Callable[[object, Size, Sequence[Size]], int | None]
 
@@ -48,6 +50,12 @@ def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length:
 
     partials = fill(b, whole._replace(shape=(sizes.ceildiv(length, block), *whole.shape), element=partial))
     return fill(b, _reduced(b, fn, stored(b, partials), (0,)))
+
+
+def _reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
+    if is_search(b, op, x.shape):
+        return search(b, op.fn, x, len(op.axes))
+    return reduce(b, op.fn, x, op.axes, _block_length)
 
 
 def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | None:
@@ -110,12 +118,26 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     def write(first: Size, height: Size, start: Value, end: Size) -> None:
         def level(position: Shape, found: Value) -> Sequence[Value]:
             if len(position) < len(mask.shape):
-                return b.loop(mask.shape[len(position)], [found], lambda i, found: level((*position, i), found))
+                return along(position, 0, mask.shape[len(position)], found)
             offset = b.scalar(sizes.flatten(position, sizes.row_major_strides(mask.shape)))
             b.branch(b.compare("less", size_of(found), end), lambda: b.store(out, [size_of(found)], offset))
             return [b.elementwise("add", found, b.cast(mask.element(position), I64))]
 
-        b.loop(height, [start], lambda i, found: level((first + i,), found))
+        def along(outer: Shape, first: Size, count: Size, found: Value) -> Sequence[Value]:
+            def each(first: Size, count: Size, found: Value) -> Sequence[Value]:
+                return b.loop(count, [found], lambda i, found: level((*outer, first + i), found))
+
+            def run(k: Size, found: Value) -> Sequence[Value]:
+                start = first + k * MASK_RUN
+                (any_true,) = b.parallel(MASK_RUN, lambda i: [mask.element((*outer, start + i))], ["bitwise_or"])
+                return b.branch(any_true, lambda: each(start, MASK_RUN, found), lambda: [found])
+
+            if len(outer) < len(rest) or b.facts.less(count, 2 * MASK_RUN):
+                return each(first, count, found)
+            (found,) = b.loop(count // MASK_RUN, [found], run)
+            return each(first + count // MASK_RUN * MASK_RUN, count % MASK_RUN, found)
+
+        along((), first, height, start)
 
     if b.facts.at_most(sizes.product(mask.shape), 4 * MASK_BLOCK):
         write(0, rows, b.constant(0), count)
@@ -143,7 +165,7 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
 class Algorithms(NamedTuple):
     """The choices that suit one kind of machine."""
 
-    block_length: BlockLength
+    reduce: Callable[[Builder, Reduce, Inlined], Value]
     scan: Callable[[Builder, str, Inlined, int], Value]
     nonzero: Callable[[Builder, Inlined, Size], Value]
     sort: Callable[[Builder, Sort, Inlined, Inlined | None], Value]
@@ -151,4 +173,4 @@ class Algorithms(NamedTuple):
     write_over: Callable[..., Value]
 
 
-FOR_CPU = Algorithms(_block_length, scan, nonzero, sort, write_overlapping, write_over)
+FOR_CPU = Algorithms(_reduce, scan, nonzero, sort, write_overlapping, write_over)

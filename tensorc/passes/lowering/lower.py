@@ -48,7 +48,7 @@ from ..dead_code import remove_dead_code
 from ..loops.elements import Inlined, fill, stored
 from ..rewrite import Rewriter
 from . import library_calls
-from .algorithms import FOR_CPU, Algorithms, reduce
+from .algorithms import FOR_CPU, Algorithms
 from .inlining import POINTWISE, inlined_values
 from .writes import blended, write
 
@@ -161,8 +161,8 @@ class _Lowering(Rewriter):
                 results = [fill(self.b, array, op.result.name)]
             case SetSubtensor():
                 results = [self.set_subtensor(op)]
-            case Reduce(fn, x, axes):
-                results = [reduce(self.b, fn, self.source(x), axes, self.algorithms.block_length)]
+            case Reduce(x=x):
+                results = [self.algorithms.reduce(self.b, op, self.source(x))]
             case Scan(fn, x, axis):
                 results = [self.algorithms.scan(self.b, fn, self.source(x), axis)]
             case Nonzero(mask, count):

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...ir import Builder, Facts, Op, Parallel, Shape, Size, Value, sizes
-from ..analysis.dependence import Access, accesses, conflicts, facts_inside, is_independent, meets_later
+from ..analysis.dependence import Access, accesses, conflicts, distance, facts_inside, is_independent, meets_later
 from ..loops.elements import Inlined, draft, nest
 from ..remarks import Transformation
 
@@ -42,7 +42,7 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
     pairs = [(w, r) for w, r in conflicts(found, found) if w.writes and not r.writes]
     size = sizes.product(y.shape) * y.dtype.itemsize
     small = size < SMALL_BYTES if isinstance(size, int) else len(y.shape) == 1
-    if not small and (reach := _reach(pairs, outer.index)) is not None:
+    if not small and (reach := _reach(pairs)) is not None:
         Transformation.BANDED_OVERLAP.acted(b.location)
         _in_bands(b, y, put, reach)
         return True
@@ -69,19 +69,10 @@ def _all_independent(ops: list[Op], facts: Facts) -> bool:
     )
 
 
-def _reach(pairs: list[tuple[Access, Access]], index: Value) -> int | None:
+def _reach(pairs: list[tuple[Access, Access]]) -> int | None:
     """How many iterations apart a write and a read of one element can be, if that is small."""
-    reach = 0
-    for write, read in pairs:
-        uses = write.loops[0].uses
-        gaps = [
-            p - q
-            for p, q in zip(write.position, read.position)
-            if (parts := sizes.split(p, index)) and parts[0] != 0 and isinstance(parts[0], int)
-            if all(symbol in uses for symbol in sizes.symbols(parts[1]))
-        ]
-        distance = min((abs(gap) for gap in gaps if isinstance(gap, int)), default=MAX_REACH + 1)
-        reach = max(reach, distance)
+    distances = [distance(write, read) for write, read in pairs]
+    reach = max((MAX_REACH + 1 if steps is None else int(abs(steps)) for steps in distances), default=0)
     return reach if reach <= MAX_REACH else None
 
 
