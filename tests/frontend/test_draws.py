@@ -57,6 +57,14 @@ def test_the_everyday_draws_match_with_any_bit_generator(kind):
     assert_same_stream(everyday, kind, X)
 
 
+def test_many_draws_share_their_code():
+    def fn(g):
+        return [x for k in ("a" * n for n in range(12)) for x in (g.gamma(len(k)), g.normal(len(k), size=2))]
+
+    assert_same_stream(fn, np.random.RandomState, bits=BITS[:2])
+    assert tensorc.compile(fn).lower(np.random.RandomState()).llvm().count("define internal i64 @draw_") < 6
+
+
 def test_the_options_of_a_generator():
     def fn(g, n):
         g.random(out=(columns := np.empty((3, n)).T))

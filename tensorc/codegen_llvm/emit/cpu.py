@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
@@ -21,7 +22,7 @@ from ..schedule.costs import op_cycles
 from ..schedule.lanes import has_lanes
 from ..schedule.prefetching import LINE_BYTES
 from ..schedule.tasks import TASK_NS, THREADED_NS
-from .draws import DRAW_WORK, DrawWriter
+from .draws import DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
@@ -31,16 +32,16 @@ from .vector import VectorEmitter
 
 MAX_TASKS = 256
 STACK_BYTES = 128 << 10
+INLINE_DRAWS = 16  # a program with more calls shared functions, or LLVM's time would grow with their square
 LONG_FORMULA = 20  # cycles
 
 
 def generate(scheduled: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
     def driver(f: Writer, call: Val) -> _CpuEmitter:
         emitter = _CpuEmitter(program, f, call)
-        emitter.streams = {number: StreamMemory(f) for number in generators}
+        emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
 
-    generators = sorted({op.generator for op in scheduled.body.walk() if isinstance(op, Draw)})
     program = _CpuModule(scheduled, target, fastmath)
     program.write_main(scheduled, driver)
     return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
@@ -67,6 +68,7 @@ class _CpuModule(ProgramModule):
         self.paces = {op: pace for each in functions for op, pace in paces(each.body, target, self.layout).items()}
         self.escaping = {*function.body.results, *(r for op in ops for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in ops if isinstance(op, Loop) for v in op.init)
+        self.draws = [op for op in ops if isinstance(op, Draw)]
         for callee in functions[:-1]:
             self.define(callee)
 
@@ -81,6 +83,22 @@ class _CpuModule(ProgramModule):
         """What a kernel must be given. Constants it writes again."""
         return [v for v in self.layout.inputs(loop.replace(work=None)) if not isinstance(v.op, Constant)]
 
+    def keep_once(self, kind: str) -> str:
+        """Name the function `new` by its text."""
+        text = self.module.definitions.pop("new")
+        name = f"{kind}_{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        self.module.definitions[name] = text.replace("@new(", f"@{name}(", 1)
+        return name
+
+    def drawer(self, op: Draw, inputs: list[Value]) -> str:
+        types = ["ptr"] * (2 + len(StreamMemory._fields)) + list(map(llvm_type, inputs))
+        with self.module.function("new", "i64", types, "internal", ATTRIBUTES) as (f, (call, result, *params)):
+            emitter, count = _CpuEmitter(self, f, call), len(StreamMemory._fields)
+            emitter.bind(inputs, params[count:])
+            f.store(DrawWriter(emitter, op, StreamMemory(*params[:count])).write(), result)
+            f.ret(abi.OK)
+        return self.keep_once("draw")
+
     def kernel(self, loop: Parallel, captures: list[Value]) -> str:
         head = ["ptr", "i64", "i64", "ptr"]
         with self.module.function("new", "i64", head + param_types(captures), "internal", ATTRIBUTES) as (f, params):
@@ -90,9 +108,7 @@ class _CpuModule(ProgramModule):
             for k, total in enumerate(emitter.part_of(loop, start, stop, whole=False)):
                 f.store(total, f.offset(totals, 8 * k))
             f.ret(abi.OK)
-        text = self.module.definitions.pop("new")
-        name = f"kernel_{hashlib.sha256(text.encode()).hexdigest()[:12]}"
-        self.module.definitions[name] = text.replace("@new(", f"@{name}(", 1)
+        name = self.keep_once("kernel")
         with self.module.function(f"{name}_task", "i64", ["ptr", "ptr", "i64"], "internal") as (f, (call, env, number)):
             types = ["i64", "i64", "ptr", *map(llvm_type, captures)]
             count, chunk, totals, *registers = (f.load(type, f.offset(env, 8 * k)) for k, type in enumerate(types))
@@ -141,18 +157,20 @@ class _CpuEmitter(MainEmitter, VectorEmitter):
         return self.f.call("i64", "tc_run_batch", self.call, table, number, words)
 
     def draw(self, op: Draw) -> Sequence[Val]:
-        f, writer = self.f, DrawWriter(self, op, self.streams[op.generator])
-        invalid = op.valid and f.binary("xor", self.value(op.valid), 1)
-        drawn = (
-            f.choose(invalid, lambda: self.host_call(op), writer.write, unlikely=True) if invalid else writer.write()
-        )
-        if op.result.rank:
-            with f.when(
-                self.spend(const("i64", 0), self.size(sizes.product(op.result.shape)), Pace(DRAW_WORK, None, False)),
-                unlikely=True,
-            ):
-                self.poll()
-        return drawn
+        f, memory = self.f, self.streams[op.generator]
+
+        def natively() -> list[Val]:
+            if len(self.program.draws) <= INLINE_DRAWS:
+                return [DrawWriter(self, op, memory).write()]
+            lengths: Any = sizes.symbols(*(n for x in (op.result, *op.params) for n in x.shape))
+            inputs, result = [*op.params, *lengths], f.alloca(8, 8)
+            name = self.program.drawer(op, inputs)
+            self.pass_on(f.call("i64", name, self.call, result, *memory, *map(self.value, inputs)))
+            return [f.load(llvm_type(op.result), result)]
+
+        if op.valid is None:
+            return natively()
+        return f.choose(f.binary("xor", self.value(op.valid), 1), lambda: self.host_call(op), natively, unlikely=True)
 
     # Memory
 

@@ -9,17 +9,15 @@ import numpy as np
 
 from ..._llvm.writer import Val, const
 from ...ir import F64, I64, Empty, Size, Type, Value, abi, sizes
-from ...ir.draws import Draw
+from ...ir.draws import DISTRIBUTIONS, Draw
 from ..math.lanes import Lanes, repeat, where
-from ..schedule.costs import WORK_PER_NS
 from .arithmetic import memory_type
 from .distributions import FOR_BOTH, FOR_LEGACY
 from .main import MainEmitter
 from .streams import Stream, StreamMemory, mask_over
 
-# From this many elements on, other Python threads run meanwhile.
-MANY = 50_000
-DRAW_WORK = 4 * WORK_PER_NS  # of an element
+MANY = 50_000  # elements, from which on other Python threads run meanwhile
+POLLED = 256  # elements, from which on a poll costs nothing beside them
 
 
 class DrawWriter:
@@ -37,21 +35,21 @@ class DrawWriter:
                 f.store(f.load("ptr", f.offset(found, k, "ptr")), f.offset(memory.words, k, "ptr"))
         return Stream(f, emitter.target, memory, table, op.legacy)
 
-    def write(self) -> list[Val]:
+    def write(self) -> Val:
         f, op, emitter, self.s = self.f, self.op, self.emitter, self.open()
         self.count = self.s.of(emitter.size(sizes.product(op.result.shape)))
-        if op.result.rank:
-            with f.when((self.count >= MANY).val):
-                f.call("i64", "tc_release_gil", emitter.call)
-        out = self.allocate(self.dtype, *op.result.shape) if op.result.rank else f.alloca(8, 8)
-        whole = {
-            "permutation": self.permutation,
-            "sample": self.sample,
-            "integers": self.integers,
-            "weighted": self.weighted,
-        }
-        whole.get(op.routine, self.fill)(out)
-        return [out if op.result.rank else emitter.from_memory(f.load(memory_type(self.dtype), out), self.dtype)]
+        fill = self.fill if op.routine in DISTRIBUTIONS else getattr(self, op.routine)
+        if not op.result.rank:
+            fill(out := f.alloca(8, 8))
+            return emitter.from_memory(f.load(memory_type(self.dtype), out), self.dtype)
+        work = self.param(op.params[0]) if op.kind == ("sample", True) else self.count
+        # A poll might let the generator go, and NumPy draws an array in one piece.
+        with f.when((work >= MANY).val):
+            f.call("i64", "tc_release_gil", emitter.call)
+        fill(out := self.allocate(self.dtype, *op.result.shape))
+        with f.when((work >= POLLED).val):
+            emitter.pass_on(f.call("i64", "tc_poll", emitter.call))
+        return out
 
     # Memory
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ..._llvm.target import Target
 from ..._llvm.writer import Module, Val, Writer, const, vector
@@ -20,14 +21,19 @@ _LOW_HALF = 0xFFFFFFFF
 _KEPT_BYTES = 256  # NumPy's `binomial_t` has 136
 
 
-class StreamMemory:
-    """On the stack, for one generator and the whole call. Nothing else sees `words`, so they can stay in registers."""
+class StreamMemory(NamedTuple):
+    """On the stack, for one generator and the whole call."""
 
-    def __init__(self, f: Writer) -> None:
-        self.epoch, self.words = f.alloca(8, 8), f.alloca(8 * len(abi.STREAM), 8)
-        self.kept = f.alloca(_KEPT_BYTES, 8)  # what the last binomial draw has worked out from its parameters
-        f.store(-1, self.epoch)
-        f.store(const("<2 x i64>", 0), self.kept, 8)
+    epoch: Val
+    words: Val  # a copy of `abi.STREAM`, which the runtime does not see, so that it can stay in registers
+    kept: Val  # what the last binomial draw has worked out from its parameters
+
+    @staticmethod
+    def closed(f: Writer) -> StreamMemory:
+        memory = StreamMemory(*(f.alloca(size, 8) for size in (8, 8 * len(abi.STREAM), _KEPT_BYTES)))
+        f.store(-1, memory.epoch)
+        f.store(const("<2 x i64>", 0), memory.kept, 8)
+        return memory
 
 
 class Stream:
