@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +23,11 @@ from .evaluator.host_calls import raise_at_run_time
 from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
 from .trace.raised import Raised, caught, classified
-from .trace.refusals import NeedsValue, unsupported
+from .trace.refusals import INSIDE, NeedsValue, unsupported
 
 # Each further attempt resolves more loops or branches, or joins more overlapping arguments.
 MAX_ATTEMPTS = 200
+EXTRA_FRAMES = 1500
 
 
 class Traced(NamedTuple):
@@ -78,7 +80,7 @@ def _trace(
     for attempt in range(MAX_ATTEMPTS, 0, -1):
         settled = set(resolved)  # those that are resolved part way through an attempt may have been regions before
         growth.forget(resolved)
-        with _EvaluatingTracer(resolved, growth) as tracer, np.errstate(all="ignore"):
+        with _EvaluatingTracer(resolved, growth) as tracer, np.errstate(all="ignore"), _more_stack():
             tracer.inputs, tracer.outside = Inputs(history, overlapping, devices), Outside()
             tracer.signature.positional, tracer.signature.keywords = len(args), tuple(kwargs)
             tracer.builder.location, tracer.root = first_line(fn), inspect.unwrap(getattr(fn, "__func__", fn))
@@ -98,6 +100,17 @@ def _trace(
                     raise _for_the_user(error) from error.__cause__
                 resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
     raise unsupported("tracing does not settle", "compile the function in parts")
+
+
+@contextlib.contextmanager
+def _more_stack() -> Iterator[None]:
+    """Each call and each `if` of the program takes many frames here, and libraries nest them deeply."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + EXTRA_FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, str]], static: Sequence[str]) -> Traced:
@@ -163,7 +176,11 @@ def _for_the_user(found: Raised | UnsupportedError) -> BaseException:
     """The error with the user's line."""
     where = errors.describe(place(found))
     if not isinstance(found, Raised):
-        return UnsupportedError(f"{found}{where}")
+        if INSIDE not in vars(found):
+            return UnsupportedError(f"{found}{where}")
+        inner, outer = vars(found)[INSIDE][0], vars(found)[INSIDE][-1]
+        inside = f"in `{outer}`" + f", which leads to `{inner}`" * (inner != outer)
+        return UnsupportedError(f"{inside}: {found}. If that is not yours to change, wrap it with tensorc.host{where}")
     if isinstance(error := found.error, np.exceptions.AxisError):
         return type(error)(f"{error}{where}")
     locate(error, where)

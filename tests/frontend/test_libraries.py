@@ -41,6 +41,9 @@ def layout_of(a):
     lambda m: m.reshape(tuple(np.insert(np.array(m.shape)[np.array(m.shape) > 0], 1, 1))) * np.ma.isMaskedArray(m),
     lambda m, v: np.vectorize(lambda a, b: (a @ b, a - b), signature="(n),(n)->(),(n)")(m, v),
     lambda x, m, k: (x[: -k or None] * 2, m[0, k - 2 or None :] * 2, sum(i for i in range(2, len(x) * 3)[:-k:2])),
+    lambda x: as_strided(x[2:], (3, len(x) - 2), (-8, 8)),
+    lambda grid, byte, k: (np.packbits(grid), np.packbits(grid, 0, "little"), np.unpackbits(byte, count=9 * k)),
+    lambda x, pos: (np.geomspace(pos, 2, 3, axis=1), np.clip(x, 0, 1, dtype="f4"), np.einsum("i->", x, dtype=complex)),
     lambda x: np.vectorize(lambda a, p: (a * p[0], a > 0), excluded={"p"})(x, p=(2, 3)),
 )
 def test_questions_about_arrays(fn):

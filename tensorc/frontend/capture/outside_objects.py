@@ -122,7 +122,7 @@ class Outside:
             return value
         if isinstance(value, tuple | slice):
             return self._immutable(source, value, name, mode)
-        if isinstance(value, _METHODS) and not is_constant(value.__self__):
+        if isinstance(value, _METHODS) and not is_constant(value.__self__) and not _is_an_extension(value):
             return self._method(source, value, name, mode)
         if isinstance(value, _METHODS):  # these are made anew at each lookup
             guard(source, "equal", value)
@@ -264,7 +264,9 @@ class Outside:
 
     def global_value(self, namespace: OutsideObject, name: str) -> Any:
         ours = is_our_file(str(namespace.example.get("__file__")))  # our own globals need no guards
-        value = namespace.example.get(name, UNBOUND) if ours else self.member(namespace, name)
+        value = namespace.example.get(name, UNBOUND)
+        if not (ours or (str(namespace.example.get("__name__")).startswith("numpy.") and is_fixed_in_numpy(value))):
+            value = self.member(namespace, name)
         if value is UNBOUND and not hasattr(builtins, name):
             raise NameError(f"name '{name}' is not defined")
         return getattr(builtins, name) if value is UNBOUND else bound(value, name, NameError)
@@ -389,6 +391,16 @@ class Outside:
             alike = other is not owner and type(other.example) is type(owner.example)
             if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
                 ask(operator.is_, owner, other)
+
+
+def is_fixed_in_numpy(value: Any) -> bool:
+    """Whether a global or a default of NumPy's own code needs no guard. NumPy is taken not to be patched."""
+    return value is UNBOUND or is_constant(value) or (callable(value) and package_of(value) == "numpy")
+
+
+def _is_an_extension(method: Any) -> bool:
+    """A function made by pybind11 is a method of a capsule, and only its module tells it from a real one."""
+    return type(method) is types.BuiltinMethodType and method.__module__ is not None
 
 
 def _is_library_object(value: Any) -> bool:

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._options import CompiledBase
-from ...ir import Value
+from ...ir import UnsupportedError, Value
 from ...ir.signature import Attribute, Fixed, Item
 from .. import hosts
 from ..arrays.conversion import as_declared_dtype
@@ -35,6 +35,7 @@ from ..calltime import host_runner
 from ..calltime.introspection import IMMUTABLE, is_ours, is_users, package_of
 from ..capture import members, untraced
 from ..capture.guards import guard
+from ..capture.outside_objects import is_fixed_in_numpy
 from ..control import flow, unions
 from ..library import composites, implementation
 from ..library.registry import EVALUATED
@@ -53,8 +54,8 @@ from ..model.stand_ins import (
     is_number,
     type_of,
 )
-from ..trace.raised import classified, natively
-from ..trace.refusals import unsupported
+from ..trace.raised import classified, natively, place
+from ..trace.refusals import INSIDE, UnknownOption, unsupported
 from ..trace.region import clock
 from . import (
     attributes,
@@ -126,7 +127,12 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
     if (special := containers.implementation(fn, args, kwargs) or stdlib.implementation(fn)) is not None:
         return special(*args, **kwargs)
     if (ours := implementation(fn)) is not None:
-        return _call_library(fn, ours, args, kwargs)
+        try:
+            return _call_library(fn, ours, args, kwargs)
+        except UnknownOption:
+            if not followed_calls.applies_to(fn) or isinstance(fn, np.ufunc | type):
+                raise
+        return _call_numpy(fn, args, kwargs)
     if isinstance(fn, types.MethodType) and isinstance(fn.__self__, Operand) and is_ours(fn.__func__):
         if fn.__name__ in ("astype", "view") and composites.involves([*args, *kwargs.values()]):
             return _run(getattr(composites, fn.__name__), (fn.__self__, *args), kwargs)
@@ -219,7 +225,7 @@ def _call_other(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if is_users(fn) and (isinstance(fn, types.FunctionType) or is_instance(fn)):
         return call(trace.outside.load(Fixed(fn), fn, getattr(fn, "__name__", "")), args, kwargs)
     is_a_value = isinstance(fn, type) and issubclass(fn, (*IMMUTABLE, np.generic))  # a dtype, say
-    is_its_method = inspect.isbuiltin(fn) and not isinstance(fn.__self__, types.ModuleType | None)
+    is_its_method = inspect.isbuiltin(fn) and fn.__module__ is None
     if followed_calls.applies_to(fn) and not (is_a_value or is_its_method):
         return _call_numpy(fn, args, kwargs)
     return constant_calls.call(fn, args, kwargs)
@@ -268,7 +274,13 @@ def call_function(
             concrete.opened(outside.member(fn, name))
         raise
     variables = {name: home.rules.stored(name, _resolve(fn, name, x)) for name, x in given.items()}
-    return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
+    location = tracer().builder.location
+    try:
+        return _evaluate(Closure(outline_of(node), home, None), variables, is_used)
+    except UnsupportedError as error:
+        if home.file is None and place(error) == location:  # the user's line does not show what was refused
+            vars(error).setdefault(INSIDE, []).append(constant_calls.name_of(example))
+        raise
 
 
 def _call_outside_object(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
@@ -289,8 +301,9 @@ def _resolve(fn: OutsideObject, name: str, x: Any) -> Any:
     if type(x) is not _Default:
         return x
     if x not in fn.read:
-        found = Item(Attribute(fn.source, x.attribute), x.key)
-        fn.read[x] = tracer().outside.load(found, getattr(fn.example, x.attribute)[x.key], name)
+        found, value = Item(Attribute(fn.source, x.attribute), x.key), getattr(fn.example, x.attribute)[x.key]
+        is_fixed = package_of(fn.example) == "numpy" and is_fixed_in_numpy(value)
+        fn.read[x] = value if is_fixed else tracer().outside.load(found, value, name)
     return fn.read[x]
 
 

@@ -75,7 +75,9 @@ def home_of(fn: Any) -> str:
 
 def name_of(fn: Any) -> str:
     name = getattr(fn, "__qualname__", getattr(fn, "__name__", type(fn).__name__))
-    public = itertools.takewhile(lambda part: part[:1] != "_", home_of(fn).lstrip("_").split("."))
+    name = name.rpartition(".")[2] if name.startswith("pybind11") else name
+    home = str(getattr(fn, "__module__", None) or home_of(fn))
+    public = itertools.takewhile(lambda part: part[:1] != "_", home.lstrip("_").split("."))
     module = package_of(fn).lstrip("_") if isinstance(fn, np.ufunc) else ".".join(public)
     return name if module in ("builtins", "__main__") else f"{module}.{name}"
 

@@ -10,6 +10,7 @@ import random
 import re
 import sys
 import time
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ from ..calltime.introspection import is_constant
 from ..capture.guards import ask, guard
 from ..capture.members import example_of
 from ..model import concrete
+from ..model.containers import adopt
 from ..model.python_trace import tracer
 from ..model.slots import UNBOUND
 from ..model.stand_ins import Callee, HostObject, Method, OutsideObject, Text, type_of
@@ -135,7 +137,7 @@ def _draw(generator: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 # Signatures
 
 
-def _signature(fn: Any) -> inspect.Signature:
+def _inspect(original: Any, fn: Any) -> Any:
     inner = fn
     while isinstance(inner, OutsideObject):
         for name in ("__signature__", "__defaults__", "__kwdefaults__"):
@@ -143,8 +145,9 @@ def _signature(fn: Any) -> inspect.Signature:
                 guard(Attribute(inner.source, name), "is", getattr(inner.example, name))
         inner = attributes.find_attribute(inner, "__wrapped__")
     if inner is not UNBOUND and isinstance(inner, Callee):
-        raise unsupported("`inspect.signature` of a function that is made in compiled code", "define it outside")
-    return natively(inspect.signature, example_of(fn))
+        reason = f"`inspect.{original.__name__}` cannot be compiled for a function that compiled code makes"
+        raise unsupported(reason, "define it outside")
+    return adopt(natively(original, example_of(fn)))
 
 
 def _bind(original: Any, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
@@ -175,7 +178,9 @@ _TABLE: dict[Any, Callable[..., Any]] = {
         for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS))
     },
     time.sleep: lambda *args: probed_calls.call("time.sleep", time.sleep, args, {}, lambda seconds: None),
-    inspect.signature: _signature,
+    **{fn: functools.partial(_inspect, fn) for fn in (inspect.signature, inspect.getfullargspec)},
+    inspect.isclass: lambda x: issubclass(type_of(x), type),
+    inspect.isfunction: lambda x: type_of(x) is types.FunctionType,
     inspect.Signature.bind: functools.partial(_bind, inspect.Signature.bind),
     inspect.Signature.bind_partial: functools.partial(_bind, inspect.Signature.bind_partial),
     inspect.BoundArguments.apply_defaults: _apply_defaults,

@@ -30,7 +30,7 @@ from ..model.python_trace import tracer
 from ..model.stand_ins import OutsideObject, is_number
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
-from . import calls, rules, vectorized
+from . import calls, exceptions, prelude, rules, vectorized
 
 # What Numba's own functions amount to in a program that, as far as it can tell, has one thread.
 _HELPERS: dict[str, Any] = {
@@ -44,7 +44,7 @@ _REFUSED = {
     "_Intrinsic": ("is a Numba intrinsic, which is written in LLVM", "write it in Python"),
     "StencilFunc": ("is a Numba stencil", "write it with slices"),
     "JitClassType": ("is a Numba jitclass", "remove the decorator; plain classes compile"),
-    "_ObjModeContextType": ("returns to the interpreter", "move the block into a function under tensorc.host"),
+    "CFunc": ("is a Numba cfunc", "use numba.njit, or remove the decorator"),
 }
 
 
@@ -87,6 +87,9 @@ def call_from_numba(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], cal
     if _kind(fn.example) == "CPUDispatcher":
         guard(fn.source, "is", fn.example)
         return _jitted(fn.example, args, kwargs)
+    if _kind(fn.example) == "_ObjModeContextType":
+        caller.is_in_python = True
+        return exceptions.Managed(calls.call(prelude.finishing, (lambda: setattr(caller, "is_in_python", False),)))
     if not isinstance(fn.example, types.FunctionType) or package_of(fn.example) == "numba":
         return NotImplemented
     return _follow(_overload(fn.example, args, kwargs), args, kwargs, rules.NumbaRules({}, caller.checks_division))

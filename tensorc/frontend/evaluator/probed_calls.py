@@ -30,10 +30,11 @@ from ..calltime.reachability import Roots
 from ..capture.host_sharing import Sharer
 from ..model import concrete
 from ..model.containers import MUTABLE, flatten
-from ..model.python_trace import tracer
+from ..model.python_trace import BEFORE_THE_CALL, tracer
 from ..model.stand_ins import HostObject, OutsideObject, Text, type_of
 from ..trace import examples
 from ..trace.refusals import unsupported
+from ..trace.region import opened_since
 from ..trace.stand_in import StandIn
 from . import host_calls
 from .host_calls import ExpectedResult
@@ -248,7 +249,12 @@ def _value(value: Value) -> np.ndarray | None:
     trace = tracer()
     arrays = {x.param: x for x in trace.inputs.arrays.values() if not x.storage.is_encoded and x.example is not None}
 
+    loops = [region for region in opened_since(BEFORE_THE_CALL) if region.is_loop]
+    first = {param: loop.storages[storage] for loop in loops for storage, param in loop.params.items()}
+
     def given(x: Value) -> Any:
+        if x in first or any(x is loop.block.params[0] for loop in loops):  # as in the first iteration
+            return _value(first[x]) if x in first else 0
         if x in arrays and arrays[x].keys[0] not in trace.inputs.on_device:
             return np.atleast_1d(np.transpose(arrays[x].example, arrays[x].order))  # type: ignore[arg-type]
         return trace.inputs.scalars[x][1] if x in trace.inputs.scalars else trace.probed.get(x, trace.hints.get(x))

@@ -65,8 +65,11 @@ PYTHON = Rules()
 class NumbaRules(Rules):
     declared: Mapping[str, Any]  # `locals=`
     checks_division: bool
+    is_in_python: bool = False  # inside `with objmode()`
 
     def binary(self, name: str, a: Any, b: Any, in_place: bool = False) -> Any:
+        if self.is_in_python:
+            return super().binary(name, a, b, in_place)
         a, b = unified(a), unified(b)
         if _is_scalar(a) and _is_scalar(b):
             return self._on_scalars(name, a, b)
@@ -97,14 +100,16 @@ class NumbaRules(Rules):
     def stored(self, variable: str, x: Any) -> Any:
         if variable in self.declared:
             return numba_calls.converted(x, self.declared[variable])
-        return np.float64(x) if type(x) is float else x
+        return np.float64(x) if type(x) is float and not self.is_in_python else x
 
     def set_item(self, x: Any, key: Any, value: Any) -> None:
-        if isinstance(x, Array) and _is_scalar(value := unified(value)):
+        if isinstance(x, Array) and not self.is_in_python and _is_scalar(value := unified(value)):
             value = cast(value, x.dtype)
         subscripts.set_item(x, key, value)
 
     def call(self, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], is_used: bool) -> Any:
+        if self.is_in_python:
+            return super().call(fn, args, kwargs, is_used)
         args = [*map(unified, args)]
         if (found := numba_calls.call_from_numba(fn, args, kwargs, self)) is not NotImplemented:
             return found

@@ -14,7 +14,7 @@ from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import is_traced, lift
 from ..trace.raised import natively
-from ..trace.refusals import unsupported
+from ..trace.refusals import UnknownOption, unsupported
 from . import universal
 from .registry import CREATORS, EXACT_LAYOUT, TABLE, is_implemented
 
@@ -99,8 +99,8 @@ def _our_keywords(original: Any, names: set[str] | None, kwargs: dict[str, Any])
         elif name == "device" and value not in (None, "cpu"):
             raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {value}')
         elif name not in _IGNORED and not (name in parameters and parameters[name].default is value):
-            raise unsupported(
-                f"{_name(original)} cannot be compiled with `{name}=`", "leave it out, or use tensorc.host"
+            raise UnknownOption(
+                f"{_name(original)} cannot be compiled with `{name}=`; leave it out, or use tensorc.host"
             )
     return ours
 

@@ -11,10 +11,21 @@ from ..arrays import layout
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import common_shape, require_equal, require_same_shape, spread
 from ..arrays.conversion import as_array, as_axes, as_axis, convert, lift, operand, result_type, strong, truth
-from ..arrays.scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_weak, weak
+from ..arrays.scalars import as_int, as_size, at_least, at_most, integer, is_integer, is_negative, is_weak, weak
 from ..trace.active import builder, require
-from .common import cast, counting, inexact, on_axis, ordered_like, replaced, require_cast, section, unwrapped
-from .creation import empty
+from .common import (
+    cast,
+    counting,
+    inexact,
+    on_axis,
+    ordered_like,
+    replaced,
+    require_cast,
+    section,
+    unwrapped,
+    with_axis,
+)
+from .creation import empty, zeros
 from .output import checked, deliver
 from .registry import implements, np
 from .shapes import broadcast_to, moveaxis
@@ -127,6 +138,38 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
         a, b = (section(x, axis, 0, at_most(n, m)) for x in (a, b))
     same = (a == b) | (np.isnan(a) & np.isnan(b)) if equal_nan else a == b
     return weak(truth(np.all(same) & fits))
+
+
+@implements(np.packbits)
+def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
+    array, axis = with_axis(a, axis)
+    if array.dtype.kind not in "biu":
+        raise TypeError("Expected an input array of integer or boolean data type")
+    *outer, n = (bits := moveaxis(array, axis, -1)).sizes
+    padded = zeros((*outer, (n + 7) // 8 * 8), np.uint8)
+    section(padded, len(outer), 0, n)[...] = bits != 0
+    shifted = layout.reshaped(padded, (*outer, (n + 7) // 8, 8)) << _bit_places(bitorder)
+    return layout.copy(moveaxis(shifted.sum(-1, np.uint8), -1, axis))
+
+
+@implements(np.unpackbits)
+def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "big") -> Array:
+    array, axis = with_axis(a, axis)
+    if array.dtype != np.uint8:
+        raise TypeError("Expected an input array of unsigned byte data type")
+    *outer, n = (packed := moveaxis(array, axis, -1)).sizes
+    bits = layout.reshaped(packed[..., None] >> _bit_places(bitorder) & 1, (*outer, 8 * n))
+    if count is not None:
+        length = as_size(count) + 8 * n * is_negative(as_size(count))
+        require([length], ValueError, "-count larger than number of elements")
+        bits = np.concatenate([bits, zeros((*outer, at_least(length - 8 * n)), np.uint8)], -1)[..., : integer(length)]
+    return layout.copy(moveaxis(bits, -1, axis))
+
+
+def _bit_places(order: str) -> Any:
+    if order[:1] not in ("b", "l"):
+        raise ValueError("'order' must be either 'little' or 'big'")
+    return np.arange(8, dtype=np.uint8)[:: -1 if order[0] == "b" else 1]
 
 
 # Differences and sums

@@ -18,7 +18,6 @@ from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_size, is_weak, length
 from ..trace.active import current
-from ..trace.refusals import unsupported
 from . import composites, times
 from .dispatch import implementation
 from .members import assign_attribute, attribute
@@ -62,9 +61,7 @@ class _OfAnyOperand:
 
     def __array_function__(self, fn: Any, types: Any, args: Any, kwargs: Any) -> Any:
         ours = (composites.implementation if composites.involves(args) else implementation)(fn)
-        if ours is None:
-            raise unsupported(f"{fn.__name__} cannot be compiled", "wrap the call with tensorc.host")
-        return ours(*args, **kwargs)
+        return current().call(fn, *args, **kwargs) if ours is None else ours(*args, **kwargs)
 
     def _constant(self) -> Any:
         return conversion.known(self, "a number that Python needs")

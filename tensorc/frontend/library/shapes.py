@@ -15,7 +15,7 @@ from ..arrays.array import Array
 from ..arrays.broadcasting import common_shape, require_equal, require_fit, stretching
 from ..arrays.conversion import as_array, as_axes, as_axis, as_shape, as_sizes, lift
 from ..arrays.operand import Operand
-from ..arrays.scalars import as_int, as_offset, at_least, length, simplify
+from ..arrays.scalars import as_int, as_offset, at_least, at_most, length, simplify
 from ..trace.active import current, require, same, shape_text
 from ..trace.refusals import unsupported
 from .common import detached, with_axes
@@ -256,40 +256,38 @@ def byte_strides(array: Array) -> list[Size]:
 
 @implements(np.lib.stride_tricks.as_strided, exact_layout=True)
 def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
-    """Read-only, since elements may coincide. Unlike NumPy's, it checks that it stays within the array."""
+    """Read-only, since elements may coincide. Unlike NumPy's, it checks that it stays within the array's memory."""
     array, trace = as_array(x), current()
-    shape, own = array.sizes if shape is None else as_shape(shape), byte_strides(array)
-    steps = own if strides is None else as_sizes(strides)
+    shape = array.sizes if shape is None else as_shape(shape)
+    steps = byte_strides(array) if strides is None else as_sizes(strides)
     if len(steps) != len(shape):
         raise ValueError("mismatch in length of strides and shape")
 
-    def reading(source: Array, units: Sequence[Size]) -> tuple[Array, list[Size]] | None:
-        """Each new axis runs along the old one with the widest stride that divides its own."""
-        coordinates: list[Size] = [0] * source.ndim
-        last = list(coordinates)
+    def reading(source: Array, start: Sequence[Size]) -> tuple[Array, list[Size]] | None:
+        """A view, and what keeps it in bounds. Each axis runs along the widest stride that divides its own."""
+        coordinates, low, high = list(start), list(start), list(start)
         for k, step in enumerate(steps):
-            fitting = [(j, times) for j, unit in enumerate(units) if (times := _multiple(step, unit)) is not None]
-            if not fitting:
+            quotients = [sizes.divide(step, unit) for unit in byte_strides(source)]
+            if not (fitting := [(j, times) for j, (times, rest) in enumerate(quotients) if rest == 0]):
                 return None
             j, times = min(fitting, key=lambda pair: abs(trace.hint(pair[1]) or 0))
             coordinates[j] += times * sizes.axis(k)
-            last[j] += times * (shape[k] - 1)
-        return source.view_at(Index(tuple(coordinates), shape), False), [n - 1 - i for n, i in zip(source.sizes, last)]
+            low[j] += at_most(times, 0) * (shape[k] - 1)
+            high[j] += at_least(times) * (shape[k] - 1)
+        holds = [*low, *(n - 1 - last for n, last in zip(source.sizes, high))]
+        return source.view_at(Index(tuple(coordinates), shape), writeable=False), holds
 
-    found = reading(array, own)
-    if (found is None or not trace.speculate(*found[1])) and array.ndim > 1 and layout.is_contiguous(array):
-        found = reading(layout.flat(array), [array.itemsize])
-    if found is None:
+    whole, start = Array(array.storage, part=array.part), array.index.at([0] * array.ndim)
+    found = reading(whole, start)
+    if (found is None or not trace.speculate(*found[1])) and whole.ndim > 1 and whole.storage.strides is None:
+        found = reading(layout.flat(whole), [sizes.flatten(start, sizes.row_major_strides(whole.sizes))])
+    if found is None or (not whole.storage.order_known and whole.ndim > 1):
         raise unsupported("as_strided cannot be compiled with these strides", "use sliding_window_view")
     if not trace.speculate(-sizes.product(shape)):
-        require(found[1], UnsupportedError, "as_strided reaches outside the array that it is given; give it the whole")
+        require(
+            found[1], UnsupportedError, "as_strided reaches outside the array that compiled code has; pass the whole"
+        )
     return found[0]
-
-
-def _multiple(step: Size, unit: Size) -> Size | None:
-    """How many `unit`s make a `step`, if that is surely a whole number and not negative."""
-    times, rest = sizes.divide(step, unit) if unit != 0 else (0, step)
-    return times if rest == 0 and current().speculate(times) else None
 
 
 # Questions

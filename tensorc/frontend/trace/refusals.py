@@ -7,9 +7,16 @@ from typing import Any
 
 from ...ir import UnsupportedError, Value
 
+# An attribute of a refusal: the functions of libraries that it arose in, innermost first.
+INSIDE = "_tensorc_inside"
+
 
 def unsupported(reason: str, way_out: str) -> UnsupportedError:
     return UnsupportedError(f"{reason}; {way_out}")
+
+
+class UnknownOption(UnsupportedError):
+    """Our version of a function lacks a keyword. It has done nothing yet, so the original can take its place."""
 
 
 class NeedsValue(UnsupportedError):
