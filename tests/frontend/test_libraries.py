@@ -4,6 +4,7 @@ import functools
 import inspect
 import logging
 import random
+import sys
 import time
 import warnings
 
@@ -44,6 +45,8 @@ def layout_of(a):
     lambda x: as_strided(x[2:], (3, len(x) - 2), (-8, 8)),
     lambda grid, byte, k: (np.packbits(grid), np.packbits(grid, 0, "little"), np.unpackbits(byte, count=9 * k)),
     lambda x, pos: (np.geomspace(pos, 2, 3, axis=1), np.clip(x, 0, 1, dtype="f4"), np.einsum("i->", x, dtype=complex)),
+    lambda fortran, x: (np.fromiter((v * 2 for v in np.nditer(fortran)), "f4"), np.fromiter(x, int, 2), x.byteswap()),
+    lambda x: (np.may_share_memory(x, x), np.may_share_memory(x, x + 1), x * sys.float_info.epsilon),
     lambda x: np.vectorize(lambda a, p: (a * p[0], a > 0), excluded={"p"})(x, p=(2, 3)),
 )
 def test_questions_about_arrays(fn):

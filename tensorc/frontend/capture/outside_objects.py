@@ -120,7 +120,7 @@ class Outside:
             guard(source, "type", range)
             inputs.specialised_on.append(f"{name} = {value!r}")
             return value
-        if isinstance(value, tuple | slice):
+        if isinstance(value, tuple | slice) and kind.__module__ != "sys":
             return self._immutable(source, value, name, mode)
         if isinstance(value, _METHODS) and not is_constant(value.__self__) and not _is_an_extension(value):
             return self._method(source, value, name, mode)
@@ -376,8 +376,8 @@ class Outside:
 
     @property
     def packages(self) -> frozenset[str]:
-        """Those whose code or globals the program uses."""
-        return frozenset(str(x.example.get("__name__")).partition(".")[0] for x in self._namespaces)
+        """Those whose code or globals the program uses. SciPy's keep no state of the user's, and are vast."""
+        return frozenset(str(x.example.get("__name__")).partition(".")[0] for x in self._namespaces) - {"scipy"}
 
     @property
     def written_on_device(self) -> list[tuple[Any, str]]:
@@ -406,6 +406,8 @@ def _is_an_extension(method: Any) -> bool:
 def _is_library_object(value: Any) -> bool:
     """Functions, and NumPy's objects that act like them, have no state to guard."""
     if isinstance(value, types.FunctionType | types.MethodDescriptorType | types.WrapperDescriptorType):
+        return True
+    if isinstance(value, tuple):  # `sys.float_info`, say
         return True
     if isinstance(value, functools._lru_cache_wrapper | operator.itemgetter | operator.attrgetter):
         return True

@@ -25,6 +25,7 @@ from ..capture.changes import Change
 from ..capture.members import example_of, is_data_descriptor, lookup
 from ..control import flow, unions
 from ..growing.methods import method
+from ..library.members import Flags
 from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
 from ..model.python_trace import tracer
@@ -320,6 +321,8 @@ def set_attribute(x: Any, name: str, value: Any) -> None:
     x = definite(x, AttributeError)
     if isinstance(x, Composite) and x.kind in _BY_ATTRIBUTE:
         return subscripts.set_item(x, name, value)
+    if isinstance(x, Flags) and name == "writeable":
+        return x.array.setflags(value)
     if isinstance(x, Operand):
         if name == "shape" and id(x) in tracer().inputs.sources:
             reason = "assigning to `.shape` of an array from outside cannot be compiled"

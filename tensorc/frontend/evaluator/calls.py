@@ -108,6 +108,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return _call_outside_object(fn, args, kwargs, is_used)
         case Method(TaggedUnion() as owner, name):
             return unions.for_each_option(lambda x: call(attributes.attribute(x, name), args, kwargs, is_used), owner)
+        case Method(OutsideObject() as owner, name) if followed_calls.has_methods(owner):
+            return followed_calls.call(getattr(type_of(owner), name), (owner, *args), kwargs, None)
         case Method(owner, name):
             return methods.call_method(owner, name, args, kwargs)
         case TaggedUnion():

@@ -70,6 +70,8 @@ def home_of(fn: Any) -> str:
     """The module that defines a function, a method or the class of an object."""
     if isinstance(fn, types.FunctionType):
         return str(fn.__globals__.get("__name__"))
+    if "SuperLU" in (type(fn).__name__, getattr(fn, "__objclass__", object).__name__):  # it names no module
+        return "scipy.sparse.linalg"
     return str(getattr(getattr(fn, "__objclass__", fn), "__module__", None) or type(fn).__module__)
 
 
@@ -77,6 +79,8 @@ def name_of(fn: Any) -> str:
     name = getattr(fn, "__qualname__", getattr(fn, "__name__", type(fn).__name__))
     name = name.rpartition(".")[2] if name.startswith("pybind11") else name
     home = str(getattr(fn, "__module__", None) or home_of(fn))
+    if "." in name and home.startswith(("numpy", "scipy")):  # a method, perhaps of a private base class
+        return name.lstrip("_")
     public = itertools.takewhile(lambda part: part[:1] != "_", home.lstrip("_").split("."))
     module = package_of(fn).lstrip("_") if isinstance(fn, np.ufunc) else ".".join(public)
     return name if module in ("builtins", "__main__") else f"{module}.{name}"

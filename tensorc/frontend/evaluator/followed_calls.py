@@ -21,20 +21,26 @@ from ..capture.members import example_of
 from ..control import flow, unions
 from ..model.containers import flatten
 from ..model.python_trace import Restart, tracer
-from ..model.stand_ins import HostObject
-from ..trace.raised import classified
-from ..trace.refusals import NeedsValue
+from ..model.stand_ins import HostObject, OutsideObject
+from ..trace.raised import classified, place
+from ..trace.refusals import INSIDE, NeedsValue, too_large, unsupported
 from . import constant_calls, probed_calls
 
+# Statements. Beyond so many, following a call takes seconds, and the host is the better choice.
+MAX_FOLLOWED = 4000
 # These look at where an array lies, which a copy on the host does not show.
-_BY_ADDRESS = ("shares_memory", "may_share_memory", "byte_bounds", "frombuffer", "from_dlpack", "nditer", "ndarray")
+_BY_ADDRESS = ("shares_memory", "byte_bounds", "frombuffer", "from_dlpack", "nested_iters", "ndarray")
 _IMPURE_MODULES = ("scipy.io", "scipy.datasets", "numpy.ctypeslib", "numpy.testing")
 
 
 def applies_to(fn: Any) -> bool:
     fn = example_of(fn)
-    is_error = isinstance(fn, type) and issubclass(fn, BaseException)
-    return constant_calls.home_of(fn).partition(".")[0] in probed_calls.LIBRARIES and not is_error
+    return probed_calls.is_of_a_library(fn) and not (isinstance(fn, type) and issubclass(fn, BaseException))
+
+
+def has_methods(owner: OutsideObject) -> bool:
+    """Whether the methods of an object that are not written in Python may be host calls."""
+    return applies_to(owner) and not constant_calls.home_of(owner.example).startswith("numpy.random")
 
 
 def holds_host_object(args: Any) -> bool:
@@ -51,15 +57,19 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], follow: Callabl
         return known
     site = trace.site, example if isinstance(example, types.FunctionType | type) else type(example)
     is_on_host = isinstance(fn, HostObject) or holds_host_object((args, kwargs))
-    must_follow = is_root or trace.is_following or (site, "source") in trace.static
-    if follow and (must_follow or probed_calls.obstacle((args, kwargs)) is not None):
+    if (is_inner := trace.following_until is not None) and trace.statements > (trace.following_until or 0):
+        raise too_large("statements", MAX_FOLLOWED)
+    must_follow = is_root or is_inner or (site, "source") in trace.static
+    if follow and must_follow:
         return follow()
-    if trace.is_following and not is_on_host:
+    if follow and (obstacle := probed_calls.obstacle((args, kwargs))) is not None:
+        return _follow_despite(obstacle, constant_calls.name_of(example), follow)
+    if is_inner and not is_on_host:
         return _refuse(fn)
     if follow and not is_on_host and (site, "host") not in trace.static:
         return _attempt(site, follow)
     try:
-        label = constant_calls.name_of(example)
+        label = constant_calls.name_of(fn.example if isinstance(fn, HostObject) else example)
         return unions.for_each_option(lambda given, named: probed_calls.call(label, fn, given, named), args, kwargs)
     except UnsupportedError as error:
         if follow is None or is_on_host:
@@ -76,12 +86,27 @@ def _is_pure(fn: Any) -> bool:
 
 
 def _refuse(fn: Any) -> Any:
+    if getattr(fn, "__name__", "") in _BY_ADDRESS:
+        reason = f"`{constant_calls.name_of(fn)}` depends on where an array lies in memory, and cannot be compiled"
+        raise unsupported(reason, "call it outside")
     raise constant_calls.refusal(example_of(fn))
+
+
+def _follow_despite(obstacle: Any, name: str, follow: Callable[[], Any]) -> Any:
+    """What stops the library's own code is of no use to the user. What keeps it from the host is."""
+    location = tracer().builder.location
+    try:
+        return follow()
+    except UnsupportedError as error:
+        if callable(obstacle) and place(error) == location:
+            error.args = probed_calls.refusal(name, obstacle).args
+            vars(error).pop(INSIDE, None)
+        raise
 
 
 def _attempt(site: Hashable, follow: Callable[[], Any]) -> Any:
     trace = tracer()
-    caller, pinned, trace.is_following = trace.site, trace.pinned_lengths, True
+    caller, pinned, trace.following_until = trace.site, trace.pinned_lengths, trace.statements + MAX_FOLLOWED
     try:
         result = follow()
         if trace.pinned_lengths == pinned:
@@ -91,7 +116,7 @@ def _attempt(site: Hashable, follow: Callable[[], Any]) -> Any:
         # Even an error that seems to be the program's may come from a test that our stand-ins fail.
         cause = classified(error)
     finally:
-        trace.is_following = False
+        trace.following_until = None
     blamed = [s for s in flow.blame(cause) if s not in trace.static] if isinstance(cause, NeedsValue) else []
     is_inside = blamed and all(_is_within(s, caller) for s in blamed)
     trace.static.update(dict.fromkeys(blamed if is_inside else [(site, "host")], cause))

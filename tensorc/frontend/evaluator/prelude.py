@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..model.slots import Marker
+from ..trace.refusals import refuse
 from . import python_ops
 
 MISSING: Any = Marker("MISSING")
@@ -128,6 +129,29 @@ def pairs(n: int) -> Iterator[tuple[int, int]]:
 
 def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
     return ((position, arr[position]) for position in np.ndindex(arr.shape))
+
+
+def nditer(op: Any, flags: Any = None, op_flags: Any = None) -> Iterator[Any]:
+    arrays = np.broadcast_arrays(*op) if isinstance(op, list | tuple) else (np.asarray(op),)
+    if all(x.flags.f_contiguous for x in arrays):
+        arrays = [x.T for x in arrays]  # type: ignore[assignment]
+    if flags or not all(x.flags.c_contiguous for x in arrays):
+        refuse("np.nditer cannot be compiled with flags, or for arrays that are not contiguous", "use np.ndindex")
+    if not arrays[0].size:
+        raise ValueError("Iteration of zero-sized operands is not enabled")
+    views = (tuple(x[(*position, ...)] for x in arrays) for position in np.ndindex(arrays[0].shape))
+    return views if len(arrays) > 1 else (items[0] for items in views)
+
+
+def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Any:
+    items = []
+    for item in iter if count else ():
+        items.append(np.array(item, dtype)[()])
+        if len(items) == count:
+            break
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return np.array(items, dtype)
 
 
 def index_of(items: Iterable[Any], wanted: Any) -> int:

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import math
 import operator
 import sys
+import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +38,15 @@ from ..trace import examples
 from ..trace.refusals import unsupported
 from ..trace.region import opened_since
 from ..trace.stand_in import StandIn
-from . import host_calls
+from . import constant_calls, host_calls
 from .host_calls import ExpectedResult
 
 LIBRARIES = ("numpy", "scipy")
 _UNKNOWN_LENGTH = 8  # in a made-up array
+
+
+def is_of_a_library(x: Any) -> bool:
+    return constant_calls.home_of(x).partition(".")[0] in LIBRARIES
 
 
 def _is_leaf(x: Any) -> bool:
@@ -52,10 +58,16 @@ def obstacle(arguments: Any) -> Any:
 
     def is_welcome(x: Any) -> bool:
         if isinstance(x, OutsideObject):
-            return package_of(x.example) in LIBRARIES
+            return is_of_a_library(x.example)
         return isinstance(x, Array | Scalar | HostObject) or is_constant(x) or package_of(x) in (*LIBRARIES, "builtins")
 
     return next((x for x in flatten(arguments, _is_leaf)[0] if not is_welcome(x)), None)
+
+
+def refusal(label: str, obstacle: Any) -> Exception:
+    what = "a function of yours" if callable(obstacle) else f"a {type_of(obstacle).__name__}"
+    reason = f"`{label}` cannot be compiled, nor run on the host when it is given {what}"
+    return unsupported(reason, "put the whole call in a function under tensorc.host")
 
 
 def call(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], rehearse: Any = None) -> Any:
@@ -63,8 +75,7 @@ def call(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], rehea
     trace = tracer()
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     if (found := obstacle(given)) is not None:
-        what = "a function of yours" if callable(found) else f"a {type_of(found).__name__}"
-        raise unsupported(f"`{label}` cannot be compiled with {what}", "wrap the whole call with tensorc.host")
+        raise refusal(label, found)
     result, tried, writes = _probe(label, rehearse or fn, given)
     leaves: list[Any] = []
     pattern = library_results.describe(result, [tried[key] for key in writes], leaves)
@@ -121,11 +132,11 @@ def _overlap(result: Any, argument: Array) -> None:
 
 
 def _has_state(x: Any) -> bool:
-    return isinstance(x, OutsideObject) and not hasattr(x.example, "__name__")
+    return isinstance(x, OutsideObject) and not isinstance(x.example, types.FunctionType)
 
 
 def _host_object(label: str, x: Any) -> HostObject:
-    if package_of(x) not in LIBRARIES or hasattr(x, "__next__") or type(x) is np.ndarray:
+    if not is_of_a_library(x) or hasattr(x, "__next__") or type(x) is np.ndarray:
         what = f"an array of {x.dtype}" if type(x) is np.ndarray else f"a {type(x).__name__}"
         raise unsupported(f"`{label}` gives {what}, which cannot be compiled", "call it outside")
     return HostObject(x)
@@ -148,12 +159,17 @@ def _built(pattern: Any, leaves: Iterator[Any], written: Sequence[Any]) -> Any:
 # Trying the function
 
 
+class _Style(NamedTuple):
+    values: int  # 0 for the example's where they are known; 1 and 2 for two kinds of made-up ones
+    length: int  # of an axis that the example does not decide
+
+
 def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, Any], tuple[Any, ...]]:
     """A result, the arguments that gave it, and the keys of those that are written."""
     leaves, rebuild = flatten((fn, given), _is_leaf)
     arrays, errors = [key for key, x in given.items() if isinstance(x, Array)], []
 
-    def attempt(style: int, writeable: Sequence[Any]) -> tuple[Any, dict[Any, Any], list[Any]]:
+    def attempt(style: _Style, writeable: Sequence[Any]) -> tuple[Any, dict[Any, Any], list[Any]]:
         callee, tried = rebuild([_example(x, style, k) for k, x in enumerate(leaves)])
         before = copy.deepcopy({key: x for key, x in tried.items() if type(x) in (np.ndarray, list, dict)})
         for key in writeable:
@@ -161,7 +177,11 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
         result = _quietly(callee, tried)
         return result, tried, [key for key, old in before.items() if _differs(old, tried[key])]
 
-    for style, writeable in ((style, keys) for style in range(3) for keys in ([], arrays)):
+    # A length that depends on data is most often that of an argument.
+    inputs = tracer().inputs.arrays.values()
+    lengths = [*dict.fromkeys(n for made in inputs for n in np.shape(made.example))][:3]
+    styles = [_Style(values, length) for length in (*lengths, _UNKNOWN_LENGTH) for values in range(3)]
+    for style, writeable in itertools.product(styles, ([], arrays)):
         try:
             result, tried, changed = attempt(style, writeable)
         except Exception as error:
@@ -207,8 +227,8 @@ def _quietly(fn: Callable[..., Any], given: dict[Any, Any]) -> Any:
             random.set_state(state)
 
 
-def _example(x: Any, style: int, position: int) -> Any:
-    """A real object for `x`. Style 0 has the example's values where it can, and the others make them all up."""
+def _example(x: Any, style: _Style, position: int) -> Any:
+    """A real object for `x`."""
     if isinstance(x, OutsideObject | HostObject):
         # An extension's object, such as a factorisation, may not allow a copy.
         return copy.deepcopy(x.example) if hasattr(x.example, "__dict__") else x.example
@@ -216,19 +236,19 @@ def _example(x: Any, style: int, position: int) -> Any:
         return concrete.known(x)
     if not isinstance(x, Operand):
         return x
-    data = _value(x.read()) if style == 0 or x.dtype.kind in "biu" else None
+    data = _value(x.read()) if style.values == 0 or x.dtype.kind in "biu" else None
     data = _made_up(x, style, position) if data is None else np.array(data)
     data.flags.writeable = False
     return data if isinstance(x, Array) else x.python_type(data)
 
 
-def _made_up(x: Operand, style: int, position: int) -> np.ndarray:
+def _made_up(x: Operand, style: _Style, position: int) -> np.ndarray:
     """Numbers that increase, and matrices that are positive definite; or else rows that add up to 1."""
-    shape = tuple(map(_length, x.sizes))
+    shape = tuple(_length(n, style.length) for n in x.sizes)
     count = np.arange(math.prod(shape)).reshape(shape)
     if x.dtype.kind in "biu":
-        return np.array((count if style < 2 else 0 * count) if shape else 2 - style // 2, x.dtype)
-    if style == 2:
+        return np.array((count if style.values < 2 else 0 * count) if shape else 2 - style.values // 2, x.dtype)
+    if style.values == 2:
         return np.full(shape, 1 / max(shape[-1], 1) if shape else 0.5, x.dtype)
     data = (count + 1 + np.sin(count + position) / 3) / (count.size + 2) + position / 64
     if len(shape) > 1:
@@ -237,10 +257,10 @@ def _made_up(x: Operand, style: int, position: int) -> np.ndarray:
     return np.array(data, x.dtype)
 
 
-def _length(size: Size) -> int:
+def _length(size: Size, otherwise: int) -> int:
     def leaf(symbol: Any) -> int:
         found = _value(symbol)
-        return _UNKNOWN_LENGTH if found is None else int(found)
+        return otherwise if found is None else int(found)
 
     return max(sizes.evaluate(size, leaf, lambda fn, *args: sizes.CALLS[fn](*args)), 0)
 

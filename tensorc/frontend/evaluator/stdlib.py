@@ -141,6 +141,8 @@ TABLE |= {
     itertools.starmap: _evaluated(prelude.starmap),
     math.prod: _evaluated(prelude.prod),
     np.ndenumerate: _evaluated(prelude.ndenumerate),
+    np.nditer: _evaluated(prelude.nditer),
+    np.fromiter: _evaluated(prelude.fromiter),
     np.apply_along_axis: _evaluated(prelude.apply_along_axis),
 }
 

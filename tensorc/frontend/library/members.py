@@ -136,6 +136,20 @@ def transpose(self: Any, *axes: Any) -> Any:
 
 
 @method
+def setflags(self: Any, write: Any = None) -> None:
+    if write is not None and bool(write) != self.writeable:
+        if self.block is not builder().block or self.storage.born < 0 or write:
+            reason = "an array can only be made read-only, and only in the block of compiled code that made it"
+            raise unsupported(reason, "set the flag outside")
+        self.writeable = False
+
+
+@method
+def byteswap(self: Any) -> Any:
+    return view(copy(self), self.declared_dtype.newbyteorder()).astype(self.declared_dtype)
+
+
+@method
 def fill(self: Any, value: Any) -> None:
     if shape_of(operand(value)):
         raise ValueError("setting an array element with a sequence.")

@@ -309,6 +309,19 @@ def size(a: Any, axis: Any = None) -> Any:
     return length(sizes.product(array.sizes[k] for k in as_axes(axis, array.ndim)))
 
 
+@implements(np.may_share_memory)
+def may_share_memory(a: Any, b: Any, /) -> bool:
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        return False
+    if a.is_view_of_same(b):
+        return bool(a.size > 0)
+    ours, theirs = ({x.storage, *x.storage.same, *x.storage.inside, *x.storage.may_alias} for x in (a, b))
+    if ours & theirs or all(any(storage.born < 0 for storage in each) for each in (ours, theirs)):
+        reason = "whether two arguments, or two views of one array, share memory is not known when compiling"
+        raise unsupported(reason, "test that outside, or always take a .copy()")
+    return False
+
+
 def _stand_in(x: Any) -> Any:
     """A plain object of the type and dtype of a traced one."""
     if isinstance(x, list | tuple):

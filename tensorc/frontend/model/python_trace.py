@@ -137,7 +137,7 @@ class Tracer(Trace):
         self.keys: dict[int, Any] = {}
         # For `evaluator/followed_calls.py`: the function being compiled, and whether an open call may go to the host.
         self.root: Any = None
-        self.is_following = False
+        self.following_until: int | None = None  # if so, the count of `statements` at which it does
         self.probed: dict[Any, Any] = {}  # what each result of a host call was when that was tried
         self.ignored_warnings: list[tuple[str, type]] = []  # how the message starts, and the category
         # For `control/identities.py`: the containers that joins made, by id, and the outside ones that they may be.

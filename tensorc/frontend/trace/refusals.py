@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ...ir import UnsupportedError, Value
 
@@ -13,6 +13,11 @@ INSIDE = "_tensorc_inside"
 
 def unsupported(reason: str, way_out: str) -> UnsupportedError:
     return UnsupportedError(f"{reason}; {way_out}")
+
+
+def refuse(reason: str, way_out: str) -> NoReturn:
+    """For our own code that is evaluated, in which a `raise` would be the program's."""
+    raise unsupported(reason, way_out)
 
 
 class UnknownOption(UnsupportedError):
