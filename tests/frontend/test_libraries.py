@@ -47,6 +47,7 @@ def layout_of(a):
     lambda x, pos: (np.geomspace(pos, 2, 3, axis=1), np.clip(x, 0, 1, dtype="f4"), np.einsum("i->", x, dtype=complex)),
     lambda fortran, x: (np.fromiter((v * 2 for v in np.nditer(fortran)), "f4"), np.fromiter(x, int, 2), x.byteswap()),
     lambda x: (np.may_share_memory(x, x), np.may_share_memory(x, x + 1), x * sys.float_info.epsilon),
+    lambda x, pos: np.quantile(x, 0.3, weights=pos, method="inverted_cdf"),
     lambda x: np.vectorize(lambda a, p: (a * p[0], a > 0), excluded={"p"})(x, p=(2, 3)),
 )
 def test_questions_about_arrays(fn):
@@ -77,7 +78,7 @@ def test_warnings_and_records_come_from_the_users_line(caplog):
         log.info("the first is %.1f", x[0])
 
     assert labels(fn.lower(X)) == ["warnings.warn"]
-    with pytest.warns(RuntimeWarning) as caught, caplog.at_level(logging.INFO):
+    with pytest.warns(RuntimeWarning) as caught, caplog.at_level(logging.INFO, "solver"):
         fn(X), fn(X + 1)
     assert [(str(w.message), w.filename) for w in caught] == [("1.5 is large", __file__)]
     assert [(r.getMessage(), r.funcName) for r in caplog.records] == [(f"the first is {n}.5", "fn") for n in (0, 1)]

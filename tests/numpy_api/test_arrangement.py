@@ -159,9 +159,8 @@ def test_raises_as_numpy_does(fn):
         (lambda x: np.zeros(3, "U2"), "dtype <U2"),
         (lambda x: x.tobytes(), "tobytes"),
         (lambda x: np.histogram(x, "auto"), "number of bins"),
-        (lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=x), "weights="),
         (lambda x: x.sum(axis=x.argmin()), "an axis"),
-        (lambda x: np.packbits(x > 0, bitorder=x), "packbits"),
+        (lambda x: np.shares_memory(x, x[::2]), "where an array lies"),
     ],
 )
 def test_what_cannot_be_compiled_says_so(fn, reason):

@@ -179,7 +179,7 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
 
     # A length that depends on data is most often that of an argument.
     inputs = tracer().inputs.arrays.values()
-    lengths = [*dict.fromkeys(n for made in inputs for n in np.shape(made.example))][:3]
+    lengths = [*dict.fromkeys(n for made in inputs for n in getattr(made.example, "shape", ()))][:3]
     styles = [_Style(values, length) for length in (*lengths, _UNKNOWN_LENGTH) for values in range(3)]
     for style, writeable in itertools.product(styles, ([], arrays)):
         try:

@@ -130,18 +130,6 @@ def asfortranarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-@implements(np.require, exact_layout=True)
-def require_(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
-    letters = {"C" if name.upper() == "CONTIGUOUS" else name[0].upper() for name in requirements or ()}
-    if letters >= {"C", "F"}:
-        raise ValueError('Cannot specify both "C" and "F" order')
-    if "O" in letters:
-        raise unsupported("np.require cannot be compiled with 'OWNDATA'", "call .copy()")
-    result = array(a, dtype, copy=None, order=min(letters & {"C", "F"}, default="K"))
-    is_unfit = ("W" in letters and not result.flags["W"]) or ("A" in letters and not result.flags["A"])
-    return copy(result) if is_unfit else result
-
-
 @implements(np.copy, exact_layout=True)
 def copy(a: Any, order: Any = "K") -> Array:
     return array(a, order=order)
@@ -233,21 +221,6 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: A
     return result if dtype is None else cast(result, as_dtype(dtype))
 
 
-@implements(np.geomspace, creates=True)
-@any_byte_order
-def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
-    working = as_dtype(np.result_type(lift(start).dtype, lift(stop).dtype, F64))
-    start, stop = (wrap(convert(x, working)) for x in (start, stop))
-    nonzero = np.all((start != 0) & (stop != 0))
-    current().require_true(nonzero.read(), ValueError, "Geometric sequence cannot include zero")
-    sign = np.sign(start)
-    result = logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint) * sign
-    if endpoint:
-        result[-1:] = stop
-    result[:1] = start
-    return result if dtype is None else cast(result, as_dtype(dtype))
-
-
 # Grids and matrices
 
 
@@ -280,15 +253,6 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     grids = [with_axes(layout.flat(as_array(x)), [j for j in range(rank) if j != k]) for x, k in zip(xi, places)]
     grids = grids if sparse else list(np.broadcast_arrays(*grids))
     return tuple(map(detached, grids)) if copy else tuple(grids)
-
-
-@implements(np.ix_)
-def ix_(*args: Any) -> tuple[Array, ...]:
-    vectors = [from_nested(x, I64) if isinstance(x, list | tuple) and not x else as_array(x) for x in args]
-    if any(vector.ndim != 1 for vector in vectors):
-        raise ValueError("Cross index must be 1 dimensional")
-    vectors = [np.flatnonzero(vector) if vector.dtype == bool else vector for vector in vectors]
-    return meshgrid(*vectors, copy=False, sparse=True, indexing="ij")
 
 
 def slice_points(key: slice) -> Array:
@@ -341,14 +305,3 @@ def identity(n: Any, dtype: Any = None) -> Array:
 @any_byte_order
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     return cast(above_diagonal(N, M) <= integer(as_offset(k)), as_dtype(dtype))
-
-
-@implements(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Array:
-    x = as_array(x)
-    if x.ndim != 1:
-        raise ValueError("x must be a one-dimensional array or sequence.")
-    factors = full((x.sizes[0], x.sizes[0] if N is None else N), x[:, None], np.promote_types(x.dtype, int))
-    factors[:, :1] = 1
-    powers = np.cumprod(factors, axis=1)
-    return powers if increasing else detached(powers[:, ::-1])

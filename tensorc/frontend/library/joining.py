@@ -33,7 +33,7 @@ from .creation import array, empty, ones, slice_points, zeros
 from .output import checked, deliver
 from .reductions import ensure
 from .registry import implements, np
-from .shapes import atleast_1d, atleast_2d, atleast_3d, broadcast_to, moveaxis
+from .shapes import atleast_2d, broadcast_to, moveaxis
 
 
 def _arrays(items: Any, verb: str) -> list[Array]:
@@ -90,30 +90,9 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, cas
     return concatenate([with_axes(part, [axis]) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
-@implements(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    return concatenate([atleast_2d(part) for part in _arrays(tup, "stack")], dtype=dtype, casting=casting)
-
-
-@implements(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
-    parts = [atleast_1d(part) for part in _arrays(tup, "stack")]
-    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
-
-
-@implements(np.dstack)
-def dstack(tup: Any) -> Array:
-    return concatenate([atleast_3d(part) for part in _arrays(tup, "stack")], 2)
-
-
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Array:
     return concatenate([atleast_2d(part).T if part.ndim < 2 else part for part in _arrays(tup, "stack")], 1)
-
-
-@implements(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
-    return concatenate([arr, values], axis)
 
 
 @implements(np.block)
@@ -181,18 +160,6 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     n = whole.sizes[axis]
     require([-(n % count)], ValueError, "array split does not result in an equal division ({} into {})", n, count)
     return [section(whole, axis, k * (n // count), n // count) for k in range(count)]
-
-
-def _split_on(axis: int, least_rank: int, ary: Any, indices_or_sections: Any) -> list[Array]:
-    rank = lift(ary).ndim
-    if rank < least_rank:
-        raise ValueError(f"this split only works on arrays of {least_rank} or more dimensions")
-    return split(ary, indices_or_sections, min(axis, rank - 1))
-
-
-implements(np.vsplit)(functools.partial(_split_on, 0, 2))
-implements(np.hsplit)(functools.partial(_split_on, 1, 1))
-implements(np.dsplit)(functools.partial(_split_on, 2, 3))
 
 
 @implements(np.unstack)

@@ -78,17 +78,6 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 implements(np.fix)(lambda x, out=None: np.trunc(lift(x), out=out))
-implements(np.isposinf)(lambda x, out=None: np.logical_and(np.isinf(lift(x)), ~np.signbit(lift(x)), out=out))
-implements(np.isneginf)(lambda x, out=None: np.logical_and(np.isinf(lift(x)), np.signbit(lift(x)), out=out))
-implements(np.isreal)(lambda x: lift(x).imag == 0)
-implements(np.iscomplex)(lambda x: strong(x).imag != 0)
-
-
-@implements(np.angle)
-def angle(z: Any, deg: Any = False) -> Any:
-    x = strong(z)
-    radians = np.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
-    return radians * (180 / math.pi) if deg else radians
 
 
 @implements(np.sinc)
@@ -103,28 +92,12 @@ def sinc(x: Any) -> Any:
     return unwrapped(np.where(small, series, np.sin(far) / far))
 
 
-@implements(np.nan_to_num)
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    array = as_array(x).copy("K") if copy else as_array(x)
-    if array.dtype.kind in "fc":
-        largest = np.finfo(array.dtype).max
-        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-        for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
-            np.copyto(part, np.where(np.isnan(part), nan, np.where(part > 0, high, low)), "unsafe", ~np.isfinite(part))
-    return unwrapped(array)
-
-
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     x, y = operand(a), operand(b)
     y = cast(y, result_type(y, 1.0)) if not is_weak(y) else y * 1.0
     close = (np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)) | np.equal(x, y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
-
-
-@implements(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    return weak(truth(np.all(isclose(a, b, rtol, atol, equal_nan))))
 
 
 @implements(np.array_equal)
@@ -167,7 +140,7 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
 
 
 def _bit_places(order: str) -> Any:
-    if order[:1] not in ("b", "l"):
+    if not str.startswith(order, ("b", "l")):
         raise ValueError("'order' must be either 'little' or 'big'")
     return np.arange(8, dtype=np.uint8)[:: -1 if order[0] == "b" else 1]
 
@@ -244,13 +217,6 @@ def _uneven_slopes(f: Array, x: Any, order: int) -> tuple[Any, Any, Any]:
     if order == 1:
         return chords[..., 0], inside, chords[..., -1]
     return chords[..., 0] - bends[..., 0] * dx[0], inside, chords[..., -1] + bends[..., -1] * dx[-1]
-
-
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    array = moveaxis(y, axis, -1)
-    widths = dx if x is None else diff(x if lift(x).ndim == 1 else moveaxis(x, axis, -1))
-    return (widths * (array[..., 1:] + array[..., :-1]) / 2.0).sum(-1)
 
 
 @implements(np.unwrap)

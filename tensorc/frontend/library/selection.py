@@ -43,19 +43,6 @@ def where(condition: Any, *choices: Any) -> Any:
     return as_array(ufuncs.elementwise("where", (operand(condition), x, y), (BOOL, dtype, dtype)))
 
 
-@implements(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    if len(condlist) != len(choicelist) or not len(condlist):
-        raise ValueError("list of cases must be same length as list of conditions, and not empty")
-    choices = [operand(choice) for choice in choicelist]
-    result = asarray(default, result_type(*choices, operand(default)))
-    for condition, choice in reversed(list(zip(condlist, choices))):
-        if lift(condition).dtype != BOOL:
-            raise TypeError("invalid entry in condlist: should be boolean ndarray")
-        result = where(condition, choice, result)
-    return result
-
-
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
     array = as_array(x)
@@ -95,7 +82,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     options = [operand(choice) for choice in choices]
     picks = as_array(_within(lift(a), len(options), mode))
     ensure((picks >= 0) & (picks < len(options)), ValueError, "invalid entry in choice array")
-    result = select([picks == k for k in range(len(options))], options, result_type(*options).type(0))
+    result = np.select([picks == k for k in range(len(options))], options, result_type(*options).type(0))
     return deliver_as(_rehearse_choose, unwrapped(result), out, TypeError)
 
 
@@ -119,12 +106,6 @@ def _unravel(offsets: Any, shape: sizes.Shape) -> tuple[Any, ...]:
         offsets, coordinate = divmod(offsets, integer(n))
         position.append(coordinate)
     return (offsets, *reversed(position))
-
-
-@implements(np.argwhere)
-def argwhere(a: Any) -> Array:
-    array = as_array(a)
-    return np.stack(nonzero(array)).T if array.ndim else argwhere(array[None])[:, :0]
 
 
 @implements(np.unravel_index)
@@ -193,11 +174,6 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
     if lift(condition).ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, flatnonzero(condition), axis, out)
-
-
-@implements(np.extract)
-def extract(condition: Any, arr: Any) -> Array:
-    return take(arr, flatnonzero(condition))
 
 
 # Writes

@@ -126,13 +126,6 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return _permuted(array, [moved[k] if k in moved else next(others) for k in range(array.ndim)])
 
 
-@implements(np.rollaxis)
-def rollaxis(a: Any, axis: Any, start: Any = 0) -> Array:
-    rank = lift(a).ndim
-    axis, start = as_axis(axis, rank), rank if start == rank else as_axis(start, rank)
-    return moveaxis(a, axis, start - (axis < start))
-
-
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Array:
     array, axes = as_array(a), axis if isinstance(axis, list | tuple) else [axis]
@@ -187,16 +180,6 @@ def flip(m: Any, axis: Any = None) -> Any:
     array = as_array(m)
     axes = as_axes(axis, array.ndim)
     return array[tuple(slice(None, None, -1 if k in axes else 1) for k in range(array.ndim))]
-
-
-def _flip_axis(axis: int, m: Any) -> Any:
-    if lift(m).ndim <= axis:
-        raise ValueError(f"Input must be >= {axis + 1}-d.")
-    return flip(m, axis)
-
-
-implements(np.flipud)(functools.partial(_flip_axis, 0))
-implements(np.fliplr)(functools.partial(_flip_axis, 1))
 
 
 @implements(np.rot90)

@@ -7,18 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import F64
-from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.broadcasting import require_same_shape
-from ..arrays.conversion import as_array, as_axes, as_declared_dtype, as_dtype, result_type, strong
+from ..arrays.conversion import as_array, as_declared_dtype, as_dtype, result_type, strong
 from ..arrays.scalars import as_size, at_least, integer, is_integer, is_weak
-from .common import accumulator, cast, dtype_from, inexact, require_cast, unwrapped, with_axes
-from .creation import asarray, full
+from .common import accumulator, cast, dtype_from, inexact, require_cast, unwrapped
+from .creation import asarray
 from .output import deliver
 from .products import squared_magnitude
 from .reductions import count, ensure, reduced_axes, sum_
 from .registry import implements, np
-from .shapes import atleast_2d, broadcast_to, diagonal
+from .shapes import atleast_2d, broadcast_to
 
 
 def _counted(array: Array, axes: tuple[int, ...], where: Any, keepdims: Any) -> Any:
@@ -140,37 +139,6 @@ implements(np.std)(_root_of(var))
 implements(np.nanstd)(_root_of(nanvar))
 
 
-@implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
-    array = as_array(a)
-    axes = as_axes(axis, array.ndim)
-    if weights is None:
-        result = mean(array, axes, keepdims=keepdims)
-        scale = cast(strong(integer(count(array, axes))), result.dtype)
-    else:
-        weights = as_array(weights)
-        along = tuple(array.sizes[k] for k in axes)
-        # Weights of the array's own shape are taken as they are, in whatever order the axes are named.
-        is_whole = weights.ndim == array.ndim and (
-            list(axes) == sorted(axes) or len(axes) < array.ndim or array.shape == weights.shape
-        )
-        if is_whole:
-            error = TypeError if axis is None else ValueError
-            require_same_shape(array.sizes, weights.sizes, "the array and its weights differ", error)
-        elif axis is None:
-            raise TypeError("Axis must be specified when shapes of a and weights differ.")
-        else:
-            require_same_shape(along, weights.sizes, "the axes and their weights differ")
-            weights = with_axes(
-                weights.transposed(layout.inverse(axes)), [k for k in range(array.ndim) if k not in axes]
-            )
-        weights = cast(weights, result_type(inexact(array), weights))
-        scale = sum_(weights, axes, keepdims=keepdims)
-        ensure(scale != 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
-        result = sum_(array * weights, axes, keepdims=keepdims) / scale
-    return (result, unwrapped(full(result.sizes, scale))) if returned else result
-
-
 def _variables(m: Any, rowvar: Any, dtype: Any) -> Array:
     array = asarray(m, dtype)
     if array.ndim > 2:
@@ -202,7 +170,7 @@ def cov(
         require_same_shape(factor.sizes, x.sizes[1:], "the weights and the samples differ", RuntimeError)
         ensure(factor >= 0, ValueError, "weights cannot be negative")
     weights = functools.reduce(np.multiply, factors) if factors else None
-    centres = average(x, 1, weights, keepdims=True)
+    centres = np.average(x, 1, weights, keepdims=True)
     require_cast(centres.dtype, x.dtype, "same_kind")
     centred = cast(x - centres, x.dtype)
     if weights is None:
@@ -212,15 +180,3 @@ def cov(
         freedom, weighted = weights.sum() - ddof * spent, centred * weights
     products = centred @ weighted.conj().T
     return np.squeeze(products * cast(1 / np.maximum(freedom, 0), products.real.dtype))
-
-
-@implements(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    c = cov(x, y, rowvar, dtype=dtype)
-    if not c.ndim:
-        return c / c
-    deviations = np.sqrt(diagonal(c).real)
-    c = c / deviations[:, None] / deviations
-    for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
-        np.clip(part, -1, 1, out=part)
-    return c
