@@ -106,3 +106,11 @@ def test_the_conductivity_is_recovered(capsys):
 
     inverse_heat.main(["--conductivity", "0.15"])
     assert float(re.search(r"Recovered ([\d.]+)", capsys.readouterr().out)[1]) == pytest.approx(0.15, rel=0.01)
+
+
+def test_a_gaussian_process_forecasts_held_out_cars(tmp_path, capsys):
+    from examples import gaussian_process
+
+    gaussian_process.main(["--output", str(tmp_path / "fit.png")])
+    error, covered = map(float, re.search(r"error ([\d.]+).*\n.* (\d+)%", capsys.readouterr().out).groups())
+    assert error < 3.5 and 90 <= covered < 100 and (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
