@@ -130,7 +130,7 @@ class _Sweep(Cotangents):
         init = [
             *(primals.tops[tape] for tape in stacks),
             *(primals.value(op.results[k]) for k in updated),
-            *(self.get(op.results[k]) for k in moving),
+            *(self.first_sum(op, k) for k in moving),
             *map(self.get, captures),
             *map(self.weights.get, weighed),
             *(self.weights.get(op.results[k]) for k in passing),
@@ -183,6 +183,12 @@ class _Sweep(Cotangents):
         for k, g in at_start.items():
             self.add(op.init[k], self.b.subtensor(g, Index.identity(primals.shape(op.init[k].shape))))
             self.in_place.add(op.init[k])
+
+    def first_sum(self, op: Loop, k: int) -> Value:
+        """An array that the loop only passes on goes on with the sum that it has, so that none is added whole."""
+        if op.carried[k] in self.plan.unchanged and op.results[k] not in self.sums and op.init[k] in self.sums:
+            return self.sums.pop(op.init[k])
+        return self.get(op.results[k])
 
     def passing(self, op: Loop, moving: list[int]) -> list[int]:
         """Which carried arrays the loop only reads, so that their weights can be summed over its iterations."""
