@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,16 +35,20 @@ FORMS: dict[str, Form] = {}
 
 
 def _define(name: str, form: Form, fn: Callable[..., None], takes_batches: bool = False) -> None:
-    def run(*arrays: np.ndarray) -> None:
-        ranks = [x.ndim - len(core) for x, core in zip(arrays, routines.cores(form.signature).all)]
-        if takes_batches and np.prod(arrays[-1].shape[: ranks[-1]]) > 1:
+    core_ranks = list(map(len, routines.cores(form.signature).all))
+
+    def run(*arrays: Any) -> None:
+        ranks = [x.ndim - rank for x, rank in zip(arrays, core_ranks)]
+        batch = arrays[-1].shape[: ranks[-1]]
+        if takes_batches and math.prod(batch) > 1:
             return fn(*arrays)
-        for item in np.ndindex(arrays[-1].shape[: ranks[-1]]):
+        for item in itertools.product(*map(range, batch)):
             fn(*[x[(*item[:rank], ...)] for x, rank in zip(arrays, ranks)])
 
     FORMS[name], routines.OWN[name] = form, run
 
 
+@functools.cache
 def _scipy(name: str) -> Any:
     return getattr(importlib.import_module("scipy.linalg"), name)
 

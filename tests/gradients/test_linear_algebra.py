@@ -136,6 +136,8 @@ def test_points_that_are_not_generic():
         found, cofactors = slope(a), np.cross(np.roll(a, -1, 0), np.roll(a, -2, 0))
         assert (np.isnan(found) | np.isclose(found, cofactors)).all()
     assert np.isfinite(found).all()
+    second = interpreted.compile(tensorc.grad(lambda a: linalg.det(a)[1]))(np.stack([ramp, np.eye(3)]))
+    np.testing.assert_array_equal(second, [0 * ramp, np.eye(3)])
 
 
 def test_least_squares_of_low_rank():

@@ -103,9 +103,11 @@ def test_one_matrix(fn):
     assert compiled.lower(*arguments(fn, *SHAPES[0])).explain().host_calls == 0 and compiled.compilations == 1
 
 
-@pytest.mark.parametrize(("fn", "dtype"), [(equations, np.float32), (decompositions, np.complex64), (spectra, float)])
-def test_batches(fn, dtype):
-    check(fn, BATCHES[: 2 if fn is equations else 3], dtype)
+def test_batches_in_single_precision():
+    def fn(a, wide, v, definite):
+        return linalg.solve(a, v), linalg.slogdet(a), linalg.qr(wide), spectra(a, definite)
+
+    check(fn, BATCHES, np.float32)
 
 
 def test_functions_that_are_made_of_others():
@@ -141,6 +143,7 @@ def fills(wide):
     return given, spectrum.round(3), signal, fft.ifft(spectrum, out=spectrum).round(3)
 
 
+@pytest.mark.long
 def test_out_and_chains():
     check(fills, SHAPES[:2], same=assert_close)
     check(lambda a, wide, v: linalg.multi_dot([v, a, wide, wide.T]), SHAPES, same=assert_close)
@@ -150,7 +153,7 @@ def test_out_and_chains():
     lambda m: linalg.inv(m),
     lambda x: linalg.det(x),
     lambda square: linalg.solve(square * 0, square),
-    lambda square, v: linalg.solve(square[1:, 1:], square[0]),
+    lambda square: linalg.solve(square[1:, 1:], square[0]),
     lambda square: linalg.cholesky(-abs(square)),
     lambda square: linalg.eigvals(square * np.inf),
     lambda holes: linalg.svd(holes * np.nan),
@@ -170,6 +173,32 @@ def test_a_failure_names_its_line():
 
     with pytest.raises(linalg.LinAlgError, match=r"(?s)Singular matrix.*# here"):
         tensorc.compile(invert)(np.ones((5, 5)))
+
+
+@pytest.mark.parametrize("n", [6, pytest.param(3, marks=pytest.mark.long)])
+def test_a_failure_can_be_caught(n):
+    def with_jitter(a):
+        jitter = 1e-6
+        while True:
+            try:
+                return linalg.cholesky(a + jitter * np.eye(len(a))), jitter
+            except linalg.LinAlgError:
+                jitter *= 10
+
+    a = np.ones((n, n)) - 0.002 * np.eye(n)
+    assert_close(tensorc.compile(with_jitter)(a), with_jitter(a))
+    tensorc.check_grad(lambda a: with_jitter(a)[0], a)
+
+
+def test_a_saved_program_and_the_gpu(tmp_path, monkeypatch):
+    def fn(a, v):
+        return linalg.qr(a), linalg.solve(a[:3, :3], v[:3]), fft.rfft(v)
+
+    args = arguments(fn, *SHAPES[0])
+    tensorc.compile(fn).lower(*args).save(tmp_path / "saved")
+    assert_close(tensorc.load(tmp_path / "saved")(*args), fn(*args))
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+    assert_close(tensorc.compile(fn, target="cuda")(*args), fn(*args))
 
 
 # Matrices of a few rows

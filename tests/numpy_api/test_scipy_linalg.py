@@ -7,6 +7,7 @@ import scipy.sparse
 from scipy import linalg
 
 import tensorc
+from tensorc.ir.parser import parse
 from tests import interpreted
 from tests.gradients import test_linear_algebra as gradients
 from tests.numpy_api import harness
@@ -24,7 +25,8 @@ def triangles(definite, wide, v, strided):
 
 def through_python(a, definite, wide, v):
     assumed = linalg.solve(definite, v, assume_a="pos"), linalg.solve(a, wide, lower=True, assume_a="sym")
-    return linalg.solve(a, wide), *assumed, linalg.inv(a), linalg.det(a), linalg.expm(a / 2)
+    det = linalg.det(a).astype(np.result_type(a, np.float32))  # it has only so many digits
+    return linalg.solve(a, wide), *assumed, linalg.inv(a), det, linalg.expm(a / 2)
 
 
 def transforms(wide, n):
@@ -39,11 +41,12 @@ def transforms(wide, n):
     )
 
 
-@pytest.mark.parametrize(("fn", "host_calls"), [(triangles, 0), (through_python, 6), (transforms, 0)])
+@pytest.mark.parametrize(("fn", "host_calls"), [(triangles, 0), (through_python, 5), (transforms, 0)])
 def test_scipys_bits(fn, host_calls):
     same = assert_close if fn is transforms and not hasattr(scipy.fft, "_pocketfft") else assert_identical
-    compiled = check(fn, SHAPES[:2], same=same)
-    assert compiled.lower(*arguments(fn, *SHAPES[0])).explain().host_calls == host_calls
+    shapes = [((), 66, 3), ((), 65, 2)] if fn is through_python else SHAPES[:2]
+    compiled = check(fn, shapes, same=same)
+    assert compiled.lower(*arguments(fn, *shapes[0])).explain().host_calls == host_calls
 
 
 def test_a_factor_that_was_made_outside():
@@ -53,7 +56,8 @@ def test_a_factor_that_was_made_outside():
         assert_identical(compiled(factor, v), linalg.cho_solve(factor, v))
 
 
-def test_transforms_that_agree_to_rounding():
+def test_results_that_agree_to_rounding():
+    check(through_python, SHAPES[:1], same=assert_close)
     check(lambda wide: (scipy.fft.fft2(wide, norm="ortho"), scipy.fft.ifftn(wide)), SHAPES, same=assert_close)
 
 
@@ -85,6 +89,15 @@ def test_gradients(fn, dtype, order):
     gradients.check(fn, [((), 3, 2)], dtype, order)
 
 
+@pytest.mark.long
+def test_gradients_of_large_matrices():
+    def fn(a, v):
+        a = a / 30 + np.eye(len(a))
+        return linalg.solve(a, v), linalg.det(a), linalg.inv(a)
+
+    gradients.check(fn, [((), 65, 1)])
+
+
 def products(matrix, x):
     return matrix @ x, matrix.T @ x[:-1], matrix.dot(np.stack([x, x * x], 1)), x[1:] @ matrix
 
@@ -99,12 +112,20 @@ def random_matrix(kind, n):
 )
 def test_sparse_products_of_any_size(kind):
     compiled = for_any_size(products)
-    for n in (6, 9, 4):
+    for n in (40, 9, 4):
         matrix, x = random_matrix(kind, n), np.linspace(1, 2, n)
-        assert_identical(compiled(matrix, x), products(matrix, x))
+        assert_close(compiled(matrix, x), products(matrix, x))
     assert compiled.compilations == 1
     dense = tensorc.grad(lambda x: gradients.score(products, matrix.toarray(), x))
     assert_close(interpreted.compile(tensorc.grad(lambda x: gradients.score(products, matrix, x)))(x), dense(x))
+
+
+def test_the_gradient_of_a_sparse_product_fills_no_array_for_each_row():
+    matrix = random_matrix("csr_array", 7)
+    program = tensorc.grad(lambda x: ((matrix @ x) ** 2).sum()).lower(np.ones(7))
+    loops = [op for op in parse(program.ir("inplace")).body.ops if op.blocks]
+    made = [op.result.shape for loop in loops for op in loop.body.walk() if op.name == "subtensor"]
+    assert made and (7,) not in made
 
 
 def test_a_captured_sparse_matrix_is_never_stale():
@@ -114,6 +135,7 @@ def test_a_captured_sparse_matrix_is_never_stale():
     for change in (lambda: None, lambda: matrix.data.fill(2), lambda: matrix.setdiag(3)):
         change()
         assert_identical(compiled(x), matrix @ x)
+    assert compiled(np.ones((5, 0))).shape == (4, 0)
     matrix = matrix.tocsc()
     assert_identical(compiled(x), matrix @ x)
     matrix.indices[0] = 99

@@ -21,6 +21,8 @@ from .linalg import matrices, require_finite
 from .registry import evaluated, implements, np
 
 _INFO = np.dtype(np.int32)
+# Up to this many rows, going through Python for SciPy's own last bits takes longer than the work.
+SMALL = 64
 
 
 def _operands(check_finite: Any, a: Any, *others: Any) -> list[Array]:
@@ -104,13 +106,23 @@ def _by_triangle(factor: Array, b: Array, lower: Any) -> Array:
     return _substituted("potrs_L", factor.mT, b) if np.any(lower) else _substituted("potrs_U", factor.mT, b)
 
 
-def _as_assumed(a: Array, assume_a: Any, lower: Any) -> tuple[Array, Any]:
+@evaluated
+def _by_size(name: str, arrays: list[Any], assumed: int, dtype: np.dtype) -> Any:
+    """`solve`, `inv` or `det`. NumPy's would not notice that a matrix is not positive definite."""
+    if arrays[0].shape[-1] <= SMALL and ASSUMPTIONS[assumed].get("assume_a") != "pos":
+        return getattr(np.linalg, name)(*[cast(x, dtype) for x in arrays])
+    if name == "det":
+        return _call(SCIPY + name, arrays, [dtype])
+    return _call(SCIPY + name, [*arrays, lift(assumed)], [dtype, _INFO], "singular matrix")
+
+
+def _as_assumed(a: Array, assume_a: Any, lower: Any) -> tuple[Array, int]:
     """The matrix that SciPy takes `a` for, so that derivatives need no options; and its place in `ASSUMPTIONS`."""
     bands = {"diagonal": (0, 0), "tridiagonal": (-1, 1), "upper triangular": (0, None), "lower triangular": (None, 0)}
     if assume_a in (None, "banded", *bands):
         low, high = bands.get(assume_a, (None, None))
         a = a if low is None else np.triu(a, low)
-        return a if high is None else np.tril(a, high), lift(0)
+        return a if high is None else np.tril(a, high), 0
     if assume_a not in ("gen", "general", "sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
         raise ValueError(f"{assume_a} is not a recognized matrix structure")
     kind, lower = assume_a[:3], bool(known(lower, "`lower`"))
@@ -119,7 +131,7 @@ def _as_assumed(a: Array, assume_a: Any, lower: Any) -> tuple[Array, Any]:
         below = np.tri(a.shape[-1], k=-1, dtype=bool)
         diagonal = a if kind == "sym" else a.real
         a = np.where(below, a if lower else mirror, np.where(below.T, mirror if lower else a, diagonal))
-    return a, lift(ASSUMPTIONS.index({"assume_a": kind, "lower": lower}))
+    return a, ASSUMPTIONS.index({"assume_a": kind, "lower": lower})
 
 
 @implements("scipy.linalg.solve")
@@ -129,25 +141,27 @@ def solve(
 ) -> Array:  # fmt: skip
     a, b = np.atleast_2d(as_array(a)), np.atleast_1d(as_array(b))
     a, b = _operands(check_finite, cast(a, F64) if np.result_type(a.dtype, b.dtype).kind in "biu" else a, b)
+    if assume_a in ("pos", "positive definite") and not transposed:
+        return cho_solve(cho_factor(a, lower, check_finite=False), b, check_finite=False)
     a, assumed = _as_assumed(a, assume_a, lower)
     if known(transposed, "`transposed`"):
         if a.dtype.kind == "c":
             raise unsupported("SciPy cannot solve a transposed complex system", "transpose the matrix")
         a = a.mT
-    made = _call(SCIPY + "solve", [a, b[:, None] if b.ndim == 1 else b, assumed], [a.dtype, _INFO], "singular matrix")
+    made = current().call(_by_size, "solve", [a, b[:, None] if b.ndim == 1 else b], assumed, a.dtype)
     return made[..., 0] if b.ndim == 1 else made
 
 
 @implements("scipy.linalg.inv")
 def inv(a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False) -> Any:
     a, assumed = _as_assumed(_operands(check_finite, a)[0], assume_a, lower)
-    return _call(SCIPY + "inv", [a, assumed], [a.dtype, _INFO], "singular matrix")
+    return current().call(_by_size, "inv", [a], assumed, a.dtype)
 
 
 @implements("scipy.linalg.det")
 def det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     (a,) = _operands(check_finite, a)
-    return _call(SCIPY + "det", [a], [np.result_type(a.dtype, F64)])
+    return current().call(_by_size, "det", [a], 0, np.result_type(a.dtype, F64))
 
 
 @implements("scipy.linalg.expm")

@@ -1,6 +1,6 @@
 """The kernels in which SciPy's products of a sparse matrix and an array end. The way to them is followed as source.
 
-Each adds the product to `y`, in SciPy's order. Those for several vectors may be given `x` and `y` flat.
+Each adds the product to `y`. Those for several vectors may be given `x` and `y` flat.
 """
 
 from __future__ import annotations
@@ -10,48 +10,78 @@ from typing import Any
 
 from ...ir import UnsupportedError
 from ..arrays.conversion import as_array
-from ..arrays.scalars import as_size
-from ..trace.active import current, require
+from ..arrays.scalars import as_size, at_most, integer
+from ..trace.active import builder, current, require
 from ..trace.refusals import unsupported
 from .registry import evaluated, implements, np
+
+# A loop of so few elements is not worth vectors, and need not count its work in order to notice Ctrl-C.
+FEW = 12
 
 
 def _kernel(name: str, vector: str, vectors: str, count: int) -> Callable[[Any], None]:
     """`count` is the place of the number of vectors among the arguments of the second kernel."""
 
     def register(fn: Any) -> None:
-        def one(*args: Any) -> None:
-            current().call(evaluated(fn), *args)
-
         def several(*args: Any) -> None:
-            *matrix, x, y = args
-            columns = matrix.pop(count)
-            one(*matrix, x.reshape(-1, columns), y.reshape(-1, columns))
+            current().call(_on_columns, fn, args[count], *args[:count], *args[count + 1 :])
 
-        implements(f"scipy.sparse._sparsetools.{name}_{vector}")(one)
+        implements(f"scipy.sparse._sparsetools.{name}_{vector}")(lambda *args: current().call(fn, *args))
         implements(f"scipy.sparse._sparsetools.{name}_{vectors}")(several)
+        evaluated(fn)
 
     return register
+
+
+@evaluated
+def _on_columns(fn: Any, columns: int, *args: Any) -> None:
+    if columns:
+        fn(*args[:-2], args[-2].reshape(-1, columns), args[-1].reshape(-1, columns))
+
+
+def _checked(index: Any, stop: Any) -> Any:
+    """Unlike a subscript it never counts from the end, so one comparison does."""
+    b, size = builder(), as_size(index)
+    is_within = b.elementwise("less", *(b.cast(b.scalar(n), np.dtype(np.uint64)) for n in (size, as_size(stop))))
+    current().require_true(is_within, IndexError, "an index of a sparse matrix is out of bounds")
+    b.facts.assume_below(size, as_size(stop))
+    return integer(size)
+
+
+def _run(starts: Any, i: int, indices: Any, data: Any) -> list[Any]:
+    """Where a row or a column starts, where its first few elements end, and where it does."""
+    stop = as_size(_checked(starts[i + 1], integer(at_most(indices.sizes[0], data.sizes[0]) + 1)))
+    start = as_size(_checked(starts[i], integer(stop + 1)))
+    return list(map(integer, (start, start + at_most(stop - start, FEW), stop)))
 
 
 @_kernel("csr", "matvec", "matvecs", 2)
 def _by_rows(rows: int, columns: int, starts: Any, indices: Any, data: Any, x: Any, y: Any) -> None:
     for i in range(rows):
-        for k in range(starts[i], starts[i + 1]):
-            y[i] += data[k] * x[indices[k]]
+        start, middle, stop = _run(starts, i, indices, data)
+        total = y[i]
+        for k in range(start, middle if x.ndim == 1 else stop):
+            total += data[k] * x[_checked(indices[k], len(x))]
+        if x.ndim == 1 and middle < stop:
+            total += np.dot(data[middle:stop], x[indices[middle:stop]])
+        y[i] = total
 
 
 @_kernel("csc", "matvec", "matvecs", 2)
 def _by_columns(rows: int, columns: int, starts: Any, indices: Any, data: Any, x: Any, y: Any) -> None:
     for j in range(columns):
-        for k in range(starts[j], starts[j + 1]):
-            y[indices[k]] += data[k] * x[j]
+        (start, middle, stop), item = _run(starts, j, indices, data), x[j]
+        for k in range(start, middle):
+            y[_checked(indices[k], len(y))] += data[k] * item
+        if middle < stop:
+            for k in range(middle, stop):
+                y[_checked(indices[k], len(y))] += data[k] * item
 
 
 @_kernel("coo", "matvec", "matmat_dense", 1)
 def _by_elements(count: int, rows: Any, columns: Any, data: Any, x: Any, y: Any) -> None:
-    for k in range(count):
-        y[rows[k]] += data[k] * x[columns[k]]
+    for i, j, value in zip(rows[:count], columns, data):
+        y[_checked(i, len(y))] += value * x[_checked(j, len(x))]
 
 
 @_kernel("dia", "matvec", "matvecs", 6)

@@ -5,7 +5,7 @@
 
 `sweep.py` walks the operations backwards and asks `rules.py` and `derivatives.py` what each passes on. The result is
 ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `primals.py` and
-`tapes.py`.
+`tapes.py`. Library calls have tangent rules, in `linear_algebra.py`.
 """
 
 from . import library_calls  # noqa: F401 (it adds to `rules.pass_back`)

@@ -1,6 +1,8 @@
 """Derivatives of library calls. A routine has only a tangent rule, and reverse mode transposes what that builds.
 
-x = solve(a, b)         dx = solve(a, db - da @ x)          gb = solve(a.T, gx);  ga = -gb @ x.T
+For example:
+
+    x = solve(a, b)         dx = solve(a, db - da @ x)          gb = solve(a.T, gx);  ga = -gb @ x.T
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from .linear_algebra import TANGENTS, TRANSPOSES
 from .matrices import Matrix
 from .primals import Primals
 from .rules import pass_back
-from .terms import Term
+from .terms import Term, where
 
 
 def _is_inexact(value: Value) -> bool:
@@ -62,7 +64,16 @@ def _(op: LibraryCall, c: Cotangents) -> None:
     active = [k for k, x in enumerate(op.args) if x in c.active]
     is_linear = op.routine in TRANSPOSES and active == [TRANSPOSES[op.routine][0]]
     if is_linear and seeded == [next(filter(_is_inexact, op.results))]:
-        return _transpose(op, c.get(seeded[0]), c)
+        found = [_transposed(op, c.get(seeded[0]), c)]
+    else:
+        found = _through_tangents(op, active, seeded, c)
+    for k, g in zip(active, found):
+        if op.checked:  # a failure that was caught leaves NaNs, which nothing has used
+            g = where(c.primal(op.results[-1]), 0, Term(c.b, g)).value
+        c.add(op.args[k], g)
+
+
+def _through_tangents(op: LibraryCall, active: list[int], seeded: list[Value], c: Cotangents) -> list[Value]:
     b, primals = c.b, c.primals
     known = op.replace(args=tuple(map(primals.value, op.args)), lengths=primals.shape(op.lengths))
     results = list(map(primals.value, op.results))
@@ -77,22 +88,22 @@ def _(op: LibraryCall, c: Cotangents) -> None:
             b.append(inner)
         else:
             linear.active.update(inner.results)
-    if not c.masked.isdisjoint(seeded):
+    # A determinant's zero cotangent counts as left out, since the inverse of a singular matrix would make it NaN.
+    if not c.masked.isdisjoint(seeded) or op.routine.endswith((":det", ":slogdet")):
         linear.masked.update(linear.active)
     for y in seeded:
         linear.add(pushed[y], c.get(y))  # type: ignore[arg-type]
     for inner in reversed(block.ops):
         if any(result in linear.sums for result in inner.results):
             pass_back(inner, linear)
-    for k, param in zip(active, block.params):
-        c.add(op.args[k], linear.get(param))
+    return list(map(linear.get, block.params))
 
 
-def _transpose(op: LibraryCall, g: Value, c: Cotangents) -> None:
+def _transposed(op: LibraryCall, g: Value, c: Cotangents) -> Value:
     b, batch, (k, rule) = c.b, c.primals.shape(op.batch), TRANSPOSES[op.routine]
     ranks = list(map(len, op.cores.operands))
     others = [Matrix.of(b, c.primals.value(x), batch, ranks[j]) for j, x in enumerate(op.args) if j != k]
     x, shape = op.args[k], c.primals.shape(op.args[k].shape)
     made = rule(op.routine, Matrix.of(b, g, batch, g.rank - len(batch)), *others)
     whole = made.resized(*(1, *shape)[-2:] if ranks[k] > 1 else (1, shape[-1])).core(ranks[k])
-    c.add(x, b.reduce("add", whole, range(whole.rank - x.rank)))
+    return b.reduce("add", whole, range(whole.rank - x.rank))

@@ -28,9 +28,8 @@ class Matrix:
         """An operand or a result of a routine."""
         shape = (*batch, *(1, 1)[core_rank:], *value.shape[value.rank - core_rank :])
         axes = sizes.axes(len(shape))
-        return Matrix(
-            b, b.subtensor(value, Index(axes[: value.rank - core_rank] + axes[len(axes) - core_rank :], shape))
-        )
+        position = axes[: value.rank - core_rank] + axes[len(axes) - core_rank :]
+        return Matrix(b, b.subtensor(value, Index(position, shape)))
 
     def core(self, rank: int) -> Value:
         """The opposite of `of`."""
@@ -116,10 +115,8 @@ class Matrix:
     def __matmul__(self, other: Matrix) -> Matrix:
         b, k, dtype = self.b, self.value.rank, np.result_type(self.dtype, other.dtype)
         shape = self.rows, other.columns, self.columns
-        left, right = (
-            self.cast(dtype).at(self.i, sizes.axis(k), *shape),
-            other.cast(dtype).at(sizes.axis(k), self.j, *shape),
-        )
+        left = self.cast(dtype).at(self.i, sizes.axis(k), *shape)
+        right = other.cast(dtype).at(sizes.axis(k), self.j, *shape)
         return Matrix(b, b.reduce("add", b.elementwise("multiply", left.value, right.value), [k]))
 
 
