@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+import tensorc
 from tensorc._llvm.target import cpu_target
 from tensorc.ir import DTYPES
 from tensorc.ir.elementwise import FUNCTIONS
+from tensorc.passes.remarks import Transformation
+from tests.remarks import transformations_applied
 
 from .accuracy import ELEMENTARY
 from .native import apply, assert_same, combinations, random_bits, run, runnable, special_values
@@ -113,3 +116,21 @@ def test_only_fastmath_and_multiply_add_fuse():
     assert run("", 8, separately, operands, dtype, fastmath=True)[0] == lost
     assert run("", 8, at_once, operands, dtype)[0] == lost
     assert run("x86-64", 8, at_once, operands, dtype)[0] == 0
+
+
+def test_a_counter_overflows_only_where_its_branch_is_taken():
+    def count(x, up, down):
+        for v in x:
+            if v > 0:
+                up += 1
+            else:
+                down -= 1
+        return up, down
+
+    compiled, top = tensorc.compile(count, cache=False), 2**63 - 1
+    with transformations_applied() as applied:
+        assert compiled(np.ones(9), 0, -top - 1) == (9, -top - 1) and compiled(-np.ones(9), top, 0) == (top, -9)
+    assert Transformation.IF_CONVERSION in applied
+    for args in ((np.ones(9), top - 8, 0), (-np.ones(9), 0, 7 - top)):
+        with pytest.raises(OverflowError):
+            compiled(*args)
