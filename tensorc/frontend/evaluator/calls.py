@@ -414,6 +414,7 @@ def _exception(cls: type[BaseException], args: tuple[Any, ...], kwargs: dict[str
     if may_change_them or not untraced.is_repeatable(cls, "__new__", "__init__", "__str__"):
         if not tracer().is_raising:  # otherwise it is made when the program gets there
             raise unsupported(f"making a {cls.__name__} may change or read other objects", "make it in the `raise`")
+        deferred.has_effects = True
         return deferred
     if concrete.is_run_time((args, kwargs)):
         return deferred

@@ -66,7 +66,8 @@ def _raise(error: Any) -> None:
     if not issubclass(type_of(error), BaseException):
         raise TypeError("exceptions must derive from BaseException")
     if not isinstance(error, BaseException):  # it holds traced values, or is from outside
-        if not (handler := tracer().handler_of(type_of(error))) or handler.reads(type_of(error)):
+        handler, has_effects = tracer().handler_of(type_of(error)), getattr(error, "has_effects", False)
+        if not handler or has_effects or handler.reads(type_of(error)):
             host_calls.raise_at_run_time(error)
         error = BaseException.__new__(type_of(error))
     if (handled := tracer().handling) is not None and handled is not error:

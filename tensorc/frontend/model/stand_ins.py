@@ -115,6 +115,7 @@ class DeferredException(Text):
     """An exception whose arguments hold traced values."""
 
     python_type: Any = property(lambda self: self.args[0])
+    has_effects = False  # whether making it may have, so that it must be made even if no handler looks at it
 
 
 class Emulated(StandIn):
