@@ -102,6 +102,14 @@ def test_a_result_that_fits_is_converted(value, dtype):
     np.testing.assert_array_equal(tensorc.compile(lambda: give())(), np.array(value, dtype), strict=True)
 
 
+def test_each_number_of_a_tuple_is_checked():
+    give = tensorc.host(lambda x, *, scale: (x, x * scale), result=("f64[]", "f32[]"))
+    compiled = tensorc.compile(lambda x: give(x, scale=np.float64(2) if x > 1 else np.float64(4)))
+    assert compiled(0.5) == (0.5, 2)
+    with pytest.raises(OverflowError, match="was expected"):
+        compiled(1e300)
+
+
 # Arguments
 
 

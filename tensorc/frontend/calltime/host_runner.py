@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ...ir import UnsupportedError, errors
 from . import host_checks
+from .structures import build
 
 CANNOT_CATCH = "%s (%s) was raised by data, and compiled code cannot catch it; test for the case with `if` instead"
 _SAME_AS: dict[str, tuple[type, ...]] = {"float64": (float,), "bool": (bool,), "complex128": (complex,)}
@@ -42,7 +44,9 @@ def prepared(fn: Any) -> Any:
 def _performer(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any) -> Callable[..., list[Any]]:
     filled = as_function(call, count)
     dtype, shape = wanted[0] if len(wanted) == 1 else (np.dtype(object), None)
-    scalars = (dtype.type, *_SAME_AS.get(dtype.name, ())) if shape == () else ()
+    # For each result, the types of number that need no check.
+    exact = [(t.type, *_SAME_AS.get(t.name, ())) if lengths == () else () for t, lengths in wanted]
+    scalars = exact[0] if len(wanted) == 1 else ()
 
     def run(*given: Any) -> list[Any]:
         try:
@@ -57,6 +61,8 @@ def _performer(label: str, where: str, call: Any, wanted: Any, count: int, caugh
         kind = type(result)
         if kind in scalars or (kind is np.ndarray and result.shape == shape and result.dtype is dtype):
             return [result]
+        if kind is tuple and len(result) == len(exact) and all(map(operator.contains, exact, map(type, result))):
+            return list(result)
         return _checked(label, where, result, wanted, given[count:])
 
     return run
@@ -100,13 +106,17 @@ def as_function(template: Any, count: int = 0) -> Callable[[Sequence[Any]], Any]
         if type(part) is not tuple:
             return f"given[{count + part if part >= 0 else ~part:d}]"
         fn, *args = part
-        if fn is apply and type(args[1]) is tuple and args[1][0] is pack and args[2] == [{}]:
-            callee, args = write(args[0]), list(args[1][1:])
+        if fn is build and args[0] == [dict]:
+            text = f"{{{', '.join(f'{constant(key)}: {write(item)}' for key, item in zip(args[1][0], args[3:]))}}}"
+        elif fn is apply and type(args[1]) is tuple and args[1][0] is pack:
+            text = f"{write(args[0])}({listed(args[1][1:])}{'' if args[2] == [{}] else '**' + write(args[2])})"
         else:
-            callee = "" if fn is pack else constant(fn)
-        items = "".join([f"{write(arg)}, " for arg in args])
-        lines.append(f"    v{len(lines)} = {callee}({items})\n")
+            text = f"{'' if fn is pack else constant(fn)}({listed(args)})"
+        lines.append(f"    v{len(lines)} = {text}\n")
         return f"v{len(lines) - 1}"
+
+    def listed(parts: Sequence[Any]) -> str:
+        return "".join([f"{write(part)}, " for part in parts])
 
     result = write(template)
     exec(compile(f"def filled(given):\n{''.join(lines)}    return {result}", "<host call>", "exec"), constants)

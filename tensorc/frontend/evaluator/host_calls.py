@@ -110,7 +110,8 @@ class _Arguments:
         return self.as_it_is(x, [x])
 
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        return (pack, *map(self.template, args)), self.template(kwargs) if kwargs else [{}]
+        """The keywords' own dict is no copy, since a function never sees it."""
+        return (pack, *map(self.template, args)), self._template(kwargs) if kwargs else [{}]
 
 
 def _is_traced(fn: Any) -> bool:
