@@ -99,10 +99,16 @@ def label(name: str) -> str:
     return ".".join([*filter(None, [module.partition("._")[0]]), attribute])
 
 
+def loop_types(ufunc: np.ufunc, dtypes: Sequence[np.dtype]) -> tuple[np.dtype, ...]:
+    """As the ufunc spells them: its loop for int64 may be for C's `long long`, which is equal to `long` but not it."""
+    loops = (tuple(map(np.dtype, letters.replace("->", ""))) for letters in ufunc.types)
+    return next((loop for loop in loops if loop == tuple(dtypes)), tuple(dtypes))
+
+
 def run(name: str, arrays: Sequence[np.ndarray]) -> bool:
     """Call a routine from Python, on its operands and results. Tells whether it raised the flag `invalid`."""
     routine, flags = find(name), []
-    options = {"signature": tuple(array.dtype for array in arrays)} if isinstance(routine, np.ufunc) else {}
+    options = {"signature": loop_types(routine, [x.dtype for x in arrays])} if isinstance(routine, np.ufunc) else {}
     with np.errstate(all="ignore", invalid="call", call=lambda kind, flag: flags.append(kind)):
         routine(*arrays, **options)
     return bool(flags)

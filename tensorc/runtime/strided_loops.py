@@ -52,7 +52,7 @@ def find(name: str, signature: str, dtypes: tuple[np.dtype, ...]) -> StridedLoop
         raise UnsupportedError(f"the program calls {name} as {signature}, which is no longer its signature")
     if not _interface_works() or (not name.startswith("numpy.") and _checks_its_lengths(routine)):
         return MISSING
-    loop = _loop_of(routine, dtypes)
+    loop = _loop_of(routine, routines.loop_types(routine, dtypes))
     return MISSING if loop.needs_python else loop
 
 

@@ -30,6 +30,7 @@ from .harness import ROOMY, check, check_raises, table
     lambda labels, p: (np.bincount(labels), np.bincount(labels, minlength=p)),
     lambda m, p: (np.histogram(m), np.histogram(m, p, (-2, 2)), np.histogram(m, 3, weights=m * m, density=True)),
     lambda x, ints, single: (np.histogram(x, [-2, 0, 1.5]), np.histogram(ints, 4), np.histogram(single, 5)),
+    lambda x, y: np.histogram2d(x, y.astype(np.float32), 2),
     lambda x, y: (np.histogram2d(x, y, 3), np.histogram2d(x, y, [2, [-1, 0, 2]], [[-2, 2], [0, 1]], weights=x)),
 )
 def test_reductions_and_statistics(fn):

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from numpy.linalg import _umath_linalg as lapack
-from scipy import special
+from scipy import linalg, special
 
 import tensorc
 from tensorc.ir import DTYPES, F64, Builder, Index, LibraryCall, Type, routines, sizes
@@ -30,6 +30,7 @@ def with_out(m, v):
         special.wofz(z[0]),
         special.eval_hermite(ints, 0.3),
         special.i0(strided),
+        special.sph_harm_y(abs(ints), 0, 0.3, 0.4),
     ),
     lambda square, x, t: (lapack.solve1(square + 20 * np.eye(len(x)), x), lapack.svd(t), lapack.slogdet(square.T)),
     with_out,
@@ -41,6 +42,13 @@ def test_any_ufunc_does_what_it_does_in_numpy(fn):
 @table(lambda m: lapack.det(m[:2]), lambda x: lapack.det(x), lambda z: special.j0(z))
 def test_operands_that_do_not_fit(fn):
     check_raises(fn)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("then", [tensorc.host(np.copy, result="f64[n]"), linalg.expm], ids=["function", "routine"])
+def test_an_exception_that_a_loop_leaves_is_raised_before_python_runs(then):
+    with pytest.raises(RuntimeWarning, match="truncated"):
+        tensorc.compile(lambda x: then(special.yn(2.5, x)))(np.ones(1))
 
 
 def test_every_stage_runs_with_complex_views_a_flag_and_an_overwritten_operand():

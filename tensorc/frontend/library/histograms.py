@@ -110,7 +110,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
 
 @implements(np.histogram2d)
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    points = [as_array(x), as_array(y)]
+    points = [cast(as_array(p), result_type(lift(x).dtype, lift(y).dtype)) for p in (x, y)]
     require_same_shape(points[0].sizes, points[1].sizes, "x and y must have the same length")
     if weights is not None:
         weights = asarray(weights, F64)

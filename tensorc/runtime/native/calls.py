@@ -161,7 +161,9 @@ def host(f: Code, call: CallState, site: Word, slots: Word) -> Word:
     root = Root.at(call.root)
     gil = f.call("PyGILState_Ensure")
     let_go(f, call)
-    with f.when(call_python(f, root.host, call, site, slots)):
+    with f.when(f.call("PyErr_Occurred") == 0):  # a ufunc's loop may have left one
+        call_python(f, root.host, call, site, slots)
+    with f.when(f.call("PyErr_Occurred")):
         hold_exception(f, root)
     f.call("PyGILState_Release", gil)
     return status_of(f, root)

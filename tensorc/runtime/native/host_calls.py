@@ -128,8 +128,9 @@ def call_with_the_gil(f: Code, call: CallState, site: Site, args: Word, slots: W
 
 @routine
 def call_host(f: Code, call: CallState, site: Site, slots: Word) -> Word:
-    root, args, fine = Frame.at(call.root), f.stack(site.operands * BYTES), Variable(f, 1)
+    root, args = Frame.at(call.root), f.stack(site.operands * BYTES)
     gil = f.call("PyGILState_Ensure")
+    fine = Variable(f, f.call("PyErr_Occurred") == 0)  # a ufunc's loop may have left one
     let_go(f, call)
     with f.each(site.operands) as k:
         args[k] = 0
