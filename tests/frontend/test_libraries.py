@@ -54,6 +54,34 @@ def test_questions_about_arrays(fn):
     check(fn, ROOMY)
 
 
+def test_a_call_on_constants_sees_the_arrays_themselves():
+    linalg = pytest.importorskip("scipy.linalg")
+
+    def fn(x):
+        a = np.array([0.0, 2.0])
+        same, view = np.asarray_chkfinite(a), np.atleast_3d(a)
+        a[1] = x[0]
+        return same, view, linalg.block_diag(a, a)
+
+    host_calls(fn, X)
+
+
+def test_bins_by_a_rule_are_left_to_numpy():
+    check(lambda x: np.histogram(x, "auto"), ROOMY[:2])
+
+
+def test_a_librarys_context_manager_is_not_entered_to_try_it():
+    special = pytest.importorskip("scipy.special")
+
+    def fn(x):
+        with special.errstate(all="raise"):
+            return special.gamma(x)
+
+    with pytest.raises(UnsupportedError, match="around the call"):
+        tensorc.compile(fn)(X)
+    assert special.geterr()["singular"] == "ignore"
+
+
 def test_strides_cannot_lead_outside_the_array():
     with pytest.raises(UnsupportedError, match="reaches outside"):
         tensorc.compile(lambda x: as_strided(x, (6,)).sum())(X)

@@ -158,7 +158,6 @@ def test_raises_as_numpy_does(fn):
         (lambda x: x.astype(object), "dtype object"),
         (lambda x: np.zeros(3, "U2"), "dtype <U2"),
         (lambda x: x.tobytes(), "tobytes"),
-        (lambda x: np.histogram(x, "auto"), "number of bins"),
         (lambda x: x.sum(axis=x.argmin()), "an axis"),
         (lambda x: np.shares_memory(x, x[::2]), "where an array lies"),
     ],

@@ -43,8 +43,8 @@ _IMPURE = (
 )  # fmt: skip
 _FUNCTIONS = (types.FunctionType, functools.partial)
 
-# By the id of each copy that a function is given: the copy, the original, and the copy's items.
-Copies: TypeAlias = dict[int, tuple[Any, Any, list[Any]]]
+# By the id of each copy that a function is given: the copy, the original, and the copy's items or an array's bytes.
+Copies: TypeAlias = dict[int, tuple[Any, Any, Any]]
 
 
 def is_pure(fn: Any) -> bool:
@@ -120,7 +120,9 @@ def folded(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             result = _run(real, args, kwargs, copies)
     except Exception:  # it may want to write to an array, or have a warning to give on each call
         return NotImplemented
-    is_plain = all(isinstance(x, Array) or is_constant(x) for x in flatten(result, is_instance)[0])
+    # A view of an argument is better made by the function's source.
+    parts = flatten(result, is_instance)[0]
+    is_plain = all(not x.storage.may_alias if isinstance(x, Array) else is_constant(x) for x in parts)
     return result if is_plain else NotImplemented
 
 
@@ -132,13 +134,19 @@ def _may_draw(fn: Any) -> bool:
 def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], copies: Copies) -> Any:
     result = natively(fn, *args, **kwargs)
     for copy, _, items in copies.values():
-        now = take_apart(copy)
-        if now and (len(now[1]) != len(items) or any(a is not b for a, b in zip(now[1], items))):
+        if _has_changed(copy, items):
             reason = f"`{name_of(fn)}` changes its argument, which cannot be compiled"
             raise unsupported(reason, "make the change with the container's own methods")
     if hasattr(result, "__next__"):
         return iteration.Stream(lambda: (_traced(item, copies) for item in keys.native(result)))
     return _traced(result, copies)
+
+
+def _has_changed(copy: Any, items: Any) -> bool:
+    if type(copy) is np.ndarray:
+        return copy.tobytes() != items
+    now = take_apart(copy)
+    return now is not None and (len(now[1]) != len(items) or any(a is not b for a, b in zip(now[1], items)))
 
 
 def _known(fn: Any, x: Any, copies: Copies) -> Any:
@@ -151,7 +159,10 @@ def _known(fn: Any, x: Any, copies: Copies) -> Any:
     if isinstance(x, iteration.OneShot):
         return (_known(fn, item, copies) for item in iteration.iterate(x))
     if isinstance(x, Array) and (data := tracer().settle(x.read(), f"`{name_of(fn)}`")) is not None:
-        return np.broadcast_to(data, data.shape)  # a write to it would be lost
+        array = np.array(data)
+        array.flags.writeable = x.writeable
+        copies[id(array)] = array, x, array.tobytes()
+        return array
     is_iterable = hasattr(type_of(x), "__getitem__") or hasattr(type_of(x), "__iter__")
     only_passes_on = package_of(fn) == "itertools" and fn is not itertools.groupby and not is_iterable
     if not is_constant(x) and concrete.has_own_rules(x) and not only_passes_on:
@@ -177,7 +188,11 @@ def _traced(result: Any, copies: Copies) -> Any:
     if id(result) in copies:
         return copies[id(result)][1]
     if isinstance(result, np.ndarray):
-        return lift(result)
+        made = lift(result)
+        for copy, original, _ in copies.values():
+            if type(copy) is np.ndarray and np.may_share_memory(result, copy):  # ours is no view
+                made.storage.may_overlap(original.storage)
+        return made
     if type(result) in (tuple, list):
         return adopt(type(result)(_traced(item, copies) for item in result))
     return adopt(result)

@@ -22,7 +22,7 @@ from ..model import source
 from ..model.liveness import always_leaves, bound_by, jumps, parameters, read_by
 from ..model.python_trace import Fails, tracer
 from ..model.slots import UNBOUND, Slot
-from ..model.stand_ins import definite, type_of
+from ..model.stand_ins import HostObject, definite, type_of
 from ..trace.conditions import true
 from ..trace.raised import Raised, caught
 from ..trace.refusals import unsupported
@@ -295,7 +295,7 @@ def run_with(frame: CallFrame, node: ast.With, position: int = 0) -> None:
     elif type(manager) is contextlib.suppress:
         with uncatchable(vars(manager)["_exceptions"]):
             _finally(frame, lambda: body(None), lambda error: isinstance(error, vars(manager)["_exceptions"]))
-    elif attributes.defines(manager, "__enter__") and attributes.defines(manager, "__exit__"):
+    elif type(manager) is not HostObject and all(attributes.defines(manager, m) for m in ("__enter__", "__exit__")):
         entered = attributes.protocol(manager, "__enter__")
         with uncatchable((BaseException,) if _minds_errors(type_of(manager).__exit__) else ()):  # type: ignore[attr-defined]
             _finally(frame, lambda: body(entered), lambda error: _exit(manager, error))

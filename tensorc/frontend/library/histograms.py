@@ -12,7 +12,7 @@ from ..arrays.conversion import as_array, convert, lift, result_type, strong
 from ..arrays.operand import Operand
 from ..arrays.scalars import as_size, at_least, is_integer, weak
 from ..trace.active import require
-from ..trace.refusals import unsupported
+from ..trace.refusals import UnknownOption
 from .common import cast, inexact, unwrapped
 from .creation import asarray, linspace, zeros
 from .reductions import combine, ensure
@@ -65,7 +65,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     array = layout.flat(as_array(a))
     array = cast(array, np.uint8) if array.dtype == bool else array
     if isinstance(bins, str):
-        raise unsupported(f"a histogram cannot be compiled with bins={bins!r}", "give the number of bins, or the edges")
+        raise UnknownOption(f"a histogram cannot be compiled with bins={bins!r}; give the number of bins, or the edges")
     if lift(bins).ndim > 1:
         raise ValueError("`bins` must be 1d, when an array")
     if lift(bins).ndim:
