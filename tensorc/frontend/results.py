@@ -17,7 +17,7 @@ from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
 from .calltime import views
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
-from .calltime.structures import assembled, build, pick
+from .calltime.structures import Structure, assembled, build, pick
 from .capture.keys import require_lasting
 from .control import identities
 from .model.containers import take_apart
@@ -76,8 +76,11 @@ class Results:
             raise unsupported("`.flat` cannot be returned", "return `.ravel()`")
         if is_constant(x) or id(x) in tracer().keys:
             return Fixed(x)
-        if isinstance(x, tuple) and getattr(x, "__dict__", None):  # only one from outside has attributes
-            return tracer().outside.source_of(x)
+        if isinstance(x, tuple) and getattr(x, "__dict__", None):
+            if source := tracer().outside.source_of(x):
+                return source
+            structure = Structure(type(x), len(x), tuple(vars(x)))
+            return Computed(build, (*map(Fixed, structure), *map(self.export, (*x, *vars(x).values()))))
         if (parts := take_apart(x)) is not None:
             structure, items = parts
             require_lasting(structure.keys)

@@ -112,6 +112,17 @@ def test_warnings_and_records_come_from_the_users_line(caplog):
     assert [(r.getMessage(), r.funcName) for r in caplog.records] == [(f"the first is {n}.5", "fn") for n in (0, 1)]
 
 
+def test_a_complex_warning_can_be_made_an_error():
+    @tensorc.compile
+    def checked(x):
+        with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+            return x.astype("f4"), inspect.getattr_static(x, "columns", None)
+
+    assert_same(checked(X), (X.astype("f4"), None))
+    with pytest.raises(np.exceptions.ComplexWarning):
+        checked(X * 1j)
+
+
 def test_clocks_draws_and_error_modes_happen_on_each_call():
     def fn(x):
         np.seterr(**np.seterr(over="ignore") | {"under": "warn"})
@@ -157,7 +168,7 @@ def test_the_outermost_function_that_cannot_be_followed_runs_on_the_host():
         smooth += 1
         matrix = sparse.diags([x], [0], format="csr")
         slope, *_ = fit = stats.theilslopes(x)
-        return out, (2 * matrix) @ x, matrix.shape, slope, fit.intercept, np.poly1d(x[:2])(x)
+        return out, (2 * matrix) @ x, matrix.shape, slope, fit, stats.pearsonr(x, x * x).pvalue, np.poly1d(x[:2])(x)
 
     assert host_calls(fn, X)[:2] == ["scipy.ndimage.uniform_filter", "scipy.sparse.diags"]
 

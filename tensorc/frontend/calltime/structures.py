@@ -20,6 +20,10 @@ class Structure(NamedTuple):
         kind = self.type
         if kind is slice:
             return slice(*items)
+        if issubclass(kind, tuple) and self.extra:  # the names of further attributes, as SciPy's results have
+            made = tuple.__new__(kind, items[: self.keys])
+            vars(made).update(zip(self.extra, items[self.keys :]))
+            return made
         if issubclass(kind, tuple):
             return tuple.__new__(kind, items)
         if kind is collections.deque:

@@ -83,8 +83,8 @@ class Outside:
             guard(source, "same", loads[0][1])
         return loads[0][0] if loads else x
 
-    def source_of(self, x: tuple[Any, ...]) -> Source:
-        return next(source for seen, source, _ in self._values[id(x)] if seen is x)
+    def source_of(self, x: tuple[Any, ...]) -> Source | None:
+        return next((source for seen, source, _ in self._values.get(id(x), ()) if seen is x), None)
 
     def are_one(self, a: Any, b: Any) -> bool:
         """`a is b`, for such values."""

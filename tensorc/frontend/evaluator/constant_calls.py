@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import itertools
+import pickle
+import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,8 +73,9 @@ def home_of(fn: Any) -> str:
     """The module that defines a function, a method or the class of an object."""
     if isinstance(fn, types.FunctionType):
         return str(fn.__globals__.get("__name__"))
-    if "SuperLU" in (type(fn).__name__, getattr(fn, "__objclass__", object).__name__):  # it names no module
-        return "scipy.sparse.linalg"
+    is_lapacks = type(fn).__name__ == "fortran" and hasattr(fn, "module_name")
+    if is_lapacks or "SuperLU" in (type(fn).__name__, getattr(fn, "__objclass__", object).__name__):
+        return "scipy"  # these name no module
     return str(getattr(getattr(fn, "__objclass__", fn), "__module__", None) or type(fn).__module__)
 
 
@@ -117,13 +121,28 @@ def folded(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         with warnings.catch_warnings(action="error"):
             args, kwargs = _known(real, (args, kwargs), copies)
-            result = _run(real, args, kwargs, copies)
+            with random_state_kept() as has_drawn:
+                result = _run(real, args, kwargs, copies)
+                if has_drawn():
+                    return NotImplemented
     except Exception:  # it may want to write to an array, or have a warning to give on each call
         return NotImplemented
     # A view of an argument is better made by the function's source.
     parts = flatten(result, is_instance)[0]
     is_plain = all(not x.storage.may_alias if isinstance(x, Array) else is_constant(x) for x in parts)
     return result if is_plain else NotImplemented
+
+
+@contextlib.contextmanager
+def random_state_kept(is_wanted: bool = True) -> Iterator[Callable[[], bool]]:
+    """Gives back what is drawn from NumPy's global generator, and tells whether anything has been."""
+    random: Any = is_wanted and sys.modules.get("numpy.random")
+    state = random and random.get_state(legacy=False)
+    try:
+        yield lambda: bool(random) and pickle.dumps(random.get_state(legacy=False)) != pickle.dumps(state)
+    finally:
+        if random:
+            random.set_state(state)
 
 
 def _may_draw(fn: Any) -> bool:

@@ -82,7 +82,9 @@ def _is_pure(fn: Any) -> bool:
     home = constant_calls.home_of(fn)
     if home.startswith(_IMPURE_MODULES) or getattr(fn, "__name__", "") in _BY_ADDRESS:
         return False
-    return not home.startswith("numpy") or not constant_calls.has_effects(fn)
+    if home.startswith("numpy"):
+        return not constant_calls.has_effects(fn)
+    return not getattr(fn, "__qualname__", "").startswith(("set_", "seterr", "errstate", "get_workers"))
 
 
 def _refuse(fn: Any) -> Any:

@@ -56,8 +56,12 @@ def _here() -> Location:
 
 def _warn(message: Any, category: Any = None, stacklevel: Any = 1, source: Any = None, **options: Any) -> None:
     kind = type_of(message) if issubclass(type_of(message), Warning) else category or UserWarning
-    text = "" if isinstance(message, Text) else str(message)
-    if any(issubclass(kind, ignored) and re.match(start, text, re.I) for start, ignored in tracer().ignored_warnings):
+    text = "" if concrete.is_run_time(message) else str(message)
+    filters = reversed(tracer().warning_filters)
+    if (
+        next((x for x, start, base in filters if issubclass(kind, base) and re.match(start, text, re.I)), "")
+        == "ignore"
+    ):
         return
     file, line = _here().file, _here().line
     module = next((name for name, m in list(sys.modules.items()) if vars(m).get("__file__") == file), "__main__")
@@ -65,19 +69,19 @@ def _warn(message: Any, category: Any = None, stacklevel: Any = 1, source: Any =
 
 
 def _filter(action: str, message: str = "", category: type = Warning, *others: Any, **options: Any) -> None:
-    if action != "ignore":
+    if action != "ignore" and (action, category) != ("error", np.exceptions.ComplexWarning):
         raise unsupported("of the filters for warnings, only 'ignore' can be compiled", "set the filter outside")
-    tracer().ignored_warnings.append((message, category))
+    tracer().warning_filters.append((action, message, category))
 
 
 def _catch_warnings(*, record: Any = False, action: Any = None, category: type = Warning, **options: Any) -> Any:
     if record:
         raise unsupported("warnings cannot be recorded in compiled code", "put the `with` around the call")
-    ignored = tracer().ignored_warnings
-    count = len(ignored)
+    filters = tracer().warning_filters
+    count = len(filters)
     if action is not None:
         _filter(action, "", category)
-    return exceptions.Managed(calls.call(prelude.finishing, (lambda: ignored.__delitem__(slice(count, None)),)))
+    return exceptions.Managed(calls.call(prelude.finishing, (lambda: filters.__delitem__(slice(count, None)),)))
 
 
 def _check_modes(modes: Any) -> None:
@@ -96,6 +100,10 @@ def _seterr(*args: Any, **modes: Any) -> dict[str, Any]:
     old = HostObject(np.geterr())
     host_calls.emit("np.seterr", host_runner.keep, (old.cell, np.seterr, args, modes), {}, ())
     return tracer().made({name: Text(operator.getitem, (old, name)) for name in old.example})
+
+
+def _as_text(fn: Any, /, *args: Any, **kwargs: Any) -> Text:
+    return Text(host_runner.apply, concrete.snapshot((fn, args, kwargs)))
 
 
 # Logging
@@ -150,6 +158,14 @@ def _inspect(original: Any, fn: Any) -> Any:
     return adopt(natively(original, example_of(fn)))
 
 
+def _getattr_static(x: Any, name: str, *default: Any) -> Any:
+    if type_of(x).__dictoffset__:
+        raise unsupported(f"`inspect.getattr_static` of a {type_of(x).__name__} cannot be compiled", "use getattr")
+    return (
+        natively(inspect.getattr_static, type_of(x), name) if hasattr(type_of(x), name) or not default else default[0]
+    )
+
+
 def _bind(original: Any, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
     bound = natively(original, *args, **kwargs)
     tracer().made(bound.arguments)
@@ -177,8 +193,10 @@ _TABLE: dict[Any, Callable[..., Any]] = {
         getattr(time, name): functools.partial(probed_calls.call, f"time.{name}", getattr(time, name), (), {})
         for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS))
     },
+    **{fn: functools.partial(_as_text, fn) for fn in (np.array2string, np.array_str, np.array_repr)},
     time.sleep: lambda *args: probed_calls.call("time.sleep", time.sleep, args, {}, lambda seconds: None),
     **{fn: functools.partial(_inspect, fn) for fn in (inspect.signature, inspect.getfullargspec)},
+    inspect.getattr_static: _getattr_static,
     inspect.isclass: lambda x: issubclass(type_of(x), type),
     inspect.isfunction: lambda x: type_of(x) is types.FunctionType,
     inspect.Signature.bind: functools.partial(_bind, inspect.Signature.bind),

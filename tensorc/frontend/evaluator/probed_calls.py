@@ -12,7 +12,6 @@ import functools
 import itertools
 import math
 import operator
-import sys
 import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +28,7 @@ from ..calltime import library_results
 from ..calltime.host_runner import GENERATORS
 from ..calltime.introspection import is_constant, package_of
 from ..calltime.reachability import Roots
+from ..calltime.structures import Structure
 from ..capture.host_sharing import Sharer
 from ..model import concrete
 from ..model.containers import MUTABLE, flatten
@@ -150,10 +150,7 @@ def _built(pattern: Any, leaves: Iterator[Any], written: Sequence[Any]) -> Any:
     count = len(items) - len(detail)
     if not issubclass(kind, tuple):
         return tracer().made(items if kind is list else dict(zip(detail, items)))
-    made = tuple.__new__(kind, items[:count])
-    for name, item in zip(detail, items[count:]):
-        vars(made)[name] = item
-    return made
+    return Structure(kind, count, detail).build(*items)
 
 
 # Trying the function
@@ -215,16 +212,11 @@ def _differs(old: Any, new: Any) -> bool:
 
 def _quietly(fn: Callable[..., Any], given: dict[Any, Any]) -> Any:
     """A call that neither warns nor uses up random numbers."""
+    named = {key: x for key, x in given.items() if isinstance(key, str)}
     # Going back would make other threads' draws repeat, and the stand-in for a generator has a state of its own.
-    random = None if issubclass(type(getattr(fn, "__self__", None)), GENERATORS) else sys.modules.get("numpy.random")
-    state = random and random.get_state(legacy=False)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            named = {key: x for key, x in given.items() if isinstance(key, str)}
-            return fn(*(x for key, x in given.items() if key not in named), **named)
-    finally:
-        if random:
-            random.set_state(state)
+    has_own_state = issubclass(type(getattr(fn, "__self__", None)), GENERATORS)
+    with warnings.catch_warnings(action="ignore"), constant_calls.random_state_kept(not has_own_state):
+        return fn(*(x for key, x in given.items() if key not in named), **named)
 
 
 def _example(x: Any, style: _Style, position: int) -> Any:

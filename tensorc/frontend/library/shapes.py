@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -320,3 +321,13 @@ def _by_type(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 for _question in (np.result_type, np.can_cast, np.common_type, np.isscalar, np.iterable, np.iscomplexobj, np.isrealobj):
     implements(_question)(functools.partial(_by_type, _question))
+
+
+def _routines(name: str, *args: Any, **options: Any) -> Any:
+    return getattr(sys.modules["scipy.linalg"], name)(
+        *_stand_in(args), **dict(zip(options, _stand_in([*options.values()])))
+    )
+
+
+for _name in ("get_blas_funcs", "get_lapack_funcs"):
+    implements(f"scipy.linalg.{_name}")(functools.partial(_routines, _name))

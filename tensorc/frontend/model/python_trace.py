@@ -139,7 +139,6 @@ class Tracer(Trace):
         self.root: Any = None
         self.following_until: int | None = None  # if so, the count of `statements` at which it does
         self.probed: dict[Any, Any] = {}  # what each result of a host call was when that was tried
-        self.ignored_warnings: list[tuple[str, type]] = []  # how the message starts, and the category
         # For `control/identities.py`: the containers that joins made, by id, and the outside ones that they may be.
         self.joined: dict[int, Any] = {}
         self.numbered: dict[Any, int] = {}

@@ -71,7 +71,6 @@ class HostObject(Callee):
         self.example, self.source = example, Computed(list, ())
         self.shares: list[Any] = []  # storages that go stale with the arrays that it may hold
         self.cell = OutsideObject(self.source, None, "", "")
-        tracer().made(self)
 
 
 @dataclass(eq=False)

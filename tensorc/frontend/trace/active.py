@@ -56,6 +56,9 @@ class TraceBuilder(Builder):
     """A builder that also folds small constant arrays, and can remember work while its results are in scope."""
 
     def emit(self, op: Op) -> Value:
+        is_lossy = isinstance(op, Cast) and op.x.dtype.kind == "c" and op.dtype.kind in "iuf"
+        if is_lossy and any(action == "error" for action, _, _ in current().warning_filters):
+            raise np.exceptions.ComplexWarning("Casting complex values to real discards the imaginary part")
         if isinstance(op, Elementwise | Cast | Subtensor | Reduce | Scan | Sort) and _is_small_and_constant(op):
             frame = Frame()
             frame.values = {v: v.op.data for v in op.operands if isinstance(v.op, Constant)}
@@ -98,6 +101,7 @@ class Trace:
         self.in_theano_gradient = False  # Theano's conventions differ at ties and kinks
         self.notes: dict[Location | None, str] = {}
         self.pins: list[str] = []
+        self.warning_filters: list[tuple[str, str, type]] = []  # an action, how the message starts, and a category
         self.pinned_lengths = 0  # how many of the `pins` are of the lengths of arrays
         self.written: list[int] = []  # for each change so far, when the array, container or variable was made
         # A symbol is no larger in magnitude than its limit.
