@@ -190,7 +190,7 @@ def from_known(values: list[Any], place: Hashable = None) -> Growing:
     """A list of these."""
     made = new(list, None, place)
     (vector,), kinds = made.vectors, set(map(type, values))
-    vector.add(len(values))
+    vector.renew(len(values))
     if len(kinds) == 1 and kinds <= {bool, int, float} and (array := np.array(values)).dtype.kind in "bif":
         items.fill(vector, len(values), values[0])
         vector.put(0, Rows(array.shape, {(ITEM, array.dtype.name): lift(array).read()}), array.shape)

@@ -26,7 +26,7 @@ from ..trace.refusals import NeedsUnrolling
 from .rows import Path, Rows, ragged
 from .vectors import Vector
 
-ITEM = "item"
+ITEM, THERE = "item", "there"
 TAG = np.dtype(np.int16)
 MAX_KINDS = 256  # in one container
 MAX_DEPTH = 16  # of a path, to which each level of tuples adds two steps
@@ -253,8 +253,7 @@ def put(vector: Vector, at: Any, x: Any, part: str = ITEM) -> None:
 
 
 def fill(vector: Vector, count: Any, number: Any) -> None:
-    vector.assign(length=0)
-    vector.add(count)
+    vector.renew(count)
     vector.put(0, row_of(number, (ITEM,)), (as_size(count),))
 
 

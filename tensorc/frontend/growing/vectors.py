@@ -69,6 +69,11 @@ class Vector:
         self.assign(length=length + count)
         return integer(length)
 
+    def renew(self, count: Any) -> None:
+        """Have so many rows, with nothing in them."""
+        self._move(as_size(count), 0)
+        self.assign(length=count)
+
     def add_first(self) -> None:
         self._unless_roomy(self.field("start") - self.field("low") - 1, self.field("length") + self.SLACK, 0)
         self.drop_first(-1)
@@ -85,7 +90,7 @@ class Vector:
         branch((tracer().site, "room"), builder().compare("less", room, 0), move)
 
     def _move(self, capacity: Size, before: Size) -> None:
-        Slot(self.state, "rows").update(Rows((capacity,)))
+        Slot(self.state, "rows").update(Rows((capacity,), {}, self.rows.kinds))
         self.assign(start=before)
 
 

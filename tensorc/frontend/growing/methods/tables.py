@@ -1,7 +1,7 @@
 """`dict` and `set`: a vector of entries, in the order that they came, and a hash table of slots that point to them.
 
 An entry that is removed stays, marked as gone, until the table is next rebuilt. `entries.spare` counts those, and
-`slots.spare` is where the next pop starts to look. Probing and growth are those of CPython's sets.
+`slots.spare` is where the next pop starts to look. A table grows as CPython's sets do.
 """
 
 from __future__ import annotations
@@ -14,32 +14,14 @@ import numpy as np
 
 from ....ir import UnsupportedError
 from ..containers import KEY, STATE, cells, extra, is_growing, like, new, numbers, present, vectors, view, viewed
-from ..hashing import hashed
-from ..items import ITEM, copy, fill, get, put
+from ..probing import find, is_there, reindex
+from ..items import ITEM, THERE, copy, fill, get, put
 
 _MISSING: Any = Ellipsis
 
 
-def _is_there(entries: Any, at: Any) -> bool:
-    return get(entries, at, STATE) is not None
-
-
-def _find(table: Any, key: Any, is_new: bool = False) -> tuple[Any, Any]:
-    """The key's entry or -1, and then the slot in which it would go."""
-    entries, slots = vectors(table)
-    code, mask = hashed(key), slots.length - 1
-    first = slot = code & mask
-    at, reused = get(slots, slot), np.int64(-1)
-    while at >= 0 and (is_new or not _is_there(entries, at) or get(entries, at, KEY) != key):
-        if type(table) is set and not _is_there(entries, at):
-            reused = slot
-        if slot < first + 9 <= mask:
-            slot += 1
-        else:
-            code = (code >> 5) & (2**59 - 1)
-            first = slot = (5 * first + 1 + code) & mask
-        at = get(slots, slot)
-    return at, slot if reused < 0 else reused
+def _find(table: Any, key: Any) -> tuple[Any, Any]:
+    return find(*vectors(table), key, type(table) is set)
 
 
 def _add(table: Any, key: Any, slot: Any, value: Any = None) -> None:
@@ -49,7 +31,7 @@ def _add(table: Any, key: Any, slot: Any, value: Any = None) -> None:
     else:
         put(slots, slot, np.int64(at := entries.add(1)))
     put(entries, at, key, KEY)
-    put(entries, at, "there", STATE)
+    put(entries, at, THERE, STATE)
     if type(table) is not set:
         put(entries, at, value)
         slots.assign(spare=0)
@@ -64,14 +46,12 @@ def _remove(table: Any, at: Any) -> None:
 
 def _rebuild(table: Any, above: Any) -> None:
     entries, slots = vectors(table)
-    kept, size = order(table), 8
-    copy(entries, 0, entries, kept)
-    entries.assign(length=len(kept), spare=0)
-    while size <= above:
-        size *= 2
-    fill(slots, size, np.int64(-1))
-    for at in range(entries.length):
-        put(slots, _find(table, get(entries, at, KEY), True)[1], np.int64(at))
+    kept = order(table)
+    if present(entries) is not None:
+        copy(entries, 0, entries, kept)
+        entries.assign(length=len(kept), spare=0)
+        kept = np.arange(len(kept))
+    reindex(entries, slots, kept, above)
 
 
 def order(table: Any) -> Any:
@@ -180,7 +160,7 @@ class Dict(Table):
         if not self:
             raise KeyError("popitem(): dictionary is empty")
         at = entries.length - 1 - slots.spare
-        while not _is_there(entries, at):
+        while not is_there(entries, at):
             at -= 1
         slots.assign(spare=entries.length - at)
         _remove(self, at)
@@ -209,7 +189,7 @@ class OrderedDict(Dict):
         if last or not self:
             return Dict.popitem(self)
         at = 0
-        while not _is_there(cells(self), at):
+        while not is_there(cells(self), at):
             at += 1
         _remove(self, at)
         return entry(self, at, "items")
@@ -270,7 +250,7 @@ class Set(Table):
         if not self:
             raise KeyError("pop from an empty set")
         slot = slots.spare % slots.length
-        while get(slots, slot) < 0 or not _is_there(entries, get(slots, slot)):
+        while get(slots, slot) < 0 or not is_there(entries, get(slots, slot)):
             slot = (slot + 1) % slots.length
         slots.assign(spare=slot + 1)
         _remove(self, get(slots, slot))
