@@ -14,6 +14,7 @@ from typing import Any
 # All of ours that a saved program may use, besides the classes of `ir/signature.py`, which go by bare name.
 IN_SAVED_PROGRAMS = {
     "tensorc.frontend.containers.build": "tensorc.frontend.calltime.structures:build",
+    "tensorc.frontend.containers.pack": "tensorc.frontend.calltime.containers:pack",
     "tensorc.frontend.containers.unpack": "tensorc.frontend.calltime.containers:unpack",
     "tensorc.frontend.expressions.concatenate": "tensorc.frontend.calltime.strings:concatenate",
     "tensorc.frontend.expressions.formatted": "tensorc.frontend.calltime.strings:formatted",

@@ -65,7 +65,7 @@ class Results:
         if isinstance(x, TaggedUnion):
             return self._tagged_union(x)
         if isinstance(x, Emulated):
-            return self.export(x.deferred())
+            return x.source or self.export(x.deferred())
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):

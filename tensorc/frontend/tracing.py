@@ -20,6 +20,7 @@ from .capture.outside_objects import Outside
 from .control.flow import blame
 from .evaluator import call
 from .evaluator.host_calls import raise_at_run_time
+from .evaluator.outside_containers import Copies
 from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
 from .trace.raised import Raised, caught, classified
@@ -114,7 +115,8 @@ def _more_stack() -> Iterator[None]:
 
 
 def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, str]], static: Sequence[str]) -> Traced:
-    signature, results = tracer.signature, Results()
+    signature, results, copies = tracer.signature, Results(), Copies()
+    copies.make()
     loaded = [
         tracer.outside.load(Argument(k), value, label, STATIC if parameter in static else ARGUMENT)
         for k, (value, (parameter, label)) in enumerate(zip(passed, names))
@@ -131,7 +133,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     else:
         # State first, so that what is both stored and returned keeps its exact type.
         results.may_widen = False
-        signature.effects = tracer.outside.effects(results.export)
+        signature.effects = tracer.outside.effects(results.export) + copies.effects(results.export)
         results.may_widen = True
         signature.result = results.export(result)
     keep_hosts_apart()

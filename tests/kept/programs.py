@@ -118,6 +118,11 @@ def growing(x):
     return runs, counts
 
 
+def copied(x, table, graph):
+    table[x.argmax()] = 0.5
+    return [table[k] for k in graph[x.argmin() % 2]]
+
+
 SAVED = {
     "views-1": (views, lambda: (vector(), matrix())),
     "overlapping-1": (overlapping, overlapping_arguments),
@@ -131,6 +136,7 @@ SAVED = {
     "watched-1": (watched, lambda: (vector(),)),
     "watched-2": (watched, lambda: (vector(),)),
     "edits-1": (edits, lambda: (vector(), [1.5, 0.5])),
+    "copied-1": (copied, lambda: (vector(), {0: 1.5, 1: None}, [[0], [1, 0]])),
     "growing-1": (growing, lambda: (vector(),)),
 }
 

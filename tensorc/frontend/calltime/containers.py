@@ -1,4 +1,4 @@
-"""Makes Python's own containers from the columns that held them at run time. See `growing/items.py`."""
+"""Between Python's own containers and the columns that hold them at run time. See `growing/items.py`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .introspection import NUMBERS
 from .structures import Structure
+
+MAX_KINDS = 32
 
 
 def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> list[Any]:
@@ -59,3 +62,54 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray) -> list[Any]:
 
 def _on_host(array: Any) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.numpy()
+
+
+def pack(container: Any) -> tuple[Any, ...]:
+    """How many items there are, their layout, and the columns that it refers to. See `growing/methods/loading.py`."""
+    columns: list[np.ndarray] = []
+    items = list(container.items() if hasattr(container, "items") else container)
+    return len(items), _layout(items, columns), *columns
+
+
+def _kind(x: Any) -> Any:
+    if isinstance(x, np.ndarray | tuple):
+        return type(x), (x.dtype, x.ndim) if isinstance(x, np.ndarray) else len(x)
+    return type(x), x if x is None or type(x) is str else None
+
+
+def _layout(items: list[Any], columns: list[np.ndarray]) -> Any:
+    first, is_plain = len(columns), len(set(map(type, items))) == 1 and isinstance(items[0], NUMBERS)
+    kinds = [_kind(x) for x in (items[:1] if is_plain else items)]
+    order = sorted(set(kinds), key=repr)
+    if len(order) > MAX_KINDS:
+        raise TypeError(f"it holds more than {MAX_KINDS} different strings or kinds of item")
+    if len(order) > 1:
+        tags = np.array([*map(order.index, kinds)])
+        columns += tags, np.argsort(np.argsort(tags, kind="stable")) - np.searchsorted(np.sort(tags), tags)
+        return "choice", first, *(_layout([*itertools.compress(items, tags == k)], columns) for k in range(len(order)))
+    if not items:
+        return None
+    kind, detail = order[0]
+    if kind is type(None) or kind is str:
+        return "known", detail
+    if kind is tuple:
+        return "tuple", first, *(_layout(list(part), columns) for part in zip(*items))
+    if kind in (bool, int, float, complex) or issubclass(kind, np.number | np.bool_):
+        columns.append(np.array(items, kind))
+        return "number", first, not issubclass(kind, np.generic)
+    if kind is np.ndarray:
+        shapes = np.array([x.shape for x in items], np.int64)
+        columns += np.cumsum([0, *(x.size for x in items)]), np.concatenate(items, None), shapes
+        return "array", first, detail[1]
+    if (name := builtin_name(items[0])) is None:
+        raise TypeError(f"it holds a {kind.__name__}")
+    columns.append(np.cumsum([0, *map(len, items)]))
+    return name, first, _layout([y for x in items for y in (x.items() if name == "dict" else x)], columns)
+
+
+def builtin_name(x: Any) -> str | None:
+    """Of the type of a list, a dict or a set, or of the one that a container of Numba's stands for."""
+    kind = type(x)
+    if kind.__module__.startswith("numba.typed") and kind.__name__ in ("List", "Dict"):
+        return kind.__name__.lower()
+    return kind.__name__ if kind in (list, dict, set) else None

@@ -60,6 +60,7 @@ class Outside:
         self._lent: dict[OutsideObject, Location | None] = {}
         self.sharers: list[Sharer] = []
         self.flags = StopFlags()
+        self.copies: dict[int, Any] = {}  # by id, the stand-ins of the containers that live at run time
         self.defaults: dict[int, tuple[Any, Any]] = {}  # by id: each container made for a missing key, and a first copy
         self.addition: tuple[Any, Any] | None = None  # while `+=` or `-=` assigns: the old value and the new
         self.starts: dict[Any, Any] = {}  # the first number in each slot that the program only adds to
@@ -132,8 +133,14 @@ class Outside:
         if is_constant(value) or is_ours(value) or _is_library_object(value) or is_implemented(value):
             guard(source, "is", value)
             return value
+        if id(value) in self.copies:
+            guard(source, "same", self.copies[id(value)].source)
+            return self.copies[id(value)]
         guard(source, "type", kind)
-        return self.stand_in(source, value, name, mode)
+        found = self.stand_in(source, value, name, mode)
+        if kind.__module__.startswith("numba.typed"):
+            tracer().grow_outside(found, ())
+        return found
 
     def _array(self, source: Source, value: np.ndarray, name: str, mode: str) -> Any:
         if id(value) in self._arrays:

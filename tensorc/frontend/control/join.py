@@ -39,8 +39,10 @@ class Join:
         start: int,
         paths: Sequence[Callable[[], AbstractContextManager[Any]]],
         samples: Sequence[Sequence[Any]],
+        overlap: bool = False,
     ) -> None:
         self.site, self.start, self.paths = site, start, paths
+        self._overlap = overlap  # whether paths begin alike, so that what they share may be out of scope too
         self._arrays: list[Fresh] = []
         self._seen: collections.Counter[int] = collections.Counter()
         self._sighted: set[tuple[int, int]] = set()
@@ -83,7 +85,7 @@ class Join:
         found = live(samples)
         if not found:
             return Kept(DEAD)
-        if all(_same(x, found[0]) for x in found[1:]) and (len(found) > 1 or self._outlives(found[0])):
+        if all(_same(x, found[0]) for x in found[1:]) and self._is_in_scope(found):
             return Kept(found[0])
         options = [{} if x is DEAD else x.options if type(x) is TaggedUnion else {0: x} for x in samples]
         kinds = self._kinds(options)
@@ -109,6 +111,9 @@ class Join:
         tags = [{tag: order.index(kinds[path, tag]) for tag in option} for path, option in enumerate(options)]
         self.choices[-1].append(Choice(samples, tags, forms, carrier))
         return self.choices[-1][-1]
+
+    def _is_in_scope(self, same: Sequence[Any]) -> bool:
+        return (len(same) > 1 and not self._overlap) or self._outlives(same[0])
 
     def _outlives(self, x: Any) -> bool:
         """Whether `x` is plainly in scope after the join."""
@@ -159,7 +164,7 @@ class Join:
         first, *others = live(samples)
         if kind[0] == "special number":
             return Kept(kind[2])
-        if all(_same(x, first) for x in others) and (others or self._outlives(first)):
+        if all(_same(x, first) for x in others) and self._is_in_scope([first, *others]):
             return Kept(first)
         if kind[0] == "number":
             return Number(samples, *kind[1:])

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import heapq
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -24,20 +24,24 @@ from ..growing.containers import Growing, View
 from ..growing.methods import METHODS, heaps, joining, method, operators, sequences, tables
 from ..model import concrete
 from ..model.containers import GROWABLE, SEQUENCES, flatten
-from ..model.python_trace import SHORT, tracer
+from ..model.python_trace import APPENDED, COPIED, SHORT, tracer
 from ..model.ranges import Counted
 from ..model.stand_ins import Emulated, Method, OutsideObject, type_of
 from ..trace.conditions import true
 from ..trace.refusals import NeedsUnrolling, NeedsValue
 from . import calls, iteration, subscripts
+from .outside_containers import Appended
 
 _ALGORITHMS = {getattr(heapq, name, None) or getattr(bisect, name): getattr(heaps, name) for name in heaps.__all__}
 _JOINING = {getattr(np, name): ours for name, ours in vars(joining).items() if isinstance(ours, types.FunctionType)}
+MAX_WRITTEN_OUT = 100  # items of a container from outside
 # To these an empty list is one of integers.
 _TAKE_POSITIONS = (np.take, np.delete, np.insert, np.put, np.bincount, np.ix_, np.repeat, np.add.at)
 
 
 def call_method(x: Emulated, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(x, Appended):
+        x = x.tail if name in ("append", "extend") else x.refuse(f"asked for `.{name}`")
     if name in ("extend", "extendleft", "update"):
         args = tuple(map(_at_run_time, args))
     return calls.call(method(x, name) or x.refuse(f"asked for `.{name}`"), (x, *args), kwargs)
@@ -194,18 +198,35 @@ def _sorted(site: Hashable, iterable: Any, /, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def may_grow(x: Any) -> Iterator[None]:
+def may_grow(x: Any, appends: bool = False) -> Iterator[None]:
     """Around a use of a container that may turn out to depend on data."""
     try:
         yield
     except NeedsValue as error:
-        if type(x) in GROWABLE and id(x) in tracer().birthplaces:
+        if type_of(x) in GROWABLE and not isinstance(x, Emulated):
             sites = blame(error)
             # To pick one of some arrays, it is better to unroll a loop than to copy them all.
-            is_picked = sites and not isinstance(error, NeedsUnrolling)
-            if not (is_picked and any(isinstance(y, Array | OutsideObject) for y in flatten(x, _is_opaque)[0])):
-                tracer().grow(x, sites, error)
+            if isinstance(error, NeedsUnrolling) or not sites or not _holds_arrays(x):
+                grow(x, sites, error, appends)
         raise
+
+
+def grow(x: Any, sites: Sequence[Hashable] = (), error: NeedsValue | None = None, appends: bool = False) -> None:
+    if not isinstance(x, OutsideObject):
+        tracer().grow(x, sites, error)
+    elif type_of(x) in GROWABLE:
+        tracer().grow_outside(x, sites, error, APPENDED if appends and type_of(x) is list else COPIED)
+
+
+def copy_if_long(x: OutsideObject) -> None:
+    """Rather than unroll a loop over it."""
+    if type_of(x) in GROWABLE and len(x.example) > MAX_WRITTEN_OUT and not _holds_arrays(x):
+        grow(x)
+
+
+def _holds_arrays(x: Any) -> bool:
+    leaves = flatten(x.example if isinstance(x, OutsideObject) else x, _is_opaque)[0]
+    return any(isinstance(leaf, Array | np.ndarray | OutsideObject) or callable(leaf) for leaf in leaves)
 
 
 def _is_opaque(x: Any) -> bool:

@@ -29,6 +29,7 @@ class Handlers:
         self.frame, self.node, self.site = frame, node, (frame.at(node), "try")
         self.caught, self.kinds = caught, tuple(kind for kinds in caught for kind in kinds)
         self.raised: BaseException | None = None  # the error of the next check, if the program has made it
+        self._outer = frame.tracer.handlers[::-1]
         self._catcher: Catcher | None = None
         self._errors: dict[Any, Raised] = {}
         self._exit: Any = None  # how the body ends if it does not raise
@@ -36,8 +37,11 @@ class Handlers:
     def reads(self, kind: type) -> bool:
         """Whether more may matter of such an error than its class."""
         clauses = [clause for clause, kinds in zip(self.node.handlers, self.caught) if issubclass(kind, kinds)]
+        if not clauses:
+            outer = next((handler for handler, kinds in self._outer if issubclass(kind, kinds)), None)
+            return outer is None or outer.reads(kind)
         raises_again = any(isinstance(n, ast.Raise) and n.exc is None for clause in clauses for n in ast.walk(clause))
-        return not clauses or raises_again or any(clause.name in read_by(clause) for clause in clauses)
+        return raises_again or any(clause.name in read_by(clause) for clause in clauses)
 
     def note(self, check: Check) -> None:
         if self._catcher is None:

@@ -150,6 +150,8 @@ def _is_an_array(x: Any) -> bool:
 def as_iterable(x: Any) -> Any:
     if isinstance(x := present(x), Emulated):
         return containers.iterable(x)
+    if isinstance(x, OutsideObject):
+        containers.copy_if_long(x)
     return x if _is_an_array(x) else definite(x)
 
 

@@ -15,7 +15,6 @@ from ..capture.keys import as_key, from_key
 from ..control import unions
 from ..model import concrete
 from ..model.containers import MUTABLE, adopt
-from ..model.python_trace import tracer
 from ..model.stand_ins import Emulated, Text, type_of
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
@@ -49,9 +48,10 @@ def is_of_a_container(fn: Any, owner: Any) -> bool:
 def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(owner, Emulated):
         return containers.call_method(owner, name, args, kwargs)
+    appends = name in ("append", "extend")
     if name not in _TAKE_AN_ITEM and any(isinstance(x, Emulated) for x in args):
-        tracer().grow(owner, ())
-    with containers.may_grow(owner):
+        containers.grow(owner, appends=appends)
+    with containers.may_grow(owner, appends):
         return _call_method(owner, name, args, kwargs)
 
 

@@ -10,7 +10,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from ..arrays.ufuncs import loop_dtypes
 from ..calltime.introspection import package_of
 from ..capture.guards import guard
 from ..capture.members import example_of
+from ..growing import containers as growing
 from ..library.python import python_number
 from ..model import concrete
 from ..model.python_trace import tracer
@@ -65,6 +66,11 @@ def implementation(fn: Any) -> Callable[..., Any] | None:
     name, kind = getattr(example, "__name__", ""), _kind(example)
     if isinstance(example, type | types.FunctionType) and package_of(example) == "numba" and name in _HELPERS:
         return _HELPERS[name]
+    maker = example_of(getattr(fn, "__func__", fn))
+    if str(getattr(maker, "__module__", "")).startswith("numba.typed") and hasattr(maker, "__qualname__"):
+        return _TYPED.get(maker.__qualname__)
+    if isinstance(example, type) and issubclass(example, _numba().types.Type):
+        return functools.partial(_new_type, example)
     if (dtype := scalar_type(fn)) is not fn:
         return lambda x: rules.cast(rules.unified(x), np.dtype(dtype)) if is_number(rules.unified(x)) else dtype(x)
     if kind in _REFUSED:
@@ -167,6 +173,42 @@ def _ufunc(fn: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _dtypes(kinds: Sequence[Any]) -> list[np.dtype]:
     return [np.dtype(getattr(kind, "dtype", kind).name) for kind in kinds]
+
+
+# Containers
+
+
+class _Declared(NamedTuple):
+    """The types of a container's keys and items."""
+
+    key: Any
+    item: Any
+
+    def __call__(self, part: str, x: Any) -> Any:
+        return converted(x, getattr(self, part, None))
+
+
+def _known(x: Any) -> Any:
+    if isinstance(x, OutsideObject):
+        guard(x.source, "is", x.example)
+    return tuple(map(_known, x)) if isinstance(x, tuple | list) else example_of(concrete.known(x))
+
+
+def _new_type(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    made = natively(cls, *_known(args), **{name: _known(x) for name, x in kwargs.items()})
+    return tracer().outside.fixed(made, str(made))
+
+
+def _typed(kind: type, key: Any, item: Any) -> Any:
+    return growing.new(kind, declared=_Declared(_known(key), _known(item)))
+
+
+_TYPED: dict[str, Any] = {
+    "List": lambda *items: calls.call(list, items),
+    "Dict": lambda *items: calls.call(dict, items),
+    "List.empty_list": lambda item_type, allocated=0: _typed(list, None, item_type),
+    "Dict.empty": lambda key_type, value_type, n_keys=0: _typed(dict, key_type, value_type),
+}
 
 
 # Types

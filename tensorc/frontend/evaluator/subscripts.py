@@ -18,10 +18,11 @@ from ..capture import changes, edits
 from ..capture.changes import UNKNOWN, Entry
 from ..capture.guards import ask
 from ..capture.keys import as_key
+from ..capture.members import example_of
 from ..control import flow, unions
 from ..library import implementation
 from ..model.concrete import is_run_time, known, opened, plain, require_no_objects
-from ..model.containers import MUTABLE, SEQUENCES, adopt
+from ..model.containers import GROWABLE, MUTABLE, SEQUENCES, adopt
 from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.slots import Slot
@@ -49,6 +50,9 @@ def get_item(x: Any, key: Any) -> Any:
         return custom
     if isinstance(x, type) and is_users(getattr(x, "__class_getitem__", len)):
         return calls.call(attributes.attribute(x, "__class_getitem__"), (key,))
+    is_by_data = type(key) is Scalar and _is_integer(key) and tracer().hint(as_size(key)) is None
+    if is_by_data and isinstance(x, OutsideObject):
+        containers.copy_if_long(x)
     with containers.may_grow(x):
         try:
             return stored_item(x, key)
@@ -60,8 +64,11 @@ def get_item(x: Any, key: Any) -> Any:
 
 def _is_a_choice(x: Any, key: Any, sites: list[Any]) -> bool:
     """Whether to branch on an index into a few items, rather than unroll the `sites` or keep them at run time."""
-    if not (isinstance(key, Scalar) and isinstance(x := opened(x), tuple | list) and len(x) <= MAX_CHOICES):
+    if not isinstance(key, Scalar) or not issubclass(type_of(x), tuple | list) or len(example_of(x)) > MAX_CHOICES:
         return False
+    if type_of(x) is list and any(type(item) in GROWABLE for item in example_of(x)):
+        return False
+    x = opened(x)
     is_of_numbers = all(type(item) is tuple and all(map(is_number, item)) for item in x)
     return not sites or (is_of_numbers and not tracer().are_short(sites))
 

@@ -26,7 +26,7 @@ from ..control.phi_forms import Form, Joinable, NextPhi, live
 from ..model.containers import SEQUENCES
 from ..model.python_trace import Restart, tracer
 from ..model.slots import DEAD, Slot
-from ..model.stand_ins import Emulated, Text
+from ..model.stand_ins import Emulated, OutsideObject, Text
 from ..trace.active import builder
 from . import items
 from .items import ITEM, Kind
@@ -43,6 +43,7 @@ class Sort(Kind):
     type: type
     extra: Any = None  # a deque's `maxlen`, or a `default_factory`
     pool: Hashable = None
+    declared: Any = None  # `declared(part, x)` converts a key or an item to the type that was declared for it
 
     @property
     def pools(self) -> list[Pool]:
@@ -77,11 +78,12 @@ class Growing(Emulated, Joinable):
     def __init__(self, sort: Sort, places: tuple[Hashable, ...], vectors: Sequence[Vector]) -> None:
         self.sort, self.places, self._vectors, self.python_type = sort, places, vectors, sort.type
         self.is_moved = Slot(tracer().made({0: False}), 0)
+        vectors[0].declared = sort.declared
         tracer().made(self)
 
     @property
     def kind(self) -> Hashable:
-        return self.sort.type, self.sort.extra
+        return self.sort.type, self.sort.extra, self.sort.declared
 
     @property
     def vectors(self) -> Sequence[Vector]:
@@ -174,9 +176,9 @@ class View(Emulated):
 # For the algorithms in `methods/`
 
 
-def new(kind: type, extra: Any = None, place: Hashable = None) -> Any:
+def new(kind: type, extra: Any = None, place: Hashable = None, declared: Any = None) -> Any:
     place = place or (tracer().site, kind)
-    sort = Sort(kind, extra, tracer().growth.pools.get(place))
+    sort = Sort(kind, extra, tracer().growth.pools.get(place), declared)
     if sort.pool is None:
         made = Growing(sort, (place,), [own_vector() for _ in range(1 if kind in SEQUENCES else 2)])
     else:
@@ -201,7 +203,7 @@ def from_known(values: list[Any], place: Hashable = None) -> Growing:
 
 
 def like(x: Any) -> Any:
-    return new(x.sort.type, x.sort.extra)
+    return new(x.sort.type, x.sort.extra, None, x.sort.declared)
 
 
 def extra(x: Any) -> Any:
@@ -210,8 +212,10 @@ def extra(x: Any) -> Any:
 
 def vectors(x: Any) -> Sequence[Vector]:
     if not isinstance(x, Growing):
-        tracer().grow(x, ())
-        raise items.cannot_hold("must be a list that compiled code made", "make it there, as with `list(...)`")
+        if isinstance(x, Emulated):
+            x.refuse("used like this")
+        (tracer().grow_outside if isinstance(x, OutsideObject) and type(x.example) is list else tracer().grow)(x, ())
+        raise items.cannot_hold("must be a plain list here", "make one with `list(...)`")
     return x.vectors
 
 

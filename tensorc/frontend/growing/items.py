@@ -246,7 +246,7 @@ def get(vector: Vector, at: Any, part: str = ITEM) -> Any:
 
 
 def put(vector: Vector, at: Any, x: Any, part: str = ITEM) -> None:
-    row = row_of(x, (part,))
+    row = row_of(vector.declared(part, x) if vector.declared else x, (part,))
     if len(vector.rows.kinds) > MAX_KINDS:
         raise cannot_hold(f"cannot hold more than {MAX_KINDS} different strings or other constants")
     vector.put(as_size(at), row)

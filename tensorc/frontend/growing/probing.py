@@ -63,6 +63,7 @@ def find(entries: Vector, slots: Vector, key: Any, reuses: bool) -> tuple[Any, A
         same = lift(tracer().call(bool, tracer().call(operator.eq, items.get(entries, at, KEY), key))).read()
         return [negate(builder().elementwise("bitwise_and", there, same)), negate(there) if reuses else false()]
 
+    key = entries.declared(KEY, key) if entries.declared else key
     mask = Scalar(builder().scalar(slots.field("length") - 1))
     at, slot, removed = _probe(key, mask, lambda slot: slots.take(slot, within=_SLOTS).columns[_SLOTS], goes_on)
     return at, Scalar(_where(removed < 0, slot, removed)) if reuses else slot

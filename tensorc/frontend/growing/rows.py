@@ -77,11 +77,16 @@ class Rows(Joinable):
         return Rows(count, columns, self.kinds)
 
     def put(self, at: Size, rows: Rows, count: Shape) -> Rows:
-        """The table with these rows from `at` on. A single number may fill many."""
-        b, columns = builder(), dict(self.columns)
-        for name, new in rows.columns.items():
+        """The table with these rows from `at` on. A single number may fill many.
+
+        A column that they lack gets zeros, as do the old rows of a new one: all of a row is read, whatever its kind.
+        """
+        b, columns, parts = builder(), dict(self.columns), {kind[0] for kind in rows.kinds}
+        is_moving = bool(self.kinds) and not self.columns
+        lacking = {name: b.constant(0, old.dtype) for name, old in columns.items() if name and name[0] in parts}
+        for name, new in (lacking | rows.columns).items():
             shape = new.shape[len(rows.count) :]
-            old = columns[name] if name in columns else _blank(name, new.dtype, (*self.count, *shape))
+            old = columns.get(name) or (b.empty if is_moving else _zeros)(new.dtype, (*self.count, *shape))
             if not tracer().speculate(*(gap for pair in zip(shape, old.shape[1:]) for gap in same(*pair))):
                 raise ragged(name[:-1])
             index = _index(at + sum(sizes.axes(len(count))), count, old.shape[1:])
@@ -97,10 +102,8 @@ def ragged(path: Path) -> Exception:
     return NeedsUnrolling("the arrays in this container differ in shape", "give them one", sites=[("ragged", path)])
 
 
-def _blank(name: Path, dtype: np.dtype, shape: Shape) -> Value:
-    """A column that is named by a number holds offsets, which must be safe to follow even in a row of another kind."""
-    b = builder()
-    return b.full(shape, b.constant(0)) if name and isinstance(name[-1], int) else b.empty(dtype, shape)
+def _zeros(dtype: np.dtype, shape: Shape) -> Value:
+    return builder().full(shape, builder().constant(0, dtype))
 
 
 def _index(at: Size, count: Shape, shape: Shape) -> Index:
@@ -126,9 +129,10 @@ class _RowsForm(Form):
     def leaves(self, path: int) -> Iterator[Value]:
         yield from self.count.leaves(path)
         columns = getattr(self.samples[path], "columns", {})
+        blank = _zeros if self.count.columns else builder().empty
         for name, shape in self.shapes.items():
             yield from shape.leaves(path)
-            yield columns.get(name) or _blank(name, self.dtypes[name], (*self.count.on(path), *shape.on(path)))
+            yield columns.get(name) or blank(self.dtypes[name], (*self.count.on(path), *shape.on(path)))
 
     def build(self, next_phi: NextPhi) -> Rows:
         count, columns = self.count.build(next_phi), {}

@@ -24,6 +24,7 @@ class Vector:
     """The rows from `start` on, within the room from `low` to `high`. Positions are not checked."""
 
     SLACK = 32
+    declared: Any = None  # see `containers.Sort`
 
     def __init__(self) -> None:
         self.state: dict[str, Any] = {name: Extent(0) for name in _FIELDS} | {"rows": Rows()}
@@ -134,4 +135,5 @@ class Member(Vector):
 
     def _move(self, capacity: Size, before: Size) -> None:
         low = as_size(self.pool.cells.add(capacity))
+        self.pool.cells.put(low, Rows((), {}, self.rows.kinds), (capacity,))
         self.assign(low=low, start=low + before, high=low + capacity)

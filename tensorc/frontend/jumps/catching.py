@@ -48,7 +48,7 @@ class Catcher:
         outcomes = [path.result, *(outcome for _, outcome in exits.values())]
         paths: list[Any] = [path, *(exit for exit, _ in exits.values())]
         rows = [outcomes, *([end.get(slot, DEAD) for end in ends] for slot in slots)]
-        join = Join(path.site, path.born, [each.open for each in paths], rows)
+        join = Join(path.site, path.born, [each.open for each in paths], rows, overlap=True)
         versions = []
         for each in paths:
             with each.open():

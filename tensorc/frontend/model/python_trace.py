@@ -34,6 +34,8 @@ MAX_OPERATIONS = 200_000
 MAX_NESTING = 48  # of regions, and of calls
 # Loops with no more iterations than this, all told, are unrolled rather than made to keep a container at run time.
 SHORT = 16
+# What becomes of a container from outside at run time.
+APPENDED, COPIED = "appended", "copied"
 
 # When the objects that a program is given were made.
 BEFORE_THE_CALL = -1
@@ -77,6 +79,7 @@ class Growth:
     # Those that live at run time, each with the regions that change it.
     causes: dict[Hashable, Sequence[Hashable]] = field(default_factory=dict)
     pools: dict[Hashable, Hashable] = field(default_factory=dict)
+    outside: dict[int, Any] = field(default_factory=dict)  # by id, the containers from outside among those
     jumps: set[Hashable] = field(default_factory=set)  # the recursions and `try` statements that depend on data
 
     def forget(self, resolved: dict[Hashable, NeedsValue]) -> bool:
@@ -238,9 +241,17 @@ class Tracer(Trace):
             if error is not None:
                 error.args, error.why = causes[0].args, causes[0].why
                 vars(error)["_tensorc_location"] = place(causes[0])
-        elif places and not self.are_short(sites) and self.frozen_at(container) != [None]:
+        elif set(places) - set(self.growth.causes) and not (self.are_short(sites) or None in self.frozen_at(container)):
             self.growth.causes |= dict.fromkeys(places, tuple(site for site in sites if site not in self.static))
             raise Restart
+
+    def grow_outside(
+        self, x: Any, sites: Sequence[Hashable], error: NeedsValue | None = None, mode: str = COPIED
+    ) -> None:
+        """`grow`, for the stand-in of a container from outside. See `evaluator/outside_containers.py`."""
+        self.growth.outside.setdefault(id(x.example), x)
+        self.birthplaces[id(x)] = ((mode, id(x.example)),)
+        self.grow(x, sites, error)
 
     def check_not_frozen(self, container: Any) -> None:
         if self.frozen_at(container):

@@ -120,6 +120,8 @@ class DeferredException(Text):
 class Emulated(StandIn):
     """A container that lives at run time, or a view of one. See `growing/`."""
 
+    source: Source | None = None  # of one from outside
+
     def refuse(self, use: str) -> NoReturn:
         reason = f"a {self.python_type.__name__} that a loop or a test on data changes cannot be {use}"
         raise NeedsUnrolling(reason, "loop over it, or make an array of it")

@@ -68,6 +68,13 @@ class Primals:
     def index(self, index: Index) -> Index:
         return Index(self.shape(index.coordinates), self.shape(index.shape))
 
+    def shaped_like(self, g: Value, value: Value) -> Value:
+        """`g` with its sizes spelt as the value's. That takes a copy, which a list's table could not afford."""
+        return g if self._is_resized(value) else self.b.subtensor(g, Index.identity(self.shape(value.shape)))
+
+    def _is_resized(self, value: Value) -> bool:
+        return bool(self.plan and value.rank and sizes.as_atom(value.shape[0]) in self.plan.home)
+
     def _scopes(self) -> Iterator[Primals]:
         scope: Primals | None = self
         while scope:
@@ -103,7 +110,7 @@ class Primals:
         if isinstance(op, Subtensor) and self._is_version(op.x):
             return self._is_at_hand(op.x, 0)  # which it is until its next write
         if isinstance(op, Subtensor) and op.result.rank and not op.index.arrays:
-            return True  # keeping the array serves all its views
+            return not self._is_resized(op.x) or op.x.shape[0] in op.result.shape  # the array serves all its views
         return isinstance(op, Iota) or self._is_cheap(op, 0) or _is_inflated(op, MAX_DEPTH)
 
     def _is_version(self, value: Value) -> bool:

@@ -154,7 +154,7 @@ class _Sweep(Cotangents):
         inner.in_place, inner.weights.in_place = set(captures), set(inner.weights.sums)
         for k in moving:
             if _changes_size(op, k):
-                seeds[k] = b.subtensor(seeds[k], Index.identity(inner.primals.shape(body.results[k].shape)))
+                seeds[k] = inner.primals.shaped_like(seeds[k], body.results[k])
         inner.run(body, seeds, weighed=[body.results[k] for k in passing])
         following = [
             *(inner.primals.value(op.carried[k]) for k in updated),
@@ -181,7 +181,7 @@ class _Sweep(Cotangents):
         tracked = [k for k in passing if op.carried[k] not in inner.weights.whole]
         self.weights.whole.update(value for k, value in enumerate(op.init) if k not in tracked)
         for k, g in at_start.items():
-            self.add(op.init[k], self.b.subtensor(g, Index.identity(primals.shape(op.init[k].shape))))
+            self.add(op.init[k], primals.shaped_like(g, op.init[k]))
             self.in_place.add(op.init[k])
 
     def first_sum(self, op: Loop, k: int) -> Value:
@@ -210,7 +210,7 @@ class _Sweep(Cotangents):
             inner.weights.sums = {value: self.weights.get(value) for value in weighed}
             inner.weights.in_place = self.weights.in_place & set(weighed)
             seeds = {
-                k: inner.b.subtensor(self.sums[result], Index.identity(inner.primals.shape(block.results[k].shape)))
+                k: inner.primals.shaped_like(self.sums[result], block.results[k])
                 for k, result in enumerate(op.results)
                 if result in self.sums and block.results[k] in self.active
             }
@@ -219,7 +219,7 @@ class _Sweep(Cotangents):
         changed = [v for v in captures if any(inner.sums.get(v) is not self.sums.get(v) for inner in sweeps)]
         for inner in sweeps:
             values = [*map(inner.primals.value, updated.values())]
-            values += [inner.b.subtensor(inner.get(v), Index.identity(primals.shape(v.shape))) for v in changed]
+            values += [inner.primals.shaped_like(inner.get(v), v) for v in changed]
             for v in weighed:
                 found = inner.weights.of(v) or inner.weights.ones(v)
                 values.append(inner.b.subtensor(found, Index.identity(primals.shape(v.shape))))

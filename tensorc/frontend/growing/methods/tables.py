@@ -14,14 +14,15 @@ import numpy as np
 
 from ....ir import UnsupportedError
 from ..containers import KEY, STATE, cells, extra, is_growing, like, new, numbers, present, vectors, view, viewed
-from ..probing import find, is_there, reindex
 from ..items import ITEM, THERE, copy, fill, get, put
+from ..probing import find, is_there, reindex
 
 _MISSING: Any = Ellipsis
 
 
 def _find(table: Any, key: Any) -> tuple[Any, Any]:
-    return find(*vectors(table), key, type(table) is set)
+    entries, slots = vectors(table)
+    return find(entries, slots, key, type(table) is set)
 
 
 def _add(table: Any, key: Any, slot: Any, value: Any = None) -> None:

@@ -1,0 +1,259 @@
+"""Containers that live at run time. One program does what its input says, so each seed costs no compilation."""
+
+import bisect
+import copy
+import heapq
+from collections import Counter, OrderedDict, defaultdict, deque
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tensorc
+from tests.conformance import assert_matches_numpy
+
+long = pytest.mark.long
+
+
+def on_a_list(steps):
+    items, log = [], []
+    alias = items
+    for what, a, b in steps:
+        try:
+            if what < 3:
+                alias.append((a, b / 2))
+            elif what == 3:
+                log.append(items.pop(a - 4))
+            elif what == 4:
+                items.insert(a - 4, (b, 0.5))
+            elif what == 5:
+                items[a - 4] = (b, None)
+            elif what == 6:
+                log.append(items[a : b - 3 : 2])
+        except IndexError:
+            log.append("missing")
+    return items, log
+
+
+def on_slices(steps):
+    items, log = [1, 2], []
+    for what, a, b in steps:
+        try:
+            if what == 0:
+                items += [a, b] * (a % 3)
+            elif what == 1:
+                items[a - 4 : b] = items[:2]
+            elif what == 2:
+                del items[a :: b + 1]
+            elif what == 3:
+                items.remove(a)
+            elif what == 4:
+                items.sort(key=lambda v: v % 3, reverse=True)
+            elif what == 5:
+                bisect.insort(items, a)
+            elif what == 6:
+                items = items[::-1] + [b]
+            log.append((items.count(a), b in items, items < [a, b], items.index(b)))
+        except ValueError:
+            log.append(None)
+    return items, log
+
+
+def on_a_deque(steps):
+    items, log = deque(maxlen=9), []
+    for what, a, b in steps:
+        if what < 2:
+            items.append(a)
+        elif what < 4:
+            items.appendleft(b)
+        elif what == 4:
+            items.rotate(a - 4)
+        elif items:
+            log.append(items.pop() if what == 5 else items.popleft() if what == 6 else items[-1])
+    return items, log
+
+
+def on_a_heap(steps):
+    heap, log = [], []
+    for what, a, b in steps:
+        if what < 4:
+            heapq.heappush(heap, (a / 2, "late" if b % 2 else "early", b))
+        elif what == 4:
+            log.append(heapq.heappushpop(heap, (a / 2, "now", b)))
+        elif heap:
+            log.append(heapq.heappop(heap))
+    return heap, log
+
+
+def on_a_dict(steps):
+    table, log = {}, []
+    for what, a, b in steps:
+        try:
+            if what < 4:
+                table[a, b % 4] = len(log)
+            else:
+                log.append(table.pop((a, b % 4)) if what < 7 else table.popitem())
+        except KeyError:
+            log.append(None)
+    return table, log, list(table.values())
+
+
+def on_a_set(steps):
+    members, log = set(), []
+    for what, a, b in steps:
+        key = (a - 3) * 64 + b if b % 4 else (a - 3) / 3
+        if what < 5:
+            members.add(key)
+        elif what < 7:
+            members.discard(key)
+        elif members:
+            log.append(members.pop())
+    return list(members), log
+
+
+def on_sets(steps):
+    odd, even = {(a, b) for what, a, b in steps if what % 2}, {(a, b) for what, a, b in steps if what == 2}
+    return odd | even, odd & even, odd - even, odd ^ even, even <= odd, list(odd)
+
+
+def on_nested(steps):
+    groups, rows, row = defaultdict(list), [], []
+    for what, a, b in steps:
+        row.append(b)
+        if what == 0:
+            rows.append(row)
+            row = groups[a]
+        elif what == 1 and rows:
+            rows[a % len(rows)].pop()
+            rows[a % len(rows)].append(-1)
+    return groups, rows, [row is other for other in rows]
+
+
+def on_counts(steps):
+    recent = OrderedDict()
+    for _, a, _ in steps:
+        recent[a] = recent.get(a, 0) + 1
+        recent.move_to_end(a)
+        if len(recent) > 4:
+            recent.popitem(last=False)
+    return recent, Counter(b for _, _, b in steps).most_common(3)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [on_a_heap, on_a_dict, on_a_deque]
+    + [pytest.param(fn, marks=long) for fn in (on_a_list, on_slices, on_a_set, on_sets, on_nested, on_counts)],
+)
+def test_random_operations_do_what_pythons_do(fn):
+    compiled = tensorc.compile(fn)
+    for seed in range(60):
+        steps = np.random.default_rng(seed).integers(0, 8, (150, 3))
+        assert compiled(steps) == fn(steps), seed
+    assert compiled.compilations == 1
+
+
+def test_a_loop_that_appends_is_one_loop_with_a_gradient():
+    def loss(state, steps):
+        states = [state]
+        for _ in range(steps):
+            states.append(np.sin(states[-1]))
+        return np.stack(states).sum()
+
+    x, slope = np.array([0.5, 1.0]), tensorc.grad(loss)
+    for steps in (20, 21, 20_000):
+        state, factor, expected = x, np.ones(2), np.ones(2)
+        for _ in range(steps):
+            state, factor = np.sin(state), factor * np.cos(state)
+            expected += factor
+        np.testing.assert_allclose(slope(x, steps), expected)
+    assert slope.compilations == 2
+
+
+def test_an_array_of_a_list_has_the_dtype_of_the_items_that_it_got():
+    def kept(x):
+        found = []
+        for i, v in enumerate(x):
+            if v > 2:
+                found.append(v)
+            elif v > 0:
+                found.append(i)
+        return np.array(found), found
+
+    for x in ([-1, -1, -1], [1, -1, 1], [3, -1, -1], [3, 1, -1]):
+        assert_matches_numpy(kept, np.array(x, np.float32))
+
+
+def test_arrays_of_different_lengths_are_kept():
+    def parts(labels):
+        found = [np.flatnonzero(labels == k) for k in range(labels.max() + 1)]
+        return found, np.concatenate(found)
+
+    assert_matches_numpy(parts, np.array([3, 0, 3, 1, 0, 3]))
+
+
+def test_a_write_to_an_appended_array_is_seen_or_refused():
+    def states(x, limit):
+        kept = []
+        for _ in range(20):
+            kept.append(x)
+            x += 1
+            if limit is not None and x[0] > limit:
+                break
+        return np.array(kept)
+
+    assert_matches_numpy(states, np.zeros(2), None)
+    with pytest.raises(tensorc.UnsupportedError, match=r"(?s)put a \.copy\(\) in the container.*x \+= 1"):
+        tensorc.compile(states)(np.zeros(2), 3.0)
+
+
+def test_a_loop_sees_what_it_appends_to_its_own_list():
+    def reached(following):
+        order = [0]
+        for node in order:
+            if following[node] not in order:
+                order.append(following[node])
+        return order
+
+    assert tensorc.compile(reached)(np.array([2, 0, 3, 1, 4])) == [0, 2, 3, 1]
+
+
+@long
+def test_a_dict_that_changes_size_in_a_loop_over_it_raises():
+    def grow(x):
+        table = {v: 0 for v in x}
+        for key in table:
+            table[key + 1] = 1
+
+    with pytest.raises(RuntimeError, match="changed size"):
+        tensorc.compile(grow)(np.arange(20))
+
+
+def test_containers_from_outside_are_read_and_changed_on_each_call():
+    def step(state, neighbours, x):
+        for node in x:
+            for other in neighbours[node]:
+                heapq.heappush(state.queue, other)
+            if node:
+                state.log.append(node / 2)
+
+    compiled, ours = tensorc.compile(step), SimpleNamespace(queue=[5], log=["start"])
+    theirs, queue = copy.deepcopy(ours), ours.queue
+    for neighbours in ([[1, 2], [], [0]], [[], [7, 3], [4]]):
+        compiled(ours, neighbours, np.array([2, 0, 1]))
+        step(theirs, neighbours, np.array([2, 0, 1]))
+    assert ours == theirs and ours.queue is queue
+
+
+def test_a_container_from_outside_is_not_changed_through_a_copy():
+    def link(neighbours, x):
+        neighbours[x[0]].append(1)
+
+    with pytest.raises(tensorc.UnsupportedError, match="neighbours"):
+        tensorc.compile(link)([[0], [1]], np.array([1]))
+
+
+@long
+def test_containers_work_on_the_gpu(monkeypatch):
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+    steps = np.random.default_rng(0).integers(0, 8, (30, 3))
+    assert tensorc.compile(on_a_dict, target="cuda")(steps) == on_a_dict(steps)
