@@ -75,8 +75,8 @@ def _works_by_rows() -> bool:
     return not sys.modules["scipy.linalg"].cho_factor(np.eye(2) + 1)[0][1, 0]
 
 
-def _factor(a: Any, lower: Any, check_finite: Any, clean: bool) -> Array:
-    (a,), turned = _operands(check_finite, np.atleast_2d(as_array(a))), not _works_by_rows()
+def _factor(a: Any, lower: Any, check_finite: Any, clean: bool, turned: bool) -> Array:
+    (a,) = _operands(check_finite, np.atleast_2d(as_array(a)))
     is_lower = bool(known(lower, "`lower`")) != turned
     failure = "{}-th leading minor of the array is not positive definite"
     made = _call(f"{LAPACK}potrf_{'LU'[is_lower]}", [a.mT if turned else a], [_INFO], failure)
@@ -86,12 +86,12 @@ def _factor(a: Any, lower: Any, check_finite: Any, clean: bool) -> Array:
 
 @implements("scipy.linalg.cholesky")
 def cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Array:
-    return _factor(a, lower, check_finite, clean=True)
+    return _factor(a, lower, check_finite, clean=True, turned=not _works_by_rows())
 
 
 @implements("scipy.linalg.cho_factor")
 def cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> tuple[Array, Any]:
-    return _factor(a, lower, check_finite, clean=_works_by_rows()), lower
+    return _factor(a, lower, check_finite, clean=_works_by_rows(), turned=not _works_by_rows()), lower
 
 
 @implements("scipy.linalg.cho_solve")
@@ -142,7 +142,7 @@ def solve(
     a, b = np.atleast_2d(as_array(a)), np.atleast_1d(as_array(b))
     a, b = _operands(check_finite, cast(a, F64) if np.result_type(a.dtype, b.dtype).kind in "biu" else a, b)
     if assume_a in ("pos", "positive definite") and not transposed:
-        return cho_solve(cho_factor(a, lower, check_finite=False), b, check_finite=False)
+        return cho_solve((_factor(a, lower, False, clean=False, turned=True), lower), b, check_finite=False)
     a, assumed = _as_assumed(a, assume_a, lower)
     if known(transposed, "`transposed`"):
         if a.dtype.kind == "c":
