@@ -20,14 +20,14 @@ import numpy as np
 from .._driver import ExampleCall, build_version
 from .._files import replacing
 from .._options import Options
-from ..ir import Check, Function, errors
+from ..ir import Check, Function, LibraryCall, errors, routines
 from ..ir import signature as sig
 from ..ir.parser import parse
 from ..ir.text import format_function
 from ..runtime.locks import COMPILING
 from ..runtime.native_library import library
 from .archive import Archive, TooLarge
-from .encoding import Decoder, Encoder
+from .encoding import Decoder, Encoder, cannot_save
 from .locations import Scrubber
 from .snapshot import snapshot
 
@@ -56,6 +56,9 @@ def save(path: str | os.PathLike[str], call: ExampleCall) -> None:
 
     traced = call.trace()  # again, since the IR must agree with what is captured now
     function, signature = crop(traced.function, snapshot(traced.signature, call.args[: call.bound]))
+    for op in function.body.walk():
+        if isinstance(op, LibraryCall) and routines.is_nameless(op.routine):
+            raise cannot_save(f"calls the ufunc {routines.label(op.routine)}, which no module names", "call it outside")
     with replacing(path) as file:
         _write(file, function, signature, call.options, _argument_names(call, signature))
 

@@ -69,6 +69,11 @@ def name_of(ufunc: np.ufunc) -> str:
     return name
 
 
+def is_nameless(name: str) -> bool:
+    """Whether only this process can find it."""
+    return name.startswith(":") or name.endswith("'")
+
+
 def _home(ufunc: np.ufunc) -> str:
     """A public module if there is one, since that outlasts a release. Asking a lazy module would load it."""
     found = [name for name, module in list(sys.modules.items()) if _holds(module, ufunc)]

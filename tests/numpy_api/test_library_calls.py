@@ -144,6 +144,11 @@ def test_a_saved_program_names_its_routine(tmp_path):
     run_isolated(load_and_run, os.fspath(tmp_path / "f"))
 
 
+def test_a_ufunc_that_could_not_be_found_again_is_not_saved(tmp_path):
+    with pytest.raises(tensorc.UnsupportedError, match="sph_harm_y, which no module names"):
+        tensorc.compile(lambda x: special.sph_harm_y(2, 1, x, x)).lower(np.ones(3)).save(tmp_path / "f")
+
+
 @pytest.mark.parametrize("name", ["os:system", "numpy:load", "antigravity:fly", "scipy.nothing:j0"])
 def test_only_ufuncs_can_be_named_and_only_numpy_and_scipy_imported(name):
     with pytest.raises(tensorc.UnsupportedError, match="is missing"):
