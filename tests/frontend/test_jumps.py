@@ -171,7 +171,16 @@ def test_a_handler_sees_the_state_at_the_error(fn):
 
 
 def test_a_try_updates_an_argument_where_it_is():
-    assert tensorc.compile(walk).lower(np.ones(9, int)).explain().copies == 0
+    def add_up(x):
+        for i in range(len(x)):
+            try:
+                if x[i] > 0:
+                    x[x[i]] += 1
+            except IndexError:
+                x[i] = 0
+
+    for fn in (walk, add_up):
+        assert tensorc.compile(fn).lower(np.ones(9, int)).explain().copies == 0
 
 
 def test_an_error_can_be_raised_again():

@@ -143,10 +143,13 @@ class _Region:
         self.places: dict[Op, dict[Value, int]] = {}
         for jump in unwinder.jumps_in(op):
             places = self.places[jump] = {}
-            for value in (v for v in unwinder.needs[jump] if v in self.inner and constant_of(v) is None):
-                free = (k for k, other in enumerate(self.channels) if k not in places.values() and self._fits(value, k))
-                places[value] = next(free, len(self.channels))
-                self.channels[places[value] :] = self.channels[places[value] :] or [value]
+            for value in (v for v in unwinder.needs[jump] if constant_of(v) is None):
+                free = (k for k in range(len(self.channels)) if k not in places.values() and self._fits(value, k))
+                if value in self.inner:
+                    places[value] = next(free, len(self.channels))
+                    self.channels += [value] * (places[value] == len(self.channels))
+                elif isinstance(op, If) and value.rank and (k := next(free, None)) is not None:
+                    places[value] = k  # or the other way could not write to it
 
     def _varies(self, length: Size) -> bool:
         return not self.inner.isdisjoint(sizes.symbols(length))
