@@ -15,6 +15,7 @@ from typing import Any
 IN_SAVED_PROGRAMS = {
     "tensorc.frontend.containers.build": "tensorc.frontend.calltime.structures:build",
     "tensorc.frontend.containers.pack": "tensorc.frontend.calltime.containers:pack",
+    "tensorc.frontend.containers.shared": "tensorc.frontend.calltime.containers:shared",
     "tensorc.frontend.containers.unpack": "tensorc.frontend.calltime.containers:unpack",
     "tensorc.frontend.expressions.concatenate": "tensorc.frontend.calltime.strings:concatenate",
     "tensorc.frontend.expressions.formatted": "tensorc.frontend.calltime.strings:formatted",

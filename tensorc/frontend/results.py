@@ -15,6 +15,7 @@ from .arrays.array import Array
 from .arrays.composite import Composite
 from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
 from .calltime import views
+from .calltime.containers import shared
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import Structure, assembled, build, pick
@@ -23,6 +24,7 @@ from .control import identities
 from .model.containers import take_apart
 from .model.python_trace import tracer
 from .model.ranges import Range
+from .model.slots import Serial
 from .model.stand_ins import Emulated, HostObject, LocalGenerator, OutsideObject, TaggedUnion, Text, bound, type_of
 from .trace.active import builder
 from .trace.refusals import unsupported
@@ -65,6 +67,7 @@ class Results:
         if isinstance(x, TaggedUnion):
             return self._tagged_union(x)
         if isinstance(x, Emulated):
+            self._shared_arrays()
             return x.source or self.export(x.deferred())
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
@@ -108,6 +111,13 @@ class Results:
             return copy
         place = self.export(integer(at_least(as_size(number))))
         return Computed(pick, (place, copy, *[original.source for original in trace.numbered]))
+
+    def _shared_arrays(self) -> Text | None:
+        trace = tracer()
+        if trace.shared_arrays is None and not trace.inputs.on_device:
+            held = [storage for storage in trace.inputs.arrays if storage.is_held]
+            trace.shared_arrays = Text(dict, (tuple((Serial(s, None).get(), Array(s)) for s in held),))
+        return trace.shared_arrays
 
     def _return(self, value: Value) -> Returned:
         if value.rank or value not in self.returned:  # two storages with one value still need memory each
@@ -189,6 +199,8 @@ class Results:
         order = tuple(range(len(shape))) if order is None else order
         value, on_device = self._return(storage.value), bool(inputs.on_device)
         new: Result = ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device)
+        if storage.is_held and shape and order == tuple(range(len(shape))) and not on_device:
+            new = Computed(shared, (self.export(self._shared_arrays()), self.export(storage.serial), new))
         if storage.swapped:
             if on_device:
                 raise unsupported("a byte-swapped array cannot be returned on the GPU", "use a native dtype")

@@ -206,6 +206,22 @@ def test_a_write_to_an_appended_array_is_seen_or_refused():
         tensorc.compile(states)(np.zeros(2), 3.0)
 
 
+def test_an_array_is_one_object_wherever_it_is_returned():
+    def halve(x):
+        path = [x]
+        while x[0] > 1:
+            if x[0] != 4:
+                x = x / 2
+            path.append(x)
+            if x[0] == 4 and len(path) > 2:
+                x = x - 1
+        return x, path, path[1]
+
+    last, path, second = tensorc.compile(halve)(start := np.array([8.0, 1.0]))
+    assert [x[0] for x in path] == [8, 4, 4, 1.5, 0.75]
+    assert path[0] is start and path[1] is path[2] is second and path[-1] is last and path[-2] is not last
+
+
 def test_a_loop_sees_what_it_appends_to_its_own_list():
     def reached(following):
         order = [0]

@@ -123,6 +123,14 @@ def copied(x, table, graph):
     return [table[k] for k in graph[x.argmin() % 2]]
 
 
+def trajectory(x):
+    path = [x]
+    while abs(x).max() > 0.01:
+        x = x / 2
+        path.append(x)
+    return x, path
+
+
 SAVED = {
     "views-1": (views, lambda: (vector(), matrix())),
     "overlapping-1": (overlapping, overlapping_arguments),
@@ -137,6 +145,7 @@ SAVED = {
     "watched-2": (watched, lambda: (vector(),)),
     "edits-1": (edits, lambda: (vector(), [1.5, 0.5])),
     "copied-1": (copied, lambda: (vector(), {0: 1.5, 1: None}, [[0], [1, 0]])),
+    "trajectory-1": (trajectory, lambda: (vector(),)),
     "growing-1": (growing, lambda: (vector(),)),
 }
 

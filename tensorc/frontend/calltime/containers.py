@@ -20,13 +20,14 @@ def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: 
     ends = np.cumsum(lengths, dtype=np.int64)
     rows = np.arange(np.sum(lengths, dtype=np.int64)) + np.repeat(starts - ends + lengths, lengths)
     items, runs = _items(values, rows), list(itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()])))
-    if kind in ("list", "deque"):
-        return [items[run] if kind == "list" else collections.deque(items[run], extra) for run in runs]
+    if kind in _SEQUENCES:
+        return [_SEQUENCES[kind](items[run], extra) for run in runs]
     entries, are_there = list(zip(_items(keys, rows), items)), _items(states, rows)
     make = _TABLES[kind]
     return [make(dict(itertools.compress(entries[run], are_there[run])), extra) for run in runs]
 
 
+_SEQUENCES: dict[str, Any] = {"list": lambda x, _: x, "tuple": lambda x, _: tuple(x), "deque": collections.deque}
 _TABLES: dict[str, Any] = {
     "dict": lambda entries, _: entries,
     "set": lambda entries, _: set(entries),
@@ -51,6 +52,8 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray) -> list[Any]:
             return list(fields if kind is tuple else itertools.starmap(Structure(kind, keys, extra).build, fields))
         case "records", *structure:
             return [Structure(*structure).build() for _ in rows]
+        case "shared", known, serials, inner:
+            return list(map(shared, itertools.repeat(known), _on_host(serials)[rows].tolist(), _items(inner, rows)))
         case "among", numbers, containers:
             return [containers[number] for number in _on_host(numbers)[rows].tolist()]
         case "choice", column, *options:
@@ -58,6 +61,11 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray) -> list[Any]:
             found = {tag: iter(_items(option, rows[tags == tag])) for tag, option in options}
             return [next(found[tag]) for tag in tags.tolist()]
     return [plan[1]] * len(rows)
+
+
+def shared(known: dict[int, Any], serial: int, array: Any) -> Any:
+    """One object for all the results that have this serial number, unless that is 0."""
+    return known.setdefault(serial, array) if serial else array
 
 
 def _on_host(array: Any) -> np.ndarray:

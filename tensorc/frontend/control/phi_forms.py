@@ -19,7 +19,7 @@ from ..arrays.array import Array
 from ..arrays.scalars import Scalar, is_weak, weak
 from ..calltime.structures import Structure
 from ..model.python_trace import tracer
-from ..model.slots import DEAD
+from ..model.slots import DEAD, Serial
 from ..model.stand_ins import TaggedUnion, is_number
 from ..trace.active import LONGEST, builder
 from ..trace.storage import Storage
@@ -207,11 +207,14 @@ class Fresh(Form):
             is_writeable = x is not DEAD and x.writeable
             flag = x.storage.writeable_if if is_writeable else None
             yield b.constant(is_writeable) if flag is None else flag
+        if self.is_held:
+            yield as_one(Serial(x.storage, None).get() if x is not DEAD and is_whole(x) else 0, I64)
 
     def build(self, next_phi: NextPhi) -> Array:
         self.storage = Storage(next_phi(Type(self.dtype, self.shape.build(next_phi))), order_known=self.order_known)
         self.storage.swapped, self.storage.is_held = self.swapped, self.is_held
         self.storage.writeable_if = next_phi(Type(BOOL)) if self.is_flagged else None
+        self.storage.serial = weak(next_phi(Type(I64))) if self.is_held else 0
         return Array(self.storage, None if self.rank else Index((0,)), self.writeable)
 
 

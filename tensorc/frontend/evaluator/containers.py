@@ -20,15 +20,15 @@ from ..arrays.scalars import as_size, integer
 from ..calltime.introspection import package_of
 from ..control.flow import always, blame
 from ..growing import containers, conversion, items
-from ..growing.containers import Growing, View
+from ..growing.containers import ORDERED, Growing, View
 from ..growing.methods import METHODS, heaps, joining, method, operators, sequences, tables
 from ..model import concrete
-from ..model.containers import GROWABLE, SEQUENCES, flatten
+from ..model.containers import GROWABLE, flatten
 from ..model.python_trace import APPENDED, COPIED, SHORT, tracer
 from ..model.ranges import Counted
 from ..model.stand_ins import Emulated, Method, OutsideObject, type_of
 from ..trace.conditions import true
-from ..trace.refusals import NeedsUnrolling, NeedsValue
+from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
 from . import calls, iteration, subscripts
 from .outside_containers import Appended
 
@@ -61,6 +61,10 @@ def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ca
             return functools.partial(calls.evaluated(sequences.tolist), fn.__self__)
     elif fn in _ALGORITHMS:
         return calls.evaluated(_ALGORITHMS[fn])
+    elif fn is tuple:
+        return calls.evaluated(sequences.as_tuple) if len(args) == 1 and has_no_known_length(args[0]) else None
+    elif fn == dict.fromkeys:
+        return calls.evaluated(tables.fromkeys) if args and _is_long(args[0]) else None
     elif fn in METHODS and (_is_grown(fn) or any(map(_is_long, args[:1]))) and fn is not collections.defaultdict:
         return functools.partial(_construct, fn) if (tracer().site, fn) not in tracer().static else None
     elif fn is sorted and args:
@@ -121,6 +125,10 @@ def _is_long(x: Any) -> bool:
     return is_counted and (found := iteration.counted(x)) is not None and found.length not in range(SHORT + 1)
 
 
+def has_no_known_length(x: Any) -> bool:
+    return isinstance(x, Growing) and tracer().hint(as_size(subscripts.length(x))) is None
+
+
 def born(x: Any, site: Hashable) -> Any:
     """A container that the program has just made, or its stand-in if it has turned out to need one."""
     trace, kind = tracer(), cast(Hashable, type(x))
@@ -176,16 +184,17 @@ def fill(made: Any, given: Any, site: Hashable) -> Any:
                 raise ValueError(f"dictionary update sequence element has length {len(pair)}; 2 is required")
             subscripts.store_item(made, *pair)
         else:
-            calls.call(Method(made, "append" if kind in SEQUENCES else "add"), (item,))
+            calls.call(Method(made, "append" if kind in ORDERED else "add"), (item,))
         return true()
 
     if isinstance(given, Emulated):
         tracer().grow(made, ())
     if isinstance(made, Growing) or isinstance(given, Emulated) or kind is collections.Counter:
-        calls.call(Method(made, "extend" if kind in SEQUENCES else "update"), (given,))
+        calls.call(Method(made, "extend" if kind in ORDERED else "update"), (given,))
     elif (site, kind) in tracer().static:
-        for item in iteration.listed(given):
-            add(item)
+        with may_grow(made):
+            for item in iteration.listed(given):
+                add(item)
     else:
         iteration.for_each(site, iteration.as_iterable(given), add, always, ())
     return made
@@ -242,7 +251,7 @@ def iterable(x: Emulated) -> iteration.OneShot:
     if site in tracer().static:
         return call_method(x, "__iter__", (), {})
     vector = containers.cells(owner)
-    version, order = vector.version, None if owner.python_type in SEQUENCES else calls.call(tables.order, (owner,))
+    version, order = vector.version, None if owner.python_type in ORDERED else calls.call(tables.order, (owner,))
 
     def at(i: Size) -> Any:
         if containers.cells(owner).version != version:
@@ -251,5 +260,13 @@ def iterable(x: Emulated) -> iteration.OneShot:
             return items.get(vector, integer(i))
         return calls.call(tables.entry, (owner, order[integer(i)], name))
 
+    def one_by_one() -> Iterator[Any]:
+        try:
+            return found.items()
+        except NeedsValue as error:
+            reason = f"data decides the length of this {x.python_type.__name__}, so its items cannot be spelt out"
+            error.args = unsupported(reason, "loop over it with `for`, index it, or make an array of it").args
+            raise
+
     found = Counted(vector.field("length") if order is None else order.sizes[0], at)
-    return iteration.Stream(found.items, found)
+    return iteration.Stream(one_by_one, found)

@@ -23,6 +23,7 @@ from ..calltime.strings import concatenate
 from ..capture.keys import as_key
 from ..control import unions
 from ..control.flow import branch
+from ..growing.methods.sequences import unzip
 from ..hosts import HostFunction
 from ..model import concrete, unread
 from ..model.containers import is_instance
@@ -213,6 +214,9 @@ def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
         return _fold(frame, node, fn, site)
     if node.args and tabulation.converts_a_list(fn) and _is_a_map(node.args[0]) and (dtype := _dtype_of(fn, node)):
         args = [_tabulated(frame, node.args[0], dtype), *_items(frame, node.args[1:])]
+    elif fn is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
+        rows = evaluate(frame, node.args[0].value)
+        fn, args = (unzip, [rows]) if containers.has_no_known_length(rows) else (fn, iteration.listed(rows))
     else:
         args = _items(frame, node.args)
     return _call(frame, node, fn, args)

@@ -9,6 +9,7 @@ A container starts as Python's own. Once tracing cannot follow a change to it, t
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,6 @@ from ..arrays.scalars import integer, weak
 from ..calltime.containers import unpack
 from ..control.join import Join
 from ..control.phi_forms import Form, Joinable, NextPhi, live
-from ..model.containers import SEQUENCES
 from ..model.python_trace import Restart, tracer
 from ..model.slots import DEAD, Slot
 from ..model.stand_ins import Emulated, OutsideObject, Text
@@ -34,6 +34,7 @@ from .rows import Extent, Path, Rows
 from .vectors import Member, Pool, Vector, own_vector
 
 KEY, STATE = "key", "state"
+ORDERED = (list, collections.deque, tuple)  # these have one vector
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Sort(Kind):
     def pools(self) -> list[Pool]:
         """A dict or a set has a vector of entries, and one of slots that point to them."""
         if self.pool not in (pools := tracer().pools):
-            pools[self.pool] = [Pool() for _ in range(1 if self.type in SEQUENCES else 2)]
+            pools[self.pool] = [Pool() for _ in range(1 if self.type in ORDERED else 2)]
         return pools[self.pool]
 
     def member(self, number: Size) -> Growing:
@@ -180,7 +181,7 @@ def new(kind: type, extra: Any = None, place: Hashable = None, declared: Any = N
     place = place or (tracer().site, kind)
     sort = Sort(kind, extra, tracer().growth.pools.get(place), declared)
     if sort.pool is None:
-        made = Growing(sort, (place,), [own_vector() for _ in range(1 if kind in SEQUENCES else 2)])
+        made = Growing(sort, (place,), [own_vector() for _ in range(1 if kind in ORDERED else 2)])
     else:
         made = sort.member([pool.new() for pool in sort.pools][0])  # noqa: RUF015
     for slots in made.vectors[1:]:

@@ -12,11 +12,10 @@ from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size
 from ..control.flow import branch
-from ..model.containers import SEQUENCES
 from ..model.python_trace import tracer
 from ..trace.active import builder, require
 from . import items
-from .containers import Growing, Sort
+from .containers import ORDERED, Growing, Sort
 from .items import ITEM, Grid, Number, Ragged, Record
 from .rows import Path, Rows
 
@@ -26,7 +25,7 @@ _UNEVEN = "setting an array element with a sequence. The requested array has an 
 
 def as_array(x: Growing, empty_is_float: bool = True) -> Any:
     """As in NumPy, the dtype depends on which items there are, so the result may be one of several arrays."""
-    if x.python_type not in SEQUENCES:
+    if x.python_type not in ORDERED:
         x.refuse("used as an array")
     trace, rows = tracer(), x.vectors[0].whole()
     if not rows.kinds or trace.speculate(-rows.count[0]):
@@ -64,7 +63,7 @@ class _Part:
         match self.kind if len(self.options) == 1 else None:
             case Record(structure) as record if issubclass(structure.type, tuple) and structure.keys:
                 self.inner = [_Part(rows, inner) for inner in record.paths(path)]
-            case Sort(kind) as sort if kind in SEQUENCES:
+            case Sort(kind) as sort if kind in ORDERED:
                 pool, numbers = sort.pools[0], size_of(rows.columns[*path, sort])
                 headers = pool.headers.take(numbers, rows.count).columns
                 length = self._common(headers["length",])

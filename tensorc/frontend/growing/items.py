@@ -18,12 +18,14 @@ from ..arrays.scalars import Scalar, as_size, is_weak, weak
 from ..calltime.introspection import is_constant
 from ..calltime.structures import Structure
 from ..control.number_types import as_one, dtype_of, is_plain
+from ..control.phi_forms import is_whole
 from ..model.containers import GROWABLE, take_apart
 from ..model.python_trace import tracer
+from ..model.slots import Serial, Slot
 from ..model.stand_ins import Emulated, OutsideObject, TaggedUnion, describe, is_number, narrowed
 from ..trace.active import LONGEST, builder
 from ..trace.refusals import NeedsUnrolling
-from .rows import Path, Rows, ragged
+from .rows import Extent, Path, Rows, ragged
 from .vectors import Vector
 
 ITEM, THERE = "item", "there"
@@ -106,10 +108,19 @@ class Grid(Kind):
         return {(self,): x.read()}
 
     def read(self, row: Rows, path: Path) -> Any:
-        return _held(Array.of(self.column(row, path)))
+        return self._item(self.column(row, path), row, path)
 
     def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
-        return "arrays", Array.of(self.column(rows, path))
+        return self._shared(("arrays", Array.of(self.column(rows, path))), rows, path)
+
+    def _item(self, value: Value, row: Rows, path: Path) -> Array:
+        item = Array.of(value)
+        item.storage.is_held, item.storage.serial = True, weak(row.columns[*path, "serial"])
+        return item
+
+    def _shared(self, plan: tuple[Any, ...], rows: Rows, path: Path) -> tuple[Any, ...]:
+        known = tracer().shared_arrays
+        return plan if known is None else ("shared", known, Array.of(rows.columns[*path, "serial"]), plan)
 
 
 class Ragged(Grid):
@@ -137,15 +148,22 @@ class Ragged(Grid):
             tracer().limits[value] = LONGEST
         offset, *shape = map(size_of, values)
         place = offset + sizes.flatten(sizes.axes(self.rank), sizes.row_major_strides(tuple(shape)))
-        return _held(Array.of(builder().subtensor(self.flat(), Index((place,), tuple(shape)))))
+        return self._item(builder().subtensor(self.flat(), Index((place,), tuple(shape))), row, path)
 
     def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
-        return "ragged", Array.of(self.flat()), *map(Array.of, self.sizes(rows, path))
+        return self._shared(("ragged", Array.of(self.flat()), *map(Array.of, self.sizes(rows, path))), rows, path)
 
 
-def _held(x: Array) -> Array:
-    x.storage.hold()
-    return x
+def _serial(x: Array) -> Value:
+    b, own = builder(), Serial(x.storage, None)
+    if not (x.ndim and is_whole(x)):
+        return b.constant(0)
+    if not isinstance(own.get(), int) or not own.get():
+        latest = Slot(tracer().pools.setdefault("serials", {0: Extent(0)}), 0)
+        latest.update(Extent(latest.get().size + 1))
+        is_new = b.compare("equal", as_size(own.get()), 0)
+        own.update(weak(b.elementwise("where", is_new, b.scalar(latest.get().size), as_one(own.get(), I64))))
+    return as_one(own.get(), I64)
 
 
 def _frozen(instance: Any) -> Any:
@@ -217,7 +235,8 @@ def _parts(x: Any, path: Path) -> tuple[Kind, Rows]:
         return Number(dtype := dtype_of(x), is_weak(x)), at_path({(dtype.name,): as_one(x, dtype)})
     if isinstance(x, Array) and not x.swapped:
         grid = (Ragged if x.ndim and ("ragged", path) in tracer().static else Grid)(x.dtype, x.ndim)
-        return grid, at_path(grid.write(_held(x)))
+        x.storage.hold()
+        return grid, at_path(grid.write(x) | {("serial",): _serial(x)})
     if is_constant(x) or isinstance(x, OutsideObject):
         return Known(type(x), x), Rows(())
     if isinstance(x, Emulated):

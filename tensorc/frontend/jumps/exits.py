@@ -11,7 +11,7 @@ from ..arrays.array import Array
 from ..control.unions import options_of
 from ..model.containers import GROWABLE, take_apart
 from ..model.python_trace import tracer
-from ..model.slots import Slot
+from ..model.slots import Serial, Slot
 from ..model.stand_ins import Emulated, describe
 from ..trace.refusals import NeedsUnrolling
 from ..trace.region import Region, opened_since
@@ -32,6 +32,7 @@ class Exit:
         for option in options_of(x):
             if isinstance(option, Array):
                 self.storages[option.storage] = option.storage.carry()
+                self.slots[Serial(option.storage, None)] = option.storage.serial
             elif isinstance(option, tuple):
                 self.keep_all(option)
             elif trace.born(option) < self.outer.born:

@@ -99,7 +99,7 @@ def known_text(text: Text) -> str:
 def _can_show(args: tuple[Any, ...]) -> bool:
     """Whether the user's classes in `args` may be used now. A format such as "{0.rate}" names attributes too."""
     nodes: list[Any] = []
-    flatten(args, nodes.append)
+    flatten(args, lambda x: nodes.append(x) or isinstance(x, Emulated))  # type: ignore[func-returns-value]
     names = [name for x in nodes if type(x) is str for name in re.findall(r"\.(\w+)(?=[^{]*})", x)]
     kinds = dict.fromkeys(x if isinstance(x, type) else type_of(x) for x in nodes)
     answers = [tracer().outside.can_show(kind, *names) for kind in kinds if is_users(kind)]

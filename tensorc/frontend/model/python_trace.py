@@ -108,6 +108,7 @@ class Tracer(Trace):
         # For `growing/`: its pools, their vectors, and a number for each kind of item.
         self.pools: dict[Hashable, Any] = {}
         self.vectors: list[Any] = []
+        self.shared_arrays: Any = None  # once results are being made: how to find an array by its serial number
         self.tags: dict[Hashable, int] = {}
         # The loop or branch that made each parameter and result of a region.
         self.origins: dict[Value, Hashable] = {}

@@ -89,6 +89,23 @@ class Variable(Slot):
         self.owner.variables[self.key] = value
 
 
+class Serial(Slot):
+    """A storage's number, or 0 if it has none yet. Its copies in containers have it too, and are returned as it."""
+
+    __slots__ = ()
+
+    @property
+    def born(self) -> int:
+        return self.owner.born
+
+    def get(self) -> Any:
+        made = tracer().inputs.arrays.get(self.owner)
+        return self.owner.serial if made is None else -1 - tracer().position(made.param)
+
+    def put(self, value: Any) -> None:
+        self.owner.serial = value
+
+
 class Field(Slot):
     """An attribute of an object that the program made."""
 

@@ -46,6 +46,7 @@ class Storage:
         self.written, self.written_at = False, -1
         self.read_only = self.is_asked_if_writeable = False
         self.is_held = False  # whether a container has a copy that stands for it
+        self.serial: Any = 0  # see `model.slots.Serial`
         self.writeable_if: Value | None = None  # after paths join, of which only some had a writeable array
         # For a copy that NumPy may make as a view: the array, and whether that must be dense for it to.
         self.reshaped_from: tuple[Any, bool] | None = None

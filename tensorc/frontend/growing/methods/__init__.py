@@ -11,6 +11,7 @@ from . import sequences, tables
 
 METHODS: dict[type, type] = {
     list: sequences.List,
+    tuple: sequences.Sequence,
     collections.deque: sequences.Deque,
     dict: tables.Dict,
     collections.defaultdict: tables.Dict,
@@ -23,4 +24,5 @@ METHODS: dict[type, type] = {
 def method(x: Emulated, name: str) -> Any:
     """Its function, or None."""
     found = getattr(METHODS.get(x.python_type, tables.View), name, None)
-    return found if isinstance(found, types.FunctionType) else None
+    is_its_own = hasattr(x.python_type, name) or name == "__copy__"
+    return found if is_its_own and isinstance(found, types.FunctionType) else None

@@ -27,8 +27,8 @@ def operate(name: str, a: Any, b: Any, in_place: bool) -> Any:
         items, count = (as_list(a), b) if type(a) is list else (as_list(b), a)
         made = taken(items, np.arange(len(items) * max(operator.index(count), 0)) % max(len(items), 1))
         return _assigned(a, made) if in_place and type(a) is list else made
-    is_sequence = type(a) in (list, collections.deque)
-    if name == "add" and is_sequence and (in_place or type(a) is type(b)):
+    is_sequence = type(a) in (list, collections.deque, tuple)
+    if name == "add" and is_sequence and type(a) is not tuple and (in_place or type(a) is type(b)):
         made = a if in_place else a.copy()
         made.extend(b)
         return made

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -79,14 +80,14 @@ class Sequence:
         while at < len(self):
             yield get(cells(self), at)
             at += 1
-            if type(self) is not list and len(self) != first:
+            if type(self) is collections.deque and len(self) != first:
                 raise RuntimeError("deque mutated during iteration")
 
     def __contains__(self, wanted: Any) -> bool:
         return any(item == wanted for item in self)
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice) and type(self) is list:
+        if isinstance(key, slice) and type(self) is not collections.deque:
             return taken(self, np.arange(len(self))[key])
         return get(cells(self), _position(self, key, "list index out of range"))
 
@@ -121,7 +122,7 @@ class Sequence:
 
     def extend(self, items: Any, /) -> None:
         for item in self.copy() if items is self else items:
-            self.append(item)
+            Sequence.append(self, item)
 
     def insert(self, index: Any, item: Any, /) -> None:
         if extra(self) is not None and len(self) == extra(self):
@@ -198,6 +199,19 @@ class Deque(Sequence):
             self.appendleft(self.pop())
         for _ in range(-steps):
             self.append(self.popleft())
+
+
+def as_tuple(items: Any) -> Any:
+    made = new(tuple)
+    Sequence.extend(made, items)
+    return made
+
+
+def unzip(rows: Any) -> Any:
+    """`zip(*rows)`."""
+    if not rows:
+        raise UnsupportedError("zip(*rows) of an empty list cannot be compiled; test for that with `if`")
+    return iter([as_tuple(row[k] for row in rows) for k in range(min(map(len, rows)))])
 
 
 def tolist(array: Any) -> Any:

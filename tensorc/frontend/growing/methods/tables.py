@@ -185,6 +185,10 @@ class Dict(Table):
     copy = __copy__ = _copied
 
 
+def fromkeys(keys: Any, value: Any = None, /) -> Any:
+    return {key: value for key in keys}
+
+
 class OrderedDict(Dict):
     def popitem(self, last: Any = True) -> Any:
         if last or not self:
