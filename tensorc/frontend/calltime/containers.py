@@ -17,6 +17,9 @@ MAX_KINDS = 32
 
 def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> list[Any]:
     """A container for each run of rows. The last three are plans for the parts of an entry."""
+    starts, lengths = (x if isinstance(x, tuple) else _on_host(x) for x in (starts, lengths))
+    if kind == "list" and len(starts) == 1:
+        return [_items(values, range(starts[0], starts[0] + lengths[0]))]
     ends = np.cumsum(lengths, dtype=np.int64)
     rows = np.arange(np.sum(lengths, dtype=np.int64)) + np.repeat(starts - ends + lengths, lengths)
     items, runs = _items(values, rows), list(itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()])))
@@ -37,14 +40,14 @@ _TABLES: dict[str, Any] = {
 }
 
 
-def _items(plan: tuple[Any, ...], rows: np.ndarray) -> list[Any]:
+def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
     match plan:
         case "numbers", column, is_weak:
-            return _on_host(column)[rows].tolist() if is_weak else list(_on_host(column)[rows])
+            return _at(column, rows).tolist() if is_weak else list(_at(column, rows))
         case "arrays", column:
-            return list(map(np.array, _on_host(column)[rows]))
+            return list(map(np.array, _at(column, rows)))
         case "ragged", elements, *columns:
-            places = zip(*(_on_host(column)[rows].tolist() for column in columns))
+            places = zip(*(_at(column, rows).tolist() for column in columns))
             flat = _on_host(elements)
             return [flat[start : start + math.prod(shape)].reshape(shape).copy() for start, *shape in places]
         case "records", kind, keys, extra, *parts if parts:
@@ -53,12 +56,12 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray) -> list[Any]:
         case "records", *structure:
             return [Structure(*structure).build() for _ in rows]
         case "shared", known, serials, inner:
-            return list(map(shared, itertools.repeat(known), _on_host(serials)[rows].tolist(), _items(inner, rows)))
+            return list(map(shared, itertools.repeat(known), _at(serials, rows).tolist(), _items(inner, rows)))
         case "among", numbers, containers:
-            return [containers[number] for number in _on_host(numbers)[rows].tolist()]
+            return [containers[number] for number in _at(numbers, rows).tolist()]
         case "choice", column, *options:
-            tags = _on_host(column)[rows]
-            found = {tag: iter(_items(option, rows[tags == tag])) for tag, option in options}
+            tags = _at(column, rows)
+            found = {tag: iter(_items(option, np.asarray(rows, np.int64)[tags == tag])) for tag, option in options}
             return [next(found[tag]) for tag in tags.tolist()]
     return [plan[1]] * len(rows)
 
@@ -70,6 +73,10 @@ def shared(known: dict[int, Any], serial: int, array: Any) -> Any:
 
 def _on_host(array: Any) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.numpy()
+
+
+def _at(column: Any, rows: np.ndarray | range) -> np.ndarray:
+    return _on_host(column)[slice(rows.start, rows.stop) if isinstance(rows, range) else rows]
 
 
 def pack(container: Any) -> tuple[Any, ...]:
