@@ -51,6 +51,7 @@ class Globals(dict[str, Any]):
         }
         self.shown: dict[Change, tuple[Any, Any]] = {}  # each free variable, and what the function was given for it
         self.containers: dict[int, tuple[Any, Any]] = {}  # its own that the evaluator has seen, with the region
+        self.seen: dict[type, dict[int, Any]] = collections.defaultdict(dict)  # the sources of what it was shown
         self.turns: collections.Counter[Any] = collections.Counter()
 
     def __missing__(self, name: str) -> Any:
@@ -89,8 +90,8 @@ class Globals(dict[str, Any]):
 
     def wrap(self, x: Any) -> Any:
         """What the function sees of one of the evaluator's values."""
-        if bytecode.tests_identity(self.code):
-            x = tracer().outside.as_first_loaded(x)
+        if bytecode.compares_identities(self.code):
+            self._tell_apart(x := tracer().outside.as_first_loaded(x))
         if isinstance(x, type) and issubclass(x, BaseException):  # `raise` takes no proxy
             untraced.require_repeatable(x, "__init__", "__str__", "__new__", *self.code.co_names)
             return x
@@ -107,6 +108,15 @@ class Globals(dict[str, Any]):
         if type(x) is TaggedUnion and bytecode.tests_identity(self.code):  # `is` cannot be overridden
             return self.wrap(x.options[tracer().pin(x.tag.size, "a condition")])
         return tracer().proxies.setdefault(id(x), (_Index if attributes.defines(x, "__index__") else Proxy)(x))
+
+    def _tell_apart(self, x: Any) -> None:
+        """Its `is` cannot be overridden, so outside objects that it has seen as two must stay two."""
+        trace, alike = tracer(), self.seen[type_of(x)]
+        source = x.source if isinstance(x, OutsideObject) else trace.inputs.sources.get(id(x), (x, None))[1]
+        if source is not None and id(x) not in alike:
+            for other in alike.values():
+                trace.outside.guard_distinct(other, source)
+            alike[id(x)] = source
 
     def unwrap(self, x: Any) -> Any:
         if type(x) in (Proxy, _Index):
@@ -308,6 +318,14 @@ def _enter(manager: Any) -> Any:
     return attributes.protocol(manager, "__enter__")
 
 
+def _get_item(x: Any, key: Any) -> Any:
+    frame: Any = _running_frame()
+    if issubclass(type_of(x), dict) and attributes.defines(x, "__getitem__") and bytecode.may_merge_dicts(frame):
+        # Python would copy the items of a real dict without that method.
+        raise bytecode.no_source("unpacking a dict that has its own __getitem__ cannot be compiled", frame.f_code)
+    return subscripts.get_item(x, key)
+
+
 def _as_text(original: Any, x: Any, *args: Any) -> str:
     return concrete.known(calls.call(original, (x, *args)))
 
@@ -315,7 +333,7 @@ def _as_text(original: Any, x: Any, *args: Any) -> str:
 def _define_operators() -> None:
     operations: dict[str, Callable[..., Any]] = {
         "setattr": lambda *args: attributes.set_attribute(*args),
-        "getitem": lambda *args: subscripts.get_item(*args),
+        "getitem": _get_item,
         "setitem": lambda *args: subscripts.set_item(*args),
         "delitem": lambda *args: subscripts.delete_item(*args),
         "contains": lambda *args: python_ops.contains(*args),

@@ -7,7 +7,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FrameType
 
 from ..trace.refusals import unsupported
 from .python_trace import MAX_UNROLLED
@@ -80,6 +80,17 @@ def tests_identity(code: CodeType) -> bool:
 @functools.lru_cache(maxsize=256)
 def tests_for_a_bool(code: CodeType) -> bool:
     return any(b.opname == "IS_OP" and type(a.argval) is bool for a, b in _pairs(code))
+
+
+@functools.lru_cache(maxsize=256)
+def compares_identities(code: CodeType) -> bool:
+    return any(b.opname == "IS_OP" and (a.opname, a.argval) != ("LOAD_CONST", None) for a, b in _pairs(code))
+
+
+def may_merge_dicts(frame: FrameType) -> bool:
+    """Whether it is at a `**`, or in a call of something like `dict.update`."""
+    steps = (step for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti)
+    return [*steps][-1].opname.startswith(("DICT_", "CALL", "PRECALL"))
 
 
 def reads_dtypes(code: CodeType) -> bool:
