@@ -19,7 +19,7 @@ from ...ir import UnsupportedError
 from ..calltime.introspection import package_of
 from ..capture.members import example_of
 from ..control import flow, unions
-from ..model.containers import flatten
+from ..model.containers import flatten, is_instance
 from ..model.python_trace import Restart, tracer
 from ..model.stand_ins import HostObject, OutsideObject
 from ..trace.raised import classified, place
@@ -62,6 +62,13 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], follow: Callabl
     must_follow = is_root or is_inner or (site, "source") in trace.static
     if follow and must_follow:
         return follow()
+    makers = [trace.constructors[id(x)] for x in (fn, *args) if id(x) in trace.constructors]
+    if follow and makers and not is_on_host and (site, "host") not in trace.static:
+        return _attempt(site, follow)
+    if unmoved := [(maker, "host") for maker in makers if (maker, "host") not in trace.static]:
+        # An object whose method has to run on the host had better be made there.
+        trace.static.update(dict.fromkeys(unmoved, NeedsValue([], "an object")))
+        raise Restart
     if follow and (obstacle := probed_calls.obstacle((args, kwargs))) is not None:
         return _follow_despite(obstacle, constant_calls.name_of(example), follow)
     if is_inner and not is_on_host:
@@ -112,6 +119,7 @@ def _attempt(site: Hashable, follow: Callable[[], Any]) -> Any:
     try:
         result = follow()
         if trace.pinned_lengths == pinned:
+            trace.constructors |= {id(result): site} if is_instance(result) and trace.born(result) >= 0 else {}
             return result
         cause: Any = NeedsValue([], "a length")  # it would be compiled again for each
     except Exception as error:

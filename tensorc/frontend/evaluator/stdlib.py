@@ -448,7 +448,9 @@ def vars_(x: Any, /) -> Any:
 
 TABLE |= {
     isinstance: _of_each_option(is_instance_of),
-    issubclass: lambda kind, other: members.is_subclass(kind, other) if isinstance(kind, type) else _no_class(),
+    issubclass: _of_each_option(
+        lambda kind, other: members.is_subclass(kind, other) if isinstance(kind, type) else _no_class()
+    ),
     type: _of_each_option(_exact_type),
     callable: _of_each_option(lambda x: members.lookup(type_of(x), "__call__")[0] is not None),
     hasattr: _of_each_option(_has_attribute),

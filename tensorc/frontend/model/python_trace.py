@@ -142,6 +142,7 @@ class Tracer(Trace):
         # For `evaluator/followed_calls.py`: the function being compiled, and whether an open call may go to the host.
         self.root: Any = None
         self.following_until: int | None = None  # if so, the count of `statements` at which it does
+        self.constructors: dict[int, Hashable] = {}  # by id: the call that made each object of a library's class
         self.probed: dict[Any, Any] = {}  # what each result of a host call was when that was tried
         # For `control/identities.py`: the containers that joins made, by id, and the outside ones that they may be.
         self.joined: dict[int, Any] = {}
