@@ -156,7 +156,15 @@ def test_a_decorator_may_read_the_signature():
 
 def test_numpys_own_python_is_followed():
     chebval = np.polynomial.chebyshev.chebval
-    assert host_calls(lambda x: (chebval(x, np.polyder(x)), np.i0(x), np.sort_complex(np.roots(x[:3]))), X) == []
+    assert host_calls(lambda x: (chebval(x, np.polyder(x)), np.i0(x), np.polyadd(x, x[:2])), X) == []
+
+
+@pytest.mark.long
+def test_dtypes_by_data_and_objects_made_by_source():
+    stats = pytest.importorskip("scipy.stats")
+    assert host_calls(lambda x: np.sort_complex(np.roots(x[:3])), X) == []
+    assert host_calls(lambda x: stats.gaussian_kde(x)(x), X) == ["scipy.stats.gaussian_kde"] * 2
+    assert_same(tensorc.compile(stats.pearsonr)(X, X * X).pvalue, stats.pearsonr(X, X * X).pvalue)
 
 
 def test_the_outermost_function_that_cannot_be_followed_runs_on_the_host():
@@ -168,7 +176,7 @@ def test_the_outermost_function_that_cannot_be_followed_runs_on_the_host():
         smooth += 1
         matrix = sparse.diags([x], [0], format="csr")
         slope, *_ = fit = stats.theilslopes(x)
-        return out, (2 * matrix) @ x, matrix.shape, slope, fit, stats.gaussian_kde(x)(x), np.poly1d(x[:2])(x)
+        return out, (2 * matrix) @ x, matrix.shape, slope, fit, np.poly1d(x[:2])(x)
 
     assert host_calls(fn, X)[:2] == ["scipy.ndimage.uniform_filter", "scipy.sparse.diags"]
 

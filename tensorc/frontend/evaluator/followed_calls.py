@@ -91,7 +91,7 @@ def _is_pure(fn: Any) -> bool:
         return False
     if home.startswith("numpy"):
         return not constant_calls.has_effects(fn)
-    return not getattr(fn, "__qualname__", "").startswith(("set_", "seterr", "errstate", "get_workers"))
+    return not getattr(fn, "__qualname__", "").startswith(("set_", "seterr", "get_workers"))
 
 
 def _refuse(fn: Any) -> Any:
