@@ -162,7 +162,7 @@ def test_numpys_own_python_is_followed():
 @pytest.mark.long
 def test_dtypes_by_data_and_objects_made_by_source():
     stats = pytest.importorskip("scipy.stats")
-    assert host_calls(lambda x: np.sort_complex(np.roots(x[:3])), X) == []
+    assert host_calls(lambda x: np.sort_complex(np.roots(x[:3])), X) == ["numpy.sort_complex"] * 2
     assert host_calls(lambda x: stats.gaussian_kde(x)(x), X) == ["scipy.stats.gaussian_kde"] * 2
     assert_same(tensorc.compile(stats.pearsonr)(X, X * X).pvalue, stats.pearsonr(X, X * X).pvalue)
 
@@ -179,6 +179,17 @@ def test_the_outermost_function_that_cannot_be_followed_runs_on_the_host():
         return out, (2 * matrix) @ x, matrix.shape, slope, fit, np.poly1d(x[:2])(x)
 
     assert host_calls(fn, X)[:2] == ["scipy.ndimage.uniform_filter", "scipy.sparse.diags"]
+
+
+def test_a_host_call_changes_the_outside_object_itself():
+    matrix = pytest.importorskip("scipy.sparse").lil_array((5, 5))
+
+    @tensorc.compile
+    def accumulate(x):
+        matrix.setdiag(matrix.diagonal() + x)
+
+    accumulate(X), accumulate(X)
+    assert_same(matrix.toarray(), np.diag(2 * X))
 
 
 def test_trying_a_function_draws_no_numbers():

@@ -26,12 +26,13 @@ from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
 from ..calltime import library_results
 from ..calltime.host_runner import GENERATORS
-from ..calltime.introspection import is_constant, package_of
+from ..calltime.introspection import fields, is_constant, package_of
 from ..calltime.reachability import Roots
 from ..calltime.structures import Structure
 from ..capture.host_sharing import Sharer
+from ..control import unions
 from ..model import concrete
-from ..model.containers import MUTABLE, flatten
+from ..model.containers import MUTABLE, flatten, is_instance, take_apart
 from ..model.python_trace import BEFORE_THE_CALL, tracer
 from ..model.stand_ins import HostObject, OutsideObject, Text, type_of
 from ..trace import examples
@@ -57,6 +58,8 @@ def obstacle(arguments: Any) -> Any:
     """One of the `arguments` that the host cannot be given, or that would run the user's code when it is tried."""
 
     def is_welcome(x: Any) -> bool:
+        if unions.is_mixed(x):
+            return True
         if isinstance(x, OutsideObject):
             return is_of_a_library(x.example)
         return isinstance(x, Array | Scalar | HostObject) or is_constant(x) or package_of(x) in (*LIBRARIES, "builtins")
@@ -95,7 +98,8 @@ def call(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], rehea
     checked = functools.partial(library_results.call_expecting, pattern, writes, bool(cells or held or shared))
     for contents in (contents for x in held for contents in x.shares):
         contents.value  # noqa: B018  (it raises if an array that the object may hold has since been written)
-    values = host_calls.emit(label, checked, (cells, fn, tuple(args), kwargs), {}, expected)
+    parts, rebuild = flatten((fn, tuple(args), kwargs), _is_leaf)
+    values = host_calls.emit(label, checked, (cells, *rebuild([*map(_as_original, parts)])), {}, expected)
     for value, example in zip(values, numeric):
         _remember(value, example)
     # A result may be a view of an argument, or hold one. Ours is not, so a write to either must not be relied on.
@@ -105,14 +109,22 @@ def call(label: str, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], rehea
             _overlap(results[id(example)], mine)
     for key, value in zip(writes, values[len(numeric) :]):
         given[key][...] = value
-    parts = iter(values)
-    return _built(pattern, (objects.get(id(x)) or next(parts) for x in leaves), [given[key] for key in writes])
+    numbers = iter(values)
+    return _built(pattern, (objects.get(id(x)) or next(numbers) for x in leaves), [given[key] for key in writes])
 
 
 def attribute(x: HostObject, name: str) -> Any:
     if callable(getattr(type_of(x), name, None)):
         return functools.partial(getattr(type_of(x), name), x)
     return call(f"{type_of(x).__name__}.{name}", operator.attrgetter(name), (x,), {})
+
+
+def _as_original(x: Any) -> Any:
+    """The host would otherwise get a copy of an outside object, and a change to that would be lost."""
+    if not isinstance(x, OutsideObject):
+        return x
+    tracer().outside.lend(x)
+    return OutsideObject(x.source, None, x.name, x.mode)
 
 
 def _is_opaque(x: Any) -> bool:
@@ -168,7 +180,7 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
 
     def attempt(style: _Style, writeable: Sequence[Any]) -> tuple[Any, dict[Any, Any], list[Any]]:
         callee, tried = rebuild([_example(x, style, k) for k, x in enumerate(leaves)])
-        before = copy.deepcopy({key: x for key, x in tried.items() if type(x) in (np.ndarray, list, dict)})
+        before = copy.deepcopy({key: x for key, x in tried.items() if _is_copied(given[key])})
         for key in writeable:
             tried[key] = tried[key].copy()
         result = _quietly(callee, tried)
@@ -185,11 +197,15 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
             errors.append(error)
             continue
         if any(key not in arrays for key in changed):
-            raise unsupported(f"`{label}` changes a container that it is given", "pass an array, or call it outside")
+            raise unsupported(f"`{label}` changes a container or an object that it is given", "call it outside")
         needed = [key for key in writeable if _fails(attempt, style, [k for k in arrays if k != key])]
         return result, tried, tuple(dict.fromkeys(changed + needed))
     reason = f"`{label}` cannot be compiled, and trying it to find the type of its result raised {errors[1]!r}"
     raise unsupported(reason, "wrap it with tensorc.host, which is told that type")
+
+
+def _is_copied(x: Any) -> bool:
+    return isinstance(x, Array) or (not _is_leaf(x) and take_apart(x) is not None)
 
 
 def _fails(fn: Callable[..., Any], *args: Any) -> bool:
@@ -201,10 +217,14 @@ def _fails(fn: Callable[..., Any], *args: Any) -> bool:
 
 
 def _differs(old: Any, new: Any) -> bool:
+    if type(old) is not type(new):
+        return True
     if type(old) is np.ndarray:
         return old.tobytes() != new.tobytes()
     if type(old) is dict:
         return list(old) != list(new) or _differs([*old.values()], [*new.values()])
+    if is_instance(old) and not is_constant(old):
+        return _differs(fields(old), fields(new))
     if type(old) is list:
         return len(old) != len(new) or any(map(_differs, old, new))
     return is_constant(old) and repr(old) != repr(new)
