@@ -273,3 +273,26 @@ def test_containers_work_on_the_gpu(monkeypatch):
     monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
     steps = np.random.default_rng(0).integers(0, 8, (30, 3))
     assert tensorc.compile(on_a_dict, target="cuda")(steps) == on_a_dict(steps)
+
+
+def test_numbas_containers_cast_to_their_types():
+    numba = pytest.importorskip("numba")
+
+    def totals(rows):
+        found = numba.typed.Dict.empty(numba.int64, numba.float32)
+        for row in rows:
+            found[len(row)] = found.get(len(row), 0) + row.sum()
+        return found
+
+    found = tensorc.compile(totals)(numba.typed.List([np.ones(2), np.full(3, 0.1), np.ones(2)]))
+    assert found == {2: 4, 3: np.float32(0.1 * 3)} and type(found[3]) is np.float32
+
+
+def test_nothing_is_removed_from_a_set_that_is_always_empty():
+    def remove_all(x):
+        members = set()
+        for v in x:
+            members.discard(v)
+        return members
+
+    assert tensorc.compile(remove_all)(np.arange(20)) == set()

@@ -29,6 +29,7 @@ from ..model.ranges import Counted
 from ..model.stand_ins import Emulated, Method, OutsideObject, type_of
 from ..trace.conditions import true
 from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
+from ..trace.region import opened_since
 from . import calls, iteration, subscripts
 from .outside_containers import Appended
 
@@ -207,13 +208,15 @@ def _sorted(site: Hashable, iterable: Any, /, **kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def may_grow(x: Any, appends: bool = False) -> Iterator[None]:
+def may_grow(x: Any, appends: bool = False, changes: bool = False) -> Iterator[None]:
     """Around a use of a container that may turn out to depend on data."""
     try:
         yield
     except NeedsValue as error:
         if type_of(x) in GROWABLE and not isinstance(x, Emulated):
             sites = blame(error)
+            if sites and changes and isinstance(x, set | dict):  # after the key, the regions around would be next
+                sites += [region.site for region in opened_since(tracer().born(x))]
             # To pick one of some arrays, it is better to unroll a loop than to copy them all.
             if isinstance(error, NeedsUnrolling) or not sites or not _holds_arrays(x):
                 grow(x, sites, error, appends)

@@ -51,7 +51,7 @@ def call_method(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, 
     appends = name in ("append", "extend")
     if name not in _TAKE_AN_ITEM and any(isinstance(x, Emulated) for x in args):
         containers.grow(owner, appends=appends)
-    with containers.may_grow(owner, appends):
+    with containers.may_grow(owner, appends, changes=name != "get"):
         return _call_method(owner, name, args, kwargs)
 
 

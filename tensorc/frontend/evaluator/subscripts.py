@@ -222,7 +222,7 @@ def set_item(x: Any, key: Any, value: Any) -> None:
 
 
 def store_item(x: Any, key: Any, value: Any) -> None:
-    with containers.may_grow(x):
+    with containers.may_grow(x, changes=True):
         _store_item(x, key, value)
 
 

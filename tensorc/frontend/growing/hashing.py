@@ -44,17 +44,8 @@ def _cast(x: Any, dtype: Any) -> Any:
     return Scalar(builder().cast(lift(x).read(), np.dtype(dtype)))
 
 
-def _reduced(x: Any) -> Any:
-    """A uint64 modulo 2**61 - 1."""
-    x = (x & _MODULUS) + (x >> _BITS)
-    return _cast(np.where(x >= _MODULUS, x - _MODULUS, x), I64)
-
-
 def _of_integer(x: Any) -> Any:
-    if x.dtype.itemsize < 8 or x.dtype.kind == "u":
-        return _reduced(_cast(x, np.uint64)) if x.dtype == np.uint64 else _cast(x, I64)
-    code = _reduced(_cast(abs(x), np.uint64))
-    return np.where(x < 0, -code, code)
+    return _cast(np.fmod(x, _MODULUS) if x.dtype.itemsize == 8 else x, I64)
 
 
 def _of_float(x: Any) -> Any:

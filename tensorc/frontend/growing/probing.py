@@ -57,7 +57,7 @@ def find(entries: Vector, slots: Vector, key: Any, reuses: bool) -> tuple[Any, A
     """The key's entry or -1, and then the slot in which it would go. One that `reuses` may be of a removed entry."""
 
     def goes_on(at: Any) -> list[Value]:
-        if not entries.rows.kinds:
+        if not entries.rows.kinds_at((KEY,)):
             return [false(), false()]
         there = lift(is_there(entries, at)).read()
         same = lift(tracer().call(bool, tracer().call(operator.eq, items.get(entries, at, KEY), key))).read()
@@ -83,7 +83,7 @@ def reindex(entries: Vector, slots: Vector, order: Array, above: Any) -> None:
         return [b.set_subtensor(table, Index((as_size(slot),)), at, unique=True)]
 
     table = b.full((size,), b.constant(-1))
-    if entries.rows.kinds:
+    if entries.rows.kinds_at((KEY,)):
         (table,) = b.loop(order.sizes[0], [table], enter)
     slots.renew(integer(size))
     slots.put(0, Rows((size,), {_SLOTS: table}), (size,))

@@ -131,7 +131,7 @@ class Member(Vector):
 
     @property
     def version(self) -> Any:
-        return self.pool.headers.rows.columns["length",]
+        return [self.pool.headers.rows.columns[name,] for name in ("length", "spare")]
 
     def _move(self, capacity: Size, before: Size) -> None:
         low = as_size(self.pool.cells.add(capacity))
