@@ -15,7 +15,7 @@ from .arrays.array import Array
 from .arrays.composite import Composite
 from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
 from .calltime import views
-from .calltime.containers import shared
+from .calltime.containers import as_numbas, shared
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import Structure, assembled, build, pick
@@ -68,7 +68,9 @@ class Results:
             return self._tagged_union(x)
         if isinstance(x, Emulated):
             self._shared_arrays()
-            return x.source or self.export(x.deferred())
+            made = x.source or self.export(x.deferred())
+            declared = not x.source and getattr(getattr(x, "sort", None), "declared", None)
+            return Computed(as_numbas, (made, *map(Fixed, declared))) if declared else made
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):

@@ -285,7 +285,7 @@ def test_numbas_containers_cast_to_their_types():
         return found
 
     found = tensorc.compile(totals)(numba.typed.List([np.ones(2), np.full(3, 0.1), np.ones(2)]))
-    assert found == {2: 4, 3: np.float32(0.1 * 3)} and type(found[3]) is np.float32
+    assert type(found) is numba.typed.Dict and dict(found) == {2: 4, 3: float(np.float32(0.1 * 3))}
 
 
 def test_nothing_is_removed_from_a_set_that_is_always_empty():

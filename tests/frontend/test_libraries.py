@@ -82,6 +82,14 @@ def test_a_librarys_context_manager_is_not_entered_to_try_it():
     assert special.geterr()["singular"] == "ignore"
 
 
+def test_a_short_array_makes_a_set():
+    def fn(labels):
+        return len(set(labels[:3]).intersection(set(labels[2:])))
+
+    labels = np.array([4, 7, 1, 7, 0])
+    assert tensorc.compile(fn)(labels) == fn(labels) == 2
+
+
 def test_strides_cannot_lead_outside_the_array():
     with pytest.raises(UnsupportedError, match="reaches outside"):
         tensorc.compile(lambda x: as_strided(x, (6,)).sum())(X)

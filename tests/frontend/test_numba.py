@@ -92,6 +92,20 @@ def test_ufuncs_and_overloads():
     check(fn, (np.arange(250, 256, dtype=np.uint8).reshape(2, 3),))
 
 
+@pytest.mark.long
+def test_a_typed_container_is_returned_as_numbas_own():
+    @numba.njit
+    def positives(x):
+        found, places = numba.typed.List.empty_list(numba.float32), numba.typed.Dict.empty(numba.int64, numba.float64)
+        for i, v in enumerate(x):
+            if v > 0:
+                found.append(v)
+                places[i] = v
+        return found, places
+
+    check(positives, (np.array([1.5, -2, 3], np.float32),), (np.zeros(2, np.float32),))
+
+
 def test_what_has_no_python_source_is_named():
     smooth = numba.stencil(lambda a: a[-1] + a[1])
     with pytest.raises(UnsupportedError, match=r"(?s)`smooth` is a Numba stencil.*slices.*smooth\(x\)"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,21 @@ def _layout(items: list[Any], columns: list[np.ndarray]) -> Any:
         raise TypeError(f"it holds a {kind.__name__}")
     columns.append(np.cumsum([0, *map(len, items)]))
     return name, first, _layout([y for x in items for y in (x.items() if name == "dict" else x)], columns)
+
+
+def as_numbas(container: Any, key_type: Any, item_type: Any) -> Any:
+    """A list or a dict as the container of `numba.typed` that it stood for."""
+    typed = sys.modules["numba.typed"]
+    if key_type is not None:
+        (table := typed.Dict.empty(key_type, item_type)).update(container)
+        return table
+    made = typed.List.empty_list(item_type)
+    if container and isinstance(container[0], NUMBERS):
+        made.extend(np.array(container))
+        return made
+    for item in container:
+        made.append(item)
+    return made
 
 
 def builtin_name(x: Any) -> str | None:

@@ -66,7 +66,7 @@ def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ca
         return calls.evaluated(sequences.as_tuple) if len(args) == 1 and has_no_known_length(args[0]) else None
     elif fn == dict.fromkeys:
         return calls.evaluated(tables.fromkeys) if args and _is_long(args[0]) else None
-    elif fn in METHODS and (_is_grown(fn) or any(map(_is_long, args[:1]))) and fn is not collections.defaultdict:
+    elif fn in METHODS and fn is not collections.defaultdict and _is_made_at_run_time(fn, args):
         return functools.partial(_construct, fn) if (tracer().site, fn) not in tracer().static else None
     elif fn is sorted and args:
         return None if (tracer().site, list) in tracer().static else functools.partial(_sorted, tracer().site)
@@ -116,6 +116,11 @@ def takes_operator(name: str, a: Any, b: Any) -> bool:
 
 def _is_grown(kind: type) -> bool:
     return (tracer().site, kind) in tracer().growth.causes
+
+
+def _is_made_at_run_time(kind: Any, args: tuple[Any, ...]) -> bool:
+    """Which of an array's items a set holds depends on data, however few they are."""
+    return _is_grown(kind) or any(_is_long(x) or (kind is set and isinstance(x, Array)) for x in args[:1])
 
 
 def _is_long(x: Any) -> bool:
