@@ -13,6 +13,7 @@ import numpy as np
 
 import tensorc
 from tests.fuzz.shrinking import shrink, without_a_statement, without_an_item
+from tests.fuzz_python.programs import QUOTIENT
 from tests.fuzz_python.snapshots import snapshot
 from tests.interpreted import Interpreted
 
@@ -64,7 +65,7 @@ class Watching(ast.NodeTransformer):
         return self.watched(node, node.id) if isinstance(node.ctx, ast.Load) and node.id != "super" else node
 
     def visit_BinOp(self, node):
-        return self.watched(self.generic_visit(node), None)
+        return self.watched(self.generic_visit(node), QUOTIENT if isinstance(node.op, ast.Div) else None)
 
     def visit_pattern(self, node):
         return node
@@ -88,11 +89,13 @@ def outgrows_64_bits(program, number):
 def with_numbers_as_floats(program, number):
     """Each call that results if Python numbers take the type of a NumPy float that they meet, where it holds them."""
     variables = [name for name in program.meeting_floats if re.search(rf"\b{name}\b", program.source())]
+    variables += [QUOTIENT] * (QUOTIENT in program.meeting_floats)
     for size, dtype in itertools.product(range(1, 4), (np.float32, np.float64)):
         for chosen in itertools.combinations(variables, size):
 
             def convert(value, variable):
                 fits = variable in chosen and type(value) in (bool, int, float)
+                fits = fits and (variable != QUOTIENT or dtype is np.float64)
                 return dtype(value) if fits and (dtype(value).item() == value or value != value) else value
 
             yield watched_call(program, number, convert)

@@ -12,6 +12,9 @@ import numpy as np
 HEADER = "def f(x, a, k, s, flag):"
 NO_SOURCE = "# without source"
 
+# In `meeting_floats`: an integer that is Python's or NumPy's by path is divided, so a float meets a float64.
+QUOTIENT = "a quotient"
+
 
 @dataclass(frozen=True)
 class Program:

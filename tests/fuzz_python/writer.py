@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.fuzz_python.programs import Program
+from tests.fuzz_python.programs import QUOTIENT, Program
 
 HOLES = {
     "small": "0|1|2|3|4",
@@ -115,6 +115,7 @@ class Writer:
         # Nearly every idiom of joins branches on data, which is refused without source.
         topics = rng.choices(list(IDIOMS), [3 if has_source else 0.3, 4, 3], k=rng.choice([1, 2, 2, 3]))
         definitions, body, changes, floats, meeting = [], [], [], {"x", "float32", "float64"}, set()
+        mixed = set()  # the results that may be Python's integer on one path, and NumPy's on another
         for idiom in dict.fromkeys(rng.choice(IDIOMS[topic]) for topic in topics):
             defined, statements = self.fill(idiom.definitions), self.nest(idiom.name, lines(self.fill(idiom.body)))
             text = "\n".join(statements)
@@ -124,6 +125,10 @@ class Writer:
                 floats.add(idiom.name)
                 if JOINS.search(defined + text):
                     meeting |= {idiom.name, *re.findall(r"(\w+)(?:, \w+)? [-+]?= ", text)}
+            if mixed & names(text) and "/" in (defined + text).replace("//", ""):
+                meeting.add(QUOTIENT)
+            if mixed & names(text) or ("a" in names(text) and JOINS.search(defined + text)):
+                mixed.add(idiom.name)
             definitions += lines(defined)
             body += statements
             changes += lines(idiom.changes)
