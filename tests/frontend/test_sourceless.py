@@ -40,6 +40,9 @@ class Node:
 class Lower(dict):
     def __getitem__(self, key): return super().__getitem__(key.lower())
 lower = Lower(a=1)
+class Odd(float):
+    def __gt__(self, other): return "mine"
+odd = Odd(1)
 class Timed:
     def __enter__(self): state.n += 1
     def __exit__(self, *_): state.n += 1
@@ -88,6 +91,9 @@ REFUSED = {
     "a generator with": "def items():\n    with Timed():\n        yield 1\nreturn next(items())",
     "sequence pattern": "match state.items:\n    case [a, b]:\n        return a",
     "class pattern": "match x.sum():\n    case float():\n        return 1",
+    "indexing a float": "return x[0].item()[()]",
+    "a loop over it": "for v in x[0]:\n    pass",
+    "has its own rule": "return np.float32(x[0]) < odd",
     "waits for a flag": "while not state.stop:\n    pass",
     "more than 10000 times": "for _ in range(10**15):\n    pass",
 }
@@ -97,3 +103,9 @@ REFUSED = {
 def test_what_cannot_be_followed_is_refused(reason):
     with pytest.raises(tensorc.UnsupportedError, match=f"{reason}.* without the source of f"):
         interpreted.compile(made(REFUSED[reason]))(np.arange(3.0))
+
+
+@pytest.mark.parametrize("member", ["x[0].item().dtype", "x[0].item().shape", "x[0].weak", "x.storage"])
+def test_a_traced_value_has_only_the_members_of_its_type(member):
+    with pytest.raises(AttributeError, match="object has no attribute"):
+        interpreted.compile(made(f"return {member}"))(np.arange(3.0))

@@ -326,6 +326,17 @@ def _get_item(x: Any, key: Any) -> Any:
     return subscripts.get_item(x, key)
 
 
+def _compare(name: str, x: Any, other: Any) -> Any:
+    """Python may have come here for `other < x`, which a number on the left would have answered itself."""
+    kind, others = type_of(x), type_of(other)
+    goes_first = issubclass(others, np.generic | np.ndarray) or (others is float and issubclass(kind, int))
+    if goes_first and issubclass(kind, int | float | complex | tuple) and attributes.defines(x, f"__{name}__"):
+        frame: Any = _running_frame()
+        reason = f"comparing a {kind.__name__}, which has its own rule, with a {others.__name__} cannot be compiled"
+        raise bytecode.no_source(reason, frame.f_code)
+    return python_ops.binary(name, x, other)
+
+
 def _as_text(original: Any, x: Any, *args: Any) -> str:
     return concrete.known(calls.call(original, (x, *args)))
 
@@ -346,7 +357,7 @@ def _define_operators() -> None:
     for name in ("neg", "pos", "invert"):
         operations[name] = functools.partial(lambda *args: python_ops.unary(*args), name)
     for name in ("eq", "ne", "lt", "le", "gt", "ge"):
-        operations[name] = functools.partial(binary, name)
+        operations[name] = functools.partial(_compare, name)
     for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():  # noqa: SIM905
         operations[name] = functools.partial(binary, name)
         operations[f"i{name}"] = functools.partial(binary, name, in_place=True)

@@ -5,13 +5,19 @@ Its own code runs, on what `proxies.py` shows it. Its loops unroll, and a branch
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import re
+import sys
+import threading
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from ...ir import BOOL, constant_of
+from ..arrays.array import Array
+from ..arrays.operand import Operand
+from ..arrays.scalars import Scalar, type_name
 from ..control import flow
 from ..model import bytecode
 from ..model.python_trace import MAX_NESTING, tracer
@@ -24,6 +30,8 @@ from . import exceptions, proxies
 
 # Python names the type that it cannot work with.
 _STAND_IN = re.compile(r"\b(Proxy|Array|Scalar)\b")
+_HIDERS: list[None] = []
+_LOCK = threading.Lock()
 
 
 def made(fn: Any) -> bool:
@@ -40,13 +48,47 @@ def call(fn: OutsideObject, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         named = outside.contents(outside.member(fn, "__kwdefaults__"))
         copy.__kwdefaults__ = {name: side.wrap(x) for name, x in named.items()}
     span = exceptions.Span() if bytecode.tests_for_a_bool(code) else None
-    result = _run(copy, args, kwargs)
+    with _hiding_members():
+        result = _run(copy, args, kwargs)
     if span and any(value.dtype == BOOL and constant_of(value) is None for op in span.ops() for value in op.results):
         raise bytecode.no_source("`is True` and `is False` cannot be compiled beside a test on data", code)
     # Code that runs on a traced array sees the dtype of its values, which is native.
     if any(storage.swapped for storage in tracer().inputs.arrays) and bytecode.reads_dtypes(code):
         raise bytecode.no_source("`.dtype` of a byte-swapped array cannot be compiled", code)
     return result
+
+
+def _member(x: Any, name: str) -> Any:
+    is_asked = not name.startswith("__") and isinstance(sys._getframe(1).f_globals, proxies.Globals)
+    if is_asked and not hasattr(x.python_type, name):
+        raise AttributeError(name)  # `__getattr__` words it
+    return object.__getattribute__(x, name)
+
+
+def _item(x: Scalar, key: Any) -> Any:
+    """A loop over `x` also comes here, and would take an IndexError for its end."""
+    if isinstance((frame := sys._getframe(1)).f_globals, proxies.Globals) and (x.weak or type(key) is int):
+        raise bytecode.no_source(f"indexing a {type_name(x)}, or a loop over it, cannot be compiled", frame.f_code)
+    return Operand.__getitem__(x, key)
+
+
+_HOOKS = (Array, "__getattribute__", _member), (Scalar, "__getattribute__", _member), (Scalar, "__getitem__", _item)
+
+
+@contextlib.contextmanager
+def _hiding_members() -> Iterator[None]:
+    """Such code sees of a traced value only what its real type has. The hooks would slow all other tracing."""
+    with _LOCK:
+        _HIDERS.append(None)
+        for hook in _HOOKS if len(_HIDERS) == 1 else ():
+            setattr(*hook)
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _HIDERS.pop()
+            for kind, name, _ in () if _HIDERS else _HOOKS:
+                delattr(kind, name)
 
 
 def call_inner(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
