@@ -15,7 +15,7 @@ from .arrays.array import Array
 from .arrays.composite import Composite
 from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
 from .calltime import views
-from .calltime.containers import as_numbas, shared
+from .calltime.containers import as_numbas, known_arrays, shared
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import Structure, assembled, build, pick
@@ -118,7 +118,9 @@ class Results:
         trace = tracer()
         if trace.shared_arrays is None and not trace.inputs.on_device:
             held = [storage for storage in trace.inputs.arrays if storage.is_held]
-            trace.shared_arrays = Text(dict, (tuple((Serial(s, None).get(), Array(s)) for s in held),))
+            tables = [tuple(map(Array.of, table.whole().columns.values())) for table in trace.views.values()]
+            arguments = tuple((Serial(s, None).get(), trace.packed.get(s) or Array(s)) for s in held)
+            trace.shared_arrays = Text(known_arrays, (arguments, *tables))
         return trace.shared_arrays
 
     def _return(self, value: Value) -> Returned:
@@ -201,8 +203,9 @@ class Results:
         order = tuple(range(len(shape))) if order is None else order
         value, on_device = self._return(storage.value), bool(inputs.on_device)
         new: Result = ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device)
-        if storage.is_held and shape and order == tuple(range(len(shape))) and not on_device:
-            new = Computed(shared, (self.export(self._shared_arrays()), self.export(storage.serial), new))
+        if storage.is_held and shape and not on_device:
+            known, serial = self.export(self._shared_arrays()), self.export(storage.serial)
+            new = Computed(shared, (known, serial, new, Fixed(order)))
         if storage.swapped:
             if on_device:
                 raise unsupported("a byte-swapped array cannot be returned on the GPU", "use a native dtype")

@@ -113,7 +113,10 @@ def on_a_set(steps):
 
 def on_sets(steps):
     odd, even = {(a, b) for what, a, b in steps if what % 2}, {(a, b) for what, a, b in steps if what == 2}
-    return odd | even, odd & even, odd - even, odd ^ even, even <= odd, list(odd)
+    even |= {(a, b) for what, a, b in steps[:9]}
+    made = [list(x) for x in (odd | even, odd & even, odd - even, odd ^ even, odd.copy())]
+    odd -= even
+    return made, even <= odd, list(odd), odd
 
 
 def on_nested(steps):
@@ -296,3 +299,54 @@ def test_nothing_is_removed_from_a_set_that_is_always_empty():
         return members
 
     assert tensorc.compile(remove_all)(np.arange(20)) == set()
+
+
+def test_views_in_a_list_are_returned_as_views():
+    def parts(x):
+        rows, own, windows = [], x + 1, []
+        for i in range(len(x)):
+            if x[i, 0] > 0:
+                rows.append(x[i, ::-2])
+                windows.append(own[i : i + 2])
+        return rows, [row[1:] for row in rows], windows, windows[0].ravel(), np.stack(rows), own
+
+    compiled = tensorc.compile(parts)
+    for x in (np.arange(12.0).reshape(4, 3), np.arange(40.0).reshape(8, 5).T):
+        got, want = compiled(x), parts(x)
+        np.testing.assert_equal(got, want)
+        for found in (got, want):
+            found[0][0][0], found[1][1][0], found[2][0][1] = -1, -2, -3
+            assert np.shares_memory(found[0][0], x) and np.shares_memory(found[1][1], x)
+        np.testing.assert_equal((got[:3], got[-1]), (want[:3], want[-1]))
+
+
+def test_what_is_within_an_argument_is_not_returned_as_a_copy():
+    rows, at = [[0], [1, 2]], np.array([1])
+    assert tensorc.compile(lambda rows, at: rows[at[0]].copy())(rows, at) == [1, 2]
+    arrays = [np.ones(k % 3) for k in range(200)]
+    found = tensorc.compile(lambda arrays, at: [(arrays[i], arrays[i + 1][1:]) for i in at if i])(arrays, at)
+    assert found[0][0] is arrays[1] and np.shares_memory(found[0][1], arrays[2])
+    with pytest.raises(tensorc.UnsupportedError, match="within `rows`"):
+        tensorc.compile(lambda rows, at: [rows[i] for i in at if i])(rows * 100, at)
+
+
+def test_a_nan_that_python_would_find_by_identity_is_refused():
+    def found(x):
+        items = [v for v in x if v != 0]
+        return items[0] in items, items == items
+
+    compiled = tensorc.compile(found)
+    assert compiled(np.arange(20.0)) == (True, True)
+    with pytest.raises(tensorc.UnsupportedError, match="two NaNs"):
+        compiled(np.full(20, np.nan))
+
+
+def test_a_set_has_cpythons_order_when_copied_or_returned():
+    def gather(x):
+        members = {v for v in x}
+        return members, list(members.copy())
+
+    compiled = tensorc.compile(gather)
+    for seed in range(40):
+        x = np.random.default_rng(seed).integers(0, 200, 20 + seed)
+        assert list(map(list, compiled(x))) == list(map(list, gather(x))), seed

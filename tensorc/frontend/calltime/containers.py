@@ -14,6 +14,7 @@ from .introspection import NUMBERS
 from .structures import Structure
 
 MAX_KINDS = 32
+PARTS = ("", "real", "imag")
 
 
 def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> list[Any]:
@@ -34,7 +35,7 @@ def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: 
 _SEQUENCES: dict[str, Any] = {"list": lambda x, _: x, "tuple": lambda x, _: tuple(x), "deque": collections.deque}
 _TABLES: dict[str, Any] = {
     "dict": lambda entries, _: entries,
-    "set": lambda entries, _: set(entries),
+    "set": lambda entries, _: set(iter(entries)),  # one at a time, as they came, which decides the order
     "defaultdict": lambda entries, factory: collections.defaultdict(factory, entries),
     "OrderedDict": lambda entries, _: collections.OrderedDict(entries),
     "Counter": lambda entries, _: collections.Counter(entries),
@@ -67,9 +68,53 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
     return [plan[1]] * len(rows)
 
 
-def shared(known: dict[int, Any], serial: int, array: Any) -> Any:
-    """One object for all the results that have this serial number, unless that is 0."""
-    return known.setdefault(serial, array) if serial else array
+def known_arrays(arguments: Any, *tables: Any) -> dict[Any, Any]:
+    """The arrays by their serial numbers, and under "views" the rows that `items._serial_of_view` has written."""
+    rows = (row for table in tables for row in zip(*(_on_host(column).tolist() for column in table)))
+    return dict(arguments) | {"views": {row[0]: row[1:] for row in rows}}
+
+
+def shared(known: dict[Any, Any], serial: int, array: Any, order: tuple[int, ...] = ()) -> Any:
+    """One object for all the results that have this serial number, unless that is 0. A view shares its base's memory.
+
+    The number is that of `array` transposed by `order`.
+    """
+    if list(order) != sorted(order):
+        return shared(known, serial, array.transpose(order)).transpose(np.argsort(order))
+    if not serial or serial in known:
+        return known.get(serial, array)
+    view = known.get("views", {}).get(serial)
+    if array.size and (view or ("memory", serial) in known):
+        place, is_filled = _place(known, serial, array.size, array.dtype)
+        place = place if view else place.reshape(array.shape)
+        if not is_filled:
+            place[...] = array
+        if view and not view[3]:
+            place.flags.writeable = False
+        array = place
+    return known.setdefault(serial, array)
+
+
+def _place(known: dict[Any, Any], serial: int, size: int, dtype: np.dtype) -> tuple[Any, bool]:
+    """An array's memory, and whether it has its contents. One that is not returned gets those of its views alone."""
+    if serial in known:
+        return known[serial], True
+    if serial not in known["views"]:
+        if ("memory", serial) not in known:
+            known["memory", serial] = np.empty(size, dtype)
+        return known["memory", serial], False
+    of, size, part, _, *numbers = known["views"][serial]
+    base, is_filled = _place(known, of, size, np.promote_types(dtype, np.complex64) if part else dtype)
+    shape, (first, *steps) = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+    if isinstance(base, dict):  # see `originals`
+        return base[first], True
+    base = getattr(base, PARTS[part]) if part else base
+    start = np.unravel_index(first, base.shape)
+    strides = [
+        sum((a - b) * stride for a, b, stride in zip(np.unravel_index(step, base.shape), start, base.strides))
+        for step in (step if length > 1 else first for length, step in zip(shape, steps))
+    ]
+    return np.lib.stride_tricks.as_strided(base[*start, ...], shape, strides), is_filled
 
 
 def _on_host(array: Any) -> np.ndarray:
@@ -82,9 +127,20 @@ def _at(column: Any, rows: np.ndarray | range) -> np.ndarray:
 
 def pack(container: Any) -> tuple[Any, ...]:
     """How many items there are, their layout, and the columns that it refers to. See `growing/methods/loading.py`."""
-    columns: list[np.ndarray] = []
+    count, layout, columns = _columns(container)
+    return count, layout, *(np.concatenate(column, None) if type(column) is list else column for column in columns)
+
+
+def originals(container: Any, column: int) -> dict[int, np.ndarray]:
+    """The arrays that `pack` joins into that column, by where each starts in it."""
+    starts, arrays = _columns(container)[2][column - 1 : column + 1]
+    return dict(zip(starts.tolist(), arrays))
+
+
+def _columns(container: Any) -> tuple[int, Any, list[Any]]:
+    columns: list[Any] = []
     items = list(container.items() if hasattr(container, "items") else container)
-    return len(items), _layout(items, columns), *columns
+    return len(items), _layout(items, columns), columns
 
 
 def _kind(x: Any) -> Any:
@@ -93,7 +149,7 @@ def _kind(x: Any) -> Any:
     return type(x), x if x is None or type(x) is str else None
 
 
-def _layout(items: list[Any], columns: list[np.ndarray]) -> Any:
+def _layout(items: list[Any], columns: list[Any]) -> Any:
     first, is_plain = len(columns), len(set(map(type, items))) == 1 and isinstance(items[0], NUMBERS)
     kinds = [_kind(x) for x in (items[:1] if is_plain else items)]
     order = sorted(set(kinds), key=repr)
@@ -115,7 +171,7 @@ def _layout(items: list[Any], columns: list[np.ndarray]) -> Any:
         return "number", first, not issubclass(kind, np.generic)
     if kind is np.ndarray:
         shapes = np.array([x.shape for x in items], np.int64)
-        columns += np.cumsum([0, *(x.size for x in items)]), np.concatenate(items, None), shapes
+        columns += np.cumsum([0, *(x.size for x in items)]), items, shapes
         return "array", first, detail[1]
     if (name := builtin_name(items[0])) is None:
         raise TypeError(f"it holds a {kind.__name__}")

@@ -14,14 +14,14 @@ from typing import Any, NoReturn
 
 from ...ir.signature import Attribute, Computed, Fixed, Item
 from ..calltime import replay
-from ..calltime.containers import builtin_name, pack
+from ..calltime.containers import builtin_name, originals, pack
 from ..capture.guards import guard
 from ..capture.inputs import STATIC
 from ..growing import containers, items
 from ..growing.methods import loading
 from ..model.containers import GROWABLE
 from ..model.python_trace import APPENDED, COPIED, tracer
-from ..model.stand_ins import Emulated, OutsideObject
+from ..model.stand_ins import Emulated, OutsideObject, Text
 from ..trace.refusals import NeedsUnrolling
 from . import calls
 
@@ -52,6 +52,8 @@ class Copies:
                 made = self._copied(x, places[0]) if places[0][0] == COPIED else containers.new(list, None, places[0])
                 own = [vector for pool in trace.pools.get(made.sort.pool, ()) for vector in (pool.cells, pool.headers)]
                 inner = [(vector, vector.rows) for vector in trace.vectors[older:] if vector not in own]
+                for sort in _inner_sorts(made.vectors[0], set()):
+                    sort.pools[0].original = x.name, made.places
                 made.source = x.source
                 trace.outside.copies[key] = made if places[0][0] == COPIED else Appended(x, made)
                 self._before.append((x, made, _state(made), inner))
@@ -65,6 +67,7 @@ class Copies:
             raise NeedsUnrolling(reason, "pass arrays instead", sites=[place]) from None
         guard(Item(packed, 1), "equal", layout)
         loaded = [outside.load(Item(packed, k), y, f"column {k} of {x.name}") for k, y in enumerate(columns, 2)]
+        tracer().packed |= {column.storage: Text(originals, (x, k)) for k, column in enumerate(loaded)}
         name = "maxlen" if kind is collections.deque else "default_factory" if kind is collections.defaultdict else None
         extra = name and outside.load(Attribute(x.source, name), getattr(x.example, name), f"{x.name}.{name}", STATIC)
         kind = kind if kind in GROWABLE else list if builtin_name(x.example) == "list" else dict
@@ -85,6 +88,14 @@ class Copies:
             edits = [("clear", ())] * is_copy + [(adding, (made.deferred(),))] if is_changed else []
             found += [Computed(replay.edit, (x.source, name, export(args), Fixed({}))) for name, args in edits]
         return found
+
+
+def _inner_sorts(vector: Any, found: set[containers.Sort]) -> set[containers.Sort]:
+    for *_, kind in vector.rows.kinds:
+        if isinstance(kind, containers.Sort) and kind not in found:
+            found.add(kind)
+            _inner_sorts(kind.pools[0].cells, found)
+    return found
 
 
 def _state(x: containers.Growing) -> list[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Value
+from ...ir import UnsupportedError, Value
 from ..arrays import conversion
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, weak
@@ -278,7 +278,21 @@ def _compared(record: Any, method: str) -> tuple[Any, ...]:
 def matches(a: Any, b: Any) -> Any:
     """Equality, as containers test it."""
     is_nan = isinstance(a, float) and a != a
+    options = [*unions.options_of(a), *unions.options_of(b)]
+    if a is not b and any(
+        type(x) is Scalar and x.read() in tracer().stored_floats for x in filter(_is_inexact, options)
+    ):
+        message = "two NaNs are compared as items, which Python does by identity; test for NaN with math.isnan first"
+        tracer().require_true(negate(all_of([_is_nan(a), _is_nan(b)])), UnsupportedError, message)
     return (tracer().outside.are_one(a, b) if is_nan else a is b) or weak(truth(binary("eq", a, b)))
+
+
+def _is_inexact(x: Any) -> bool:
+    return issubclass(type_of(x), float | complex | np.inexact)
+
+
+def _is_nan(x: Any) -> Value:
+    return truth(flow.split((tracer().site, "NaN"), x, lambda y: _is_inexact(y) and weak(truth(y != y))))
 
 
 def _all_equal(pairs: Iterable[tuple[Any, Any]], wanted: bool = True) -> Value:

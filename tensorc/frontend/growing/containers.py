@@ -28,6 +28,7 @@ from ..model.python_trace import Restart, tracer
 from ..model.slots import DEAD, Slot
 from ..model.stand_ins import Emulated, OutsideObject, Text
 from ..trace.active import builder
+from ..trace.refusals import NeedsUnrolling
 from . import items
 from .items import ITEM, Kind
 from .rows import Extent, Path, Rows
@@ -65,6 +66,9 @@ class Sort(Kind):
     def members(self) -> Text:
         """The list of all that the pool holds. Those who ask at one time get the same objects."""
         pool, state = self.pools[0], tuple(each.rows for each in tracer().vectors)
+        if pool.original:
+            reason = f"data decides which container within `{pool.original[0]}` leaves the function"
+            raise NeedsUnrolling(reason, "take a .copy() of it", sites=pool.original[1])
         bounds = [Array.of(pool.headers.whole().columns[name,]) for name in ("start", "length")]
         return builder().remember((self, state), lambda: self.unpacked(pool.cells.whole(), *bounds))
 

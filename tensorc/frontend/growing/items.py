@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import F64, I64, Index, Value, size_of, sizes
+from ...ir import F64, I64, Index, Size, Value, size_of, sizes
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.scalars import Scalar, as_size, is_weak, weak
+from ..calltime.containers import PARTS
 from ..calltime.introspection import is_constant
 from ..calltime.structures import Structure
 from ..control.number_types import as_one, dtype_of, is_plain
@@ -56,7 +57,10 @@ class Number(Kind):
         return rows.columns[*path, self.dtype.name]
 
     def read(self, row: Rows, path: Path) -> Any:
-        return (weak if self.is_weak else Scalar)(self.column(row, path))
+        value = self.column(row, path)
+        if self.dtype.kind in "fc" and path[0] == ITEM:
+            tracer().stored_floats.add(value)
+        return (weak if self.is_weak else Scalar)(value)
 
     def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
         return "numbers", Array.of(self.column(rows, path)), self.is_weak
@@ -115,6 +119,7 @@ class Grid(Kind):
 
     def _item(self, value: Value, row: Rows, path: Path) -> Array:
         item = Array.of(value)
+        item.storage.order_known = False
         item.storage.is_held, item.storage.serial = True, weak(row.columns[*path, "serial"])
         return item
 
@@ -155,15 +160,38 @@ class Ragged(Grid):
 
 
 def _serial(x: Array) -> Value:
-    b, own = builder(), Serial(x.storage, None)
-    if not (x.ndim and is_whole(x)):
+    b, storage, own = builder(), x.storage, Serial(x.storage, None)
+    if not is_whole(x):
+        return _serial_of_view(x)
+    if not x.ndim:
         return b.constant(0)
     if not isinstance(own.get(), int) or not own.get():
-        latest = Slot(tracer().pools.setdefault("serials", {0: Extent(0)}), 0)
-        latest.update(Extent(latest.get().size + 1))
+        serial, inputs = b.scalar(_next_serial()), tracer().inputs.arrays
+        links = [(Array(other), flag) for other, flag in storage.same.items() if other in inputs]
+        links += [(Array(other, index), flag) for other, (flag, index) in storage.inside.items() if other in inputs]
+        for other, flag in links:
+            serial = b.elementwise("where", flag, _serial(other), serial)
         is_new = b.compare("equal", as_size(own.get()), 0)
-        own.update(weak(b.elementwise("where", is_new, b.scalar(latest.get().size), as_one(own.get(), I64))))
+        own.update(weak(b.elementwise("where", is_new, serial, as_one(own.get(), I64))))
     return as_one(own.get(), I64)
+
+
+def _next_serial() -> Size:
+    latest = Slot(tracer().pools.setdefault("serials", {0: Extent(0)}), 0)
+    latest.update(Extent(latest.get().size + 1))
+    return latest.get().size
+
+
+def _serial_of_view(x: Array) -> Value:
+    """A table for each rank says where the views lie. It is dead code unless an item is returned."""
+    b, shape, serial = builder(), x.storage.shape, _next_serial()
+    corners = [x.index.at([int(j == k) for j in range(x.ndim)]) for k in range(-1, x.ndim)]
+    places = [sizes.flatten(corner, sizes.row_major_strides(shape)) for corner in corners]
+    base = size_of(_serial(Array(x.storage)))
+    fields = serial, base, sizes.product(shape), PARTS.index(x.part), int(x.writeable), *x.sizes, *places
+    table = tracer().views.setdefault(x.ndim, Vector())
+    table.put(as_size(table.add(1)), Rows((), {(k,): b.scalar(field) for k, field in enumerate(fields)}))
+    return b.scalar(serial)
 
 
 def _frozen(instance: Any) -> Any:

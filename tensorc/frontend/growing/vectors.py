@@ -104,6 +104,8 @@ def own_vector() -> Vector:
 class Pool:
     """`cells` has the rows of all its vectors, and `headers` a row of fields for each."""
 
+    original: Any = None  # the name and the places of a container from outside, if it has copies of what that holds
+
     def __init__(self) -> None:
         self.cells, self.headers = Vector(), Vector()
         tracer().vectors += self.cells, self.headers

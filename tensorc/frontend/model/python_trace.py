@@ -108,6 +108,9 @@ class Tracer(Trace):
         # For `growing/`: its pools, their vectors, and a number for each kind of item.
         self.pools: dict[Hashable, Any] = {}
         self.vectors: list[Any] = []
+        self.views: dict[int, Any] = {}  # by rank, a table of the views that containers hold
+        self.packed: dict[Any, Any] = {}  # for a column of a container from outside, how to get what it was made of
+        self.stored_floats: set[Any] = set()  # those read from containers, which do not keep their identity
         self.shared_arrays: Any = None  # once results are being made: how to find an array by its serial number
         self.tags: dict[Hashable, int] = {}
         # The loop or branch that made each parameter and result of a region.

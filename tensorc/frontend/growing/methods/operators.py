@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..containers import new
-from .sequences import as_list, taken
+from .sequences import as_list, matches, taken
 from .tables import as_set
 
 _COMPARISONS = ("eq", "lt", "le", "gt", "ge")
@@ -34,7 +34,7 @@ def operate(name: str, a: Any, b: Any, in_place: bool) -> Any:
         return made
     if name in _COMPARISONS and is_sequence and type(a) is type(b):
         for x, y in zip(as_list(a), as_list(b)):
-            if x != y:
+            if not matches(x, y):
                 return name != "eq" and bool(getattr(operator, name)(x, y))
         return getattr(operator, name)(len(a), len(b))
     return False if name == "eq" else NotImplemented
@@ -63,7 +63,7 @@ def _on_dicts(name: str, a: Any, b: Any, in_place: bool) -> Any:
     if type(a) is type(b) and type(a) in (collections.OrderedDict, collections.Counter):
         return NotImplemented
     if name == "eq":
-        return len(a) == len(b) and all(key in a and a[key] == x for key, x in b.items())
+        return len(a) == len(b) and all(key in a and matches(a[key], x) for key, x in b.items())
     if name != "or" or type(a) is not dict:
         return NotImplemented
     made = a if in_place else _assigned(new(dict), a)

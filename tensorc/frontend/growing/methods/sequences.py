@@ -21,6 +21,11 @@ def _position(items: Any, index: Any, message: str) -> Any:
     return index + len(items) * (index < 0)
 
 
+def matches(item: Any, wanted: Any) -> Any:
+    """Equality as containers test it, which differs from `==` for a NaN."""
+    return (item,) == (wanted,)
+
+
 def taken(items: Any, positions: Any) -> Any:
     made = like(items)
     copy(cells(made), cells(made).add(len(positions)), cells(items), positions)
@@ -84,7 +89,7 @@ class Sequence:
                 raise RuntimeError("deque mutated during iteration")
 
     def __contains__(self, wanted: Any) -> bool:
-        return any(item == wanted for item in self)
+        return any(matches(item, wanted) for item in self)
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice) and type(self) is not collections.deque:
@@ -143,12 +148,12 @@ class Sequence:
 
     def index(self, wanted: Any, start: Any = 0, stop: Any = None, /) -> int:
         for at in np.arange(len(self))[start:stop]:
-            if get(cells(self), at) == wanted:
+            if matches(get(cells(self), at), wanted):
                 return int(at)
         raise ValueError("the value is not in the sequence")
 
     def count(self, wanted: Any, /) -> int:
-        return sum(1 for item in self if item == wanted)
+        return sum(1 for item in self if matches(item, wanted))
 
     def remove(self, wanted: Any, /) -> None:
         del self[self.index(wanted)]

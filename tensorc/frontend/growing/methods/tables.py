@@ -16,6 +16,7 @@ from ....ir import UnsupportedError
 from ..containers import KEY, STATE, cells, extra, is_growing, like, new, numbers, present, vectors, view, viewed
 from ..items import ITEM, THERE, copy, fill, get, put
 from ..probing import find, is_there, reindex
+from .sequences import matches
 
 _MISSING: Any = Ellipsis
 
@@ -105,11 +106,20 @@ class View:
 
     def __contains__(self, wanted: Any) -> bool:
         table, name = viewed(self)
-        return wanted in table if name == "keys" else any(item == wanted for item in self)
+        return wanted in table if name == "keys" else any(matches(item, wanted) for item in self)
 
 
 def _copied(table: Any) -> Any:
-    made = like(table)
+    return _copy_into(like(table), table)
+
+
+def _take_over(members: Any, other: Any) -> None:
+    """The next pop of a set still starts where it would have."""
+    start = vectors(members)[1].spare
+    vectors(_copy_into(members, other))[1].assign(spare=start)
+
+
+def _copy_into(made: Any, table: Any) -> Any:
     for mine, theirs in zip(vectors(made), vectors(table)):
         mine.assign(length=0, spare=theirs.spare)
         copy(mine, mine.add(theirs.length), theirs, np.arange(theirs.length))
@@ -221,9 +231,19 @@ class Counter(Dict):
         return sorted(self.items(), key=operator.itemgetter(1), reverse=True)[: None if n is None else max(n, 0)]
 
 
+def _is_dict(x: Any) -> bool:
+    return isinstance(x, dict) and type(x) is dict  # a generator cannot be asked for its type
+
+
+def _is_set(x: Any) -> bool:
+    return is_growing(x) and type(x) is set
+
+
 def as_set(items: Any) -> Any:
-    if is_growing(items) and type(items) is set:
-        return items
+    return items if _is_set(items) else _new_set(items)
+
+
+def _new_set(items: Any) -> Any:
     made = new(set)
     made.update(items)
     return made
@@ -236,6 +256,8 @@ def _filtered(items: Any, other: Any, wanted: bool) -> Any:
 
 
 class Set(Table):
+    """Each method takes the steps that CPython's does, since they decide the order."""
+
     def add(self, key: Any, /) -> None:
         at, slot = _find(self, key)
         if at < 0:
@@ -262,48 +284,67 @@ class Set(Table):
         return get(entries, get(slots, slot), KEY)
 
     def update(self, *others: Any) -> None:
+        entries, slots = vectors(self)
         for other in others:
-            if isinstance(other, set | dict) and 5 * (cells(self).length + len(other)) >= 3 * (
-                vectors(self)[1].length - 1
-            ):
+            is_sized = (isinstance(other, set | frozenset) and other is not self and len(other)) or _is_dict(other)
+            if is_sized and 5 * (entries.length + len(other)) >= 3 * (slots.length - 1):
                 _rebuild(self, 2 * (len(self) + len(other)))
-            for key in other:
-                self.add(key)
+            if _is_set(other) and entries.length + cells(other).spare == 0 and slots.length == vectors(other)[1].length:
+                _take_over(self, other)
+            else:
+                for key in other:
+                    self.add(key)
 
     def copy(self) -> Any:
         return self.union()
 
     def union(self, *others: Any) -> Any:
-        made = new(set)
-        made.update(self, *others)
+        made = _new_set(self)
+        for other in others:
+            if other is not self:
+                made.update(other)
         return made
 
     def intersection(self, other: Any, /) -> Any:
-        if isinstance(other, set) and len(other) > len(self):
+        if other is self:
+            return self.copy()
+        if isinstance(other, set | frozenset) and len(other) > len(self):
             return _filtered(self, other, True)
         return _filtered(other, self, True)
 
     def difference(self, other: Any, /) -> Any:
-        return _filtered(self, as_set(other), False)
+        if (isinstance(other, set | frozenset) or _is_dict(other)) and len(self) >> 2 <= len(other):
+            return _filtered(self, as_set(other), False)
+        made = self.copy()
+        made.difference_update(other)
+        return made
 
     def symmetric_difference(self, other: Any, /) -> Any:
-        made = as_set(other).copy()
+        made = _new_set(other)
         made.symmetric_difference_update(self)
         return made
 
     def difference_update(self, other: Any, /) -> None:
+        if other is self:
+            return self.clear()
         for key in list(other):
             self.discard(key)
+        if cells(self).spare > (vectors(self)[1].length - 1) // 4:
+            _rebuild(self, len(self) * (2 if len(self) > 50_000 else 4))
+        return None
 
     def intersection_update(self, other: Any, /) -> None:
-        self.difference_update(self.difference(other))
+        _take_over(self, self.intersection(other))
 
     def symmetric_difference_update(self, other: Any, /) -> None:
-        for key in as_set(other).copy():
+        if other is self:
+            return self.clear()
+        for key in list(other if isinstance(other, set | frozenset) or _is_dict(other) else as_set(other)):
             self.remove(key) if key in self else self.add(key)
+        return None
 
     def issubset(self, other: Any, /) -> bool:
-        return not self.difference(other)
+        return not _filtered(self, as_set(other), False)
 
     def issuperset(self, other: Any, /) -> bool:
         return all(key in self for key in other)
