@@ -5,10 +5,13 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+import operator
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .introspection import NUMBERS
 from .structures import Structure
@@ -58,7 +61,9 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
         case "records", *structure:
             return [Structure(*structure).build() for _ in rows]
         case "shared", known, serials, inner:
-            return list(map(shared, itertools.repeat(known), _at(serials, rows).tolist(), _items(inner, rows)))
+            if all(map(known.__contains__, serials := _at(serials, rows).tolist())):
+                return [known[serial] for serial in serials]
+            return list(map(shared, itertools.repeat(known), serials, _items(inner, rows)))
         case "among", numbers, containers:
             return [containers[number] for number in _at(numbers, rows).tolist()]
         case "choice", column, *options:
@@ -70,8 +75,32 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
 
 def known_arrays(arguments: Any, *tables: Any) -> dict[Any, Any]:
     """The arrays by their serial numbers, and under "views" the rows that `items._serial_of_view` has written."""
-    rows = (row for table in tables for row in zip(*(_on_host(column).tolist() for column in table)))
-    return dict(arguments) | {"views": {row[0]: row[1:] for row in rows}}
+    known = dict(arguments) | {"views": {}}
+    for rows in (np.array(list(map(_on_host, table))).T for table in tables if table):
+        for serial, base in arguments:
+            if isinstance(base, np.ndarray):
+                is_of_it = rows[:, 1] == serial
+                known.update(_views_of(base, rows[is_of_it]))
+                rows = rows[~is_of_it]
+        known["views"].update(zip(rows[:, 0].tolist(), rows[:, 1:].tolist()))
+    return known
+
+
+def _views_of(base: np.ndarray, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Those that differ only in where they start are items of one array, which has an item for each byte."""
+    rank = (rows.shape[1] - 6) // 2
+    rows = rows[rows[:, 5 : 5 + rank].all(1)]
+    shapes, first, steps = np.split(rows[:, 5:], [rank, rank + 1], 1)
+    corners = np.hstack([first, np.where(shapes > 1, steps, first)])
+    places = sum(map(operator.mul, np.unravel_index(corners.ravel(), base.shape), base.strides)).reshape(corners.shape)
+    forms = np.hstack([rows[:, 3:5], shapes, places[:, 1:] - places[:, :1]])
+    order = np.lexsort(forms.T)
+    for group in np.split(order, 1 + np.flatnonzero(np.diff(forms[order], axis=0).any(1))) if len(rows) else ():
+        (part, is_writeable, *form), starts = forms[group[0]].tolist(), places[group, 0]
+        lowest = base[*np.unravel_index(first[group[starts.argmin()], 0], base.shape), ...]
+        lowest, starts = getattr(lowest, PARTS[part]) if part else lowest, starts - starts.min()
+        every = as_strided(lowest, (starts.max() + 1, *form[:rank]), (1, *form[rank:]), writeable=is_writeable)
+        yield from zip(rows[group, 0].tolist(), [every[start, ...] for start in starts.tolist()])
 
 
 def shared(known: dict[Any, Any], serial: int, array: Any, order: tuple[int, ...] = ()) -> Any:
@@ -79,7 +108,7 @@ def shared(known: dict[Any, Any], serial: int, array: Any, order: tuple[int, ...
 
     The number is that of `array` transposed by `order`.
     """
-    if list(order) != sorted(order):
+    if order and list(order) != sorted(order):
         return shared(known, serial, array.transpose(order)).transpose(np.argsort(order))
     if not serial or serial in known:
         return known.get(serial, array)
@@ -109,12 +138,16 @@ def _place(known: dict[Any, Any], serial: int, size: int, dtype: np.dtype) -> tu
     if isinstance(base, dict):  # see `originals`
         return base[first], True
     base = getattr(base, PARTS[part]) if part else base
+    steps = [step if length > 1 else first for length, step in zip(shape, steps)]
+    if base.flags.c_contiguous:
+        strides = [(step - first) * base.itemsize for step in steps]
+        return np.ndarray(shape, base.dtype, base, first * base.itemsize, strides), is_filled
     start = np.unravel_index(first, base.shape)
     strides = [
         sum((a - b) * stride for a, b, stride in zip(np.unravel_index(step, base.shape), start, base.strides))
-        for step in (step if length > 1 else first for length, step in zip(shape, steps))
+        for step in steps
     ]
-    return np.lib.stride_tricks.as_strided(base[*start, ...], shape, strides), is_filled
+    return as_strided(base[*start, ...], shape, strides), is_filled
 
 
 def _on_host(array: Any) -> np.ndarray:
