@@ -120,7 +120,7 @@ class Results:
             held = [storage for storage in trace.inputs.arrays if storage.is_held]
             tables = [tuple(map(Array.of, table.whole().columns.values())) for table in trace.views.values()]
             arguments = tuple((Serial(s, None).get(), trace.packed.get(s) or Array(s)) for s in held)
-            trace.shared_arrays = Text(known_arrays, (arguments, *tables))
+            trace.shared_arrays = Text(known_arrays, ((*_bases_of_views(), *arguments), *tables))
         return trace.shared_arrays
 
     def _return(self, value: Value) -> Returned:
@@ -224,6 +224,17 @@ def _as_numpy_scalar(x: TaggedUnion) -> Scalar | None:
     dtype = x.carrier.dtype
     kinds = set(map(type_of, x.options.values()))
     return Scalar(x.carrier) if kinds == {dtype.type, PYTHON_TYPES[dtype.kind.replace("u", "i")]} else None
+
+
+def _bases_of_views() -> list[tuple[Any, Array]]:
+    """The function's own arrays of which containers hold views, where they are still at hand and stand for no other."""
+    trace = tracer()
+    return [
+        (storage.serial, Array.of(storage.value))
+        for storage in in_scope(trace.viewed)
+        if storage.order_known
+        and not (storage in trace.inputs.arrays or storage.same or storage.inside or storage.stale)
+    ]
 
 
 def _is_of_argument(x: Array) -> bool:

@@ -320,6 +320,20 @@ def test_views_in_a_list_are_returned_as_views():
         np.testing.assert_equal((got[:3], got[-1]), (want[:3], want[-1]))
 
 
+def test_views_of_an_array_that_a_loop_makes_share_its_memory():
+    def overlapping(x):
+        found = []
+        for row in x:
+            if row[0] > 0:
+                own = row + 1
+                found.append((own[:2], own[1:]))
+        return found
+
+    found = tensorc.compile(overlapping)(x := np.arange(9.0).reshape(3, 3))
+    np.testing.assert_equal(found, overlapping(x))
+    assert np.shares_memory(*found[0]) and not np.shares_memory(found[0][0], found[1][0])
+
+
 def test_what_is_within_an_argument_is_not_returned_as_a_copy():
     rows, at = [[0], [1, 2]], np.array([1])
     assert tensorc.compile(lambda rows, at: rows[at[0]].copy())(rows, at) == [1, 2]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import operator
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -73,11 +72,12 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
     return [plan[1]] * len(rows)
 
 
-def known_arrays(arguments: Any, *tables: Any) -> dict[Any, Any]:
+def known_arrays(given: Any, *tables: Any) -> dict[Any, Any]:
     """The arrays by their serial numbers, and under "views" the rows that `items._serial_of_view` has written."""
-    known = dict(arguments) | {"views": {}}
+    bases = {serial: base for serial, base in given if serial}
+    known: dict[Any, Any] = bases | {"views": {}}
     for rows in (np.array(list(map(_on_host, table))).T for table in tables if table):
-        for serial, base in arguments:
+        for serial, base in bases.items():
             if isinstance(base, np.ndarray):
                 is_of_it = rows[:, 1] == serial
                 known.update(_views_of(base, rows[is_of_it]))
@@ -92,7 +92,7 @@ def _views_of(base: np.ndarray, rows: np.ndarray) -> Iterator[tuple[int, np.ndar
     rows = rows[rows[:, 5 : 5 + rank].all(1)]
     shapes, first, steps = np.split(rows[:, 5:], [rank, rank + 1], 1)
     corners = np.hstack([first, np.where(shapes > 1, steps, first)])
-    places = sum(map(operator.mul, np.unravel_index(corners.ravel(), base.shape), base.strides)).reshape(corners.shape)
+    places = np.dot(base.strides, np.unravel_index(corners.ravel(), base.shape)).reshape(corners.shape)
     forms = np.hstack([rows[:, 3:5], shapes, places[:, 1:] - places[:, :1]])
     order = np.lexsort(forms.T)
     for group in np.split(order, 1 + np.flatnonzero(np.diff(forms[order], axis=0).any(1))) if len(rows) else ():

@@ -189,6 +189,7 @@ def _serial_of_view(x: Array) -> Value:
     places = [sizes.flatten(corner, sizes.row_major_strides(shape)) for corner in corners]
     base = size_of(_serial(Array(x.storage)))
     fields = serial, base, sizes.product(shape), PARTS.index(x.part), int(x.writeable), *x.sizes, *places
+    tracer().viewed[x.storage] = None
     table = tracer().views.setdefault(x.ndim, Vector())
     table.put(as_size(table.add(1)), Rows((), {(k,): b.scalar(field) for k, field in enumerate(fields)}))
     return b.scalar(serial)

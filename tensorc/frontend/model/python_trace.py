@@ -109,6 +109,7 @@ class Tracer(Trace):
         self.pools: dict[Hashable, Any] = {}
         self.vectors: list[Any] = []
         self.views: dict[int, Any] = {}  # by rank, a table of the views that containers hold
+        self.viewed: dict[Any, None] = {}  # the storages that they are views of
         self.packed: dict[Any, Any] = {}  # for a column of a container from outside, how to get what it was made of
         self.stored_floats: set[Any] = set()  # those read from containers, which do not keep their identity
         self.shared_arrays: Any = None  # once results are being made: how to find an array by its serial number
