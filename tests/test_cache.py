@@ -92,6 +92,7 @@ def test_the_hashed_files_import_no_others_that_shape_the_code():
     outside = {path for path in imported - hashed if path and not path.startswith("frontend/")}  # it makes the IR
     assert outside == {
         "_options.py",  # their values are in the key
+        "_reasons.py",  # it only words the log
         "runtime/cuda/emulator/__init__.py",  # it stands in for the GPU
     }
 

@@ -270,7 +270,7 @@ for _ in '....':
 --
 r0 = a
 for _ in '....':
-    r0 = (r0 @ c == s[0]) @ b + <a|1|k>
+    r0 = (r0[:3] @ c == s[0]).sum(0)[:, None] + <a|r0|k * b>
 --
 for t in range(k % 3):
     for _ in '...':

@@ -66,7 +66,8 @@ def test_random_programs(threads):
 
 
 def test_random_programs_reach_every_transformation():
-    quickest = (5, 19, 25, 45, 46, 65, 116, 163, 190, 246, 389)  # while the templates stay as they are
+    # While the templates stay as they are. Each names its CPU, so they reach the same on any machine that has AVX2.
+    quickest = (50, 93, 139, 147, 165, 173, 181, 343, 351, 360, 371, 382, 387, 395, 408, 409, 415)
     with transformations_applied() as applied:
         for seed in (*quickest, *range(400)):
             nest = NestWriter(seed).write()

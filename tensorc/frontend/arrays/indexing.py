@@ -30,12 +30,12 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ..trace.active import builder, current, differs, require
+from ..trace.active import LONGEST, builder, current, differs, require
 from .array import Array, wrap
 from .broadcasting import common_shape, require_equal, require_fit, stretch, stretching
 from .conversion import as_array, as_item, convert, from_nested, operand, shape_of
 from .operand import Operand
-from .scalars import Scalar, as_size, at_least, at_most, is_integer, is_negative, simplify, widen
+from .scalars import LARGEST, Scalar, as_size, at_least, at_most, is_integer, is_negative, simplify, widen
 from .ufuncs import store
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
@@ -287,9 +287,19 @@ def slice_range(key: slice, n: Size) -> tuple[Size, Size, Size]:
         back = is_negative(step)
         start, span = (a + back * (b - a) for a, b in zip(_forwards(key, n), _backwards(key, n)))
     stride = at_least(step, -step)
-    length = at_least(span if stride == 1 else simplify((span + stride - 1) // stride))
+    length = at_least(span if stride == 1 else simplify(_steps(span, stride, n)))
     trace.builder.facts.assume(length)
     return start, step, trace.named(length)
+
+
+def _steps(span: Size, stride: Size, n: Size) -> Size:
+    """Rounded up. Half of a half is one division, where the numerator is too small to overflow."""
+    inner, shift = sizes.as_atom(n), span - n + stride - 1
+    if isinstance(inner, sizes.Call) and inner.fn == "floordiv" and isinstance(stride, int) and isinstance(shift, int):
+        numerator, divisor = inner.args
+        if isinstance(divisor, int) and 0 < divisor * max(stride, abs(shift)) <= LARGEST // LONGEST // 2:
+            return (numerator + shift * divisor) // (divisor * stride)
+    return (span + stride - 1) // stride
 
 
 def _from_start(bound: Any, n: Size, lowest: int) -> Size:

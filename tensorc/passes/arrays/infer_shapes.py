@@ -20,12 +20,12 @@ def infer_shapes(function: Function) -> Function:
 
 
 def _equalities(check: Check) -> dict[Value, Size]:
-    """What the check proves of the form `value == size`, solved for the latest value."""
+    """What the check proves of the form `value == size`, solved for the latest value. A deep size keeps its name."""
     found = {}
     for size in check.holds:
         if isinstance(size, sizes.Poly) and -size in check.holds:
             latest = max(sizes.symbols(size), key=lambda symbol: symbol.order)
-            if (parts := sizes.split(size, latest)) and parts[0] == -1:
+            if (parts := sizes.split(size, latest)) and parts[0] == -1 and sizes.depth(parts[1]) <= 1:
                 found[latest] = parts[1]
     return found
 
