@@ -385,3 +385,16 @@ def test_the_first_iteration_to_fail_decides_the_kind_of_error():
         return y
 
     assert_matches_numpy(checked, np.r_[9.0, -1, np.ones(62)], raises=KeyError)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("i4", 33), ("i2", 65), ("i1", 1), ("i4", 5)])
+def test_a_narrowing_store_of_one_lane_leaves_its_neighbours(dtype, length):
+    def narrow(out, x):
+        out[:-8] = x * (x == x.max())
+        for i in range(5):
+            if i == 3:
+                out[len(x) + i] = x[0] * (i + 1)
+
+    got, want, x = np.full(length + 8, 7, dtype), np.full(length + 8, 7, dtype), np.arange(-length, 0)
+    tensorc.compile(narrow)(got, x), narrow(want, x)
+    np.testing.assert_array_equal(got, want)

@@ -240,6 +240,8 @@ r0 = x[many]<| * 2| + line>
 r0 = <x[many].sum()|line[many] - x[many]|a[idx]|a[many, 0]|a[:, 0][many]|x[idx] * x>
 """
 SELECTIONS = """
+r0 = <np.flatnonzero({G} == 1)|tall[tall != 0]|np.argwhere(line == 2)>
+--
 r0 = <{G}[{G} != 1]|np.nonzero({G})[-1]|a[x != 0]|b[a == 2]>
 --
 {G}[{G} <==|!=> 1] <= 0|+= 2|*= 2>
@@ -284,9 +286,15 @@ r0 = <{G}|{G}.T|line[::-1]|tall.cumsum(0)>.<argmax|argmin>(<None|None|-1|0>)
 COLUMN_ORDER = """
 for j in range(2, a.shape[1] - 2):
     for i in range(2, len(a) - 2):
-        a[i, j] {op} <a|a|b>[i {near}, j <- 1|+ 0|+ 1|- 2>] <-|+> <a[i - 1, j]|b[i, j]|a[i, j - 1]|y[j]|x[i]|a[3, j]>
+        a[i, j] {op} <a|a|b|b>[i {near}, j <- 1|+ 0|+ 1|- 2>] <-|+> <a[i - 1, j]|b[i, j]|b[i, j]|a[i, j - 1]|y[j]|x[i]|a[3, j]>
 """
 CHOICES = """
+for j in range(1, len(line)):
+    if line[j] == <1|line[j - 1]>:
+        line[j] = line[j - 1] + 1
+    else:
+        line[j] = <2|line[j] - 1>
+--
 for i in range(1, len(a)):
     for j in range(1, a.shape[1]):
         if x[i] == <y[j]|a[i, j - 1]>:

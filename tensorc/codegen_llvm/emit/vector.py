@@ -141,7 +141,20 @@ class VectorEmitter(Emitter):
     def store(self, op: Store, x: Val) -> None:
         if not self.lane:
             return super().store(op, x)
-        x = self.f.splat(x, self.lanes)
+        with self.under(self.store_mask(x)):
+            self.store_lanes(op, self.f.splat(x, self.lanes))
+
+    def store_mask(self, x: Val) -> Val | None:
+        """LLVM 22 turns a narrowing store under a constant mask of one lane into a store of the wide element."""
+        if not (self.mask and self.target.has("avx512f") and x.element in ("i8", "i16", "i32")):
+            return self.mask
+        hidden = self.f.pure("i32", 'call i32 asm "", "=r,0"(i32 1) nounwind willreturn memory(none)')
+        mask = self.active(self.f.compare("ne", hidden, 0))
+        if self.mask in self.is_full:
+            self.is_full[mask] = self.is_full[self.mask]
+        return mask
+
+    def store_lanes(self, op: Store, x: Val) -> None:
         if isinstance(op.value.op, Elementwise) and op.value.op.fn == "where" and not self.target.has("avx512bw"):
             x = self.f.pure(x.type, f"freeze {x}")  # or LLVM may make it a masked store
         if op in self.groups:
