@@ -286,7 +286,7 @@ r0 = <{G}|{G}.T|line[::-1]|tall.cumsum(0)>.<argmax|argmin>(<None|None|-1|0>)
 COLUMN_ORDER = """
 for j in range(2, a.shape[1] - 2):
     for i in range(2, len(a) - 2):
-        a[i, j] {op} <a|a|b|b>[i {near}, j <- 1|+ 0|+ 1|- 2>] <-|+> <a[i - 1, j]|b[i, j]|b[i, j]|a[i, j - 1]|y[j]|x[i]|a[3, j]>
+        a[i, j] {op} <a|a|b|b>[i {near}, j <-1|+0|+1|-2>] <-|+> <a[i-1, j]|b[i, j]|b[i, j]|a[i, j-1]|y[j]|x[i]|a[3, j]>
 """
 CHOICES = """
 for j in range(1, len(line)):

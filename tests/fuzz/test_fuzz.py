@@ -67,7 +67,7 @@ def test_random_programs(threads):
 
 def test_random_programs_reach_every_transformation():
     # While the templates stay as they are. Each names its CPU, so they reach the same on any machine that has AVX2.
-    quickest = (50, 93, 139, 147, 165, 173, 181, 343, 351, 360, 371, 382, 387, 395, 408, 409, 415)
+    quickest = (24, 50, 101, 165, 173, 188, 219, 269, 277, 280, 338, 344, 382, 409)
     with transformations_applied() as applied:
         for seed in (*quickest, *range(400)):
             nest = NestWriter(seed).write()
