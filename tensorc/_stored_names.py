@@ -14,6 +14,7 @@ from typing import Any
 # All of ours that a saved program may use, besides the classes of `ir/signature.py`, which go by bare name.
 IN_SAVED_PROGRAMS = {
     "tensorc.frontend.containers.build": "tensorc.frontend.calltime.structures:build",
+    "tensorc.frontend.containers.known_arrays": "tensorc.frontend.calltime.containers:known_arrays",
     "tensorc.frontend.containers.pack": "tensorc.frontend.calltime.containers:pack",
     "tensorc.frontend.containers.shared": "tensorc.frontend.calltime.containers:shared",
     "tensorc.frontend.containers.unpack": "tensorc.frontend.calltime.containers:unpack",
