@@ -23,6 +23,7 @@ from .evaluator.host_calls import raise_at_run_time
 from .evaluator.outside_containers import Copies
 from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
+from .trace.open_ints import WorthKnowing
 from .trace.raised import Raised, caught, classified
 from .trace.refusals import INSIDE, NeedsValue, unsupported
 
@@ -91,16 +92,28 @@ def _trace(
                     return traced
             except Restart:
                 continue
+            except WorthKnowing as found:
+                resolved, growth = _compile_in(found.names, tracer)
             except Exception as found:
                 error = classified(found)
                 sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
                 sites = [site for site in sites if site not in settled]
                 if isinstance(error, NeedsValue) and attempt > 1 and not sites:
                     sites = list(growth.causes)  # Python's own containers may do, in loops that unroll
-                if not sites:
+                if sites:
+                    resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
+                elif tracer.open_ints.names:
+                    resolved, growth = _compile_in(tracer.open_ints.names, tracer)
+                else:
                     raise _for_the_user(error) from error.__cause__
-                resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
     raise unsupported("tracing does not settle", "compile the function in parts")
+
+
+def _compile_in(names: set[str], tracer: Tracer) -> tuple[dict[Hashable, NeedsValue], Growth]:
+    """Start afresh, since what was resolved or left until run time may have been so for want of these ints."""
+    tracer.inputs.history.worth_knowing |= names
+    tracer.inputs.history.wasted += tracer.statements
+    return {}, Growth()
 
 
 @contextlib.contextmanager

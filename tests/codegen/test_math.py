@@ -53,6 +53,15 @@ def test_power_with_a_constant_exponent(exponent, dtype):
     assert error <= BOUND, f"{error} ULP at {at}"
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("exponents", [[2], [0.5], [1], [-1], [2, 0.5, 1, -1, 0.3]])
+def test_common_exponents_known_only_at_run_time(exponents, dtype):
+    (x,) = samples("cbrt", dtype, 8_000, np.random.default_rng(0))
+    operands = [x, np.resize(np.array(exponents, dtype), x.shape)]
+    error, at = worst("power", apply("", 8, "power", *operands), reference("power", *operands), operands)
+    assert error <= BOUND, f"{error} ULP at {at}"
+
+
 def test_a_constant_exponent_of_one_half_is_the_square_root():
     (x,) = samples("cbrt", np.float64, 800, np.random.default_rng(0))
     assert_same(apply("", 8, "power", x, np.float64(0.5)), np.sqrt(x), x)

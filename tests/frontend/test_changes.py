@@ -106,7 +106,7 @@ def test_a_slot_is_written_whatever_the_others_hold(results):
     for i in range(40):
         compiled(results, None, X, i)
     assert [results[i] for i in range(40)] == [6 * i for i in range(40)]
-    assert compiled.compilations == 2
+    assert compiled.compilations == 1
 
 
 def test_a_position_beyond_the_list_changes_nothing():

@@ -487,7 +487,7 @@ def test_a_host_function_may_keep_a_log_beside_the_state():
     for _ in range(50):
         trainer.step()
     assert [w[0] for w, _ in trainer.history] == list(range(1, 51))
-    assert Trainer.step.compilations == 2
+    assert Trainer.step.compilations == 1
 
 
 def test_a_progress_bar_does_not_reach_what_a_notebook_has_shown(tmp_path):

@@ -24,7 +24,17 @@ def power(x: Lanes, y: Lanes) -> Lanes:
         if x.width == 32 and abs(exponent) <= _LARGEST_WIDENED:
             size = _positive_power(x.to_float(64), abs(exponent))
             return (size if exponent > 0 else 1 / size).to_float(32)
-    return exp2(y) if x.known == 2 else _power(x, y)
+    if x.known == 2:
+        return exp2(y)
+    return _power(x, y) if exponent is not None or x.known is not None else _with_shortcuts(x, y)
+
+
+def _with_shortcuts(x: Lanes, y: Lanes) -> Lanes:
+    """NumPy has these for any exponent that is a scalar, and they are several times faster."""
+    is_root, is_one = y == 0.5, abs(y) == 1
+    result = rarely(~(is_root | is_one | (y == 2)), lambda: _power(x, y), x * x)
+    result = rarely(is_root, lambda: _positive_power(x, 0.5), result)
+    return rarely(is_one, lambda: where(y > 0, x, 1 / x), result)
 
 
 def _roundings(exponent: float) -> int:

@@ -1,7 +1,8 @@
 """Arrays and numbers from outside become parameters, or are compiled in.
 
 Sizes and ints are compiled in until they vary. The second version of a function leaves open what has varied, and the
-third everything, so any number of different values costs three compilations.
+third everything, so any number of different values costs three compilations. An int that only enters arithmetic is open
+from the start (`trace/open_ints.py`).
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import collections
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -31,6 +33,8 @@ from ..trace.storage import Storage
 # How a number is treated. An argument's floats are expected to change; a captured constant's are not.
 STATIC, CAPTURED, ARGUMENT = "static", "captured", "argument"
 
+MAX_WASTED = 500  # then ints are compiled in, whatever their use
+
 _SUPPORTED = {dtype: dtype for dtype in DTYPES.values()}
 
 
@@ -42,6 +46,8 @@ class History:
     varied: set[Hashable] = field(default_factory=set)
     anything_varies: bool = False
     pins_all: bool = False
+    worth_knowing: set[str] = field(default_factory=set)  # the names of ints that do more than arithmetic
+    wasted: int = 0  # how many statements were traced in vain to find those
 
 
 @dataclass(eq=False)
@@ -125,6 +131,9 @@ class Inputs:
         if kind is bool or mode == STATIC or (kind is int and abs(value) > LARGEST):
             pinned = True
         elif dtype.kind in "iu" or (kind is float and mode == CAPTURED):
+            if kind is not float and (role := self._role_of_open_int(name, mode)):
+                trace.open_ints.add(param := self._scalar(source, kind, dtype, name, value), role, value)
+                return Scalar(param, weak=kind is int)
             pinned = not self._varies((self._key(name), kind), value)
         else:
             pinned = False
@@ -136,6 +145,13 @@ class Inputs:
             self.specialised_on.append(f"{name} = {value!r}")
             return value
         return Scalar(self._scalar(source, kind, dtype, name, value), weak=kind in (int, float, complex))
+
+    def _role_of_open_int(self, name: str, mode: str) -> str | None:
+        """`layers[0].width` and `layers[1].width` have one role. A global or a default has none: it seldom changes."""
+        role, history = re.sub(r".*\.|\[\d+\]", "", name), self.history
+        may_change = mode == ARGUMENT or not name.isidentifier()
+        is_settled = history.pins_all or history.anything_varies or history.wasted > MAX_WASTED
+        return role if may_change and not is_settled and role not in history.worth_knowing else None
 
     def _scalar(self, source: Source, kind: type, dtype: np.dtype, name: str, value: Any) -> Value:
         trace = tracer()

@@ -34,6 +34,7 @@ from ...ir import (
     Type,
     Value,
     constant_of,
+    sizes,
 )
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
@@ -140,6 +141,7 @@ def branch(
     is_live: Liveness = always,
 ) -> Any:
     """`then() if condition else otherwise()`."""
+    tracer().open_ints.want(condition)
     known = decide(condition, site) if site in tracer().static else constant_of(condition)
     if known is not None:
         return then() if known else otherwise()
@@ -249,6 +251,7 @@ class Repeat:
 
     def run(self, count: Size | None, go: Value, peeled: int = 0) -> None:
         trace = tracer()
+        trace.open_ints.want(go, *sizes.symbols(count or 0))
         if _is_false(go) or (count is not None and trace.proves(-count)):
             return
         if self.site in trace.static:

@@ -62,7 +62,9 @@ class CountingBuilder(TraceBuilder):
         if self.locate:
             self.location = self.locate()
         super().append(op)
-        if isinstance(op, Check) and (handler := tracer().handler_of(op)):
+        trace = tracer()
+        trace.open_ints.note(op, trace.hints)
+        if isinstance(op, Check) and (handler := trace.handler_of(op)):
             handler.note(op)
 
 

@@ -35,6 +35,7 @@ from ...ir import (
 )
 from ...ir.interpreter import Frame
 from . import examples
+from .open_ints import OpenInts
 from .refusals import NeedsValue, unsupported
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Trace:
     def __init__(self) -> None:
         self.builder = TraceBuilder()
         self.hints: dict[Value, int] = {}
+        self.open_ints = OpenInts()
         self.region: Region | None = None  # the innermost that is open
         self.depth = 0
         self.gradient_order = 0  # how many times what is being traced may yet be differentiated
@@ -179,6 +181,7 @@ class Trace:
         size = self.builder.facts.simplify(size)
         if isinstance(size, int):
             return size
+        self.open_ints.want(*sizes.symbols(size))
         hint = self.hint(size)
         if hint is None:
             if (found := self.settle(self.builder.scalar(size), why)) is None:
@@ -192,6 +195,7 @@ class Trace:
 
     def settle(self, value: Value, why: str) -> np.ndarray | None:
         """The contents of a value that comes from nothing but constants and sizes, which are then pinned."""
+        self.open_ints.want(value)
         used: dict[Value, None] = {}
         found = examples.evaluate(value, lambda x: used.setdefault(x) or self.hints[x] if x in self.hints else None)
         for symbol in used if found is not None else ():
@@ -202,6 +206,7 @@ class Trace:
         """A bool scalar as a bool, if it only compares sizes. This version is then specialised on the answer."""
         if (known := constant_of(condition)) is not None:
             return bool(known)
+        self.open_ints.want(condition)
         unknown = [condition]
         match condition.op:
             case Elementwise("invert", (inner,)):
