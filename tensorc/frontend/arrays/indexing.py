@@ -30,16 +30,16 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ..trace.active import LONGEST, builder, current, differs, require
+from ..trace.active import FAR, LONGEST, builder, current, differs, require
 from .array import Array, wrap
 from .broadcasting import common_shape, require_equal, require_fit, stretch, stretching
 from .conversion import as_array, as_item, convert, from_nested, operand, shape_of
+from .magnitudes import may_be_far
 from .operand import Operand
 from .scalars import LARGEST, Scalar, as_size, at_least, at_most, is_integer, is_negative, simplify, widen
 from .ufuncs import store
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for axis %d with size {}"
-_FAR = 1 << 62
 
 
 class Selection(NamedTuple):
@@ -270,13 +270,15 @@ def position(index: Size, length: Size, axis: int = 0) -> Size:
 def _slice_bound(bound: Any) -> Size:
     if not is_integer(bound):
         raise TypeError("slice indices must be integers or None or have an __index__ method")
-    size = as_size(bound)
-    return max(-_FAR, min(size, _FAR)) if isinstance(size, int) else size
+    size = current().moderated(as_size(bound))
+    return max(-FAR, min(size, FAR)) if isinstance(size, int) else size
 
 
 def slice_range(key: slice, n: Size) -> tuple[Size, Size, Size]:
     """The start, step and length of a slice. If the length is 0 the start may be anything."""
     step = 1 if key.step is None else _slice_bound(key.step)
+    if may_be_far(step):
+        step = at_most(at_least(step, -FAR), FAR)
     trace = current()
     if trace.speculate(step - 1):
         start, span = _forwards(key, n)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ...ir import Cast, Size, sizes
-from ..trace.active import LONGEST, current
+from ..trace.active import FAR, LONGEST, current
 from .scalars import LARGEST
 
 # An int argument below this is taken to stay below it, by a guard. Products of two such fit 64 bits.
@@ -35,3 +35,9 @@ def magnitude(size: Size, small_arguments: bool = False) -> int:
 def fits(size: Size) -> bool:
     """Whether the size is sure to fit 64 bits."""
     return magnitude(size) <= LARGEST or magnitude(size, small_arguments=True) <= LARGEST
+
+
+def may_be_far(size: Size) -> bool:
+    """Whether a size that has been `moderated` may still be near the ends of 64 bits, by a constant or by data."""
+    from_data = [symbol for symbol in sizes.symbols(size) if symbol not in current().hints]
+    return abs(sizes.constant(size)) > FAR or any(magnitude(symbol.size) > FAR for symbol in from_data)

@@ -16,12 +16,11 @@ import numpy as np
 from ...ir import BOOL, F64, I64, Size, UnsupportedError, Value, sizes
 from ..trace.active import builder, current, differs, require
 from .conversion import convert, lift
-from .magnitudes import fits, magnitude
+from .magnitudes import fits, magnitude, may_be_far
 from .scalars import LARGEST, OUTGROWN, Scalar, as_size, at_least, integer, is_huge, require_64_bits, weak
 
 C128 = np.dtype(complex)
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-FAR = 1 << 61
 EXACT = 1 << 53  # a float holds every int up to this
 # A size with more atoms than this is computed once and named, or unrolled arithmetic would grow exponentially.
 LARGEST_EXPRESSION = 24
@@ -49,12 +48,12 @@ def operate(ufunc: np.ufunc, *args: Any) -> Any:
 def range_length(start: Size, stop: Size, step: Size, sign: Size) -> Size:
     """The length of a range whose step has this sign."""
     facts = builder().facts
-    if not any(isinstance(bound, int) and abs(bound) > FAR for bound in (start, stop, step)):
+    if not any(map(may_be_far, (start, stop, step))):
         return at_least(facts.call("floordiv", (stop - start + step) * sign - 1, step * sign))
-    # Such a bound stands for "no end". This slower form has no sum that could wrap unnoticed.
-    span = as_size((integer(stop) - integer(start)) * integer(sign))
-    require_64_bits(start, stop, step * sign, span)
-    return facts.call("floordiv", at_least(span) - 1, step * sign) + 1
+    # Such a bound may stand for "no end". This slower form has no sum that could wrap unnoticed.
+    span, stride = (as_size(x * integer(sign)) for x in (integer(stop) - integer(start), integer(step)))
+    require_64_bits(start, stop, stride, span)
+    return facts.call("floordiv", at_least(span) - 1, stride) + 1
 
 
 def count_atoms(size: Size) -> int:

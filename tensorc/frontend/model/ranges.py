@@ -36,6 +36,7 @@ class Range(StandIn):
     def __init__(self, start: Size, stop: Size, step: Size) -> None:
         self.start, self.stop, self.step = map(integer, (start, stop, step))
         trace = tracer()
+        start, stop, step = map(trace.moderated, (start, stop, step))
         if trace.speculate(step - 1):
             sign: Size = 1
         elif trace.speculate(-step - 1):

@@ -45,6 +45,8 @@ T = TypeVar("T")
 
 # No array has more elements than this, and no loop runs more often.
 LONGEST = 1 << 53
+# Three ints up to this add without wrapping. Times in nanoseconds are below it, and `sys.maxsize` is not.
+FAR = 1 << 61
 # Work on constant arrays up to this size is done at once, so that shapes computed with NumPy stay known.
 FOLDED_ELEMENTS = 64
 # A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).
@@ -173,8 +175,21 @@ class Trace:
         unproven = [size for size in holds if not self.builder.facts.nonnegative(size)]
         if any(hint is None or hint < 0 for hint in map(self.hint, unproven)):
             return False
-        self.guard(*unproven)
+        self.guard(*map(self.moderated, unproven))
+        for size in unproven:
+            self._top_facts.assume(size)
         return True
+
+    def moderated(self, size: Size) -> Size:
+        """The size, made safe to add up: each int argument in it is guarded to be within `FAR`, or else pinned."""
+        for symbol in sizes.symbols(size):
+            if (hint := self.hints.get(symbol)) is None or symbol in self.limits:
+                continue
+            low, high = (-FAR, FAR) if abs(hint) <= FAR else (hint, hint)
+            self.guard(symbol.size - low, high - symbol.size)
+            if low == high:
+                size = sizes.substitute(size, {symbol: hint})
+        return size
 
     def pin(self, size: Size, why: str) -> int:
         """The size as an int, on which this version is then specialised."""
