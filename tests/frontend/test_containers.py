@@ -364,3 +364,16 @@ def test_a_set_has_cpythons_order_when_copied_or_returned():
     for seed in range(40):
         x = np.random.default_rng(seed).integers(0, 200, 20 + seed)
         assert list(map(list, compiled(x))) == list(map(list, gather(x))), seed
+
+
+def test_an_inner_container_that_was_never_made_is_not_looked_up():
+    def fn(x):
+        groups = {}
+        for v in x:
+            if v > 0:
+                groups.setdefault(v % 3, []).append(v)
+        return groups.get(1)
+
+    compiled = tensorc.compile(fn)
+    for x in (np.arange(20), -np.arange(30), np.arange(0)):
+        assert compiled(x) == fn(x)

@@ -19,8 +19,15 @@ MAX_KINDS = 32
 PARTS = ("", "real", "imag")
 
 
-def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> list[Any]:
-    """A container for each run of rows. The last three are plans for the parts of an entry."""
+def unpack(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> Any:
+    """A container for each run of rows, by number. The last three are plans for the parts of an entry.
+
+    A result is built even if its path was not taken, and may then ask for a number that no container has.
+    """
+    return collections.defaultdict(tuple, enumerate(_unpacked(kind, extra, starts, lengths, values, keys, states)))
+
+
+def _unpacked(kind: str, extra: Any, starts: Any, lengths: Any, values: Any, keys: Any, states: Any) -> list[Any]:
     starts, lengths = (x if isinstance(x, tuple) else _on_host(x) for x in (starts, lengths))
     if kind == "list" and len(starts) == 1:
         return [_items(values, range(starts[0], starts[0] + lengths[0]))]
