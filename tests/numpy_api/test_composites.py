@@ -85,3 +85,25 @@ def test_records_are_views_of_their_fields():
 def test_refusals(fn, message):
     with pytest.raises(UnsupportedError, match=message):
         tensorc.compile(fn)(np.zeros(3, [("name", "U4"), ("x", "f8")]))
+
+
+def test_a_growing_list_holds_dates_and_durations():
+    def fn(t):
+        found = []
+        for k, stamp in enumerate(t):
+            if stamp > t[0]:
+                found.append((stamp - t[0], t[: k + 1]))
+            else:
+                found.append((stamp.astype("M8[D]"), None))
+        return found, found[-1]
+
+    check(fn, stamps)
+
+
+def test_a_growing_list_of_records_can_be_read_but_not_returned():
+    def heavy(b):
+        return [body for body in b if body["mass"] > 0.3]
+
+    check(lambda b: sum(body["at"][1] * body["mass"] for body in heavy(b)), bodies)
+    with pytest.raises(UnsupportedError, match="holds records"):
+        tensorc.compile(heavy)(bodies(5))

@@ -70,6 +70,8 @@ def _items(plan: tuple[Any, ...], rows: np.ndarray | range) -> list[Any]:
             if all(map(known.__contains__, serials := _at(serials, rows).tolist())):
                 return [known[serial] for serial in serials]
             return list(map(shared, itertools.repeat(known), serials, _items(inner, rows)))
+        case "times", dtype, ticks:
+            return [x.view(dtype) for x in _items(ticks, rows)]
         case "among", numbers, containers:
             return [containers[number] for number in _at(numbers, rows).tolist()]
         case "choice", column, *options:

@@ -6,6 +6,7 @@ The tag is always written. Where there is one kind, nothing reads it, and it is 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from ...ir import F64, I64, Index, Size, Value, size_of, sizes
 from ..arrays import layout
 from ..arrays.array import Array
+from ..arrays.composite import Composite
 from ..arrays.scalars import Scalar, as_size, is_weak, weak
 from ..calltime.containers import PARTS
 from ..calltime.introspection import is_constant
@@ -96,6 +98,26 @@ class Record(Kind):
 
     def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
         return "records", *self.structure, *[plan(rows, inner) for inner in self.paths(path)]
+
+
+@dataclass(frozen=True)
+class Parts(Kind):
+    """Dates, durations or records, as the numbers and arrays that they are made of."""
+
+    dtype: np.dtype
+    type: type
+    rank: int
+
+    def paths(self, path: Path) -> list[Path]:
+        return [(*path, self, k) for k in range(len(self.dtype.names or [None]))]
+
+    def read(self, row: Rows, path: Path) -> Any:
+        return Composite(self.dtype, [read(row, inner) for inner in self.paths(path)], self.type)
+
+    def plan(self, rows: Rows, path: Path) -> tuple[Any, ...]:
+        if self.dtype.names:
+            raise cannot_hold("cannot leave the function while it holds records", "keep their positions in it")
+        return "times", self.dtype.str, plan(rows, *self.paths(path))
 
 
 @dataclass(frozen=True)
@@ -266,6 +288,8 @@ def _parts(x: Any, path: Path) -> tuple[Kind, Rows]:
         grid = (Ragged if x.ndim and ("ragged", path) in tracer().static else Grid)(x.dtype, x.ndim)
         x.storage.hold()
         return grid, at_path(grid.write(x) | {("serial",): _serial(x)})
+    if isinstance(x, Composite):
+        return _together(Parts(x.dtype, x.kind, x.ndim), x.parts, path)
     if is_constant(x) or isinstance(x, OutsideObject):
         return Known(type(x), x), Rows(())
     if isinstance(x, Emulated):
@@ -276,14 +300,19 @@ def _parts(x: Any, path: Path) -> tuple[Kind, Rows]:
     elif len(path) > MAX_DEPTH:
         raise cannot_hold("cannot hold tuples that nest ever more deeply", "keep the position of the inner one")
     elif (found := take_apart(x)) is not None and not isinstance(x, GROWABLE):
-        record, row = Record(found[0]), Rows(())
-        for item, inner in zip(found[1], record.paths(path)):
-            part = row_of(item, inner)
-            row = Rows((), row.columns | part.columns, row.kinds | part.kinds)
-        if record.structure.is_mutable:
+        made = _together(Record(found[0]), found[1], path)
+        if found[0].is_mutable:
             _frozen(x)
-        return record, row
+        return made
     raise cannot_hold(f"cannot hold {describe(x)}")
+
+
+def _together(kind: Record | Parts, items: Iterable[Any], path: Path) -> tuple[Kind, Rows]:
+    row = Rows(())
+    for item, inner in zip(items, kind.paths(path)):
+        part = row_of(item, inner)
+        row = Rows((), row.columns | part.columns, row.kinds | part.kinds)
+    return kind, row
 
 
 # For the algorithms in `methods/`
