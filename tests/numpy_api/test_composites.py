@@ -107,3 +107,12 @@ def test_a_growing_list_of_records_can_be_read_but_not_returned():
     check(lambda b: sum(body["at"][1] * body["mass"] for body in heavy(b)), bodies)
     with pytest.raises(UnsupportedError, match="holds records"):
         tensorc.compile(heavy)(bodies(5))
+
+
+def test_a_record_unpacks_into_its_fields():
+    def fn(b):
+        for _, mass, at, _ in b:
+            at *= mass
+        return len(b[0]), tuple(b[1])[:2]
+
+    check(fn, bodies)

@@ -13,6 +13,8 @@ import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ...ir import HostCall, Size, Value, constant_of, sizes
 from ..arrays.array import Array
 from ..arrays.composite import Composite
@@ -165,7 +167,7 @@ def counted(x: Any) -> Counted | None:
         return Counted(as_size(length), lambda i: split((site, "item"), x, lambda option: option[integer(i)]))
     if hasattr(type(x), "_as_operand"):
         x = lift(x)
-    if isinstance(x, Array | Composite):
+    if isinstance(x, Array | Composite) and not issubclass(x.python_type, np.void):
         if not x.ndim:
             raise TypeError("iteration over a 0-d array")
         return Counted(x.sizes[0], lambda i: x[integer(i)])
@@ -204,6 +206,8 @@ def stored_items(x: Any) -> Iterator[Any]:
     """`iter(x)`, by the built-in type's own method."""
     if not isinstance(x, OneShot | range) and (found := counted(x)) is not None:
         return found.items()
+    if isinstance(x, Composite):  # a record
+        return map(x.__getitem__, x.dtype.names or ())
     owner, x = x, concrete.opened(x, "looped over")
     if isinstance(owner, OutsideObject) and isinstance(x, set) and not owner.edits:
         return iter(list(set.__iter__(owner.example)))  # a copy of a set may have another order

@@ -291,6 +291,8 @@ def stored_length(x: Any) -> Any:
     if isinstance(x, Range):
         return integer(x.counted.length)
     if isinstance(x, Operand):
+        if issubclass(x.python_type, np.void):
+            return len(x.dtype.names or ())
         if not x.ndim:
             raise TypeError("len() of unsized object")
         return x.shape[0]
