@@ -377,3 +377,14 @@ def test_an_inner_container_that_was_never_made_is_not_looked_up():
     compiled = tensorc.compile(fn)
     for x in (np.arange(20), -np.arange(30), np.arange(0)):
         assert compiled(x) == fn(x)
+
+
+def test_arguments_that_only_pythons_method_takes_are_refused():
+    def fn(x):
+        recent = OrderedDict()
+        for v in x:
+            recent[v] = 1
+        recent.move_to_end(3, last=False)
+
+    with pytest.raises(tensorc.UnsupportedError, match="with these arguments"):
+        tensorc.compile(fn)(np.arange(20))

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import heapq
+import inspect
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, cast
@@ -45,7 +46,12 @@ def call_method(x: Emulated, name: str, args: tuple[Any, ...], kwargs: dict[str,
         x = x.tail if name in ("append", "extend") else x.refuse(f"asked for `.{name}`")
     if name in ("extend", "extendleft", "update"):
         args = tuple(map(_at_run_time, args))
-    return calls.call(method(x, name) or x.refuse(f"asked for `.{name}`"), (x, *args), kwargs)
+    fn = method(x, name) or x.refuse(f"asked for `.{name}`")
+    try:
+        inspect.signature(fn).bind(x, *args, **kwargs)
+    except TypeError:  # Python's own method may well take them
+        x.refuse(f"asked for `.{name}` with these arguments")
+    return calls.call(fn, (x, *args), kwargs)
 
 
 def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
