@@ -241,3 +241,10 @@ def test_sizes_are_pinned_again_where_open_ones_fail():
     compiled = tensorc.compile(fn)
     for halo in (1, 0, 2):
         assert_same(compiled(X[halo:], halo), fn(X[halo:], halo))
+
+
+def test_a_write_through_strides_is_refused():
+    with pytest.raises(UnsupportedError, match="view from as_strided"):
+        tensorc.compile(lambda x: as_strided(x, (2,), (16,)).fill(0))(X.copy())
+    with pytest.raises(ValueError, match="read-only"):
+        tensorc.compile(lambda x: as_strided(x, (2,), (16,), writeable=False).fill(0))(X.copy())

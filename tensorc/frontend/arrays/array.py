@@ -136,6 +136,8 @@ class Array(Operand):
         return b.elementwise("complex", *parts)
 
     def check_writeable(self) -> None:
+        if self.storage.is_strided and not self.writeable:
+            raise unsupported("a write to a view from as_strided cannot be compiled", "write to the array itself")
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
         if self.storage.writeable_if is not None:

@@ -271,6 +271,7 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = Fals
         require(
             found[1], UnsupportedError, "as_strided reaches outside the array that compiled code has; pass the whole"
         )
+    found[0].storage.is_strided |= bool(writeable and array.writeable)
     return found[0]
 
 

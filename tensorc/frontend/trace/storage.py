@@ -45,6 +45,7 @@ class Storage:
         self.region = innermost()
         self.written, self.written_at = False, -1
         self.read_only = self.is_asked_if_writeable = False
+        self.is_strided = False  # whether `as_strided` has made a view of it that NumPy could write to
         self.is_held = False  # whether a container has a copy that stands for it
         self.serial: Any = 0  # see `model.slots.Serial`
         self.writeable_if: Value | None = None  # after paths join, of which only some had a writeable array
