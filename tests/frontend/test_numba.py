@@ -110,3 +110,14 @@ def test_what_has_no_python_source_is_named():
     smooth = numba.stencil(lambda a: a[-1] + a[1])
     with pytest.raises(UnsupportedError, match=r"(?s)`smooth` is a Numba stencil.*slices.*smooth\(x\)"):
         tensorc.compile(lambda x: smooth(x))(np.ones(4))
+
+
+@numba.njit
+def powers(bases, n):
+    return np.array([a**b for a in bases for b in range(-n, n)]), bases[0] ** -1, 2**n
+
+
+def test_a_negative_power_of_an_integer_is_an_integer():
+    compiled = check(lambda *args: powers(*args), (np.array([3, -1, 1, -2]), 3), (np.array([-1, 5]), 4))
+    with pytest.raises(ZeroDivisionError):
+        compiled(np.array([2, 0]), 2)

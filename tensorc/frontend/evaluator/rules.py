@@ -88,6 +88,8 @@ class NumbaRules(Rules):
             tracer().require_true(is_safe, ZeroDivisionError, "division by zero")
         if is_whole and is_weak(a) and is_weak(b) and _is_as_in_python(name, a, b):
             return python_ops.binary(name, a, b)
+        if is_whole and name == "pow" and dtype_of(b).kind == "i":
+            return self._whole_power(cast(a, I64), cast(b, I64))
         if is_whole:
             is_unsigned = dtype_of(a).kind == "u" if name.endswith("shift") else kinds == {"u"}
             dtype = F64 if name == "truediv" else U64 if is_unsigned else I64
@@ -96,6 +98,13 @@ class NumbaRules(Rules):
         else:
             dtype = np.result_type(dtype_of(a), dtype_of(b))
         return python_ops.binary(name, cast(a, dtype), cast(b, dtype))
+
+    def _whole_power(self, a: Any, b: Any) -> Any:
+        """A negative power is cut towards zero, where NumPy raises."""
+        if self.checks_division:
+            is_safe = python_ops.truth((a != 0) | (b >= 0))
+            tracer().require_true(is_safe, ZeroDivisionError, "0 cannot be raised to a negative power")
+        return python_ops.binary("pow", a, abs(b)) * ((b >= 0) | (abs(a) == 1))
 
     def stored(self, variable: str, x: Any) -> Any:
         if variable in self.declared:
