@@ -248,3 +248,17 @@ def test_a_write_through_strides_is_refused():
         tensorc.compile(lambda x: as_strided(x, (2,), (16,)).fill(0))(X.copy())
     with pytest.raises(ValueError, match="read-only"):
         tensorc.compile(lambda x: as_strided(x, (2,), (16,), writeable=False).fill(0))(X.copy())
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda m: np.vectorize(lambda v: 0 if v < 0 else v)(m),
+        lambda m: np.vectorize(lambda row: max(row[0], 0), signature="(n)->()")(m),
+        lambda m: np.apply_along_axis(lambda row: row[1] if row[0] > 0 else 1, 1, m),
+    ],
+)
+def test_the_first_result_decides_between_integers_and_floats(fn):
+    compiled, m = tensorc.compile(fn), np.array([[-1.5, 2.5], [3.5, 4.5]])
+    for given in (m, -m, m[::-1]):
+        np.testing.assert_array_equal(compiled(given), fn(given), strict=True)

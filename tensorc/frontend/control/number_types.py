@@ -10,6 +10,7 @@ Only a Python number that meets a NumPy float changes its type. Any other stays 
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,8 @@ from ..model.stand_ins import TaggedUnion
 from ..trace.active import builder
 
 _ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+# Whether a Python number keeps its type even beside a NumPy float.
+keeps_types = contextvars.ContextVar("keeps_types", default=False)
 
 
 def is_python_constant(x: Any) -> bool:
@@ -63,7 +66,7 @@ def holds(dtype: np.dtype, x: Any) -> bool:
 
 def joined_type(x: Any, numbers: Sequence[Any]) -> tuple[np.dtype, bool] | None:
     """The dtype that `x` has among `numbers`, and whether it is a Python number. None if it has to stay itself."""
-    if is_weak(x) and (is_plain(x) or type(x) is int) and dtype_of(x) != BOOL:
+    if is_weak(x) and (is_plain(x) or type(x) is int) and dtype_of(x) != BOOL and not keeps_types.get():
         # Among several NumPy types, taking one would change how it promotes with the others.
         met = {y.dtype for y in numbers if not is_weak(y)}
         if len(met) == 1 and (dtype := met.pop()).kind in "fc" and holds(dtype, x):

@@ -172,7 +172,8 @@ def finishing(action: Callable[[], None]) -> Iterator[None]:
 def tabulate(function: Callable[[Any], Any], shape: tuple[int, ...], dtypes: Any = ()) -> Any:
     """An array for each item of `function(position)`, which is called once for each position. There is at least one."""
     count, origin = math.prod(shape), (0,) * len(shape)
-    heads = [np.asarray(x, dtypes[k] if dtypes else None) for k, x in enumerate(function(origin))]
+    firsts = function(origin) if dtypes else python_ops.with_own_types(function, origin)
+    heads = [np.asarray(x, dtypes[k] if dtypes else None) for k, x in enumerate(firsts)]
     results = [np.empty((*shape, *head.shape), head.dtype) for head in heads]
     for result, head in zip(results, heads):
         result[origin] = head
@@ -213,5 +214,6 @@ def vectorized(
     elif dtypes or cores:
         results = tabulate(at, shape, dtypes)
     else:  # NumPy finds the dtypes by one more call, on its own scalars
-        results = tabulate(at, shape, [np.asarray(x).dtype for x in at((0,) * len(shape), False)])
+        firsts = python_ops.with_own_types(at, (0,) * len(shape), False)
+        results = tabulate(at, shape, [np.asarray(x).dtype for x in firsts])
     return results[0] if len(results) == 1 else tuple(results)

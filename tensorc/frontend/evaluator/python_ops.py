@@ -22,7 +22,7 @@ from ..calltime.strings import formatted
 from ..capture import edits
 from ..capture.guards import ask
 from ..control import flow, identities, unions
-from ..control.number_types import is_plain, joined_type
+from ..control.number_types import is_plain, joined_type, keeps_types
 from ..growing.containers import Growing
 from ..library import python
 from ..model import concrete
@@ -373,3 +373,12 @@ def contains(container: Any, item: Any) -> Any:
     if isinstance(container, iteration.OneShot):
         return calls.call(prelude.is_among, (item, container))
     return weak(negate(_all_equal(((x, item) for x in iteration.iterate(container)), wanted=False)))
+
+
+def with_own_types(fn: Any, *args: Any) -> Any:
+    """A call whose result decides the dtype of others, so that `0` must not pass for a float in it."""
+    token = keeps_types.set(True)
+    try:
+        return calls.call(fn, args)
+    finally:
+        keeps_types.reset(token)

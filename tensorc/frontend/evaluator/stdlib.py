@@ -233,7 +233,7 @@ def _extreme(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 TABLE |= {min: functools.partial(_extreme, min), max: functools.partial(_extreme, max)}
-TABLE |= {python_ops.better: python_ops.better, python_ops.matches: python_ops.matches}
+TABLE |= {helper: helper for helper in (python_ops.better, python_ops.matches, python_ops.with_own_types)}
 
 
 @replaces(sorted)
