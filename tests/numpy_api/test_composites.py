@@ -1,5 +1,7 @@
 """Dates, durations and structured arrays."""
 
+import heapq
+
 import numpy as np
 import pytest
 
@@ -116,3 +118,19 @@ def test_a_record_unpacks_into_its_fields():
         return len(b[0]), tuple(b[1])[:2]
 
     check(fn, bodies)
+
+
+def test_a_date_may_be_made_on_one_path_only():
+    def later(t):
+        if t[0] > t[1]:
+            gap = t[0] - t[1]
+        return gap if t[0] > t[1] else None
+
+    def queue(t):
+        heap = []
+        for k, stamp in enumerate(t[3:]):
+            heapq.heappush(heap, (stamp, k))
+        return heapq.heappop(heap), heap
+
+    check(later, stamps)
+    check(queue, stamps)

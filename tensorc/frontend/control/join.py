@@ -119,6 +119,8 @@ class Join:
         """Whether `x` is plainly in scope after the join."""
         if isinstance(x, Array):
             return x.storage.born < self.start and self.is_outer(*x.index.coordinates, *x.sizes)
+        if isinstance(x, Composite):
+            return all(map(self._outlives, x.parts))
         if isinstance(x, Joinable):
             return 0 <= tracer().born(x) < self.start
         return is_constant(x) or (
