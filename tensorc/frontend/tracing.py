@@ -25,7 +25,7 @@ from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
 from .trace.open_ints import WorthKnowing
 from .trace.raised import Raised, caught, classified
-from .trace.refusals import INSIDE, NeedsValue, unsupported
+from .trace.refusals import INSIDE, NeedsUnrolling, NeedsValue, unsupported
 
 # Each further attempt resolves more loops or branches, or joins more overlapping arguments.
 MAX_ATTEMPTS = 200
@@ -79,6 +79,7 @@ def _trace(
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
     growth = Growth()
+    refusal: Exception | None = None  # why the containers could not live at run time
     for attempt in range(MAX_ATTEMPTS, 0, -1):
         settled = set(resolved)  # those that are resolved part way through an attempt may have been regions before
         growth.forget(resolved)
@@ -100,11 +101,13 @@ def _trace(
                 sites = [site for site in sites if site not in settled]
                 if isinstance(error, NeedsValue) and attempt > 1 and not sites:
                     sites = list(growth.causes)  # Python's own containers may do, in loops that unroll
+                    refusal = error if sites and isinstance(error, NeedsUnrolling) else refusal
                 if sites:
                     resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
                 elif tracer.open_ints.names:
                     resolved, growth = _compile_in(tracer.open_ints.names, tracer)
                 else:
+                    error = refusal if refusal and isinstance(error, NeedsValue) else error
                     raise _for_the_user(error) from error.__cause__
     raise unsupported("tracing does not settle", "compile the function in parts")
 

@@ -388,3 +388,8 @@ def test_arguments_that_only_pythons_method_takes_are_refused():
 
     with pytest.raises(tensorc.UnsupportedError, match="with these arguments"):
         tensorc.compile(fn)(np.arange(20))
+
+
+def test_a_refusal_names_the_method_though_unrolling_fails_too():
+    with pytest.raises(tensorc.UnsupportedError, match="intersection"):
+        tensorc.compile(lambda x: set(x).intersection({1}, {2}))(np.arange(20))
