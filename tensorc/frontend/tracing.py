@@ -79,7 +79,7 @@ def _trace(
     resolved: dict[Hashable, NeedsValue] = {}
     overlapping: list[Any] = []
     growth = Growth()
-    refusal: Exception | None = None  # why the containers could not live at run time
+    refusal: NeedsUnrolling | None = None  # why the containers could not live at run time
     for attempt in range(MAX_ATTEMPTS, 0, -1):
         settled = set(resolved)  # those that are resolved part way through an attempt may have been regions before
         growth.forget(resolved)
