@@ -45,7 +45,7 @@ class Cpu:
     def stages(self, traced: Function) -> dict[str, Function]:
         from . import passes
 
-        return passes.run(_on_host(traced, self.host_draws(traced)))
+        return passes.run(_on_host(traced, self.host_draws(traced)), fastmath=self.fastmath)
 
     def schedule(self, loops: Function) -> Function:
         from .codegen_llvm.schedule.recipe import schedule

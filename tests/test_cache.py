@@ -38,7 +38,7 @@ def folder(tmp_path, monkeypatch):
 def compiles(folder, monkeypatch):
     """Calls `shift`, freshly decorated, and tells whether the passes ran."""
     runs, run = [], passes.run
-    monkeypatch.setattr(passes, "run", lambda traced: runs.append(traced) or run(traced))
+    monkeypatch.setattr(passes, "run", lambda traced, **options: runs.append(traced) or run(traced, **options))
 
     def call(**options):
         runs.clear()
