@@ -23,7 +23,11 @@ def header():
     return re.sub(r"/\*.*?\*/", "", from_wheel("cuda_runtime", "include/cuda.h").read_text(), flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+# A sample of each family, with the tiles that are likeliest to spill.
+SAMPLE = ("softmax", "scatter_add", "heat_steps", "matmul", "conv2d_grad")
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.long] * (n not in SAMPLE)) for n in WORKLOADS])
 def test_benchmark_kernels_assemble_without_spills(name):
     workload = WORKLOADS[name]
     workload.fn.__globals__.update(Tensorc().names(workload))

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 
 import tensorc.theano.tensor as T
 from tensorc import theano
@@ -49,11 +50,13 @@ def test_pool_grid_max():
     return pool_grid("max")
 
 
+@pytest.mark.long
 @recorded
 def test_pool_grid_sum():
     return pool_grid("sum")
 
 
+@pytest.mark.long
 @recorded
 def test_pool_grid_average_inc_pad():
     return pool_grid("average_inc_pad")
