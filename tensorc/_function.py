@@ -180,7 +180,7 @@ def compile(
     target    "cpu" or "cuda". By default `TENSORC_TARGET`, or else "cpu".
     static    The names of arguments whose values are compiled in.
     fastmath  Allow `a * b + c` to round once, division to become multiplication by a reciprocal, and a loop's
-              sum to be added in any order.
+              sum or product to be taken in any order.
     cache     Keep machine code in the disk cache.
     """
     if target is not None and target not in TARGETS:

@@ -12,7 +12,7 @@ from .loops.buffers import plan_buffers
 from .loops.fuse import fuse
 from .loops.if_conversion import convert_ifs
 from .loops.parallelise import parallelise
-from .loops.reassociation import reassociate_sums
+from .loops.reassociation import reassociate
 from .loops.split_complex import split_complex
 from .lowering.algorithms import FOR_CPU, Algorithms
 from .lowering.lower import lower
@@ -41,7 +41,7 @@ def run(traced: Function, algorithms: Algorithms = FOR_CPU, fastmath: bool = Fal
     stages = {"traced": (function := traced)}
     steps = PIPELINE | {"lower": lambda function: lower(function, algorithms)}
     if fastmath:
-        steps["loops"] = lambda function: finish_loops(reassociate_sums(function))
+        steps["loops"] = lambda function: finish_loops(reassociate(function))
     for name, step in steps.items():
         stages[name] = function = step(function)
     return stages

@@ -45,6 +45,29 @@ def for_each_column(a):
     return out
 
 
+def a_product_and_a_sum(a):
+    sign, total = 3.0, 0.0
+    for v in a[:, 0]:
+        sign *= -1.0 if v < 0 else 1.0
+        total += v
+    return sign, total
+
+
+def beside_a_write(a):
+    total, gaps = 0.0, np.empty(len(a))
+    for i in range(len(a)):
+        gaps[i] = a[i, 0] - a[i, 1]
+        total += gaps[i] ** 2
+    return np.append(gaps, total)
+
+
+def horner(a):
+    total = 0.0
+    for v in a[:, 0]:
+        total = total * (-1.0 if v < 0 else 1.0) + v
+    return total
+
+
 def alternating(a):
     total = 0.0
     for v in a[:, 0]:
@@ -90,11 +113,12 @@ def with_a_recurrence(a):
     return total
 
 
-SUMS = [two_sums, under_a_test, triangle, for_each_column]
+SUMS = [two_sums, under_a_test, triangle, for_each_column, a_product_and_a_sum, beside_a_write]
+IN_ORDER = [horner, alternating, reset, looked_at, sum_of_sums, swapped, with_a_recurrence]
 
 
-@pytest.mark.parametrize("fn", [*SUMS, alternating, reset, looked_at, sum_of_sums, swapped, with_a_recurrence])
-def test_only_a_sum_becomes_a_fold(fn):
+@pytest.mark.parametrize("fn", SUMS + IN_ORDER)
+def test_only_a_sum_or_a_product_becomes_a_fold(fn):
     compiled = tensorc.compile(fn, fastmath=True)
     for n in (len(ROWS), 37, 1, 0):
         np.testing.assert_array_equal(compiled(ROWS[:n]), fn(ROWS[:n]))
@@ -116,3 +140,18 @@ def test_the_first_bad_index_raises():
     places[[40_001, 40_002, 90_000]] = 7, 8, 9
     with pytest.raises(IndexError, match="index 7 "):
         tensorc.compile(gathered, fastmath=True)(np.ones(3), places)
+
+
+def test_nothing_is_written_after_an_error():
+    def gathered(x, places, out):
+        total = 0.0
+        for i in range(len(out)):
+            out[i] = x[places[i]]
+            total += out[i]
+        return total
+
+    places, out = np.zeros(100_000, int), np.zeros(100_000)
+    places[40_001] = 7
+    with pytest.raises(IndexError):
+        tensorc.compile(gathered, fastmath=True)(np.ones(3), places, out)
+    assert not out[40_001:].any()
