@@ -33,11 +33,11 @@ def observe(impl: Impl, w: Workload, compiled: Fn, args: list[Any]) -> tuple[lis
     return [impl.to_numpy(x) for x in leaves([args[i] for i in w.mutates] or result)], seconds
 
 
-def reference(w: Workload, data: Data) -> Case:
+def reference(w: Workload, data: Data, torch: type[Torch] = Torch) -> Case:
     """Evaluate the workload in float64, with NumPy or, where it needs `nn`, with PyTorch."""
     inputs = w.inputs(data)
     single = any(x.dtype == np.float32 for x in leaves(inputs))
-    impl = Torch() if w.uses_nn else Impl()
+    impl = torch() if w.uses_nn else Impl()
     args = tree_map(lambda x: impl.to_device(x.astype(float) if x.dtype.kind == "f" else x), inputs)
     scope = w.fn.__globals__
     saved = dict(scope)

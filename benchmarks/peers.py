@@ -318,6 +318,10 @@ class TensorcGpu(OnGpu, Tensorc):
         return self.tensorc.cuda.to_device(x)
 
 
+class SymbolicGpu(TensorcGpu, Symbolic):
+    name = "symbolic-gpu"
+
+
 class Cupy(OnGpu):
     name = package = "cupy"
 
@@ -365,6 +369,6 @@ class InductorGpu(TorchGpu, Inductor):
 
 
 ON_CPU = {c.name: c for c in (Impl, Numba, Jax, Torch, Inductor, Pytensor, Tensorc)}
-ON_GPU = {c.name: c for c in (Cupy, TorchGpu, InductorGpu, TensorcGpu)}
+ON_GPU: dict[str, type[OnGpu]] = {c.name: c for c in (TensorcGpu, SymbolicGpu, Cupy, TorchGpu, InductorGpu)}
 IMPLS: dict[str, type[Impl]] = {**ON_CPU, "symbolic": Symbolic, **ON_GPU}
-OURS = ("tensorc", "symbolic", "tensorc-gpu")
+OURS = ("tensorc", "symbolic", "tensorc-gpu", "symbolic-gpu")

@@ -19,6 +19,8 @@ class Result:
     detail: str = ""  # the function that ran, or what went wrong
     cached_call_ms: float | None = None  # the first call in a new process with a warm disk cache
     peak_mb: float | None = None
+    queued_ms: float = 0.0  # on a GPU, if the host does not wait between calls
+    least_bytes: int = 0  # moved, if each input is read once and each result written once
 
     def cell(self, measure: str) -> str:
         return number(getattr(self, measure)) if self.status == "ok" else self.status
@@ -32,6 +34,7 @@ class Run:
     families: dict[str, str]  # by workload, in the order of the tables
     results: list[Result] = field(default_factory=list)
     import_ms: dict[str, float] = field(default_factory=dict)
+    copy_bandwidth: float = 0.0  # of a GPU, in bytes each second
 
     def result(self, workload: str, impl: str) -> Result:
         """The last result added for this pair."""

@@ -136,7 +136,7 @@ def make_parser() -> argparse.ArgumentParser:
     public = [WORKLOADS / f"{name}.py" for name in FAMILIES]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     add = parser.add_argument
-    add("--impl", nargs="*", choices=IMPLS, default=list(ON_CPU), help="implementations to run")
+    add("--impl", nargs="*", choices=[*ON_CPU, "symbolic"], default=list(ON_CPU), help="implementations to run")
     add("--only", nargs="+", default=[], metavar="NAME", help="workloads or families to run")
     add("--workloads", nargs="+", type=Path, default=public, metavar="FILE", help="workload files")
     add("--json", type=Path, metavar="FILE", help="save the results")

@@ -41,7 +41,7 @@ def speed_ups(run: Run, impl: str) -> dict[str, float]:
 
 
 def first_calls(run: Run) -> Table:
-    columns = {impl: (impl, "first_call_ms") for impl in impls_of(run) if impl != "symbolic"}
+    columns = {impl: (impl, "first_call_ms") for impl in impls_of(run) if not impl.startswith("symbolic")}
     if any(r.cached_call_ms is not None for r in run.results):
         columns["tensorc, warm cache"] = ("tensorc", "cached_call_ms")
 

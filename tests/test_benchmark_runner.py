@@ -41,6 +41,33 @@ def test_a_fault_costs_one_workload_and_fails_the_run(tmp_path):
     assert statuses == {"dies": "crashed", "drifts": "wrong", "works": "ok"}
 
 
+FAULTY_ON_THE_GPU = """
+import os
+from benchmarks.spec import workload
+
+def inputs(d):
+    return (d.normal(d.scaled(8)),)
+
+@workload("call", lambda d: os._exit(3))
+def dies(x):
+    return x + 1
+
+@workload("call", inputs)
+def works(x):
+    return x + 1
+"""
+
+
+def test_the_gpu_benchmark_survives_a_crash_and_saves_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "1")
+    workloads, saved = tmp_path / "faulty.py", tmp_path / "run.json"
+    workloads.write_text(FAULTY_ON_THE_GPU)
+    options = ["--impl", "tensorc-gpu", "--seconds", "0", "--workloads", workloads, "--json", saved]
+    done = subprocess.run([sys.executable, "-m", "benchmarks.gpu", *options], cwd=Path(__file__).parents[1])
+    assert done.returncode == 1
+    assert {r.workload: r.status for r in Run.load(saved).results} == {"dies": "crashed", "works": "ok"}
+
+
 def test_geomean_is_against_the_fastest_correct_peer():
     results = [
         Result("a", "numpy", ms=9),

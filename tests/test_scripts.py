@@ -37,11 +37,10 @@ def test_the_gpu_benchmark_says_that_there_is_no_gpu(monkeypatch):
         gpu.main()
 
 
-def test_the_gpu_benchmark_holds_traffic_to_the_bandwidth(monkeypatch, capsys):
-    softmax = gpu.load([gpu.WORKLOADS / "fuse.py"])["softmax"]
-    (x,) = softmax.inputs(gpu.Data(0, 0.01))
-    monkeypatch.setattr(gpu, "copy_bandwidth", lambda: 4 * x.nbytes)
-    results = [Result(name, "tensorc-gpu", ms=1000) for name in MEMORY_BOUND]
-    gpu.report_targets(Run("command", "machine", 0.01, dict.fromkeys(MEMORY_BOUND, "fuse"), results))
-    printed = capsys.readouterr().out
-    assert "softmax: 50% of the copy bandwidth" in printed and printed.count("bandwidth") == len(MEMORY_BOUND)
+def test_the_gpu_benchmark_holds_traffic_to_the_bandwidth():
+    results = [Result(name, "tensorc-gpu", ms=2000, queued_ms=1000, least_bytes=10**9) for name in MEMORY_BOUND]
+    results.append(Result("softmax", "cupy", ms=3000, queued_ms=4000))
+    run = Run("command", "machine", 1, dict.fromkeys(MEMORY_BOUND, "fuse"), results, copy_bandwidth=2e9)
+    *_, geomeans, shares = gpu.tables(run)
+    assert geomeans.rows[1] == ["fuse", "1.50 / 4.00", "1.50 / 4.00"]
+    assert shares.rows[1:] == [[name, "50%"] for name in MEMORY_BOUND]

@@ -1,9 +1,10 @@
-"""NVIDIA's assembler and header, from its wheels."""
+"""NVIDIA's assembler and header, from its wheels or else from an installed toolkit."""
 
 import contextlib
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,8 +12,13 @@ from pathlib import Path
 ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
 
 
-def from_wheel(package, path):
-    return Path(importlib.util.find_spec(f"nvidia.{package}").submodule_search_locations[0], path)
+def nvidia_file(package, path):
+    wheel = importlib.util.find_spec("nvidia") and importlib.util.find_spec(f"nvidia.{package}")
+    roots = [*(wheel.submodule_search_locations if wheel else ()), os.environ.get("CUDA_HOME"), "/usr/local/cuda"]
+    roots += [Path(tool).resolve().parents[1] for tool in map(shutil.which, ["ptxas"]) if tool]
+    found = [Path(root, path) for root in roots if root and Path(root, path).exists()]
+    assert found, f"{path} is in neither NVIDIA's wheels nor a CUDA toolkit"
+    return found[0]
 
 
 def assemble(ptx, arch):
@@ -20,7 +26,14 @@ def assemble(ptx, arch):
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(ptx)
         file.flush()
-        command = [from_wheel("cuda_nvcc", "bin/ptxas"), "--verbose", f"--gpu-name={arch}", "-o", os.devnull, file.name]
+        command = [
+            nvidia_file("cuda_nvcc", "bin/ptxas"),
+            "--verbose",
+            f"--gpu-name={arch}",
+            "-o",
+            os.devnull,
+            file.name,
+        ]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return sum(map(int, re.findall(r"(\d+) bytes spill", done.stderr)))
@@ -29,7 +42,7 @@ def assemble(ptx, arch):
 @contextlib.contextmanager
 def assembling_all():
     """Every module that is loaded within the block must assemble for every architecture. Gives their texts."""
-    from tensorc.runtime.cuda import Device
+    from tensorc.runtime.cuda.context import Device, wants_emulator
 
     texts, load = set(), Device.module
     Device.module = lambda self, ptx: texts.add(ptx) or load(self, ptx)
@@ -37,7 +50,7 @@ def assembling_all():
         yield texts
     finally:
         Device.module = load
-    for ptx in texts:
+    for ptx in texts if wants_emulator() else ():  # a real driver has assembled them
         for arch in ARCHITECTURES:
             if arch >= re.search(r"\.target (\w+)", ptx)[1]:  # the emulator is the oldest
                 assemble(ptx, arch)

@@ -9,7 +9,7 @@ import tensorc
 from benchmarks import run, spec
 from benchmarks.peers import Tensorc
 from tensorc.runtime.cuda import driver
-from tests.cuda.assembler import ARCHITECTURES, assemble, from_wheel
+from tests.cuda.assembler import ARCHITECTURES, assemble, nvidia_file
 
 WORKLOADS = spec.load([run.WORKLOADS / f"{family}.py" for family in run.FAMILIES])
 # The size of each parameter type that is no pointer.
@@ -20,7 +20,7 @@ WIDTHS |= dict.fromkeys(["CUcontext", "CUmodule", "CUfunction", "CUstream", "CUe
 
 @pytest.fixture(scope="module")
 def header():
-    return re.sub(r"/\*.*?\*/", "", from_wheel("cuda_runtime", "include/cuda.h").read_text(), flags=re.DOTALL)
+    return re.sub(r"/\*.*?\*/", "", nvidia_file("cuda_runtime", "include/cuda.h").read_text(), flags=re.DOTALL)
 
 
 # A sample of each family, with the tiles that are likeliest to spill.
@@ -61,4 +61,4 @@ def test_signature_matches_the_header(name, header):
 def test_constants_match_the_header(header):
     for prefix, table in (("CUDA_ERROR_", driver.Status), ("CU_", driver.Constant)):
         for name, value in table.__members__.items():
-            assert int(re.search(rf"\b{prefix}{name}\s*=\s*(\w+)", header)[1], 0) == value, name
+            assert int(re.search(rf"\b{prefix}{name}[\s=]+(\d\w*)", header)[1], 0) == value, name

@@ -25,6 +25,8 @@ def check_and_assemble(name):
 def test_case(name, device):
     if device.emulated and name in TOO_LARGE_TO_EMULATE:
         pytest.skip("needs a real GPU")
+    if CASES[name].mode == "fork" and not device.emulated:
+        pytest.skip("CUDA does not survive a fork")
     run_case(check_and_assemble, name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
 
 
