@@ -74,7 +74,7 @@ class Program:
     def ptx(self, arch: str = "sm_80") -> str:
         """The generated PTX. It needs no GPU."""
         with COMPILING:
-            backend = _targets.Cuda(self._options)
+            backend = _targets.Cuda(self._options, self._traced.signature)
             return backend.assembly(backend.schedule(backend.stages(self._traced.function)["loops"]), arch)
 
     def dot(self, stage: str = "fuse") -> str:

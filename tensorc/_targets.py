@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 from ._llvm.target import host_target
 from ._options import TARGETS, Options
-from .ir import Draw, Function, StridedCall, UnsupportedError
+from .ir import Draw, Function, StridedCall, UnsupportedError, abi_cuda
 from .ir.signature import Signature
 from .runtime import generators, strided_loops, versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
     from .ir import abi
-    from .ir import abi_cuda as cuda_abi
 
 DEFAULT_ARCH = "sm_80"
 
@@ -77,14 +76,15 @@ class Cpu:
 class Cuda:
     """Only `identity`, `build` and `load` need a GPU."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, signature: Signature) -> None:
         self.host, self.fastmath, self.use_cache = host_target(), options.fastmath, options.cache
+        self.restrided = [step.param.number for step in signature.steps if abi_cuda.has_free_strides(step)]
 
     @property
     def identity(self) -> tuple[object, ...]:
         from .runtime.cuda import device
 
-        return "cuda", self.host, device().arch, self.fastmath
+        return "cuda", self.host, device().arch, self.fastmath, self.restrided
 
     def host_draws(self, traced: Function) -> list[tuple[str, bool]]:
         return _draws(traced)
@@ -92,6 +92,7 @@ class Cuda:
     def stages(self, traced: Function) -> dict[str, Function]:
         from . import codegen_ptx, passes
 
+        traced = abi_cuda.with_free_strides(traced, self.restrided)
         return passes.run(_on_host(traced, self.host_draws(traced)), codegen_ptx.FOR_GPU)
 
     def schedule(self, loops: Function) -> Function:
@@ -102,7 +103,7 @@ class Cuda:
     def is_native(self, call: StridedCall) -> bool:
         return False
 
-    def _generate(self, scheduled: Function, arch: str) -> cuda_abi.Compiled:
+    def _generate(self, scheduled: Function, arch: str) -> abi_cuda.Compiled:
         from .codegen_ptx import generate
 
         return generate(scheduled, self.host, arch, self.fastmath)
@@ -134,4 +135,4 @@ def backend(options: Options, signature: Signature) -> Cpu | Cuda:
     name = options.target or ("cuda" if signature.on_device else os.environ.get("TENSORC_TARGET", "").strip() or "cpu")
     if name not in TARGETS:
         raise ValueError(f"TENSORC_TARGET must be 'cpu' or 'cuda', not {name!r}")
-    return Cuda(options) if name == "cuda" else Cpu(options)
+    return Cuda(options, signature) if name == "cuda" else Cpu(options)

@@ -4,7 +4,7 @@ from .runtime import cuda as _runtime
 from .runtime.cuda import CudaError
 from .runtime.cuda.arrays import DeviceArray, to_device
 
-__all__ = ["CudaError", "DeviceArray", "is_available", "synchronize", "to_device"]
+__all__ = ["CudaError", "DeviceArray", "empty_cache", "is_available", "synchronize", "to_device"]
 
 CudaError.__module__ = to_device.__module__ = __name__  # pickles name them by their public path
 
@@ -21,3 +21,10 @@ def is_available() -> bool:
 def synchronize() -> None:
     """Wait for the work that compiled functions have queued. Copies to the host wait by themselves."""
     _runtime.device().synchronize()
+
+
+def empty_cache() -> None:
+    """Give the memory that tensorc keeps for reuse back to the driver, so that other libraries can have it."""
+    device = _runtime.device()
+    device.synchronize()
+    device.pool.release()

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import BOOL, I64, Block, Load, Op, Shape, Size, Store, Type, Value
+from . import BOOL, I64, Block, Check, Load, Op, Parallel, Shape, Size, Store, Type, Value
 from .core import op
 
 WARP = 32
@@ -25,11 +25,12 @@ PACKED_BYTES = 16
 
 @op
 class Launch(Op):
-    """Run `body` in every thread of `blocks` blocks, after the launches before it."""
+    """Run `body` in every thread of `blocks` blocks, after the launches before it, unless one of those has failed."""
 
     blocks_wanted: Size
     threads: Size
     body: Block
+    resident: int = 1  # so many blocks must fit a multiprocessor's registers
 
     has_effect = True
 
@@ -38,10 +39,11 @@ class Launch(Op):
 
 
 @op
-class OnHost(Op):
-    """Run `body` on the host as it is, once the launches before it have finished. Each load there is a transfer."""
+class Send(Op):
+    """Leave a scalar for the host's next `Receive`, as its result `number`."""
 
-    body: Block
+    number: int
+    value: Value
 
     has_effect = True
 
@@ -50,16 +52,30 @@ class OnHost(Op):
 
 
 @op
-class Fill(Op):
-    """Set every byte of an array, from the host."""
+class Receive(Op):
+    """Wait for the launches so far, and give what they have sent. The host learns of the device in no other way."""
 
-    array: Value
-    byte: int
+    dtypes: tuple[np.dtype, ...]
 
     has_effect = True
 
     def infer(self) -> Sequence[Type]:
-        return []
+        return list(map(Type, self.dtypes))
+
+
+@op
+class ThreadCheck(Check):
+    """A thread that fails it ends. The host later raises the failure of the lowest `iteration`."""
+
+    iteration: Size = 0
+
+
+@op
+class Share(Parallel):
+    """One of `pieces` loops, which between them run each iteration once. The schedule says which runs which."""
+
+    piece: Size = 0
+    pieces: Size = 1
 
 
 @op
@@ -76,7 +92,7 @@ class Part(Op):
 
 @op
 class Register(Op):
-    """One of PTX's special registers: `tid`, `ntid`, `ctaid` or `nctaid`."""
+    """One of PTX's special registers: `tid` or `ctaid`."""
 
     which: str
 
@@ -121,22 +137,12 @@ class Shuffle(Op):
 
 
 @op
-class Exit(Op):
-    """End this thread."""
-
-    has_effect = True
-
-    def infer(self) -> Sequence[Type]:
-        return []
-
-
-@op
 class DivMod(Op):
-    """The quotient and remainder of `0 <= a` by `0 < b`, which need no fixing of signs. `narrow` ones fit 32 bits."""
+    """The quotient and remainder of `0 <= a < limit` by `0 < b`, which need no fixing of signs."""
 
     a: Size
     b: Size
-    narrow: bool
+    limit: Size
 
     def infer(self) -> Sequence[Type]:
         return [Type(I64), Type(I64)]

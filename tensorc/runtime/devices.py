@@ -6,26 +6,26 @@ only once such an array turns up.
 
 from __future__ import annotations
 
-from typing import Any
+import inspect
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    from .cuda.arrays import array_over as array_over
+    from .cuda.arrays import shadow_of as shadow_of
 
 
 def is_on_device(x: Any) -> bool:
-    if not (hasattr(type(x), "__cuda_array_interface__") or hasattr(type(x), "__dlpack_device__")):
+    if not (hasattr(type(x), "__dlpack_device__") or inspect.getattr_static(x, "__cuda_array_interface__", None)):
         return False
     from .cuda import exchange
 
     return exchange.is_on_device(x)
 
 
-def shadow_of(x: Any) -> np.ndarray:
+def __getattr__(name: str) -> Any:
+    """These two run in every call, so a signature must hold the functions themselves."""
+    if name not in ("shadow_of", "array_over"):
+        raise AttributeError(name)
     from .cuda import arrays
 
-    return arrays.shadow_of(x)
-
-
-def array_over(shadow: np.ndarray) -> Any:
-    from .cuda import arrays
-
-    return arrays.array_over(shadow)
+    return getattr(arrays, name)

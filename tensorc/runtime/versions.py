@@ -32,11 +32,11 @@ class Table:
         self.adopted: set[sig.Returned] = set()
         self.arrays: list[sig.ArrayInput] = []
 
-    def add(self, step: Routine, *operands: int) -> None:
-        self.add_row(library().address(step), *operands)
+    def address(self, step: Routine) -> int:
+        return library().address(step)
 
-    def add_row(self, address: int, *operands: int) -> None:
-        self.rows += [address, 2 + len(operands), *operands]
+    def add(self, step: Routine, *operands: int) -> None:
+        self.rows += [self.address(step), 2 + len(operands), *operands]
 
     def make(self, step: Routine, *operands: int) -> int:
         """Add a step that makes an object, and give its register."""
@@ -105,10 +105,12 @@ class Table:
                 return self.make_array(node)
 
     def make_array(self, wanted: sig.ArrayResult) -> int:
-        objects = map(self.constant, (np.ndarray, library().memory_handler, wanted.dtype))
+        return self.make(entry.make_array, self.constant(library().memory_handler), *self.array_operands(wanted))
+
+    def array_operands(self, wanted: sig.ArrayResult) -> list[int]:
+        """Those of `entry.array_in_slot`."""
         axes = [word for axis in reversed(wanted.order) for word in (axis, self.slot(wanted.shape[axis]))]
-        numbers = wanted.dtype.itemsize, self.slot(wanted.value), len(wanted.shape)
-        return self.make(entry.make_array, *objects, *numbers, *axes)
+        return [self.constant(wanted.dtype), wanted.dtype.itemsize, self.slot(wanted.value), len(wanted.shape), *axes]
 
     # Guards and inputs
 

@@ -6,6 +6,7 @@ import pytest
 
 from tensorc.runtime import cuda
 from tests.cuda.assembler import assembling_all
+from tests.cuda.recorder import Recorder
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +29,18 @@ def on_gpu(monkeypatch):
     with assembling_all() as loaded:
         yield
     assert loaded, "nothing ran on the GPU"
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """A `Recorder`, with a device and a pool of its own."""
+    library = Recorder()
+    monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "0")
+    monkeypatch.setattr(cuda.context, "_devices", {False: cuda.Device(library)})
+    return library
+
+
+@pytest.fixture
+def hardware(device):
+    if device.emulated:
+        pytest.skip("needs a real GPU")

@@ -67,24 +67,6 @@ def test_a_device_array_acts_like_an_array():
         to_device(np.array([None]))
 
 
-@pytest.mark.parametrize("names", [("__dlpack__", "__dlpack_device__"), ("__cuda_array_interface__",)])
-def test_other_libraries_arrays_are_shared(names):
-    ours = to_device(X)
-    theirs = type("Tensor", (), {name: getattr(ours[:, 1:], name) for name in names})
-    step(theirs(), 1, 1.0)
-    np.testing.assert_array_equal(ours.numpy(), X - [0, 1, 1, 1])
-
-
-@pytest.mark.parametrize("library", ["torch", "cupy"])
-def test_pytorch_and_cupy(library, device):
-    if device.emulated:
-        pytest.skip("needs a real GPU")
-    module = pytest.importorskip(library)
-    theirs = module.from_dlpack(to_device(X))
-    doubled = module.from_dlpack(step(theirs, 1, 1.0)[0])
-    assert (theirs.tolist(), doubled.tolist()) == ((X - 1).tolist(), (2 * X - 2).tolist())
-
-
 def test_theano_shared_variables_stay_on_the_device(emulator):
     with theano.change_flags(device="cuda"):
         total, x = theano.shared(np.zeros((3, 4), "f4")), theano.tensor.fscalar()

@@ -139,8 +139,8 @@ class Arithmetic:
         return a.binary(_FLOAT_OPCODES[fn] + " contract arcp" * self.fastmath, b)
 
     def _apply_to_halves(self, fn: str, operands: Sequence[Lanes]) -> Lanes:
-        if fn == "nextafter":
-            return half.nextafter(*operands)
+        if fn in half.ON_BITS:
+            return half.ON_BITS[fn](*operands)
         if fn in ("maximum", "minimum", "fmax", "fmin"):  # of two float16 zeros, NumPy gives the first
             operands = operands[::-1]
         result = _FLOAT[fn](*map(half.widen, operands))

@@ -37,6 +37,12 @@ class ProgramModule:
         """Equal sites have one number, so that equal kernels have one text."""
         return self.host_sites.setdefault(site, len(self.host_sites))
 
+    def status(self, check: Check) -> int:
+        """What the program returns if the check fails."""
+        if check.error == "Guard":
+            return abi.OTHER_VERSION
+        return self.failures.setdefault(check.failure, len(self.failures) + 1)
+
     def write_main(self, function: Function, make_emitter: Callable[[Writer, Val], MainEmitter]) -> None:
         """`main` only unpacks the arrays' pointers, so that the driver can declare that they do not alias."""
         arrays = [p for p in function.params if p.rank]
@@ -97,10 +103,7 @@ class MainEmitter(Emitter):
         self.f.ret(status)
 
     def fail(self, op: Check, details: Sequence[Val]) -> None:
-        failures = self.program.failures
-        self.leave(
-            abi.OTHER_VERSION if op.error == "Guard" else failures.setdefault(op.failure, len(failures) + 1), details
-        )
+        self.leave(self.program.status(op), details)
 
     def pass_on(self, status: Val) -> None:
         with self.f.when(self.f.compare("ne", status, abi.OK), unlikely=True):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._llvm.writer import const, vector
@@ -58,3 +60,17 @@ def nextafter(bits: Lanes, towards: Lanes) -> Lanes:
     # Between two zeros NumPy gives the second since 2.5, and the first before.
     equal = towards if np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0))) else bits
     return where((x < y) | (x > y), step_bits(bits, x < y), where(x == y, equal, _NAN))
+
+
+def _copysign(bits: Lanes, sign: Lanes) -> Lanes:
+    return bits & (_SIGN - 1) | sign & _SIGN
+
+
+# A GPU's conversions give one NaN for all, so whatever looks at the sign or changes it must not widen.
+ON_BITS: dict[str, Callable[..., Lanes]] = {
+    "nextafter": nextafter,
+    "copysign": _copysign,
+    "signbit": lambda bits: bits & _SIGN != 0,
+    "negative": lambda bits: bits ^ _SIGN,
+    "absolute": lambda bits: bits & (_SIGN - 1),
+}

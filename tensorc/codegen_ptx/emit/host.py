@@ -7,22 +7,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._llvm.target import Target
-from ..._llvm.writer import Val, Writer
+from ..._llvm.writer import Val, Writer, const
 from ...codegen_llvm.emit.arithmetic import memory_type
 from ...codegen_llvm.emit.main import MainEmitter, ProgramModule
-from ...ir import Constant, Function, Load, Loop, Op, Value, abi_cuda, sizes
-from ...ir.gpu_ops import Fill, Launch
+from ...ir import Check, Constant, Function, Loop, Op, Size, Value, abi_cuda, sizes
+from ...ir.gpu_ops import DivMod, Launch, Receive, Send, ThreadCheck
+from ...passes.analysis.effects import contains
 from ...passes.analysis.strides import Layout
-from .kernels import Kernels, gpu_target
+from .kernels import NARROW, Kernels, Parameter, gpu_target
 
 
 def generate(function: Function, host: Target, arch: str, fastmath: bool = False) -> abi_cuda.Compiled:
-    program, kernels = ProgramModule(), Kernels(gpu_target(arch), Layout(function.strides), fastmath)
+    program = ProgramModule()
+    kernels = Kernels(gpu_target(arch), Layout(function.strides), fastmath, program.status)
     constants: dict[bytes, int] = {}
     program.write_main(function, lambda f, call: _HostEmitter(program, f, call, host, kernels, constants))
-    return abi_cuda.Compiled(
-        program.compiled(function), kernels.ptx(), tuple(kernels.names), tuple(constants), str(kernels.module)
-    )
+    uses_board = any(isinstance(op, ThreadCheck | Receive) for op in function.body.walk())
+    tables = tuple(kernels.names), tuple(constants)
+    return abi_cuda.Compiled(program.compiled(function), kernels.ptx(), *tables, uses_board, kernels.llvm())
 
 
 class _HostEmitter(MainEmitter):
@@ -38,7 +40,7 @@ class _HostEmitter(MainEmitter):
         super().__init__(f, target, kernels.layout, kernels.fastmath)
         self.serve(program, call)
         self.kernels, self.constants = kernels, constants
-        self.received = f.alloca(8, 8)
+        self.may_have_failed = False  # some kernel before this point
 
     def constant(self, data: np.ndarray) -> Val:
         if not data.ndim:
@@ -51,17 +53,17 @@ class _HostEmitter(MainEmitter):
         match op:
             case Launch():
                 self.launch(op)
-            case Fill(array, byte):
-                size = self.size(sizes.product(array.shape) * array.dtype.itemsize)
-                self.pass_on(self.f.call("i64", "tc_fill", self.call, self.value(array), byte, size))
+            case Receive(dtypes):
+                self.pass_on(self.f.call("i64", "tc_wait", self.call))
+                places = [self.f.offset(self.word(abi_cuda.INBOX), 8 * k) for k in range(len(dtypes))]
+                return [self.from_memory(self.f.load(memory_type(t), place), t) for t, place in zip(dtypes, places)]
             case _:
+                self.may_have_failed |= isinstance(op, Loop) and contains(op, ThreadCheck)
                 return super().op(op)
         return []
 
-    def load(self, op: Load) -> Val:
-        address = self.address(op.array, self.layout.offset(op))
-        self.pass_on(self.f.call("i64", "tc_read", self.call, self.received, address, op.array.dtype.itemsize))
-        return self.f.load(memory_type(op.array.dtype), self.received)
+    def word(self, number: int) -> Val:
+        return self.f.load("i64" if number == abi_cuda.LAUNCHES else "ptr", self.f.offset(self.call, 8 * number))
 
     def iteration(self, op: Loop, index: Val, carried: Sequence[Val]) -> Sequence[Val]:
         results = super().iteration(op, index, carried)
@@ -71,9 +73,34 @@ class _HostEmitter(MainEmitter):
     def launch(self, op: Launch) -> None:
         captured: dict[Value, None] = op.body.captures()
         captured |= dict.fromkeys(sizes.symbols(*(n for v in captured if v.rank for n in self.layout.strides(v))))
-        params = [value for value in captured if value.rank or not isinstance(value.op, Constant)]
+        params: dict[Parameter, Val] = {
+            value: self.to_memory(self.value(value))
+            for value in captured
+            if value.rank or not isinstance(value.op, Constant)
+        }
+        for division in (inner for inner in op.body.walk() if isinstance(inner, DivMod)):
+            known = all(symbol in captured for symbol in sizes.symbols(division.b, division.limit))
+            if known and not isinstance(division.b, int):
+                params[division.b, division.limit] = self.reciprocal(division.b, division.limit)
+        checks, sends = contains(op, Check), contains(op, Send)
+        needed = {abi_cuda.RECORD: checks or self.may_have_failed, abi_cuda.MAILBOX: checks or sends}
+        params |= {k: self.word(k) for k, is_needed in (needed | {abi_cuda.LAUNCHES: checks}).items() if is_needed}
         f, words = self.f, self.f.alloca(8 * max(len(params), 1), 8)
-        for k, param in enumerate(params):
-            f.store(self.to_memory(self.value(param)), f.offset(words, 8 * k))
+        for k, word in enumerate(params.values()):
+            f.store(word, f.offset(words, 8 * k))
+        kernel = self.kernels.add(op, {key: word.type for key, word in params.items()}, self.may_have_failed)
         grid = self.size(op.blocks_wanted), self.size(op.threads)
-        self.pass_on(f.call("i64", "tc_launch", self.call, self.kernels.add(op, params), *grid, words, len(params)))
+        self.pass_on(f.call("i64", "tc_launch", self.call, kernel, *grid, words, len(params), int(checks)))
+        self.may_have_failed |= checks
+
+    def reciprocal(self, divisor: Size, limit: Size) -> Val:
+        """`m + (s << 32)`, such that `a // divisor` is `a * m >> s` for each `a` below the limit, or else 0.
+
+        A GPU has no instruction for division. This is the method of Granlund and Montgomery (1994), for 31 bits.
+        """
+        f, d = self.f, self.size(sizes.maximum(divisor, 1))
+        zeros = f.intrinsic("ctlz", f.binary("sub", d, 1), const("i1", 0))
+        shift = f.binary("and", f.binary("sub", 31 + 64, zeros), 63)
+        factor = f.binary("add", f.binary("udiv", f.binary("shl", 1, shift), d), 1)
+        fits = f.compare("sle", self.size(sizes.maximum(limit, divisor)), NARROW)
+        return f.select(fits, f.binary("or", factor, f.binary("shl", shift, 32)), 0)

@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from ...ir import I64, Builder, Loop, Parallel, Prefix, Reduce, Shape, Size, Sort, Value, size_of, sizes
+from ...ir import I64, Builder, Index, Loop, Prefix, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS
-from ...passes.analysis.folds import is_column_fold, is_product
-from ...passes.loops.elements import Inlined, fill, nest
-from ...passes.lowering.algorithms import Algorithms, reduce
+from ...passes.loops.elements import Inlined, fill, nest, stored
+from ...passes.lowering.algorithms import Algorithms, reduced
 from ...passes.lowering.overlap import write_independent
 from ...passes.lowering.sorting import sort_key
-from ...passes.lowering.writes import fill_and_write
-from .teams import MANY_COLUMNS, MANY_ROWS
-from .thread_code import neutral
+from ...passes.lowering.writes import Coordinates, fill_and_write
+from .teams import MANY_ROWS, MANY_THREADS
+from .thread_code import both, neutral
 
-STRETCH = 4096  # of a scan, for one block
+# A long scan is cut into stretches: along a row for a block each, and down a column for a thread each.
+ROW_STRETCH, COLUMN_STRETCH = 4096, 128
 FIRST_RUN = 32  # a sort ranks this many by counting, and then merges
-MANY_OUTPUTS = 1 << 16  # of a product: enough tiles to fill the machine
 
-
-def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | None:
-    """A reduction with few results is cut along its folded axis, to give more threads work."""
-    if not isinstance(loop, Parallel):
-        return None
-    inner = max(int(np.prod([n for n in folded[1:] if isinstance(n, int)])), 1)
-    if is_product(loop):
-        few, terms = isinstance(outputs, int) and outputs < MANY_OUTPUTS, 1024
-    elif is_column_fold(loop):
-        few, terms = not isinstance(outputs, int) or outputs < 8 * MANY_COLUMNS, 64
-    else:
-        few, terms = isinstance(outputs, int) and outputs <= MANY_ROWS, 2 * STRETCH
-    return max(terms // inner, 1) if few else None
+Use = Callable[[Shape, Value, Value], None]
 
 
 def _prefix(b: Builder, count: Size, start: Value, step: Callable[[Size, Value], Value]) -> None:
@@ -43,54 +30,48 @@ def _prefix(b: Builder, count: Size, start: Value, step: Callable[[Size, Value],
     b.append(Prefix(loop.count, loop.init, loop.body).defining(loop.results))
 
 
-def _running_totals(b: Builder, fn: str, x: Inlined, use: Callable[[Shape, Value, Value], None]) -> None:
-    """Call `use` with each position, and the totals along the last axis before and after it."""
-    *rows, length = x.shape
+def _running_totals(b: Builder, fn: str, x: Inlined, axis: int, use: Use, cuts: int | None = None) -> None:
+    """Call `use` with each position, and the totals along the axis before and after it."""
+    length, is_row = x.shape[axis], all(n == 1 for n in x.shape[axis + 1 :])
+    longest, enough = (ROW_STRETCH, MANY_ROWS) if is_row else (COLUMN_STRETCH, MANY_THREADS // 4)
+    cuts = (1 if is_row else 2) if cuts is None else cuts
 
-    def run(row: Shape, first: Size, count: Size, start: Value) -> None:
+    def at(position: Shape, i: Size) -> Shape:
+        return (*position[:axis], i, *position[axis + 1 :])
+
+    def run(line: Shape, first: Size, count: Size, start: Value, use: Use) -> None:
         def step(i: Size, before: Value) -> Value:
-            after = b.elementwise(fn, before, x.element((*row, first + i)))
-            use((*row, first + i), before, after)
+            after = b.elementwise(fn, before, x.element(at(line, first + i)))
+            use(at(line, first + i), before, after)
             return after
 
         _prefix(b, count, start, step)
 
-    if b.facts.at_most(length, STRETCH) or b.facts.less(MANY_ROWS, sizes.product(rows)):
-        nest(b, tuple(rows), lambda row: run(row, 0, length, neutral(b, fn, x.dtype)))
+    if not cuts or b.facts.at_most(length, longest) or b.facts.less(enough, sizes.product(at(x.shape, 1))):
+        nest(b, at(x.shape, 1), lambda line: run(line, 0, length, neutral(b, fn, x.dtype), use))
         return
 
     def stretch(k: Size) -> tuple[Size, Size]:
-        return k * STRETCH, sizes.minimum(length - k * STRETCH, STRETCH)
+        return k * longest, sizes.minimum(length - k * longest, longest)
 
     def total(position: Shape) -> Value:
-        first, count = stretch(position[-1])
-        if fn == "add" and x.dtype.kind == "f":  # as a fold, a sum of negative zeros would be 0.0
-            _prefix(b, count, neutral(b, fn, x.dtype), lambda i, t: b.elementwise(fn, t, item(position, first + i)))
+        first, count = stretch(position[axis])
+        if fn == "add" and x.dtype.kind in "fc":  # as a fold, a sum of negative zeros would be 0.0
+            run(position, first, count, neutral(b, fn, x.dtype), lambda *_: None)
             return b.block.ops[-1].result
-        return b.parallel(count, lambda i: [item(position, first + i)], [fn])[0]
+        return b.parallel(count, lambda i: [x.element(at(position, first + i))], [fn])[0]
 
-    def item(position: Shape, i: Size) -> Value:
-        return x.element((*position[:-1], i))
-
-    totals = fill(b, x._replace(shape=(*rows, sizes.ceildiv(length, STRETCH)), element=total))
+    totals = fill(b, x._replace(shape=at(x.shape, sizes.ceildiv(length, longest)), element=total))
     starts = b.empty(x.dtype, totals.shape)
-
-    def find_starts(row: Shape) -> None:
-        def step(k: Size, before: Value) -> Value:
-            b.store(starts, (*row, k), before)
-            return b.elementwise(fn, before, b.load(totals, (*row, k)))
-
-        _prefix(b, totals.shape[-1], neutral(b, fn, x.dtype), step)
-
-    nest(b, tuple(rows), find_starts)
-    nest(b, totals.shape, lambda position: run(position[:-1], *stretch(position[-1]), b.load(starts, position)))
+    _running_totals(b, fn, stored(b, totals), axis, lambda k, before, _: b.store(starts, k, before), cuts - 1)
+    nest(b, totals.shape, lambda position: run(position, *stretch(position[axis]), b.load(starts, position), use))
 
 
 def scan(b: Builder, fn: str, x: Inlined, axis: int) -> Value:
+    """NumPy rounds a float16 total at each step, so in another grouping it would be far off."""
     out = b.empty(x.dtype, x.shape)
-    regroups = fn in COMBINERS and x.dtype.kind != "c" and x.dtype != np.float16
-    if regroups and axis == len(x.shape) - 1:
-        _running_totals(b, fn, x, lambda position, before, after: b.store(out, position, after))
+    if fn in COMBINERS and (x.dtype.kind != "c" or fn == "add") and x.dtype != np.float16:
+        _running_totals(b, fn, x, axis, lambda position, before, after: b.store(out, position, after))
         return out
 
     def line(others: Shape) -> None:
@@ -116,7 +97,7 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     def place(i: Shape, before: Value, after: Value) -> None:
         b.branch(b.elementwise("less", before, after), lambda: b.store(out, [before.size], b.scalar(i[0])))
 
-    _running_totals(b, "add", Inlined(I64, (sizes.product(mask.shape),), flag, mask.reads), place)
+    _running_totals(b, "add", Inlined(I64, (sizes.product(mask.shape),), flag, mask.reads), 0, place)
     return out
 
 
@@ -179,8 +160,51 @@ def sort(b: Builder, op: Sort, x: Inlined, ranks: Inlined | None) -> Value:
     return fill(b, x._replace(dtype=I64 if op.order else x.dtype, element=element))
 
 
-def _reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
-    return reduce(b, op.fn, x, op.axes, _block_length)
+def reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
+    """Whole, so that it fuses. `splitting.py` cuts what is then too long."""
+    return fill(b, reduced(b, op.fn, x, op.axes))
 
 
-FOR_GPU = Algorithms(_reduce, scan, nonzero, sort, write_independent, fill_and_write)
+def _inverse(index: Index) -> dict[int, tuple[int, int, Size]] | None:
+    """For each of the index's axes, a coordinate that moves with it alone: its number, its step and its start."""
+    found = {}
+    for axis in (axis for axis, length in enumerate(index.shape) if length != 1):
+        for k, coordinate in enumerate(index.coordinates):
+            step, start = sizes.split(coordinate, sizes.axis_atom(axis)) or (0, 0)
+            is_scalar = all(isinstance(s, Value) and not s.rank for s in sizes.symbols(start))
+            if isinstance(step, int) and step > 0 and is_scalar and not Index((coordinate,)).arrays:
+                found[axis] = k, step, start
+        if axis not in found:
+            return None
+    return found
+
+
+def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined, combine: str, unique: bool) -> Value:
+    """Padding, unpooling and one-hot codes in one pass: each element works out whether the write reaches it."""
+    inverse = _inverse(index)
+    if inverse is None or index.is_identity(x.shape):
+        return fill_and_write(b, x, index, at, y, combine, unique)
+    others = sorted(set(range(len(x.shape))) - {k for k, _, _ in inverse.values()})
+
+    def element(position: Shape) -> Value:
+        old, tests, source = x.element(position), [], [0 * n for n in index.shape]
+        for axis, (k, step, start) in inverse.items():
+            distance = position[k] - start
+            source[axis] = distance // step
+            tests += [("greater_equal", distance, 0), ("less", distance, step * index.shape[axis])]
+            tests += [("equal", distance % step, 0)]
+
+        def new() -> list[Value]:
+            item = y.element(tuple(source))
+            return [b.elementwise(combine, old, item) if combine else item]
+
+        def if_reached() -> tuple[Value, ...]:
+            reached = at(tuple(source)) if others else ()
+            return b.branch(both(b, [b.compare("equal", reached[k], position[k]) for k in others]), new, lambda: [old])
+
+        return b.branch(both(b, [b.compare(*test) for test in tests]), if_reached, lambda: [old])[0]
+
+    return fill(b, x._replace(element=element))
+
+
+FOR_GPU = Algorithms(reduce, scan, nonzero, sort, write_independent, write_over)

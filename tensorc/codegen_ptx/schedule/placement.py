@@ -1,11 +1,11 @@
 """Divides a lowered function between the host and kernels.
 
-The host allocates, checks, branches and launches. A large parallel loop gets a kernel of its own. Whatever else
-touches memory joins a *run*, which one block executes: single elements, small loops, and the loops in order around
+The host allocates, branches and launches. A large parallel loop gets kernels of its own. Whatever else touches memory
+joins a *run*, which one block executes: single elements, checks of them, small loops, and the loops in order around
 them. A scalar that a kernel computes stays on the device, in a *cell*, and each later kernel that needs it loads it
-there. So the host waits only where a size, a branch, a check or a result depends on the data.
+there. So the host waits only where a size, a branch or a result depends on the data.
 
-    s = parallel i, add { x[i] }            launch 1024 blocks:  partials[block] = ...
+    s = parallel i, add { x[i] }            launch 528 blocks:   partials[block] = ...
     r = 1 / s                       ->      launch 1 block:      cell[0] = sum of partials
     parallel i { y[i] = x[i] * r }          launch:              r = 1 / cell[0];  y[i] = x[i] * r
 """
@@ -36,31 +36,34 @@ from ...ir import (
     Op,
     Parallel,
     Prefix,
+    Size,
     Store,
     Type,
     Value,
 )
-from ...ir.gpu_ops import Fill, Launch, OnHost
+from ...ir.abi_cuda import FAILED
+from ...ir.gpu_ops import Launch, Receive, Send
 from ...passes.analysis.effects import contains, nested, written_by
 from ...passes.analysis.graph import needed_for
-from ...passes.analysis.nests import Nest
 from ...passes.analysis.strides import Layout
-from ...passes.analysis.trip_counts import Bounds, at_most, outermost_wide, volume
-from ...passes.loops.distribution import define_as, distribute
+from ...passes.analysis.trip_counts import Bounds, at_most
+from ...passes.loops.distribution import define_as
 from ...passes.rewrite import Rewriter, with_blocks
+from .carrying import SameArrays, through_memory
+from .launches import launches
 from .scatter import parallelise_scatters
-from .shared_tiling import has_product, launch_tiles
-from .teams import MANY_ROWS, is_shareable, launch_teams
+from .teams import is_shareable, launch_teams
 
 # One block runs this many iterations in about the time of a launch.
-SMALL = 4096
-# A run ends at this many operations or inputs. A kernel has room for 512 parameters.
+SMALL = 8192
+# A run ends at this many operations or inputs.
 MAX_RUN_OPS, MAX_RUN_INPUTS = 400, 200
+MAX_SENT = FAILED  # the mailbox's other words
 
 
 def schedule(lowered: Function) -> Function:
     """The host's program, with a `Launch` for each kernel. `lowered` should come from the passes with `FOR_GPU`."""
-    function = parallelise_scatters(_PartsFirst().run(lowered))
+    function = parallelise_scatters(_Preparer().run(lowered))
     body = _Placer(function.body, Layout(function.strides)).place_all()
     return _Renamer().run(dataclasses.replace(function, body=body, scheduled=True))
 
@@ -82,8 +85,8 @@ class _Renamer(Rewriter):
         return results
 
 
-class _PartsFirst(Rewriter):
-    """Takes each complex scalar apart where it enters the program, so that kernels see only its parts."""
+class _Preparer(SameArrays):
+    """Also takes each complex scalar apart where it enters the program, so that kernels see only its parts."""
 
     def split(self, values: Iterable[Value]) -> None:
         for z in values:
@@ -96,7 +99,7 @@ class _PartsFirst(Rewriter):
         return super().body(block)
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        results = self.copy(op)
+        results = super().rewrite(op)
         self.split(results if isinstance(op, HostCall) else ())
         return results
 
@@ -126,16 +129,16 @@ def _in_order(loop: Parallel) -> list[Op]:
 class _Placer:
     """Places the operations of one block that the host runs."""
 
-    def __init__(self, block: Block, layout: Layout) -> None:
+    def __init__(self, block: Block, layout: Layout, inherited: Sequence[Op] = ()) -> None:
         self.block, self.layout = block, layout
         self.waiting = deque(block.ops)
         self.host: list[Op] = []
-        self.deferred: list[Op] = []  # in order: the run, and how to compute each scalar that the host lacks
-        self.absent: set[Value] = set()  # their results
+        self.deferred = list(inherited)  # in order: the run, and how to compute each scalar that the host lacks
+        self.absent = {result for op in inherited for result in op.results}
         self.run: dict[Op, None] = {}
         self.frees: list[Op] = []  # of arrays that the run uses
         self.cells: list[Value] = []
-        self.last_write = {array: op for op in block.ops for array in written_by(op)}
+        self.written = {array for op in block.ops for array in written_by(op)}
 
     def place_all(self) -> Block:
         while self.waiting:
@@ -150,9 +153,11 @@ class _Placer:
         match op:
             case Constant() | Iota() | Elementwise() | Cast():
                 (self.host.append if self.absent.isdisjoint(op.uses) else self.defer)(op)
-            case Load(array) if array not in self.last_write and not any(array in o.uses for o in self.run):
+            case Load(array) if array not in self.written and not any(array in o.uses for o in self.run):
                 self.defer(op)
-            case Load() | Store():
+            case Check() if self.absent.isdisjoint(op.uses):
+                self.on_host(op)
+            case Load() | Store() | Check():
                 self.join_run(op)
             case Free(array):
                 (self.frees if any(array in other.uses for other in self.run) else self.host).append(op)
@@ -165,12 +170,13 @@ class _Placer:
             case Parallel():
                 replacement = self.parallel(op)
             case Loop() | If():
-                self.control(op)
-            case Check() | ExternalCall() | Fill() | OnHost():
+                replacement = self.control(op)
+            case ExternalCall():
                 self.on_host(op)
             case _:
                 raise NotImplementedError(f"the GPU has no schedule for {op.name}")
         done()
+        self.written.update(*map(written_by, replacement))
         self.waiting.extendleft(reversed(replacement))
 
     # Scalars
@@ -181,18 +187,20 @@ class _Placer:
 
     def fetch(self, values: Iterable[Value]) -> None:
         """Compute the values on the host, which waits for the device if they depend on it."""
-        if not (wanted := self.absent.intersection(values)):
+        if not (wanted := [value for value in values if value in self.absent]):
             return
-        if any(op in self.run for op in needed_for(wanted, self.deferred)) and not self.only_loads():
-            self.end_run()
-        for op in needed_for(wanted, self.deferred):
-            self.host.append(op)
-            self.deferred.remove(op)
-            self.run.pop(op, None)
-            self.absent.difference_update(op.results)
+        arithmetic = [op for op in self.deferred if op not in self.run and not isinstance(op, Load)]
+        needed = needed_for(wanted, arithmetic)
+        computed = {result for op in needed for result in op.results}
+        sent = [v for v in dict.fromkeys([*wanted, *(v for op in needed for v in op.uses)]) if v not in computed]
+        while sent := [value for value in sent if value in self.absent]:
+            self.end_run(sent)
+        self.host += needed
+        self.arrived(computed)
 
-    def only_loads(self) -> bool:
-        return all(isinstance(op, Load) for op in self.run)
+    def arrived(self, values: set[Value]) -> None:
+        self.absent -= values
+        self.deferred = [op for op in self.deferred if values.isdisjoint(op.results)]
 
     # Kernels
 
@@ -213,25 +221,32 @@ class _Placer:
         self.defer(op)
         self.run[op] = None
 
-    def end_run(self) -> None:
-        """Launch the run. What is used after it is left in cells."""
+    def end_run(self, wanted: Sequence[Value] = ()) -> None:
+        """Launch the run. What is used after it is left in cells, unless the host waits for `wanted` values anyway."""
+        if not (self.run or wanted):
+            return
         later = [*self.block.results, *(value for op in self.waiting for value in op.uses)]
         scalars = [op for op in self.deferred if op not in self.run]
         alive = {*later, *(value for op in needed_for(later, scalars) for value in op.uses)}
-        kept = [result for op in self.run for result in op.results if result in alive]
+        lasting = [result for op in self.run for result in op.results if result in alive]
+        sent = list(dict.fromkeys([*wanted, *lasting]))[:MAX_SENT] if wanted else []
+        kept = [value for value in lasting if value not in sent]
         b = Builder()
         arrays = {dtype: b.empty(dtype, (len(kept),)) for dtype in dict.fromkeys(value.dtype for value in kept)}
         self.host += b.block.ops
         self.cells += arrays.values()
-        steps = needed_for(kept, self.deferred, keep=[op for op in self.run if op.has_effect])
+        steps = needed_for([*kept, *sent], self.deferred, keep=[op for op in self.run if op.has_effect])
         steps += [Store(arrays[value.dtype], (k,), value) for k, value in enumerate(kept)]
+        steps += [Send(k, value) for k, value in enumerate(sent)]
         if steps:
-            for op in launch_teams(Parallel(1, Block((Value(Type(I64)),), steps)), self.layout):
-                self.host += op.body.ops if isinstance(op, OnHost) else [op]
+            self.host += launch_teams(Parallel(1, Block((Value(Type(I64)),), steps)), self.layout)
         loads: list[Op] = [Load(arrays[value.dtype], (k,)).defining([value]) for k, value in enumerate(kept)]
         self.deferred, self.run = loads + scalars, {}
         self.host += self.frees
         self.frees = []
+        if sent:
+            self.host.append(Receive(tuple(value.dtype for value in sent)).defining(sent))
+            self.arrived(set(sent))
 
     def parallel(self, loop: Parallel) -> Sequence[Op]:
         """Gives the operations that replace `loop`, if it does not join the run."""
@@ -241,39 +256,39 @@ class _Placer:
         if at_most(width, SMALL) and is_shareable(loop):
             self.join_run(loop)
             return ()
-        nest = Nest.of(loop)
-        if tiled := launch_tiles(nest, self.layout):
-            return tiled
-        few = at_most(volume(nest.counts), MANY_ROWS) and not at_most(Bounds(loop).width(nest.body.ops), SMALL)
-        pieces = distribute(nest) if few or any(map(has_product, outermost_wide(nest.body.ops))) else None
-        return pieces or launch_teams(loop, self.layout)
+        return launches(loop, self.layout)
 
     # Control flow
 
     def on_host(self, op: Op) -> None:
-        self.fetch(op.uses)
+        """Floats stay on the device, for the kernels within a region to load."""
+        self.fetch([*op.operands, *(value for value in op.uses if value.dtype.kind != "f")])
         self.end_run()
-        if isinstance(op, OnHost):
-            self.host += op.body.ops
-        else:
-            self.host.append(with_blocks(op, [_Placer(block, self.layout).place_all() for block in op.blocks]))
+        inherited = needed_for(op.uses, self.deferred)
+        self.host.append(with_blocks(op, [_Placer(block, self.layout, inherited).place_all() for block in op.blocks]))
 
-    def control(self, op: Loop | If) -> None:
+    def control(self, op: Loop | If) -> Sequence[Op]:
         """A region goes to one block if its loops are small. If that is not known yet, a loop is compiled both ways."""
-        if not contains(op, Load, Store, Parallel, Empty) and self.absent.isdisjoint(op.uses):
-            return self.on_host(op)
-        if not _fits_a_kernel(op) or len(op.uses) > MAX_RUN_INPUTS:
-            return self.on_host(op)
-        width = Bounds(op).width([op])
-        if isinstance(op, Prefix) or at_most(width, SMALL):
-            return self.join_run(op)
-        if isinstance(width, int) or isinstance(op, If):
-            return self.on_host(op)
-        self.fetch(op.uses)
+        needs_device = contains(op, Load, Store, Parallel, Empty) or not self.absent.isdisjoint(op.uses)
+        fits = needs_device and _fits_a_kernel(op) and len(op.uses) <= MAX_RUN_INPUTS
+        width = Bounds(op).width([op]) if fits else SMALL + 1
+        if fits and (isinstance(op, Prefix) or at_most(width, SMALL)):
+            self.join_run(op)
+        elif replacement := through_memory(op):
+            return replacement
+        elif isinstance(width, int) or isinstance(op, If):
+            self.on_host(op)
+        else:
+            self.both_ways(op, width)
+        return ()
+
+    def both_ways(self, loop: Loop, width: Size) -> None:
+        self.fetch(loop.uses)
         self.end_run()
         b = Builder()
-        small, large = (_Placer(Block((), [], op.results), self.layout) for _ in range(2))
-        small.join_run(op)
-        large.on_host(op)
-        b.append(If(b.compare("less_equal", width, SMALL), small.place_all(), large.place_all()).defining(op.results))
+        small, large = (_Placer(Block((), [], loop.results), self.layout) for _ in range(2))
+        small.join_run(loop)
+        large.on_host(loop)
+        is_small = b.compare("less_equal", width, SMALL)
+        b.append(If(is_small, small.place_all(), large.place_all()).defining(loop.results))
         self.host += b.block.ops

@@ -5,24 +5,47 @@ loop i { t[rows[i]] += y[i] }    ->    parallel i { atomic add t[rows[i]], y[i] 
 loop i { t[rows[i]] = y[i] }     ->    parallel i { last[rows[i]] = -1 }
                                        parallel i { atomic max last[rows[i]], i }
                                        parallel i { if last[rows[i]] == i { t[rows[i]] = y[i] } }
+
+A user's own loop checks each index as it goes. It becomes a scatter if a first kernel finds that all are in bounds.
 """
 
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...ir import BOOL, F32, I64, Block, Builder, Elementwise, Function, Load, Loop, Op, Parallel, Store, Value, sizes
+from ...ir import (
+    BOOL,
+    F32,
+    I64,
+    Block,
+    Builder,
+    Check,
+    Constant,
+    Elementwise,
+    Free,
+    Function,
+    If,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Store,
+    Value,
+    sizes,
+)
 from ...ir.gpu_ops import Atomic, CompareSwap
-from ...passes.analysis.effects import Touched, nested
+from ...passes.analysis.effects import Touched, contains, nested
 from ...passes.analysis.folds import indices_used
 from ...passes.analysis.graph import needed_for
 from ...passes.analysis.nests import Nest
 from ...passes.analysis.trip_counts import at_most, volume
 from ...passes.loops.elements import nest as emit_nest
 from ...passes.rewrite import Rewriter, with_blocks, with_ops
+from .thread_code import both
 
 FEW = 16  # writes in order cost less than a launch
 # The hardware's float32 addition flushes subnormals. With a term this large, none can matter or arise.
@@ -34,15 +57,75 @@ _ANY_ORDER = {
 
 
 def parallelise_scatters(function: Function) -> Function:
-    def visit(block: Block) -> Block:
-        return with_ops(block, [new for op in block.ops for new in replacement(op)])
+    return function.with_body(_visit(function.body))
 
-    def replacement(op: Op) -> Sequence[Op]:
-        if isinstance(op, Loop | Parallel) and _is_plain(op) and (ops := _Scatter(Nest.of(op, _is_plain)).parallel()):
-            return ops
-        return [op if isinstance(op, Parallel) else with_blocks(op, map(visit, op.blocks))]
 
-    return function.with_body(visit(function.body))
+def _visit(block: Block, kernel: Op | None = None) -> Block:
+    """`kernel` is the outermost parallel loop around the block."""
+    ops: list[Op] = []
+    last: tuple[_Scatter, int, int] | None = None  # a scatter that only frees have followed, and its operations
+    for op in block.ops:
+        scatter = _Scatter(op, kernel) if isinstance(op, Loop | Parallel) and _is_plain(op) else None
+        if last and scatter and (joined := last[0].joined(scatter)) and (new := joined.parallel()):
+            ops[last[1] : last[2]] = new
+            last = joined, last[1], last[1] + len(new)
+        elif scatter and (new := scatter.parallel()):
+            last = scatter, len(ops), len(ops) + len(new)
+            ops += new
+        elif scatter and not kernel and (new := _checked_first(op)):
+            ops, last = ops + new, None
+        else:
+            inner = kernel or (op if isinstance(op, Parallel) else None)
+            ops.append(with_blocks(op, [_visit(each, inner) for each in op.blocks]))
+            last = last if isinstance(op, Free) else None
+    return with_ops(block, ops)
+
+
+def _checked_first(loop: Op) -> list[Op]:
+    """If a check is going to fail, the loop runs as it is, and so has made the writes before that and no others."""
+    inside, written = list(nested(loop)), Touched.by([loop]).writes
+    checks = [op for op in inside if isinstance(op, Check)]
+    if not checks or not all(_is_plain(op) for op in inside if op.blocks):
+        return []
+    needed = needed_for((), [op for op in inside if not op.blocks], keep=checks)
+    needed += needed_for([v for op in inside if op.blocks for v in op.operands], [op for op in inside if not op.blocks])
+    if any(isinstance(op, Load) and op.array in written for op in needed):
+        return []
+    unchecked = _Unchecked()
+    unchecked.ops([loop])
+    (bare,) = unchecked.b.block.ops
+    assert isinstance(bare, Loop | Parallel)
+    if not (scatter := _Scatter(bare, None).parallel()):
+        return []
+    b = Builder()
+    writer = Rewriter(b)
+
+    def all_hold(ops: Sequence[Op]) -> Sequence[Value]:
+        def iteration(i: sizes.Size) -> Sequence[Value]:
+            writer.bind(op.blocks[0].params, [b.scalar(i)])
+            return all_hold(op.blocks[0].ops)
+
+        for k, op in enumerate(ops):
+            if isinstance(op, Check):
+                holds = both(b, [b.compare("greater_equal", size, 0) for size in writer.shape(op.holds)])
+            elif isinstance(op, Loop | Parallel) and contains(op, Check):
+                (holds,) = b.parallel(writer.size(op.count or 0), iteration, ["bitwise_and"])
+            else:
+                writer.ops([op] * (op in needed))
+                continue
+            later = ops[k + 1 :]
+            if not any(contains(other, Check) for other in later):
+                return [holds]
+            return b.branch(holds, lambda: all_hold(later), lambda: [b.constant(False, BOOL)])
+        return [b.constant(True, BOOL)]
+
+    b.append(If(all_hold([loop])[0], Block((), scatter), Block((), [loop])))
+    return b.block.ops
+
+
+class _Unchecked(Rewriter):
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        return () if isinstance(op, Check) else self.copy(op)
 
 
 def _is_plain(op: Op) -> bool:
@@ -54,14 +137,31 @@ def _apart(a: Store, b: Store) -> bool:
 
 
 class _Scatter:
-    def __init__(self, nest: Nest) -> None:
-        self.nest, self.ops, self.b = nest, nest.body.ops, Builder()
+    def __init__(self, loop: Loop | Parallel | Nest, kernel: Op | None) -> None:
+        self.nest = nest = loop if isinstance(loop, Nest) else Nest.of(loop, _is_plain)
+        self.kernel, self.ops, self.b = kernel, nest.body.ops, Builder()
         self.b.location = nest.loop.location
         self.ordered = {op.index for op in nested(nest.loop) if isinstance(op, Loop)}
         self.used = indices_used(nest.body, list(nest.indices))
         self.stores = [op for op in self.ops if isinstance(op, Store)]
         written = Touched.by(self.ops).writes
         self.rereads = [op for op in self.ops if isinstance(op, Load) and op.array in written]
+
+    def joined(self, other: _Scatter) -> _Scatter | None:
+        """One nest for both, so that writes to the same places in several arrays find their winners once."""
+        kinds = [[index in each.ordered for index in each.nest.indices] for each in (self, other)]
+        if self.nest.counts != other.nest.counts or kinds[0] != kinds[1] or any(op.blocks for op in other.ops):
+            return None
+        if Touched.by(self.ops).conflicts(Touched.by(other.ops)):
+            return None
+        known = {(op.name, op.fields): op.results for op in self.ops if op.results and not isinstance(op, Constant)}
+        writer = Rewriter()
+        writer.bind(other.nest.indices, self.nest.indices)
+        for op in other.ops:
+            same = op.results and not isinstance(op, Constant) and known.get((op.name, writer.translate(op).fields))
+            writer.bind(op.results, same or writer.copy(op))
+        body = with_ops(self.nest.body, [*self.ops, *writer.b.block.ops])
+        return _Scatter(dataclasses.replace(self.nest, body=body), self.kernel)
 
     def depends(self, *coordinates: sizes.Size) -> frozenset[Value]:
         return frozenset().union(*(self.used.get(symbol, ()) for symbol in sizes.symbols(*coordinates)))
@@ -72,11 +172,14 @@ class _Scatter:
             return []
         if at_most(volume(n for index, n in zip(self.nest.indices, self.nest.counts) if index in self.ordered), FEW):
             return []
+        if self.kernel and not (self.rereads and all(store.array in self.kernel.uses for store in self.stores)):
+            return []  # a kernel's own arrays may be out of an atomic's reach
         if all(self.ordered <= self.depends(*store.position) for store in self.stores):
+            places = {(store.position, store.array.shape) for store in self.stores}
             if self.rereads:
                 self.accumulate()
-            elif len(self.stores) == 1:
-                self.assign(self.stores[0])
+            elif len(places) == 1 and len({store.array for store in self.stores}) == len(self.stores):
+                self.assign()
         return self.b.block.ops
 
     def each(self, indices: Sequence[Value], wanted: Sequence[Value], action: Callable[[Rewriter], object]) -> None:
@@ -116,13 +219,14 @@ class _Scatter:
         wanted = [value for store, _, y in updates for value in (y, *sizes.symbols(*store.position))]
         self.each(self.nest.indices, wanted, update_all)
 
-    def assign(self, store: Store) -> None:
-        b, rivals, count = self.b, frozenset(self.ordered), 0
+    def assign(self) -> None:
+        b, store, rivals, count = self.b, self.stores[0], frozenset(self.ordered), 0
+        operands = [value for each in self.stores for value in each.operands]
         while count < len(rivals):
             count, axes = len(rivals), [k for k, c in enumerate(store.position) if rivals & self.depends(c)]
             rivals |= self.depends(*(store.position[k] for k in axes))
-        if rivals.isdisjoint(self.used.get(store.value, ())):  # it does not matter who wins
-            return self.each(self.nest.indices, list(store.operands), lambda writer: writer.copy(store))
+        if all(rivals.isdisjoint(self.used.get(each.value, ())) for each in self.stores):  # any may win
+            return self.each(self.nest.indices, operands, lambda writer: writer.ops(self.stores))
         indices, counts = zip(*(pair for pair in zip(self.nest.indices, self.nest.counts) if pair[0] in rivals))
         key = tuple(store.position[k] for k in axes)
         turn = sizes.flatten((index.size for index in indices), sizes.row_major_strides(counts))
@@ -132,14 +236,12 @@ class _Scatter:
             b.add(Atomic(last, writer.shape(key), b.scalar(writer.size(turn)), "maximum"))
 
         def write(writer: Rewriter) -> None:
-            def copy() -> None:
-                writer.copy(store)
-
-            b.branch(b.compare("equal", b.load(last, writer.shape(key)).size, writer.size(turn)), copy)
+            wins = b.compare("equal", b.load(last, writer.shape(key)).size, writer.size(turn))
+            b.branch(wins, lambda: writer.ops(self.stores))
 
         self.each(indices, sizes.symbols(*key), lambda writer: b.store(last, writer.shape(key), b.constant(-1)))
         self.each(indices, sizes.symbols(*key), enter)
-        self.each(self.nest.indices, list(store.operands), write)
+        self.each(self.nest.indices, operands, write)
         b.free(last)
 
 

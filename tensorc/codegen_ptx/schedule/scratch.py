@@ -35,7 +35,8 @@ class ScratchPlan:
                 self.elements[op] = sizes.ceildiv(most, packet) * packet
         self.arrays = frozenset(op.result for op in self.elements)
         self.shared_bytes = 0
-        self.workspaces: list[Empty] = []
+        self.shared: dict[Empty, Op] = {}  # for the start of the kernel, so that all its versions have the same
+        self.workspaces: dict[Empty, Op] = {}  # for the host
 
     def limit(self, teams: Size) -> Size:
         """How many of these teams may run."""
@@ -49,10 +50,14 @@ class ScratchPlan:
             return b.emit(Scratch(op.dtype, op.shape, shared=False))
         if team and isinstance(team.size, int) and isinstance(elements, int):
             in_block = max(elements, 1) * (BLOCK // team.size if teams != 1 else 1)
-            if self.shared_bytes + in_block * op.dtype.itemsize <= SHARED_BYTES:
+            if op not in self.shared and self.shared_bytes + in_block * op.dtype.itemsize <= SHARED_BYTES:
                 self.shared_bytes += in_block * op.dtype.itemsize
-                memory = b.emit(Scratch(op.dtype, (in_block,), shared=True))
-                return b.emit(Part(memory, team.number * elements, new.shape))
-        workspace = Empty(op.dtype, (teams, elements))
-        self.workspaces.append(workspace.defining([Value(type) for type in workspace.infer()]))
+                self.shared[op] = _defined(Scratch(op.dtype, (in_block,), shared=True))
+            if op in self.shared:
+                return b.emit(Part(self.shared[op].result, team.number * elements, new.shape))
+        workspace = self.workspaces.setdefault(op, _defined(Empty(op.dtype, (teams, elements))))
         return b.emit(Part(workspace.result, number * elements, new.shape))
+
+
+def _defined(op: Op) -> Op:
+    return op.defining([Value(type) for type in op.infer() or ()])

@@ -1,229 +1,173 @@
-"""The schedule for products: matrix products, convolutions and their gradients, and pairwise distances.
+"""The schedule for products. A block of 16 x 16 threads computes a tile of the result, and each thread a smaller one.
 
-The outer loops fall into *rows*, *columns* and *batches*, by which side of the product depends on them. Each group
-is flattened, as are the folds, so a convolution is a matrix product whose operands are gathered on the way. A block
-of 16 x 16 threads computes one tile of the result, and each thread a smaller one in registers.
-
-    for each 16 steps of the fold:
-        left[k, rows], right[k, columns] = ...           in shared memory, fetched one round ahead
-        for k: totals[r, c] += left[k, r] * right[k, c]
-    out[rows, columns] = epilogue(totals)
+for each 8 or 16 steps of the fold:
+    left[k, rows], right[k, columns] = ...           in shared memory, fetched one round ahead
+    for k: totals[r, c] += left[k, r] * right[k, c]  in registers
+out[rows, columns] = epilogue(totals)
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from ...ir import Builder, Cast, Check, Elementwise, Empty, Load, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
-from ...ir.gpu_ops import BLOCK, PACKED_BYTES, Barrier, Launch, LoadPacked, Scratch
-from ...passes.analysis.effects import Touched, is_repeatable, nested
-from ...passes.analysis.folds import indices_used, is_product
+from ...ir import I64, Builder, Op, Size, Value, size_of, sizes
+from ...ir.gpu_ops import BLOCK, PACKED_BYTES, WARP, Barrier, Launch, LoadPacked, Scratch, StorePacked
 from ...passes.analysis.graph import needed_for
-from ...passes.analysis.nests import Nest
-from ...passes.analysis.strides import Layout
-from ...passes.analysis.trip_counts import at_most, volume
+from ...passes.analysis.trip_counts import volume
 from ...passes.rewrite import Rewriter
-from .thread_code import Values, accumulate, both, divide, fork, register, stride, unflatten
+from .products import SIDE, TOTALS_BYTES, Product, Side, Tile
+from .thread_code import Values, accumulate, both, divide, fork, register, share_of, stride, unflatten
 
-SIDE = 16  # threads along each side of a block, and steps of the fold in each round
-SHORTEST = 6  # with a side or a fold shorter than this, most of a tile would be wasted
-LARGE = 1024  # from this length on, a thread takes 8 elements of a side rather than 4
-MAX_STAGED = 2  # values on each side, which must fit shared memory
-
-
-def has_product(loop: Op) -> bool:
-    return isinstance(loop, Parallel) and is_product(loop)
+SHARED_BYTES = 48 << 10
+MAX_UNROLLED = 0  # multiply-adds in a round
 
 
-@dataclass
-class _Side:
-    indices: tuple[Value, ...]
-    counts: Shape
-    staged: list[Value]  # what the other side is combined with
-    along_fold: bool  # whether memory runs along the fold, rather than along this side
-    each: int = 1  # elements for each thread
-    packet: int = 1
+def launch_tiles(product: Product) -> list[Op]:
+    """The host's operations. Of several kernels, all but the quickest for these sizes get no blocks."""
+    b, tiles = Builder(), product.tiles()
+    scores = [product.cycles(tile) * len(tiles) + k for k, tile in enumerate(tiles)]  # no two are equal
+    best = functools.reduce(sizes.minimum, scores)
+    for tile, score in zip(tiles, scores):
+        with b.region() as body:
+            _TileWriter(b, product, tile).write()
+        blocks = size_of(b.cast(b.compare("equal", score, best), I64)) * product.blocks(tile)
+        # Left to itself, the assembler gives a large tile so many registers that no second block hides its waits.
+        resident = 2 if 2 * tile[0] * tile[1] * product.itemsize >= TOTALS_BYTES else 1
+        b.add(Launch(blocks, BLOCK, body, resident))
+    return b.block.ops
 
-    @property
-    def length(self) -> Size:
-        return volume(self.counts)
 
-    @property
-    def width(self) -> int:
-        return SIDE * self.each
+class _Panel:
+    """One side's values for a round of the fold, in shared memory. A thread has every `SIDE`-th element of the tile."""
 
-    def slot(self, thread: Size, element: int) -> Size:
-        """Where element `thread + SIDE * element` of the tile is kept, so that a thread's own lie in packets."""
+    def __init__(self, b: Builder, side: Side, each: int, packet: int, steps: int, copies: int, corner: Size) -> None:
+        self.b, self.side, self.each, self.corner, self.packet = b, side, each, corner, min(each, packet)
+        shape = (copies, steps, SIDE * each + self.packet)  # padded across the banks
+        self.memory = [b.emit(Scratch(value.dtype, shape, shared=True)) for value in side.staged]
+        # Neighbouring threads fetch neighbouring elements, each from one step. Those beyond an edge repeat the last.
+        thread, across = register(b, "tid"), BLOCK // steps
+        along, self.step = (
+            divide(b, thread, steps, BLOCK) if side.along_fold else divide(b, thread, across, BLOCK)[::-1]
+        )
+        group, self.owner = divide(b, along, SIDE, across)
+        count = each * SIDE // across
+        self.elements = [group * count + k for k in range(count)]
+        offsets = [sizes.minimum(corner + self.owner + SIDE * k, side.length - 1) for k in self.elements]
+        self.positions = [unflatten(b, offset, side.counts) for offset in offsets]
+
+    def slot(self, thread: Size, element: Size) -> Size:
+        """A thread's own elements lie in packets."""
         return (element // self.packet * SIDE + thread) * self.packet + element % self.packet
 
+    def write(self, copy: Size, fetched: Sequence[Values]) -> None:
+        """`fetched` has the staged values for each of `elements`."""
+        run = min(self.packet, len(self.elements))
+        for memory, values in zip(self.memory, zip(*fetched)):
+            for k in range(0, len(values), run):
+                position = (copy, self.step, self.slot(self.owner, self.elements[k]))
+                self.b.add(StorePacked(memory, position, values[k], values[k + 1 : k + run]))
 
-def launch_tiles(nest: Nest, layout: Layout) -> list[Op] | None:
-    """The host's operations for the nest, or None if it is no product that tiles would help."""
-    folds = [op for op in nest.body.ops if isinstance(op, Parallel)]
-    rest = [inner for op in nest.body.ops if op not in folds for inner in nested(op)]
-    if nest.combine or len(folds) != 1 or any(isinstance(op, Parallel | Loop | Check | Empty) for op in rest):
-        return None
-    fold, written = Nest.of(folds[0]), Touched.by([nest.loop]).writes
-    needed = needed_for(folds[0].uses, nest.body.ops)
-    if len(fold.combine) != 1 or not all(is_repeatable(op, written) for op in (*needed, *fold.body.ops)):
-        return None
-    product = _Product(nest, fold, needed, layout)
-    return product.launch() if product.find_sides() else None
+    def read(self, copy: Size, step: Size, thread: Size) -> list[Values]:
+        """The staged values for each of a thread's own elements."""
+        firsts = [(copy, step, self.slot(thread, element)) for element in range(0, self.each, self.packet)]
+        packets = ([self.b.add(LoadPacked(memory, first, self.packet)) for first in firsts] for memory in self.memory)
+        return list(zip(*map(itertools.chain.from_iterable, packets)))
 
 
-class _Product:
-    def __init__(self, nest: Nest, fold: Nest, before: list[Op], layout: Layout) -> None:
-        self.nest, self.fold, self.layout, self.b = nest, fold, layout, Builder()
-        self.scalars = [*before, *fold.body.ops]
-        self.used = indices_used(nest.body, list(nest.indices))
-        self.combining: list[Op] = []  # the operations that depend on both sides
-        self.sides: list[_Side] = []
+class _TileWriter:
+    def __init__(self, b: Builder, product: Product, tile: Tile) -> None:
+        self.b, self.product, self.tile, self.outer = b, product, tile, Rewriter(b)
+        *batch, row, column = unflatten(b, register(b, "ctaid"), product.grid(tile))
+        self.outer.bind(product.batch, map(b.scalar, batch))
+        self.outer.ops(needed_for(sizes.symbols(*product.fold.counts), product.scalars))
+        self.corners = row * SIDE * tile[0], column * SIDE * tile[1]
+        # Shared memory serves two neighbouring threads at once if they read the same packet.
+        warp, lane = divide(b, register(b, "tid"), WARP, BLOCK)
+        along, down = divide(b, lane, 2, WARP)
+        self.thread = 2 * warp + down, along
 
-    def uses(self, value: Value) -> frozenset[Value]:
-        return self.used.get(value, frozenset())
+    def write(self) -> None:
+        b, fold = self.b, self.product.fold
+        start = [b.identity(fold.combine[0], fold.loop.results[0].dtype)] * (self.tile[0] * self.tile[1])
+        depth = volume(self.outer.shape(fold.counts))
+        self.finish(b.branch(b.compare("greater", depth, 0), lambda: self.multiply(depth, start), lambda: start))
 
-    def find_sides(self) -> bool:
-        nest, fold = self.nest, self.fold
-        kinds = [self.uses(op.result) for op in fold.body.ops if isinstance(op, Load)]
-        pairs = [(a - b, b - a) for a, b in itertools.combinations(kinds, 2) if a - b and b - a]
-        if not pairs or at_most(volume(fold.counts), SHORTEST - 1):
-            return False
-        rows, columns = pairs[0]
-        stores = [op for op in nest.body.walk() if isinstance(op, Store)]
-        if any(self.layout.step(store, index) == 1 for store in stores for index in rows):
-            rows, columns = columns, rows
-        if any(self.uses(symbol) & (rows | columns) for symbol in sizes.symbols(*fold.counts)):
-            return False
-        self.combining = [op for op in self.scalars if self.uses(op.result) & rows and self.uses(op.result) & columns]
-        if not self.combining or not all(isinstance(op, Elementwise | Cast) for op in self.combining):
-            return False
-        local = {*nest.indices, *fold.indices, *(op.result for op in self.scalars if op.operands)}
-        inputs = dict.fromkeys(
-            v for op in self.combining for v in op.operands if v in local and v.op not in self.combining
-        )
-        for group, is_columns in ((rows, False), (columns, True)):
-            staged = [value for value in inputs if bool(self.uses(value) & columns) == is_columns]
-            indices, counts = zip(*(pair for pair in zip(nest.indices, nest.counts) if pair[0] in group))
-            loads = [op for op in needed_for(staged, fold.body.ops) if isinstance(op, Load)]
-            along_side = any(self.layout.step(load, indices[-1]) in (1, 2) for load in loads)
-            self.sides.append(side := _Side(indices, counts, staged, not along_side))
-            if at_most(side.length, SHORTEST - 1) or len(staged) > MAX_STAGED:
-                return False
-        itemsize = max(value.dtype.itemsize for value in (*inputs, *fold.body.results))
-        for side in self.sides:
-            large = isinstance(side.length, int) and side.length >= LARGE and itemsize <= 4
-            side.each = 8 if large else next((n for n in (1, 2) if at_most(side.length, SIDE * n)), 4)
-            side.packet = min(side.each, PACKED_BYTES // itemsize, 4)
-        return fold.body.results[0].op in self.combining
-
-    def launch(self) -> list[Op]:
-        b, nest = self.b, self.nest
-        sided = {index for side in self.sides for index in side.indices}
-        batch = [pair for pair in zip(nest.indices, nest.counts) if pair[0] not in sided]
-        grid = (*(volume([n]) for _, n in batch), *(sizes.ceildiv(side.length, side.width) for side in self.sides))
-        with b.region() as body:
-            *position, row, column = unflatten(b, register(b, "ctaid"), grid)
-            writer = Rewriter(b)
-            writer.bind([index for index, _ in batch], map(b.scalar, position))
-            writer.ops(needed_for(sizes.symbols(*self.fold.counts), self.scalars))
-            corners = [tile * side.width for tile, side in zip((row, column), self.sides)]
-            thread = divide(b, register(b, "tid"), SIDE, BLOCK)
-            result = self.fold.loop.results[0]
-            start = [b.identity(self.fold.combine[0], result.dtype)] * (self.sides[0].each * self.sides[1].each)
-            depth = volume(writer.shape(self.fold.counts))
-            totals = b.branch(
-                b.compare("greater", depth, 0), lambda: self.multiply(writer, corners, thread, start), lambda: start
-            )
-            self.finish(writer, corners, thread, totals)
-        b.add(Launch(sizes.product(grid), BLOCK, body))
-        return b.block.ops
-
-    def multiply(self, writer: Rewriter, corners: Shape | list[Size], thread: Shape, start: Values) -> Values:
-        b, counts = self.b, writer.shape(self.fold.counts)
-        depth = volume(counts)
-        # Neighbouring threads fetch neighbouring elements. Those beyond an edge repeat the last, and are ignored.
-        places = [thread if side.along_fold else thread[::-1] for side in self.sides]
-        positions = [
-            [
-                unflatten(b, sizes.minimum(corner + along + SIDE * element, side.length - 1), side.counts)
-                for element in range(side.each)
-            ]
-            for side, corner, (along, _) in zip(self.sides, corners, places)
-        ]
-        panels = {
-            value: b.emit(Scratch(value.dtype, (SIDE, side.width + side.packet), shared=True))  # padded across banks
-            for side in self.sides
-            for value in side.staged
-        }
-        slots = [
-            (panels[value], (step, side.slot(along, element)))
-            for side, (along, step) in zip(self.sides, places)
-            for element in range(side.each)
-            for value in side.staged
-        ]
+    def multiply(self, depth: Size, start: Values) -> Values:
+        b, product, fold = self.b, self.product, self.product.fold
+        steps = SIDE // 2 if max(self.tile) == 8 and min(self.tile) > 1 else SIDE  # what is fetched takes registers
+        packet = min(PACKED_BYTES // product.itemsize, 4)
+        row_bytes = sum(len(side.staged) * (SIDE * n + packet) for side, n in zip(product.sides, self.tile))
+        copies = 2 if 2 * steps * row_bytes * product.itemsize <= SHARED_BYTES else 1  # a second saves a barrier
+        parts = zip(product.sides, self.tile, self.corners)
+        panels = [_Panel(b, side, each, packet, steps, copies, corner) for side, each, corner in parts]
 
         def fetch(first: Size) -> list[Value]:
             fetched: list[Value] = []
-            for side, (_, step), own in zip(self.sides, places, positions):
-                inner = unflatten(b, sizes.minimum(first + step, depth - 1), counts)
-                for position in own:
-                    element = fork(writer)
-                    element.bind((*side.indices, *self.fold.indices), map(b.scalar, (*position, *inner)))
-                    element.ops(needed_for(side.staged, self.scalars))
-                    fetched += map(element.value, side.staged)
+            for panel in panels:
+                inner = unflatten(b, sizes.minimum(first + panel.step, depth - 1), self.outer.shape(fold.counts))
+                for position in panel.positions:
+                    element = fork(self.outer)
+                    element.bind((*panel.side.indices, *fold.indices), map(b.scalar, (*position, *inner)))
+                    element.ops(needed_for(panel.side.staged, product.scalars))
+                    fetched += map(element.value, panel.side.staged)
             return fetched
 
-        def one_step(k: Size, *totals: Value) -> Values:
-            left, right = (self.read(side, panels, k, along) for side, along in zip(self.sides, thread))
+        def one_step(copy: Size, k: Size, *totals: Value) -> Values:
             updated = []
-            for total, pair in zip(totals, itertools.product(left, right)):
-                element = fork(writer)
-                for side, values in zip(self.sides, pair):
+            pairs = itertools.product(*(panel.read(copy, k, thread) for panel, thread in zip(panels, self.thread)))
+            for total, pair in zip(totals, pairs):
+                element = fork(self.outer)
+                for side, values in zip(product.sides, pair):
                     element.bind(side.staged, values)
-                element.ops(op for op in self.scalars if not op.operands or op in self.combining)
-                updated.append(accumulate(b, self.fold.combine[0], total, element.value(self.fold.body.results[0])))
+                element.ops(op for op in product.scalars if not op.operands or op in product.combining)
+                updated.append(accumulate(b, fold.combine[0], total, element.value(fold.body.results[0])))
             return updated
 
+        def run(copy: Size, count: Size, totals: Values) -> Values:
+            if not isinstance(count, int) or count * len(totals) > MAX_UNROLLED:
+                return b.loop(count, totals, functools.partial(one_step, copy))
+            for k in range(count):
+                totals = one_step(copy, k, *totals)
+            return totals
+
         def one_round(first: Size, carried: Values) -> Values:
-            for (panel, position), value in zip(slots, carried):
-                b.store(panel, position, value)
+            rest = iter(carried)
+            copy = next(rest).size
+            for panel in panels:
+                panel.write(copy, [[next(rest) for _ in panel.memory] for _ in panel.elements])
             b.add(Barrier(True))
-            following = fetch(first + SIDE)
-            steps = SIDE if depth % SIDE == 0 else sizes.minimum(depth - first, SIDE)
-            totals = b.loop(steps, carried[len(slots) :], one_step)
-            b.add(Barrier(True))
-            return [*following, *totals]
+            following, totals = fetch(first + pieces * steps), list(rest)
+            is_whole = b.compare("greater_equal", steps if depth % steps == 0 else depth - first, steps)
+            updated = b.branch(is_whole, lambda: run(copy, steps, totals), lambda: run(copy, depth - first, totals))
+            if copies == 1:
+                b.add(Barrier(True))
+            return [b.scalar(copies - 1 - copy), *following, *updated]
 
-        return stride(b, 0, depth, SIDE, [*fetch(0), *start], one_round)[len(slots) :]
+        piece, pieces = self.outer.shape(share_of(fold.loop))
+        init = [b.constant(0), *fetch(piece * steps), *start]
+        return stride(b, piece * steps, depth, pieces * steps, init, one_round)[-len(start) :]
 
-    def read(self, side: _Side, panels: dict[Value, Value], k: Size, thread: Size) -> list[Sequence[Value]]:
-        """For each of this thread's elements, the staged values."""
+    def finish(self, totals: Values) -> None:
+        """The epilogue is written for one row. Registers have no index, so the next row's totals move up instead."""
+        b, product, (rows, columns) = self.b, self.product, self.tile
 
-        def packets(panel: Value) -> list[Value]:
-            firsts = [(k, side.slot(thread, element)) for element in range(0, side.each, side.packet)]
-            return [value for first in firsts for value in self.b.add(LoadPacked(panel, first, side.packet))]
-
-        return list(zip(*(packets(panels[value]) for value in side.staged)))
-
-    def finish(self, writer: Rewriter, corners: Shape | list[Size], thread: Shape, totals: Values) -> None:
-        """The epilogue is written once, in a loop over the thread's totals."""
-        b, (result,), shape = self.b, self.fold.loop.results, tuple(side.each for side in self.sides)
-        kept = b.emit(Scratch(result.dtype, shape, shared=False))
-        for k, total in enumerate(totals):
-            b.store(kept, sizes.unflatten(k, shape), total)
-
-        def element(*own: Size) -> None:
-            offsets = [corner + along + SIDE * k for corner, along, k in zip(corners, thread, own)]
+        def element(own: Sequence[Size], total: Value) -> None:
+            offsets = [corner + along + SIDE * k for corner, along, k in zip(self.corners, self.thread, own)]
 
             def write() -> None:
-                inner = fork(writer)
-                for side, offset in zip(self.sides, offsets):
+                inner = fork(self.outer)
+                for side, offset in zip(product.sides, offsets):
                     inner.bind(side.indices, map(b.scalar, unflatten(b, offset, side.counts)))
-                inner.bind([result], [b.load(kept, own)])
-                inner.ops(op for op in self.nest.body.ops if op is not self.fold.loop)
+                inner.bind(product.fold.loop.results, [total])
+                inner.ops(op for op in product.nest.body.ops if op is not product.fold.loop)
 
-            b.branch(both(b, [b.compare("less", at, side.length) for at, side in zip(offsets, self.sides)]), write)
+            b.branch(both(b, [b.compare("less", at, side.length) for at, side in zip(offsets, product.sides)]), write)
 
-        b.loop(shape[0], (), lambda row: b.loop(shape[1], (), lambda column: element(row, column)))
+        def one_row(row: Size, *waiting: Value) -> Values:
+            for column in range(columns):
+                element((row, column), waiting[column])
+            return (*waiting[columns:], *waiting[-columns:])
+
+        b.loop(rows, totals, one_row)

@@ -9,11 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...ir import BOOL, F32, F64, Builder, Elementwise, Shape, Size, Value, sizes
-from ...ir.gpu_ops import BLOCK, WARP, Barrier, DivMod, MultiplyAdd, Register, Scratch, Shuffle
+from ...ir import BOOL, F32, F64, Builder, Elementwise, Op, Shape, Size, Value, sizes
+from ...ir.gpu_ops import BLOCK, WARP, Barrier, DivMod, MultiplyAdd, Register, Scratch, Share, Shuffle
 from ...passes.analysis.trip_counts import at_most
 from ...passes.rewrite import Rewriter
 
+# An H100's. Every GPU gets the same schedule, so that its sums round alike, and a smaller one loses little by that.
+MULTIPROCESSORS = 132
 # A thread restarts a float32 sum after this many terms, and adds up the pieces in float64.
 SUM_RUN = 256
 
@@ -31,7 +33,7 @@ def divide(b: Builder, x: Size, divisor: Size, limit: Size) -> tuple[Size, Size]
         return x, 0
     if divisor == limit:
         return 0, x
-    quotient, remainder = b.add(DivMod(x, divisor, at_most(limit, 1 << 32) and at_most(divisor, 1 << 31)))
+    quotient, remainder = b.add(DivMod(x, divisor, limit))
     return quotient.size, remainder.size
 
 
@@ -42,6 +44,11 @@ def unflatten(b: Builder, offset: Size, shape: Shape) -> Shape:
         offset, coordinate = divide(b, offset, shape[k], sizes.product(shape[: k + 1]))
         position.append(coordinate)
     return (offset, *reversed(position)) if shape else ()
+
+
+def share_of(loop: Op) -> tuple[Size, Size]:
+    """Which piece of a fold this is, and of how many."""
+    return (loop.piece, loop.pieces) if isinstance(loop, Share) else (0, 1)
 
 
 def both(b: Builder, conditions: Iterable[Value]) -> Value:
@@ -65,18 +72,21 @@ def is_long_sum(fns: Sequence[str], totals: Values, count: Size) -> bool:
     return any(fn == "add" and total.dtype == F32 for fn, total in zip(fns, totals)) and not at_most(count, SUM_RUN)
 
 
-def fold(b: Builder, start: Size, stop: Size, step: Size, fns: Sequence[str], init: Values, body: Step) -> Values:
-    """`stride`, where the carried values are totals. Long float32 sums keep their accuracy."""
-    if not is_long_sum(fns, init, stop // step if isinstance(step, int) else stop // BLOCK):
+def fold(
+    b: Builder, start: Size, stop: Size, step: Size, fns: Sequence[str], init: Values, body: Step, terms: int = 1
+) -> Values:
+    """`stride`, where the carried values are totals, and `body` adds so many `terms`. Long sums keep their accuracy."""
+    if not is_long_sum(fns, init, stop // (step if isinstance(step, int) else BLOCK) * terms):
         return stride(b, start, stop, step, init, body)
     dtypes = [F64 if fn == "add" and total.dtype == F32 else total.dtype for fn, total in zip(fns, init)]
+    length = SUM_RUN // terms * step
 
     def run(first: Size, totals: Values) -> Values:
         fresh = [b.identity(fn, total.dtype) for fn, total in zip(fns, init)]
-        parts = stride(b, first, sizes.minimum(first + SUM_RUN * step, stop), step, fresh, body)
+        parts = stride(b, first, sizes.minimum(first + length, stop), step, fresh, body)
         return list(map(b.elementwise, fns, totals, map(b.cast, parts, dtypes)))
 
-    totals = stride(b, start, stop, SUM_RUN * step, list(map(b.cast, init, dtypes)), run)
+    totals = stride(b, start, stop, length, list(map(b.cast, init, dtypes)), run)
     return [b.cast(total, first.dtype) for total, first in zip(totals, init)]
 
 

@@ -17,10 +17,10 @@ _OVERLAP_EFFORT = 10_000
 
 
 def _at_address(
-    address: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype, writeable: bool, owner: Any
+    address: int, shape: Sequence[int], strides: Sequence[int], dtype: np.dtype, writeable: bool, owners: Any
 ) -> np.ndarray:
     interface = dict(data=(address, not writeable), shape=tuple(shape), strides=tuple(strides), typestr=dtype.str)
-    return np.asarray(types.SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface | {"version": 3}, owners=owners))
 
 
 def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *corners: Sequence[int]) -> np.ndarray:
@@ -36,7 +36,7 @@ def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *co
     if base.flags.c_contiguous and fits:
         made = np.ndarray(shape, base.dtype, base, start, strides)
     else:
-        made = _at_address(base.ctypes.data + start, shape, strides, base.dtype, base.flags.writeable, base)
+        made = _at_address(base.ctypes.data + start, shape, strides, base.dtype, base.flags.writeable, (base,))
     made = getattr(made, part) if part else made
     if not writeable:
         made.flags.writeable = False

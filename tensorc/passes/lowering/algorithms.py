@@ -22,17 +22,15 @@ PRODUCT_BLOCK = 1024
 MASK_BLOCK = 16384  # elements, for one task of `nonzero`
 MASK_RUN = 32  # so many false elements in a row are skipped at once (`select_rare`)
 
-BlockLength = Callable[[object, Size, Sequence[Size]], int | None]
 
-
-def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length: BlockLength) -> Value:
-    whole = _reduced(b, fn, x, axes)
+def _in_blocks(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Value:
+    whole = reduced(b, fn, x, axes)
     split = next((k for k in axes if x.shape[k] != 1), None)
     if not whole.shape or split is None:
         return fill(b, whole)
     results: list[Value] = []
     ops = draft(b, lambda: results.append(fill(b, whole)))
-    block = block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
+    block = _block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
     if block is None or b.facts.at_most(x.shape[split], 2 * block):
         b.block.ops += ops
         return results[0]
@@ -46,16 +44,16 @@ def reduce(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...], block_length:
             shape=(*x.shape[:split], count, *x.shape[split + 1 :]),
             element=lambda i: x.element((*i[:split], start + i[split], *i[split + 1 :])),
         )
-        return _reduced(b, fn, part, axes).element(position[1:])
+        return reduced(b, fn, part, axes).element(position[1:])
 
     partials = fill(b, whole._replace(shape=(sizes.ceildiv(length, block), *whole.shape), element=partial))
-    return fill(b, _reduced(b, fn, stored(b, partials), (0,)))
+    return fill(b, reduced(b, fn, stored(b, partials), (0,)))
 
 
 def _reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
     if is_search(b, op, x.shape):
         return search(b, op.fn, x, len(op.axes))
-    return reduce(b, op.fn, x, op.axes, _block_length)
+    return _in_blocks(b, op.fn, x, op.axes)
 
 
 def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | None:
@@ -71,7 +69,7 @@ def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | 
     return max(COLUMN_BLOCK // max(inner, 1), 1) if is_column_fold(loop) else None
 
 
-def _reduced(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Inlined:
+def reduced(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Inlined:
     def element(outer: Shape) -> Value:
         def term(inner: Shape) -> list[Value]:
             kept, folded = iter(outer), iter(inner)

@@ -2,8 +2,8 @@
 
 driver.py      the driver's C functions
 context.py     the GPU: its context, stream, modules and copies
-pool.py        its memory
-abi.py         what generated code may ask for; `native.py` and `executable.py` provide it
+pool.py        its memory, over `native_pool.py`
+native.py      what `ir/abi_cuda.py` promises to generated code; `executable.py` and `boards.py` are its Python side
 arrays.py      `DeviceArray`, over `shadows.py`; `exchange.py` shares memory with other libraries
 emulator/      a stand-in for the driver
 """

@@ -15,8 +15,10 @@ from numpy.ma import MaskedArray
 from ..._options import Constructors, Options
 from ...ir import DTYPES
 from . import exchange
-from .context import device
-from .shadows import owner_of, shadow_at
+from .context import device, is_sparse
+from .shadows import shadow_at
+
+_WORTH_A_KERNEL = 1 << 20  # bytes of gaps, which a copy on the device leaves out
 
 
 class _Unprintable(np.ndarray):
@@ -76,8 +78,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         if not shadow.size:
             return np.empty(shadow.shape, shadow.dtype)
         low, high = byte_bounds(shadow)
+        if high - low > _WORTH_A_KERNEL and is_sparse(shadow):
+            return self.copy("K").numpy()
         span = np.empty(shadow.shape, shadow.dtype) if shadow.flags.c_contiguous else np.empty(high - low, np.uint8)
-        owner_of(shadow).device.download(span, low)
+        exchange.ready(shadow).download(span, low)
         if shadow.flags.c_contiguous:
             return span
         return np.ndarray(shadow.shape, shadow.dtype, span, shadow.ctypes.data - low, shadow.strides).copy("K")
@@ -128,10 +132,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         copy: bool | None = None,
     ) -> Any:
         if dl_device == (exchange.DLPACK_CPU, 0) and copy is not False:
-            return self.numpy().__dlpack__(max_version=max_version)
+            return self.numpy().__dlpack__(max_version=max_version, copy=copy)
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError(f"this array is on GPU 0, and cannot be shared with the device {dl_device}")
-        return exchange.to_dlpack((self.copy() if copy else self)._shadow, stream, max_version)
+        return exchange.to_dlpack((self.copy() if copy else self)._shadow, stream, max_version, bool(copy))
 
     # NumPy's operations
 
@@ -175,7 +179,7 @@ def array_over(shadow: np.ndarray) -> DeviceArray:
 
 def shadow_of(x: Any) -> np.ndarray:
     """For a `DeviceArray`, or another library's array on the GPU."""
-    return np.asarray(x._shadow) if type(x) is DeviceArray else exchange.borrow(x)
+    return np.asarray(x._shadow) if type(x) is DeviceArray else exchange.borrow(x, at_once=True)
 
 
 def to_device(x: Any) -> DeviceArray:

@@ -6,16 +6,18 @@ blocking one, so it keeps its order with the default stream, which is where they
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import itertools
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ..locks import COMPILING
 from .driver import ADVICE, Constant, CudaError, Driver, Handle, Library, NvidiaLibrary, Status
@@ -23,7 +25,14 @@ from .pool import Memory, Pool, memory_info
 
 OLDEST_DRIVER = 11080  # the first to read PTX 7.8
 OLDEST_ARCH, NEWEST_ARCH = 70, 90  # the driver compiles the newest's PTX for later cards
+LEGACY_STREAM = 1  # the default stream's handle
 _LOG_BYTES = 8192
+
+
+def is_sparse(array: np.ndarray) -> bool:
+    """Whether the elements had better be gathered than copied with the gaps between them."""
+    low, high = byte_bounds(array)
+    return high - low > 2 * array.nbytes
 
 
 class Device:
@@ -44,6 +53,8 @@ class Device:
         self.stream: int = self.get("cuStreamCreate", Constant.STREAM_DEFAULT)
         self.total_memory = memory_info(self)[1]
         self.pool = Pool(self, 0 if emulated else self.total_memory // 4)
+        self._reads_host = self._attribute(Constant.DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)
+        self._kept: collections.deque[tuple[int, object]] = collections.deque()  # each until its event has passed
         self._modules: weakref.WeakValueDictionary[str, Module] = weakref.WeakValueDictionary()
 
     def _first_gpu(self) -> int:
@@ -69,23 +80,22 @@ class Device:
         if os.getpid() != self._process and not self.emulated:
             raise CudaError("the GPU cannot be used after a fork; start processes with the 'spawn' method instead")
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[None]:
+    def __enter__(self) -> Driver:
         """Make our context this thread's for a while, and then leave the thread as it was."""
         self.refuse_forks()
         self.driver.call("cuCtxPushCurrent_v2", self.context)
-        try:
-            yield
-        finally:
-            self.driver.get("cuCtxPopCurrent_v2")
+        return self.driver
+
+    def __exit__(self, *error: object) -> None:
+        self.driver.call("cuCtxPopCurrent_v2", None)
 
     def call(self, name: str, *args: Any) -> None:
-        with self.current():
-            self.driver.call(name, *args)
+        with self as driver:
+            driver.call(name, *args)
 
     def get(self, name: str, *args: Any) -> Any:
-        with self.current():
-            return self.driver.get(name, *args)
+        with self as driver:
+            return driver.get(name, *args)
 
     def module(self, ptx: str) -> Module:
         """The loaded code for this text. Its users share it, and it is unloaded with the last of them."""
@@ -94,7 +104,7 @@ class Device:
     # Memory
 
     def allocate(self, nbytes: int) -> Memory:
-        return Memory(self.pool, self.pool.take(nbytes), nbytes)
+        return self.pool.take(nbytes)
 
     def copy_of(self, array: np.ndarray) -> Memory:
         memory = self.allocate(array.nbytes)
@@ -105,7 +115,10 @@ class Device:
         """Store the elements in row-major order. The array may be changed as soon as this returns."""
         if array.size:
             dense = np.ascontiguousarray(array)
-            self.call("cuMemcpyHtoD_v2", address, dense.ctypes.data, dense.nbytes)
+            self.call("cuMemcpyHtoDAsync_v2", address, dense.ctypes.data, dense.nbytes, self.stream)
+            # The driver has staged ordinary memory by now. What the GPU can read itself, it reads later.
+            if self._reads_host or self._ordinal(dense.ctypes.data) is not None:
+                self.synchronize()
 
     def download(self, array: np.ndarray, address: int) -> None:
         """Wait for queued work, and fill the array from elements in row-major order."""
@@ -119,32 +132,49 @@ class Device:
 
     def holds(self, address: int) -> bool:
         """Whether this address is in memory of this GPU."""
+        return self._ordinal(address) == 0
+
+    def _ordinal(self, address: int) -> int | None:
+        """Of the GPU that the memory is in or is pinned for."""
         ordinal = ctypes.c_int(-1)
-        try:
-            self.call(
-                "cuPointerGetAttribute", ctypes.byref(ordinal), Constant.POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
-            )
-        except CudaError as error:
-            if error.status != Status.INVALID_VALUE:
-                raise
-        return ordinal.value == 0
+        args = ctypes.byref(ordinal), Constant.POINTER_ATTRIBUTE_DEVICE_ORDINAL, address
+        with self as driver:
+            known = driver.succeeds("cuPointerGetAttribute", *args, unless=Status.INVALID_VALUE)
+        return ordinal.value if known and ordinal.value >= 0 else None
 
     # Streams
 
     def synchronize(self) -> None:
         self.call("cuStreamSynchronize", self.stream)
+        self.drop_finished()
+
+    def _event(self, stream: int) -> int:
+        with self as driver:
+            event: int = driver.get("cuEventCreate", Constant.EVENT_DISABLE_TIMING)
+            driver.call("cuEventRecord", event, stream)
+        return event
 
     def order(self, first: int, then: int) -> None:
-        """Make later work on the stream `then` wait for the work so far on `first`. The host does not wait."""
-        if first == then:
-            return
-        with self.current():
-            event = self.driver.get("cuEventCreate", Constant.EVENT_DISABLE_TIMING)
-            try:
-                self.driver.call("cuEventRecord", event, first)
-                self.driver.call("cuStreamWaitEvent", then, event, 0)
-            finally:
-                self.driver.call("cuEventDestroy_v2", event)
+        """Make later work on the stream `then` wait for the work so far on `first`. One of them is ours."""
+        if first != then and LEGACY_STREAM not in (first, then):
+            event = self._event(first)
+            with self as driver:
+                driver.call("cuStreamWaitEvent", then, event, 0)
+                driver.call("cuEventDestroy_v2", event)
+
+    def keep(self, item: object) -> None:
+        """Hold on to `item` at least until the work so far is done. The host does not wait."""
+        self._kept.append((self._event(self.stream), item))
+        self.drop_finished()
+
+    def drop_finished(self) -> None:
+        """It takes no lock, since the garbage collector may come here at any moment."""
+        while self._kept:
+            with contextlib.suppress(IndexError), self as driver:
+                event, item = self._kept.popleft()
+                if not driver.succeeds("cuEventQuery", event, unless=Status.NOT_READY):
+                    return self._kept.appendleft((event, item))
+                driver.call("cuEventDestroy_v2", event)
 
 
 def _unload(device: Device, handle: int) -> None:

@@ -30,7 +30,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuMemGetInfo_v2": (POINTER(c_size_t), POINTER(c_size_t)),
     "cuMemAlloc_v2": (POINTER(Address), c_size_t),
     "cuMemFree_v2": (Address,),
-    "cuMemcpyHtoD_v2": (Address, c_void_p, c_size_t),
+    "cuMemHostAlloc": (POINTER(c_void_p), c_size_t, c_uint),
+    "cuMemHostGetDevicePointer_v2": (POINTER(Address), c_void_p, c_uint),
+    "cuMemcpyHtoDAsync_v2": (Address, c_void_p, c_size_t, Handle),
     "cuMemcpyDtoH_v2": (c_void_p, Address, c_size_t),
     "cuMemsetD8Async": (Address, c_ubyte, c_size_t, Handle),
     "cuPointerGetAttribute": (c_void_p, c_int, Address),
@@ -39,6 +41,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuStreamWaitEvent": (Handle, Handle, c_uint),
     "cuEventCreate": (POINTER(Handle), c_uint),
     "cuEventRecord": (Handle, Handle),
+    "cuEventQuery": (Handle,),
     "cuEventDestroy_v2": (Handle,),
 }
 
@@ -56,6 +59,7 @@ class Status(enum.IntEnum):
     INVALID_PTX = 218
     INVALID_HANDLE = 400
     NOT_FOUND = 500
+    NOT_READY = 600
     LAUNCH_FAILED = 719
 
 
@@ -65,8 +69,10 @@ class Constant(enum.IntEnum):
     DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+    DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES = 100
     JIT_ERROR_LOG_BUFFER = 5
     JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6
+    MEMHOSTALLOC_DEVICEMAP = 2
     POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
     STREAM_DEFAULT = 0
     EVENT_DISABLE_TIMING = 2
@@ -128,7 +134,14 @@ class Driver:
         return self.library.address(name)
 
     def call(self, name: str, *args: Any) -> None:
-        self.check(self._functions[name](*args), name)
+        if status := self._functions[name](*args):
+            self.check(status, name)
+
+    def succeeds(self, name: str, *args: Any, unless: Status) -> bool:
+        """For a function that answers no with a status."""
+        status = self._functions[name](*args)
+        self.check(0 if status == unless else status, name)
+        return not status
 
     def get(self, name: str, *args: Any) -> Any:
         """Call a function whose first parameter points to its result."""

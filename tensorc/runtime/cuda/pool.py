@@ -1,85 +1,79 @@
-"""Device memory. The driver takes long to allocate and waits for the GPU to free, so freed blocks are kept.
-
-All our work is on one stream, so a block can be handed out again while kernels that use it are still queued.
-Nothing here takes a lock, since the garbage collector may give a block back at any moment.
-"""
+"""Device memory as Python sees it. `native_pool.py` does the work."""
 
 from __future__ import annotations
 
-import contextlib
+import atexit
 import ctypes
-import sys
-from typing import TYPE_CHECKING
+import functools
+import os
+from typing import TYPE_CHECKING, Any
 
-from .driver import CudaError, Status
+from ..native.objects import capsule_address
+from ..native.words import Routine, Struct
+from ..native_library import immortal
+from . import native
+from .driver import SIGNATURES, Status
+from .native_pool import Block, Gpu, gpu_own, gpu_take, gpu_trim
 
 if TYPE_CHECKING:
     from .context import Device
 
-SMALLEST = 512
+_pools: dict[int, Pool] = {}  # by the address of their `Gpu`. Arrays may outlive all else, so none is ever dropped.
 
 
-def block_size(nbytes: int) -> int:
-    """There are eight sizes to each doubling, so a block wastes at most an eighth."""
-    step = max(SMALLEST, 1 << max(nbytes.bit_length() - 4, 0))
-    return -(-nbytes // step) * step
+@functools.cache
+def native_function(routine: Routine, result: Any = ctypes.c_int64) -> Any:
+    return ctypes.PYFUNCTYPE(result, *[ctypes.c_int64] * len(routine.params))(native.addresses()[routine.name])
 
 
 class Pool:
     """With a `limit` of 0, blocks are exact and never reused, so the emulator sees every stray access."""
 
     def __init__(self, device: Device, limit: int) -> None:
-        self.device, self.limit = device, limit  # the most that idle blocks may hold when a new one is needed
-        self._idle: dict[int, list[int]] = {}  # addresses, by size
-        self._taken: dict[int, int] = {}  # sizes, by address
+        functions = {name: device.driver.address(name) for name in vars(Gpu) if name in SIGNATURES}
+        self.device, self.gpu = device, Struct(Gpu, context=device.context, stream=device.stream, **functions)
+        self.limit = limit
+        _pools[self.gpu.address] = immortal(self)
+        atexit.register(self.gpu.__setitem__, "closed", True)
+        os.register_at_fork(after_in_child=lambda: self.gpu.__setitem__("lock", 0))
+
+    @property
+    def limit(self) -> int:
+        """The most that idle blocks hold between calls."""
+        return self.gpu["limit"]
+
+    @limit.setter
+    def limit(self, nbytes: int) -> None:
+        self.gpu["limit"] = nbytes
 
     @property
     def bytes_in_use(self) -> int:
-        return sum(self._taken.copy().values())
+        return self.gpu["bytes_in_use"]
 
     @property
     def bytes_idle(self) -> int:
-        return sum(size * len(blocks) for size, blocks in self._idle.copy().items())
+        return self.gpu["bytes_idle"]
 
-    def take(self, nbytes: int) -> int:
-        """The address of a block of its own, even for no bytes, aligned to 256."""
-        if not 0 <= nbytes < 2**62:
-            raise MemoryError("unable to allocate an array on the GPU whose size does not fit 64 bits")
-        size = block_size(max(nbytes, 1)) if self.limit else max(nbytes, 1)
-        try:
-            address = self._idle[size].pop()
-        except (KeyError, IndexError):
-            address = self._allocate(size)
-        self._taken[address] = size
-        return address
-
-    def give(self, address: int) -> None:
-        size = self._taken.pop(address)
-        if self.limit:
-            self._idle.setdefault(size, []).append(address)
-        else:
-            self.device.call("cuMemFree_v2", address)
+    def take(self, nbytes: int) -> Memory:
+        """Aligned to 256 bytes."""
+        self.device.refuse_forks()
+        block = native_function(gpu_take)(self.gpu.address, nbytes)
+        if block == -Status.OUT_OF_MEMORY:
+            raise self.exhausted(nbytes)
+        self.device.driver.check(max(-block, 0), "cuMemAlloc")
+        return Memory(native_function(gpu_own, ctypes.py_object)(block))
 
     def release(self) -> None:
         """Give the idle blocks back to the driver."""
-        for blocks in self._idle.copy().values():
-            with contextlib.suppress(IndexError):
-                while True:
-                    self.device.call("cuMemFree_v2", blocks.pop())
+        if self.bytes_idle:
+            native_function(gpu_trim)(self.gpu.address, 0)
 
-    def _allocate(self, size: int) -> int:
-        if self.bytes_idle > self.limit:
-            self.release()
-        for _ in range(2):
-            try:
-                return self.device.get("cuMemAlloc_v2", size)
-            except CudaError as error:
-                if error.status != Status.OUT_OF_MEMORY:
-                    raise
-            self.release()
+    def exhausted(self, nbytes: int) -> MemoryError:
+        if nbytes < 0:
+            return MemoryError("unable to allocate an array on the GPU whose size does not fit 64 bits")
         free, total = memory_info(self.device)
-        raise MemoryError(
-            f"unable to allocate {_gibibytes(size)} on the GPU: {_gibibytes(free)} of its {_gibibytes(total)} are "
+        return MemoryError(
+            f"unable to allocate {_gibibytes(nbytes)} on the GPU: {_gibibytes(free)} of its {_gibibytes(total)} are "
             f"free, and tensorc's arrays hold {_gibibytes(self.bytes_in_use)}"
         )
 
@@ -96,22 +90,21 @@ def _gibibytes(nbytes: int) -> str:
 
 
 class Memory:
-    """Owns a block that was taken from a pool, and gives it back when dropped."""
+    """A block, which goes back to its pool when the `capsule` is dropped."""
 
-    __slots__ = ("__weakref__", "address", "exported", "nbytes", "pool")
+    __slots__ = ("_block", "capsule")
 
-    def __init__(self, pool: Pool, address: int, nbytes: int) -> None:
-        self.pool, self.address, self.nbytes = pool, address, nbytes
-        self.exported = False  # if so, another library may have work queued on it, on a stream of its own
+    def __init__(self, capsule: object) -> None:
+        self.capsule, self._block = capsule, Struct(Block, at=capsule_address(capsule))
+
+    @property
+    def address(self) -> int:
+        return self._block["address"]
 
     @property
     def device(self) -> Device:
-        return self.pool.device
+        return _pools[self._block["gpu"]].device
 
-    def __del__(self) -> None:
-        if sys.is_finalizing():
-            return
-        with contextlib.suppress(CudaError):  # after a fault or a fork, the context is gone and its memory too
-            if self.exported:
-                self.pool.device.call("cuCtxSynchronize")
-            self.pool.give(self.address)
+    def lend(self) -> None:
+        """From now on another library may have work queued on it, on a stream of its own."""
+        self._block["was_lent"] = True

@@ -6,17 +6,27 @@ entry need no second kind of array. Users see only the `DeviceArray` around it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from .pool import Memory
 
-class _Pointer:
+
+class Pointer:
+    """The base of a shadow of our own memory, unless native code made it: then that is the block's capsule."""
+
     __slots__ = ("__array_interface__", "owner")
 
     def __init__(self, interface: dict[str, Any], owner: Any) -> None:
         self.__array_interface__, self.owner = interface, owner
+
+
+class _ForeignPointer(Pointer):
+    """Native code tells by the type that the owner must hear of each use."""
+
+    __slots__ = ()
 
 
 def shadow_at(
@@ -35,22 +45,17 @@ def shadow_at(
         "typestr": dtype.str,
         "version": 3,
     }
-    return np.asarray(_Pointer(interface, owner))
+    return np.asarray((Pointer if isinstance(owner, Memory) else _ForeignPointer)(interface, owner))
 
 
-def owner_of(shadow: Any) -> Any:
-    """Also for a view of a shadow, and for a flat array over several."""
-    while isinstance(shadow, np.ndarray | tuple) or hasattr(shadow, "__array_interface__"):
-        shadow = (
-            shadow[0] if isinstance(shadow, tuple) else getattr(shadow, "base" if hasattr(shadow, "base") else "owner")
-        )
-    return shadow
-
-
-def dense_strides(shape: Sequence[int], itemsize: int, order: Sequence[int]) -> list[int]:
-    """`order` has the axes from outermost to innermost."""
-    strides = [0] * len(shape)
-    for axis in reversed(order):
-        strides[axis] = itemsize
-        itemsize *= shape[axis] or 1
-    return strides
+def owners_of(shadow: Any) -> Iterator[Any]:
+    """A `Memory` or a `Loan`. A flat array over overlapping arguments has one for each."""
+    if isinstance(shadow, np.ndarray):
+        yield from owners_of(shadow.base)
+    elif isinstance(shadow, Pointer):
+        yield shadow.owner
+    elif hasattr(shadow, "owners"):
+        for part in shadow.owners:
+            yield from owners_of(part)
+    else:
+        yield Memory(shadow)

@@ -74,7 +74,7 @@ class Register(Word):
     """As a step's parameter: the object in the register that the operand names."""
 
 
-def step(body: Callable[..., Number | None]) -> Routine:
+def as_step(body: Callable[..., Number | None]) -> Routine:
     def unpack(f: Code, frame: Frame, operands: Word) -> Number | None:
         def operand(k: int, kind: type[Word]) -> Word:
             if kind is Rest:
@@ -83,7 +83,12 @@ def step(body: Callable[..., Number | None]) -> Routine:
 
         return body(f, frame, *[operand(k, kind) for k, kind in enumerate(parameter_types(body)[1:])])
 
-    STEPS.append(Routine(f"tc_{body.__name__}", [Frame, Word], unpack))
+    return Routine(f"tc_{body.__name__}", [Frame, Word], unpack)
+
+
+def step(body: Callable[..., Number | None]) -> Routine:
+    """A step of the main library."""
+    STEPS.append(as_step(body))
     return STEPS[-1]
 
 
@@ -268,30 +273,25 @@ def make_scalar(f: Code, frame: Frame, made: Word, dtype: Register, slot: Word) 
     return frame.define(made, f.call("PyArray_Scalar", frame.slot(slot), dtype, 0))
 
 
-@step
-def make_array(
-    f: Code,
-    frame: Frame,
-    made: Word,
-    ndarray: Register,
-    handler: Register,
-    dtype: Register,
-    item_size: Word,
-    slot: Word,
-    rank: Word,
-    axes: Rest,
-) -> Word:
-    """`axes` has, from the innermost out, an axis's number and the slot of its length."""
+def array_in_slot(f: Code, frame: Frame, dtype: Word, item_size: Word, slot: Word, axes: Word) -> Array:
+    """`axes` has the rank and then, from the innermost out, each axis's number and the slot of its length."""
     shape, strides, stride = f.stack(MAX_RANK * BYTES), f.stack(MAX_RANK * BYTES), Variable(f, item_size)
-    with f.each(rank) as k:
-        axis, length = axes[k * 2], frame.slot(axes[k * 2 + 1])[0]
+    with f.each(axes[0]) as k:
+        axis, length = axes[k * 2 + 1], frame.slot(axes[k * 2 + 2])[0]
         shape[axis], strides[axis] = length, stride.get()
         stride.set(stride.get() * length)
-    memory = frame.slot(slot)[0]
     f.call("Py_IncRef", dtype)
-    array = Array.at(f.call("PyArray_NewFromDescr", ndarray, dtype, rank, shape, strides, memory, WRITEABLE, 0))
+    described = f.extern("PyArray_Type"), dtype, axes[0], shape, strides
+    return Array.at(f.call("PyArray_NewFromDescr", *described, frame.slot(slot)[0], WRITEABLE, 0))
+
+
+@step
+def make_array(
+    f: Code, frame: Frame, made: Word, handler: Register, dtype: Register, item_size: Word, slot: Word, axes: Rest
+) -> Word:
+    array = array_in_slot(f, frame, dtype, item_size, slot, axes)
     with f.when(array):
-        heap.disown(f, memory - heap.LINE)
+        heap.disown(f, array.data - heap.LINE)
         f.call("Py_IncRef", handler)
         array.memory_handler = handler
         array.flags |= OWNS_DATA

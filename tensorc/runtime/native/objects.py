@@ -86,6 +86,7 @@ def c_address(name: str) -> int:
     return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
 
 
+@functools.cache
 def c_function(name: str, result: Any, *params: Any) -> Any:
     """A prototype of our own: those on `ctypes.pythonapi` are shared with every other library."""
     return ctypes.PYFUNCTYPE(result, *params)(c_address(name))

@@ -16,6 +16,7 @@ so routines can call C and be called from it.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self, TypeAlias
@@ -150,6 +151,25 @@ class Shared(Member):
 
     def __get__(self, struct: Word, owner: type) -> Atomic:
         return Atomic.at(struct + self.offset)
+
+
+class Struct:
+    """Python's view of a struct's words, by their names. It is new and zero unless it is `at` an address."""
+
+    __slots__ = ("_kind", "_words", "address")
+
+    def __init__(self, kind: type[Word], /, at: int = 0, **fields: int) -> None:
+        words = ctypes.c_int64 * (kind.SIZE // BYTES)
+        self._kind, self._words = kind, words.from_address(at) if at else words()
+        self.address = ctypes.addressof(self._words)
+        for name, number in fields.items():
+            self[name] = number
+
+    def __getitem__(self, name: str) -> int:
+        return self._words[vars(self._kind)[name].offset // BYTES]
+
+    def __setitem__(self, name: str, number: int) -> None:
+        self._words[vars(self._kind)[name].offset // BYTES] = number
 
 
 class Code:

@@ -1,6 +1,6 @@
 """A stand-in for the CUDA driver that executes PTX text with NumPy, and reports what a GPU would let pass.
 
-    library.py    the driver's C functions
+    driver_api.py the driver's C functions
     parser.py     text to functions and instructions
     inlining.py   a kernel and the functions that it calls, as one list of instructions
     program.py    instructions to basic blocks of steps
@@ -10,7 +10,7 @@
     warps.py      shuffles, votes, barriers and fences
     machine.py    runs the blocks for thousands of threads at once, and lets them diverge
     threads.py    the registers of threads that are at one place
-    memory.py     addresses, bounds, and which bytes were ever written
+    address_spaces.py  addresses, bounds, and which bytes were ever written
     races.py      which accesses are ordered
 
 Threads run in lockstep and launches finish before they return, so this shows nothing about speed or about the order

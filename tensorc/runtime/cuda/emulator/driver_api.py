@@ -25,11 +25,13 @@ _VERSION = 12000
 _CONTEXT = 0x10
 _DEFAULT_STREAMS = (None, 1, 2)
 _LARGEST_GRID, _LARGEST_BLOCK = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
-_ATTRIBUTES: dict[int, int] = {
-    Constant.DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: 4,
-    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: 7,
-    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: 5,
+_ATTRIBUTES: dict[int, int] = {  # an H100's
+    Constant.DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: 132,
+    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: 9,
+    Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: 0,
+    Constant.DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES: 0,
 }
+_PARAMETER_BYTES = 4096
 _NAMES = {int(status): f"CUDA_ERROR_{status.name}".encode() for status in Status}
 _NEED_NO_CONTEXT = ("cuInit", "cuDriver", "cuGetError", "cuDevice", "cuCtxPush", "cuPointer")
 
@@ -65,6 +67,7 @@ class Emulator:
         self.bytes_uploaded = self.bytes_downloaded = 0
         self._started = False
         self._objects: dict[int, Any] = {}  # by handle
+        self._pinned: dict[int, Region] = {}  # by the host's address
         self._handles = itertools.count(0x100, 0x10)
         self._thread, self._lock = _Thread(), threading.RLock()
         self._functions = {name: prototype(name)(functools.partial(self._enter, name)) for name in SIGNATURES}
@@ -200,6 +203,7 @@ class Emulator:
         _require(math.prod(block) <= kernel.function.max_threads and not extra)
         _require(shared + sum(v.size or 0 for v in kernel.variables.values() if v.space == "shared") <= SHARED_BYTES)
         args = [ctypes.string_at(pointers[k], param.size or 0) for k, param in enumerate(kernel.function.params)]
+        _require(sum(map(len, args)) <= _PARAMETER_BYTES)
         with self._lock:
             machine.run(kernel, self.heap, grid, block, args, shared)
 
@@ -219,7 +223,18 @@ class Emulator:
         _require(address in self.heap.regions)
         self.heap.free(address)
 
-    def cuMemcpyHtoD_v2(self, destination: int, source: int, nbytes: int) -> None:
+    def cuMemHostAlloc(self, address: Any, nbytes: int, flags: int) -> None:
+        region = self.heap.allocate(nbytes, "pinned memory")
+        region.mark(slice(None), True)  # we cannot see what the host writes
+        address[0] = region.data.ctypes.data
+        self._pinned[address[0]] = region
+
+    def cuMemHostGetDevicePointer_v2(self, address: Any, host: int, flags: int) -> None:
+        _require(host in self._pinned)
+        address[0] = self._pinned[host].start
+
+    def cuMemcpyHtoDAsync_v2(self, destination: int, source: int, nbytes: int, stream: int) -> None:
+        self._check_stream(stream)
         region, where = self.heap.span(destination, nbytes)
         region.data[where] = _host(source, nbytes)
         region.mark(where, True)
@@ -261,6 +276,9 @@ class Emulator:
 
     def cuEventRecord(self, event: int, stream: int) -> None:
         self._check_stream(stream)
+        self._check_event(event)
+
+    def cuEventQuery(self, event: int) -> None:
         self._check_event(event)
 
     def cuEventDestroy_v2(self, event: int) -> None:

@@ -46,7 +46,16 @@ def same_types(pattern: str, compute: Callable[..., Array], arity: int) -> None:
 
 @functools.cache
 def meaning(opcode: str) -> Meaning | None:
-    return next((make(*found.groups()) for pattern, make in _RULES if (found := pattern.fullmatch(opcode))), None)
+    known = next((make(*found.groups()) for pattern, make in _RULES if (found := pattern.fullmatch(opcode))), None)
+    if known and known.result in ("f16", "f32") and not opcode.startswith(("selp", "copysign", "abs", "neg")):
+        return known._replace(compute=lambda *operands: _one_nan(known.compute(*operands)))
+    return known
+
+
+def _one_nan(x: Array) -> Array:
+    """Below double precision, arithmetic gives the same NaN whatever went in: all ones but the sign."""
+    invalid = x != x
+    return np.where(invalid, (~np.zeros_like(unsigned(x)) >> 1).view(x.dtype), x) if invalid.any() else x
 
 
 def unsigned(x: Array) -> Array:
