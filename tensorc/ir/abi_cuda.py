@@ -9,6 +9,8 @@ on one thread, and all that it queues happens in order. It may return before tha
         released when the call ends. A parameter is aligned only to its element.
     void tc_free(ptr call, ptr memory)
         Queued kernels may still be using the memory.
+    ptr  tc_alloc_host(ptr call, i64 bytes), void tc_free_host(ptr call, ptr memory)
+        The same in the host's memory.
     ptr  tc_constant(ptr call, i64 k)
         `Compiled.constants[k]` on the device.
     i64  tc_launch(ptr call, i64 k, i64 blocks, i64 threads, ptr args, i64 count, i64 checks)

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import BOOL, I64, Block, Check, Load, Op, Parallel, Shape, Size, Store, Type, Value
+from . import BOOL, I64, Block, Check, Empty, Load, Op, Parallel, Shape, Size, Store, Type, Value
 from .core import op
 
 WARP = 32
@@ -61,6 +61,11 @@ class Receive(Op):
 
     def infer(self) -> Sequence[Type]:
         return list(map(Type, self.dtypes))
+
+
+@op
+class HostEmpty(Empty):
+    """An array in the host's own memory. No kernel uses it."""
 
 
 @op

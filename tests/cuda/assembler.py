@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
+ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
 
 
 def nvidia_file(package, path):
@@ -51,6 +51,5 @@ def assembling_all():
     finally:
         Device.module = load
     for ptx in texts if wants_emulator() else ():  # a real driver has assembled them
-        for arch in ARCHITECTURES:
-            if arch >= re.search(r"\.target (\w+)", ptx)[1]:  # the emulator is the oldest
-                assemble(ptx, arch)
+        for arch in ARCHITECTURES:  # the text for the emulator's sm_90 uses nothing that sm_80 lacks
+            assemble(ptx.replace(".target sm_90", ".target sm_80"), arch)

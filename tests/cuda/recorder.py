@@ -21,6 +21,7 @@ class Recorder(Emulator):
 
     def __init__(self):
         self.calls, self.runs, self.texts, self._unread = [], True, [], itertools.count(1)
+        self.mailbox_reads = 0  # what kernels that do not run seem to have sent first
         super().__init__()
 
     def _enter(self, name, *args):
@@ -30,6 +31,8 @@ class Recorder(Emulator):
         if not self.runs and name in ("cuModuleLoadDataEx", "cuModuleGetFunction"):
             args[0][0] = next(self._unread)
             return 0
+        for address in self._pinned if not self.runs and name == "cuEventQuery" else ():
+            ctypes.c_int64.from_address(address).value = self.mailbox_reads
         if not self.runs and name == "cuMemAlloc_v2":
             args = args[0], min(args[1], 4096)
         return 0 if not self.runs and name in ("cuLaunchKernel", "cuModuleUnload") else super()._enter(name, *args)

@@ -10,7 +10,8 @@ import pytest
 import tensorc
 from tensorc import nn, theano
 from tensorc.cuda import CudaError, DeviceArray, to_device
-from tensorc.runtime.cuda import context, driver
+from tensorc.runtime import cuda
+from tensorc.runtime.cuda import context, executable
 from tensorc.runtime.cuda.emulator import Emulator
 from tests.scripts import python
 
@@ -88,6 +89,63 @@ def test_memory_comes_back_after_results_and_errors(device):
     assert device.pool.bytes_in_use == before
 
 
+def test_idle_memory_is_reused_stays_within_its_limit_and_can_be_given_back(driver):
+    pool, double = cuda.device().pool, tensorc.compile(lambda x: 2 * x)
+    x = to_device(X)
+    double(x)
+    driver.calls.clear()
+    double(x)
+    assert pool.bytes_idle == 512 and not driver.named("cuMemAlloc_v2", "cuMemFree_v2")
+    pool.limit = 1 << 20
+    to_device(np.zeros(1 << 20, "f4"))
+    assert pool.bytes_idle == 512 and len(driver.named("cuMemFree_v2")) == 1
+    tensorc.cuda.empty_cache()
+    assert (pool.bytes_idle, pool.bytes_in_use) == (0, 512)
+
+
+def test_idle_memory_makes_way_for_a_new_array(driver):
+    driver.heap.capacity = 3 << 20
+    to_device(np.zeros(1 << 19, "f4"))
+    assert to_device(np.zeros(5 << 17, "f4")).size
+
+
+def test_a_call_on_our_own_arrays_asks_nothing_of_python(driver, monkeypatch):
+    gather, x, rows = tensorc.compile(lambda x, rows: (x + 1)[rows].cumsum(0)), to_device(X), to_device(np.arange(2))
+    gather(x, rows)
+    monkeypatch.setattr(executable.Run, "__call__", None)
+    np.testing.assert_array_equal(gather(x, rows).numpy(), (X + 1)[:2].cumsum(0))
+
+
+VIEWS = {
+    "column": lambda a: a[:, 3],
+    "backwards and turned": lambda a: a[::-7, ::5].T,
+    "nearly all": lambda a: a[1:, :0:-1],
+    "broadcast": lambda a: np.broadcast_to(a[0], (500, *a[0].shape)),
+    "empty": lambda a: a[:0, ::9],
+}
+
+
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_a_strided_array_is_copied_without_its_gaps_or_its_repeats(view, driver):
+    def double(x):
+        if x.flags.writeable:
+            x *= 2
+        return x + 1
+
+    compiled = tensorc.compile(double, target="cuda")
+    for side in (60, 71, 90):
+        whole, expected = (np.arange(side * side, dtype="f4").reshape(side, side) for _ in range(2))
+        before = driver.bytes_uploaded
+        np.testing.assert_equal((compiled(view(whole)), whole), (double(view(expected)), expected))
+        assert driver.bytes_uploaded - before <= min(2 * view(whole).nbytes, whole.nbytes)
+
+
+def test_a_column_comes_back_without_the_rest_of_its_matrix(driver):
+    whole = np.arange(600 * 600, dtype="f4").reshape(600, 600)
+    np.testing.assert_array_equal(to_device(whole)[:, 5].numpy(), whole[:, 5])
+    assert driver.bytes_downloaded == whole[:, 5].nbytes
+
+
 def test_running_out_of_memory():
     with pytest.raises(MemoryError, match=r"unable to allocate .* GiB on the GPU"):
         tensorc.compile(lambda n: np.ones(n), target="cuda")(2**42)
@@ -100,7 +158,7 @@ def test_the_cpu_target_refuses_device_arrays():
 
 def test_without_a_driver_nothing_runs_but_ptx_is_written(monkeypatch):
     monkeypatch.setenv("TENSORC_CUDA_EMULATOR", "0")
-    monkeypatch.setattr(driver, "LIBRARY", "libcuda-that-is-not-installed.so")
+    monkeypatch.setattr(cuda.driver, "LIBRARY", "libcuda-that-is-not-installed.so")
     monkeypatch.setattr(context, "_devices", {})
     double = tensorc.compile(lambda x: 2 * x, target="cuda")
     with pytest.raises(CudaError, match="no NVIDIA driver was found"):

@@ -32,8 +32,8 @@ def test_benchmark_kernels_assemble_without_spills(name):
     workload = WORKLOADS[name]
     workload.fn.__globals__.update(Tensorc().names(workload))
     ptx = tensorc.compile(workload.fn).lower(*workload.inputs(spec.Data(0))).ptx("sm_75")
-    assert ".entry" in ptx
-    assert [assemble(ptx, arch) for arch in ARCHITECTURES] == [0, 0, 0]
+    assert ".entry" in ptx and ptx.count(".maxntid") == ptx.count(".entry")
+    assert [assemble(ptx, arch) for arch in ("sm_75", *ARCHITECTURES)] == [0, 0, 0, 0]
 
 
 def test_the_assembler_refuses_bad_text():

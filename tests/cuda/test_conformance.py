@@ -1,10 +1,12 @@
 """The conformance cases and the layer recordings, with `cuda` as the default target."""
 
 import gc
+from unittest import mock
 
 import pytest
 
 import tensorc
+from tensorc.runtime import cuda
 from tests.conformance.cases import CASES
 from tests.conformance.harness import Session, check_with_tensorc, run_case
 from tests.cuda.assembler import assembling_all
@@ -15,7 +17,15 @@ TOO_LARGE_TO_EMULATE = ("past_two_billion_elements", "long_loop_compiles_in_time
 
 
 def check_and_assemble(name):
-    with assembling_all():
+    """The emulator's first pass has exact blocks, which show stray accesses. Then they are reused, as on a GPU."""
+    device, call_each_set = cuda.device(), Session.call_each_set
+
+    def call_with_pool(session, number):
+        device.pool.limit = device.pool.limit if not device.emulated else number and device.total_memory // 4
+        device.pool.release()
+        call_each_set(session, number)
+
+    with assembling_all(), mock.patch.object(Session, "call_each_set", call_with_pool):
         check_with_tensorc(name)
 
 

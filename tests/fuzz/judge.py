@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import os
 import re
 import traceback
 import warnings
@@ -35,7 +36,8 @@ class Disagreement(Exception):
 def implementations(fn, thorough):
     """The machine code, or if `thorough` all that leads to it and the emulator. Stages go through text, to verify."""
     if not thorough:
-        yield "cpu", tensorc.compile(fn, target="cpu", cache=False)
+        target = os.environ.get("TENSORC_TARGET", "cpu")
+        yield target, tensorc.compile(fn, target=target, cache=False)
         return
     stages = functools.cache(all_stages)
     front = Interpreted(fn)

@@ -49,6 +49,19 @@ LOWERED = {
     "codegen_llvm.emit.cpu.THREADED_NS": (60,),
     "codegen_llvm.schedule.tasks.THREADED_NS": (60,),
     "codegen_llvm.schedule.tasks.WORK_PER_NS": (1,),
+    "codegen_ptx.schedule.algorithms.ROW_STRETCH": (5, 64),
+    "codegen_ptx.schedule.algorithms.COLUMN_STRETCH": (2, 5),
+    "codegen_ptx.schedule.launches.SMALL_PRODUCTS": (1,),
+    "codegen_ptx.schedule.placement.SMALL": (1, 8, 64),
+    "codegen_ptx.schedule.scatter.FEW": (1, 16),
+    "codegen_ptx.schedule.splitting.FEW_ELEMENTS": (0,),
+    "codegen_ptx.schedule.splitting.COLUMN_PIECE": (2, 5),
+    "codegen_ptx.schedule.splitting.PRODUCT_PIECE": (2, 8),
+    "codegen_ptx.schedule.splitting.ROW_PIECE": (2, 10, 8192),
+    "codegen_ptx.schedule.teams.MANY_COLUMNS": (4, 8192),
+    "codegen_ptx.schedule.teams.MANY_THREADS": (2, 32),
+    "codegen_ptx.schedule.teams.MAX_BLOCKS": (1, 1 << 16),
+    "codegen_ptx.schedule.teams.SHORT_ROW": (2, 16),
 }
 
 

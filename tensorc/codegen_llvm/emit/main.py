@@ -112,6 +112,9 @@ class MainEmitter(Emitter):
     # Memory
 
     def allocate(self, op: Empty) -> Val:
+        return self.allocate_by("tc_alloc", op)
+
+    def allocate_by(self, routine: str, op: Empty) -> Val:
         f, total = self.f, sizes.product(op.shape) * op.dtype.itemsize
         size = const("i64", total if isinstance(total, int) and total < 1 << 63 else -1)
         if not isinstance(total, int):
@@ -120,8 +123,8 @@ class MainEmitter(Emitter):
                 overflows = f.binary("or", overflows, self.apply("multiply_overflows", I64, size, length))
                 size = f.binary("mul", size, length)
             size = f.select(overflows, const("i64", -1), size)
-        self.f.module.declare("tc_alloc", "noalias ptr", ["ptr", "i64"])
-        memory = f.call("ptr", "tc_alloc", self.call, size)
+        self.f.module.declare(routine, "noalias ptr", ["ptr", "i64"])
+        memory = f.call("ptr", routine, self.call, size)
         with f.when(f.compare("eq", memory, Val("ptr", "null")), unlikely=True):
             self.leave(abi.NO_MEMORY, [size])
         return memory

@@ -10,8 +10,8 @@ from ..._llvm.target import Target
 from ..._llvm.writer import Val, Writer, const
 from ...codegen_llvm.emit.arithmetic import memory_type
 from ...codegen_llvm.emit.main import MainEmitter, ProgramModule
-from ...ir import Check, Constant, Function, Loop, Op, Size, Value, abi_cuda, sizes
-from ...ir.gpu_ops import DivMod, Launch, Receive, Send, ThreadCheck
+from ...ir import Check, Constant, Free, Function, Loop, Op, Size, Value, abi_cuda, sizes
+from ...ir.gpu_ops import DivMod, HostEmpty, Launch, Receive, Send, ThreadCheck
 from ...passes.analysis.effects import contains
 from ...passes.analysis.strides import Layout
 from .kernels import NARROW, Kernels, Parameter, gpu_target
@@ -53,6 +53,10 @@ class _HostEmitter(MainEmitter):
         match op:
             case Launch():
                 self.launch(op)
+            case HostEmpty():
+                return [self.allocate_by("tc_alloc_host", op)]
+            case Free(array) if isinstance(array.op, HostEmpty):
+                self.f.call("void", "tc_free_host", self.call, self.value(array))
             case Receive(dtypes):
                 self.pass_on(self.f.call("i64", "tc_wait", self.call))
                 places = [self.f.offset(self.word(abi_cuda.INBOX), 8 * k) for k in range(len(dtypes))]

@@ -1,10 +1,10 @@
-"""Changes what loops and branches hand on, to suit where they run."""
+"""Changes what loops and branches hand on, and where they keep it, so that the host waits less."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ...ir import Block, Builder, If, Load, Loop, Op, Parallel, Store, Value, sizes
+from ...ir import I64, Block, Builder, Empty, Free, If, Load, Loop, Op, Parallel, Store, Value, sizes
 from ...passes.analysis.effects import contains
 from ...passes.analysis.graph import needed_for
 from ...passes.rewrite import Rewriter
@@ -79,3 +79,29 @@ def through_memory(region: Loop | If) -> list[Op]:
         b.append(Load(cell, (0,)).defining([result]))
         b.free(cell)
     return b.block.ops
+
+
+def host_arrays(body: Block, stays_on_host: Callable[[Op], bool]) -> set[Value]:
+    """Arrays in which the host only keeps numbers of its own, such as the lengths on a gradient's tape."""
+    from_device: set[Value] = set()
+    found: set[Value] = set()
+    others: set[Value] = set()
+
+    def visit(block: Block) -> None:
+        for op in block.ops:
+            if isinstance(op, Empty) and op.dtype == I64:
+                found.add(op.result)
+            if isinstance(op, Load | Store | Free) and op.array in found and from_device.isdisjoint(op.operands):
+                continue
+            if isinstance(op, Loop | If) and stays_on_host(op):
+                others.update(op.operands)
+                for inner in op.blocks:
+                    visit(inner)
+            else:
+                others.update(op.uses)
+                if contains(op, Load, Parallel) or not from_device.isdisjoint(op.uses):
+                    from_device.update(result for result in op.results if not result.rank)
+        others.update(block.results)
+
+    visit(body)
+    return found - others

@@ -42,14 +42,14 @@ from ...ir import (
     Value,
 )
 from ...ir.abi_cuda import FAILED
-from ...ir.gpu_ops import Launch, Receive, Send
+from ...ir.gpu_ops import HostEmpty, Launch, Receive, Send
 from ...passes.analysis.effects import contains, nested, written_by
 from ...passes.analysis.graph import needed_for
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import Bounds, at_most
 from ...passes.loops.distribution import define_as
 from ...passes.rewrite import Rewriter, with_blocks
-from .carrying import SameArrays, through_memory
+from .carrying import SameArrays, host_arrays, through_memory
 from .launches import launches
 from .scatter import parallelise_scatters
 from .teams import is_shareable, launch_teams
@@ -64,6 +64,7 @@ MAX_SENT = FAILED  # the mailbox's other words
 def schedule(lowered: Function) -> Function:
     """The host's program, with a `Launch` for each kernel. `lowered` should come from the passes with `FOR_GPU`."""
     function = parallelise_scatters(_Preparer().run(lowered))
+    function = _OnHost(host_arrays(function.body, lambda op: not _fits_a_kernel(op))).run(function)
     body = _Placer(function.body, Layout(function.strides)).place_all()
     return _Renamer().run(dataclasses.replace(function, body=body, scheduled=True))
 
@@ -83,6 +84,19 @@ class _Renamer(Rewriter):
         blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
         self.b.append(new.replace(**blocks).defining(results := self.define(op.results)))
         return results
+
+
+class _OnHost(_Renamer):
+    def __init__(self, arrays: set[Value]) -> None:
+        super().__init__()
+        self.arrays = arrays
+
+    def run(self, function: Function) -> Function:
+        return super().run(function) if self.arrays else function
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        moves = isinstance(op, Empty) and op.result in self.arrays
+        return super().rewrite(HostEmpty(*op.fields).defining(op.results) if moves else op)
 
 
 class _Preparer(SameArrays):
@@ -153,6 +167,9 @@ class _Placer:
         match op:
             case Constant() | Iota() | Elementwise() | Cast():
                 (self.host.append if self.absent.isdisjoint(op.uses) else self.defer)(op)
+            case Load(array) | Store(array) if isinstance(array.op, HostEmpty):
+                self.fetch(op.uses)
+                self.host.append(op)
             case Load(array) if array not in self.written and not any(array in o.uses for o in self.run):
                 self.defer(op)
             case Check() if self.absent.isdisjoint(op.uses):

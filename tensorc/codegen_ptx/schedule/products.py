@@ -21,8 +21,8 @@ from .thread_code import MULTIPROCESSORS
 
 SIDE = 16  # threads along each side of a block
 SHORTEST = 6  # with a side or a fold shorter than this, most of a tile would be wasted
-MAX_STAGED = 2  # values on each side, which must fit shared memory
-TOTALS_BYTES = 256  # in a thread's registers
+# In a thread's registers: its totals, and what it reads in a step. The second also bounds the shared memory.
+TOTALS_BYTES, OPERAND_BYTES = 256, 96
 
 Tile = tuple[int, int]  # the rows and columns of one thread
 
@@ -54,7 +54,7 @@ class Product:
             return None
         fold, written = Nest.of(folds[0]), Touched.by([nest.loop]).writes
         needed = needed_for(folds[0].uses, nest.body.ops)
-        if len(fold.combine) != 1 or not all(is_repeatable(op, written) for op in (*needed, *fold.body.ops)):
+        if not fold.combine or not all(is_repeatable(op, written) for op in (*needed, *fold.body.ops)):
             return None
         product = Product(nest, fold, needed)
         return product if product._find_sides(layout) else None
@@ -88,10 +88,17 @@ class Product:
             loads = [op for op in needed_for(staged, fold.body.ops) if isinstance(op, Load)]
             along_side = any(layout.step(load, indices[-1]) in (1, 2) for load in loads)
             self.sides.append(side := Side(indices, counts, staged, not along_side))
-            if at_most(side.length, SHORTEST - 1) or len(staged) > MAX_STAGED:
+            if at_most(side.length, SHORTEST - 1):
                 return False
         self.itemsize = max(value.dtype.itemsize for value in (*inputs, *fold.body.results))
-        return fold.body.results[0].op in self.combining
+        return all(part.op in self.combining for part in fold.body.results) and self.fits((1, 1))
+
+    def totals_bytes(self, tile: Tile) -> int:
+        return len(self.fold.combine) * tile[0] * tile[1] * max(self.itemsize, 4)
+
+    def fits(self, tile: Tile) -> bool:
+        operands = sum(len(side.staged) * n for side, n in zip(self.sides, tile)) * max(self.itemsize, 4)
+        return self.totals_bytes(tile) <= TOTALS_BYTES and operands <= OPERAND_BYTES
 
     @property
     def batch(self) -> dict[Value, Size]:
@@ -111,10 +118,10 @@ class Product:
 
     def tiles(self) -> list[Tile]:
         """The best one, or the few to choose from once the sizes are known."""
-        lengths = (1, 2, 4, 8) if all(len(side.staged) == 1 for side in self.sides) else (1, 2, 4)
-        useful = [[n for n in lengths if n == 1 or not at_most(side.length, SIDE * n // 2)] for side in self.sides]
-        fitting = [(r, c) for r, c in itertools.product(*useful) if r * c * max(self.itemsize, 4) <= TOTALS_BYTES]
+        useful = [[n for n in (1, 2, 4, 8) if n == 1 or not at_most(s.length, SIDE * n // 2)] for s in self.sides]
+        fitting = [(r, c) for r, c in itertools.product(*useful) if self.fits((r, c))]
         if isinstance(self.blocks((1, 1)), int):
             return [min(fitting, key=lambda tile: sizes.constant(self.cycles(tile)))]
         limits = (4,) if isinstance(self.fold.loop, Share) else (8, 4, 1)
-        return list(dict.fromkeys(max(tile for tile in fitting if max(tile) <= limit) for limit in limits))
+        by_size = sorted(fitting, key=lambda tile: (-tile[0] * tile[1], sum(tile)))
+        return list(dict.fromkeys(next(tile for tile in by_size if max(tile) <= limit) for limit in limits))

@@ -34,7 +34,10 @@ def launch_tiles(product: Product) -> list[Op]:
             _TileWriter(b, product, tile).write()
         blocks = size_of(b.cast(b.compare("equal", score, best), I64)) * product.blocks(tile)
         # Left to itself, the assembler gives a large tile so many registers that no second block hides its waits.
-        resident = 2 if 2 * tile[0] * tile[1] * product.itemsize >= TOTALS_BYTES else 1
+        # But the largest needs them if its offsets have 64 bits.
+        share = product.totals_bytes(tile) / TOTALS_BYTES
+        is_open = bool(sizes.symbols(*product.nest.counts, *product.fold.counts))
+        resident = 2 if share >= 0.5 and not (is_open and share > 0.5) else 1
         b.add(Launch(blocks, BLOCK, body, resident))
     return b.block.ops
 
@@ -90,9 +93,15 @@ class _TileWriter:
 
     def write(self) -> None:
         b, fold = self.b, self.product.fold
-        start = [b.identity(fold.combine[0], fold.loop.results[0].dtype)] * (self.tile[0] * self.tile[1])
+        start = [b.identity(fn, result.dtype) for fn, result in zip(fold.combine, fold.loop.results)]
+        start *= self.tile[0] * self.tile[1]
         depth = volume(self.outer.shape(fold.counts))
         self.finish(b.branch(b.compare("greater", depth, 0), lambda: self.multiply(depth, start), lambda: start))
+
+    def by_element(self, totals: Values) -> list[Values]:
+        """A fold may have several results, such as the parts of a complex product."""
+        count = len(self.product.fold.combine)
+        return [totals[k : k + count] for k in range(0, len(totals), count)]
 
     def multiply(self, depth: Size, start: Values) -> Values:
         b, product, fold = self.b, self.product, self.product.fold
@@ -115,14 +124,16 @@ class _TileWriter:
             return fetched
 
         def one_step(copy: Size, k: Size, *totals: Value) -> Values:
-            updated = []
+            updated: list[Value] = []
             pairs = itertools.product(*(panel.read(copy, k, thread) for panel, thread in zip(panels, self.thread)))
-            for total, pair in zip(totals, pairs):
+            for own, pair in zip(self.by_element(totals), pairs):
                 element = fork(self.outer)
                 for side, values in zip(product.sides, pair):
                     element.bind(side.staged, values)
                 element.ops(op for op in product.scalars if not op.operands or op in product.combining)
-                updated.append(accumulate(b, fold.combine[0], total, element.value(fold.body.results[0])))
+                updated += map(
+                    functools.partial(accumulate, b), fold.combine, own, map(element.value, fold.body.results)
+                )
             return updated
 
         def run(copy: Size, count: Size, totals: Values) -> Values:
@@ -153,21 +164,22 @@ class _TileWriter:
         """The epilogue is written for one row. Registers have no index, so the next row's totals move up instead."""
         b, product, (rows, columns) = self.b, self.product, self.tile
 
-        def element(own: Sequence[Size], total: Value) -> None:
+        def element(own: Sequence[Size], results: Values) -> None:
             offsets = [corner + along + SIDE * k for corner, along, k in zip(self.corners, self.thread, own)]
 
             def write() -> None:
                 inner = fork(self.outer)
                 for side, offset in zip(product.sides, offsets):
                     inner.bind(side.indices, map(b.scalar, unflatten(b, offset, side.counts)))
-                inner.bind(product.fold.loop.results, [total])
+                inner.bind(product.fold.loop.results, results)
                 inner.ops(op for op in product.nest.body.ops if op is not product.fold.loop)
 
             b.branch(both(b, [b.compare("less", at, side.length) for at, side in zip(offsets, product.sides)]), write)
 
         def one_row(row: Size, *waiting: Value) -> Values:
-            for column in range(columns):
-                element((row, column), waiting[column])
-            return (*waiting[columns:], *waiting[-columns:])
+            for column, results in enumerate(self.by_element(waiting)[:columns]):
+                element((row, column), results)
+            in_row = len(waiting) // rows
+            return (*waiting[in_row:], *waiting[-in_row:])
 
         b.loop(rows, totals, one_row)

@@ -65,9 +65,7 @@ def _table(words: Sequence[int]) -> array.array[int]:
 class DeviceExecutable(Executable):
     def __init__(self, code: DeviceCode, device: Device, use_cache: bool = True) -> None:
         self.routines = native.addresses(use_cache)
-        super().__init__(
-            code.host, {"tc_" + r.name.rpartition("_")[2]: self.routines[r.name] for r in native.FOR_PROGRAMS}
-        )
+        super().__init__(code.host, {r.name.replace("gpu_", ""): self.routines[r.name] for r in native.FOR_PROGRAMS})
         self.device = device
         module = device.module(code.ptx) if code.kernels else None
         self._kernels = [module.kernel(name) for name in code.kernels] if module else []

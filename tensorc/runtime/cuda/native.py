@@ -10,7 +10,7 @@ import enum
 
 from ...ir import abi, abi_cuda
 from .. import extensions
-from ..native import calls, entry
+from ..native import calls, entry, heap
 from ..native.entry import Frame, Register, Rest, as_step
 from ..native.objects import Array, Object
 from ..native.words import BYTES, Area, Code, Field, Number, Variable, Word, routine
@@ -156,6 +156,16 @@ def gpu_free(f: Code, call: GpuCall, address: Word) -> None:
 
 
 @routine
+def gpu_alloc_host(f: Code, call: GpuCall, size: Word) -> Word:
+    return f.call(heap.alloc.name, call.outer, size)
+
+
+@routine
+def gpu_free_host(f: Code, call: GpuCall, address: Word) -> None:
+    f.call(heap.free.name, call.outer, address)
+
+
+@routine
 def gpu_constant(f: Code, call: GpuCall, k: Word) -> Word:
     return Program.at(call.program).constants[k]
 
@@ -289,7 +299,17 @@ def gpu_make_shadow(
     return frame.define(made, array)
 
 
-FOR_PROGRAMS = (gpu_alloc, gpu_free, gpu_constant, gpu_launch, gpu_wait, gpu_poll, gpu_host)
+FOR_PROGRAMS = (
+    gpu_alloc,
+    gpu_free,
+    gpu_alloc_host,
+    gpu_free_host,
+    gpu_constant,
+    gpu_launch,
+    gpu_wait,
+    gpu_poll,
+    gpu_host,
+)
 _EXPORTS = (gpu_start, gpu_choose_run, gpu_main, gpu_make_shadow, gpu_take, gpu_own, gpu_trim, *FOR_PROGRAMS)
 
 
