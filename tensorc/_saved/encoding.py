@@ -26,10 +26,10 @@ _CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list}
 _NODES = {name: cls for name, cls in vars(sig).items() if isinstance(cls, type) and dataclasses.is_dataclass(cls)}
 _PACKAGES = ("numpy.linalg", "numpy.fft", "numpy.random")
 _NAMES = {
-    "builtins": "bool int float complex str tuple list dict set slice range type zip len print repr format",
-    "_operator": "getitem setitem delitem add iadd mod imod",
+    "builtins": "bool int float complex str bytes tuple list dict set slice range type zip len print repr format",
+    "_operator": "getitem setitem delitem add iadd mod imod eq contains",
     "collections": "OrderedDict",
-    "numpy": "ndarray copyto asarray array",
+    "numpy": "ndarray copyto asarray asanyarray array frombuffer",
     "numpy.exceptions": "AxisError",
 }
 

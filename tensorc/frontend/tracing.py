@@ -18,7 +18,7 @@ from .capture.host_sharing import keep_hosts_apart
 from .capture.inputs import ARGUMENT, STATIC, Devices, History, Inputs
 from .capture.outside_objects import Outside
 from .control.flow import blame
-from .evaluator import call
+from .evaluator import array_likes, call
 from .evaluator.host_calls import raise_at_run_time
 from .evaluator.outside_containers import Copies
 from .model.python_trace import Fails, Growth, Restart, Tracer, place
@@ -106,6 +106,8 @@ def _trace(
                     resolved.update(dict.fromkeys(sites, error) | resolved)  # type: ignore[arg-type]
                 elif tracer.open_ints.names:
                     resolved, growth = _compile_in(tracer.open_ints.names, tracer)
+                elif isinstance(error, UnsupportedError) and growth.spell_out():
+                    resolved, growth = {}, Growth(afresh=growth.afresh, spelt=growth.spelt)
                 else:
                     error = refusal if refusal and isinstance(error, NeedsValue) else error
                     raise _for_the_user(error) from error.__cause__
@@ -152,6 +154,7 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
         signature.effects = tracer.outside.effects(results.export) + copies.effects(results.export)
         results.may_widen = True
         signature.result = results.export(result)
+    array_likes.check_reads()
     keep_hosts_apart()
     signature.watch = tracer.outside.flags.watch()
     writes = tracer.inputs.finish()

@@ -375,6 +375,11 @@ def overrides_act_once(x):
 
 
 @matches
+def numpy_converts_an_object_by_its_method(x):
+    return np.argmax(COLUMN), np.size([COLUMN]), np.fft.fft(COLUMN), np.all(Column())
+
+
+@matches
 def a_subclass_of_int_has_a_dtype(x):
     small = x.astype(np.int8)
     return small * Level.HIGH, np.add(small, Level.HIGH), int(x[0]) + Level.HIGH
@@ -460,10 +465,6 @@ REFUSED += [
     lambda x: str([x[0]])[:3],
     lambda x: repr(zip(x)),
     lambda x: type(zip(x)),
-    lambda x: np.argmax(COLUMN),
-    lambda x: np.size([COLUMN]),
-    lambda x: np.fft.fft(COLUMN),
-    lambda x: np.all(Column()),
     lambda x: np.array(BACKWARDS),
     lambda x: x * Scale(),
     lambda x: bisect.bisect(COLUMN, 3),

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import gc
 import operator
+import pickle
 import types
 import zlib
 from collections.abc import Callable, Sequence
@@ -178,6 +179,10 @@ def _is_within(names: Any, allowed: Any) -> bool:
 
 def watch_array(array: np.ndarray) -> list[Any]:
     return [zlib.crc32(np.ascontiguousarray(array).data)]
+
+
+def watch_table(table: Any) -> list[Any]:
+    return [zlib.crc32(pickle.dumps(table))]
 
 
 def watch_items(x: Any) -> list[Any]:

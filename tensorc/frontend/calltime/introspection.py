@@ -9,6 +9,7 @@ import inspect
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ IMMUTABLE = (
     types.NoneType, types.EllipsisType, types.NotImplementedType, types.ModuleType, types.UnionType, types.GenericAlias,
     inspect.Signature, inspect.Parameter, type(vars(np)["_NoValue"]),
 )  # fmt: skip
+# The objects of these packages are asked for their arrays, and their code is never traced.
+TABLES = ("pandas", "xarray", "polars", "pyarrow", "PIL")
 IMMUTABLE_TYPE = 1 << 8  # in `__flags__`
 _PACKAGE = sys.modules["tensorc"].__path__[0] + os.sep
 
@@ -54,7 +57,23 @@ def is_users(x: Any) -> bool:
     if package in sys.stdlib_module_names:  # unless the user's own module has such a name
         file = getattr(sys.modules.get(package), "__file__", None)
         return file is not None and not file.startswith(os.path.dirname(os.path.dirname(os.__file__)))
-    return package != "numpy" and not is_ours(x)
+    return package != "numpy" and not is_ours(x) and (package not in TABLES or inspect.ismodule(x))
+
+
+def is_table(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] in TABLES for base in kind.__mro__)
+
+
+def has_buffer(x: Any) -> bool:
+    return not fails(memoryview, x)
+
+
+def fails(fn: Callable[..., Any], *args: Any) -> bool:
+    try:
+        fn(*args)
+    except Exception:
+        return True
+    return False
 
 
 def fields(instance: Any) -> dict[str, Any]:

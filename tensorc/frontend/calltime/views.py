@@ -23,6 +23,12 @@ def _at_address(
     return np.asarray(types.SimpleNamespace(__array_interface__=interface | {"version": 3}, owners=owners))
 
 
+def without_lock(array: np.ndarray, owner: Any) -> np.ndarray:
+    """The same memory, for an example. An array that outlived the trace would keep a `bytearray` from growing."""
+    made = _at_address(array.ctypes.data, array.shape, array.strides, array.dtype, array.flags.writeable, owner)
+    return array if array.flags.owndata or array.dtype.names else made
+
+
 def view(base: np.ndarray, part: str, writeable: bool, shape: Sequence[int], *corners: Sequence[int]) -> np.ndarray:
     """The view of `base` that starts at the first of the `corners`, and reaches each other by a step along one axis."""
     start, *steps = [sum(i * stride for i, stride in zip(corner, base.strides)) for corner in corners]

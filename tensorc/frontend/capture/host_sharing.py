@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from ...ir import Location, errors
 from ...ir.signature import Computed, Fixed, Source
 from ..calltime import host_checks
-from ..calltime.introspection import field_names
+from ..calltime.introspection import field_names, is_table
 from ..calltime.reachability import Reach, Roots
 from ..model.python_trace import tracer
 from ..model.stand_ins import OutsideObject
@@ -101,6 +101,8 @@ def _watchers(owner: OutsideObject, names: Any) -> Iterator[tuple[str, Any]]:
     for name in owner.read:
         if type(name) is str and (names is None or name in names):
             yield owner.name_of(name), functools.partial(host_checks.watch_member, name)
+    if is_table(type(owner.example)):
+        yield owner.name, host_checks.watch_table
     if field_names in owner.read:
         yield owner.name, host_checks.watch_names
     if owner.contents is not None or any(key is ASKED or (type(key) is tuple and len(key) < 2) for key in owner.read):

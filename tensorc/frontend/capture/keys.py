@@ -37,7 +37,7 @@ def as_key(x: Any) -> Any:
     if _is_a_record(kind) and (parts := take_apart(x)):
         return tracer().made(parts[0].build(*map(as_key, parts[1])))
     by_identity = kind.__hash__ is object.__hash__ and kind.__eq__ is object.__eq__
-    if isinstance(x, OutsideObject) and (by_identity or not is_users(kind)):
+    if isinstance(x, OutsideObject) and (by_identity or not (is_users(kind) or kind is bytes)):
         guard(x.source, "is", x.example)
         tracer().keys[id(x.example)] = x
         return x.example

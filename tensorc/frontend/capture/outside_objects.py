@@ -112,7 +112,9 @@ class Outside:
             return inputs.described(source, value, name)
         if kind in (bool, int, float, complex) or isinstance(value, np.number | np.bool_):
             return inputs.number(source, value, name, mode)
-        if isinstance(value, _BY_VALUE) and not is_users(kind):
+        if kind is bytes and mode != STATIC and name not in tracer().growth.spelt:
+            tracer().growth.afresh.setdefault(name, False)
+        elif isinstance(value, _BY_VALUE) and not is_users(kind):
             guard(source, "equal", value)
             inputs.specialised_on.append(f"{name} = {value!r}")
             return value
@@ -130,7 +132,12 @@ class Outside:
             return value
         if kind is types.FunctionType and is_users(value) and not is_implemented(value):
             return self._function(source, value, name)
-        if is_constant(value) or is_ours(value) or _is_library_object(value) or is_implemented(value):
+        if (
+            (is_constant(value) and kind is not bytes)
+            or is_ours(value)
+            or _is_library_object(value)
+            or is_implemented(value)
+        ):
             guard(source, "is", value)
             return value
         if id(value) in self.copies:

@@ -50,7 +50,7 @@ from ..trace.raised import natively
 from ..trace.refusals import NeedsUnrolling, unsupported
 from ..trace.region import opened_since
 from ..trace.stand_in import StandIn
-from . import calls, exceptions, probed_calls, subscripts
+from . import array_likes, calls, exceptions, probed_calls, subscripts
 
 # Modules whose attributes are taken never to change.
 _STABLE = {"numpy", "math", "cmath", "operator", "itertools", "functools", "builtins", "tensorc"}
@@ -145,6 +145,8 @@ def find_attribute(x: Any, name: str) -> Any:
         return functools.partial(calls.new, x.instance, x.start)
     if isinstance(x, Super):
         return _inherited(x.instance, name, x.start)
+    if array_likes.is_opaque(x) and not is_users(type_of(x)) and hasattr(x.example, name):
+        return Method(x, name) if inspect.isroutine(getattr(x.example, name)) else array_likes.attribute(x, name)
     if isinstance(x, OutsideObject) or is_instance(x) or is_users(type(x)):
         if isinstance(members.peek(type_of(x), "__getattribute__"), types.FunctionType) and is_users(type_of(x)):
             return _hooked(x, "__getattribute__", name)

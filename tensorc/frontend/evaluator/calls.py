@@ -58,6 +58,7 @@ from ..trace.raised import classified, natively, place
 from ..trace.refusals import INSIDE, UnknownOption, unsupported
 from ..trace.region import clock
 from . import (
+    array_likes,
     attributes,
     cached_calls,
     constant_calls,
@@ -110,6 +111,8 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return unions.for_each_option(lambda x: call(attributes.attribute(x, name), args, kwargs, is_used), owner)
         case Method(OutsideObject() as owner, name) if followed_calls.has_methods(owner):
             return followed_calls.call(getattr(type_of(owner), name), (owner, *args), kwargs, None)
+        case Method(owner, name) if array_likes.is_opaque(owner):
+            return array_likes.call_method(owner, name, args, kwargs)
         case Method(owner, name):
             return methods.call_method(owner, name, args, kwargs)
         case TaggedUnion():
@@ -122,6 +125,9 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return host_calls.call_wrapped(fn, args, kwargs, is_used)
     if isinstance(fn, Operand) or not callable(fn):
         raise TypeError(f"'{type_of(fn).__name__}' object is not callable")
+    if fn is np.frombuffer:
+        return array_likes.frombuffer(*args, **kwargs)
+    args, kwargs = array_likes.for_numpy(fn, args, kwargs)
     if followed_calls.applies_to(fn) and followed_calls.holds_host_object((args, kwargs)):
         return followed_calls.call(fn, args, kwargs, None)
     if followed_calls.applies_to(fn) and composites.involves((fn, *args, *kwargs.values())):

@@ -29,7 +29,7 @@ from . import constant_calls, probed_calls
 # Statements. Beyond so many, following a call takes seconds, and the host is the better choice.
 MAX_FOLLOWED = 4000
 # These look at where an array lies, which a copy on the host does not show.
-_BY_ADDRESS = ("shares_memory", "byte_bounds", "frombuffer", "from_dlpack", "nested_iters", "ndarray")
+_BY_ADDRESS = ("shares_memory", "byte_bounds", "from_dlpack", "nested_iters", "ndarray")
 _IMPURE_MODULES = ("scipy.io", "scipy.datasets", "numpy.ctypeslib", "numpy.testing")
 
 

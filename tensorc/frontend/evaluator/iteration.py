@@ -34,7 +34,7 @@ from ..trace.raised import caught, natively
 from ..trace.refusals import NeedsUnrolling, unsupported
 from ..trace.region import clock
 from ..trace.stand_in import StandIn
-from . import attributes, calls, containers, exceptions, prelude, subscripts
+from . import array_likes, attributes, calls, containers, exceptions, prelude, subscripts
 
 
 class OneShot(StandIn):
@@ -171,7 +171,7 @@ def counted(x: Any) -> Counted | None:
         if not x.ndim:
             raise TypeError("iteration over a 0-d array")
         return Counted(x.sizes[0], lambda i: x[integer(i)])
-    return None
+    return array_likes.counted(x)
 
 
 def take(x: Any) -> Counted | None:
@@ -208,6 +208,8 @@ def stored_items(x: Any) -> Iterator[Any]:
         return found.items()
     if isinstance(x, Composite):  # a record
         return map(x.__getitem__, x.dtype.names or ())
+    if array_likes.is_opaque(x):
+        return iter(array_likes.labels(x))
     owner, x = x, concrete.opened(x, "looped over")
     if isinstance(owner, OutsideObject) and isinstance(x, set) and not owner.edits:
         return iter(list(set.__iter__(owner.example)))  # a copy of a set may have another order

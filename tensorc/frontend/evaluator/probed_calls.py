@@ -26,7 +26,7 @@ from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
 from ..calltime import library_results
 from ..calltime.host_runner import GENERATORS
-from ..calltime.introspection import fields, is_constant, package_of
+from ..calltime.introspection import fails, fields, is_constant, package_of
 from ..calltime.reachability import Roots
 from ..calltime.structures import Structure
 from ..capture.host_sharing import Sharer
@@ -198,7 +198,7 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
             continue
         if any(key not in arrays for key in changed):
             raise unsupported(f"`{label}` changes a container or an object that it is given", "call it outside")
-        needed = [key for key in writeable if _fails(attempt, style, [k for k in arrays if k != key])]
+        needed = [key for key in writeable if fails(attempt, style, [k for k in arrays if k != key])]
         return result, tried, tuple(dict.fromkeys(changed + needed))
     reason = f"`{label}` cannot be compiled, and trying it to find the type of its result raised {errors[1]!r}"
     raise unsupported(reason, "wrap it with tensorc.host, which is told that type")
@@ -206,14 +206,6 @@ def _probe(label: str, fn: Any, given: dict[Any, Any]) -> tuple[Any, dict[Any, A
 
 def _is_copied(x: Any) -> bool:
     return isinstance(x, Array) or (not _is_leaf(x) and take_apart(x) is not None)
-
-
-def _fails(fn: Callable[..., Any], *args: Any) -> bool:
-    try:
-        fn(*args)
-    except Exception:
-        return True
-    return False
 
 
 def _differs(old: Any, new: Any) -> bool:

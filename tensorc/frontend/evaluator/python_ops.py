@@ -17,7 +17,7 @@ from ...ir import UnsupportedError, Value
 from ..arrays import conversion
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, weak
-from ..calltime.introspection import is_constant, is_users
+from ..calltime.introspection import is_constant, is_table, is_users
 from ..calltime.strings import formatted
 from ..capture import edits
 from ..capture.guards import ask
@@ -34,7 +34,7 @@ from ..trace.conditions import all_of, false, negate, true
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from ..trace.region import clock
-from . import attributes, calls, containers, iteration, prelude, subscripts, verdicts
+from . import array_likes, attributes, calls, containers, iteration, prelude, subscripts, verdicts
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _ORDERED = (tuple, *SEQUENCES)
@@ -95,6 +95,14 @@ def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     for owner, method, other in _attempts(name, a, b, in_place):
         if (custom := attributes.protocol(owner, method, other)) is not NotImplemented:
             return custom
+    if type_of(a) is np.ndarray or (type_of(b) is np.ndarray and not in_place):
+        a, b = array_likes.as_operand(a), array_likes.as_operand(b)
+        if _is_number(a) and _is_number(b):
+            return verdicts.like(fn, fn, a, b)
+    if tables := [
+        x for x in (a, b) if isinstance(x, OutsideObject) and is_table(type_of(x)) and hasattr(x.example, "ndim")
+    ]:
+        raise concrete.refusal(tables[0], "used with an operator")
     if name == "ne" and (attributes.defines(a, "__eq__") or attributes.defines(b, "__eq__")):
         return weak(negate(truth(binary("eq", a, b))))
     if all(_is_number(x) or isinstance(x, int | float | complex) for x in (a, b)):
@@ -363,6 +371,8 @@ def contains(container: Any, item: Any) -> Any:
         return weak(truth(custom))
     if isinstance(container, Operand):
         return weak(truth(np.any(binary("eq", container, item))))
+    if array_likes.is_opaque(container) and (is_constant(item) or type_of(container) is bytes):
+        return ask(operator.contains, container, concrete.known(item))
     if isinstance(container, range | Range) and type_of(item) is int:
         steps, rest = divmod(item - container.start, container.step)
         return weak(truth((rest == 0) & (steps >= 0) & (steps < subscripts.length(container))))

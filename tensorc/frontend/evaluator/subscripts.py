@@ -31,7 +31,7 @@ from ..trace.active import builder
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue
 from ..trace.region import innermost
-from . import attributes, calls, containers, iteration, verdicts
+from . import array_likes, attributes, calls, containers, iteration, verdicts
 
 MAX_CHOICES = 32
 
@@ -48,6 +48,8 @@ def get_item(x: Any, key: Any) -> Any:
         return verdicts.like(operator.getitem, operator.getitem, x, plain_key(key))
     if (custom := attributes.protocol(x, "__getitem__", key)) is not NotImplemented:
         return custom
+    if array_likes.is_opaque(x):
+        return array_likes.get_item(x, key)
     if isinstance(x, type) and is_users(getattr(x, "__class_getitem__", len)):
         return calls.call(attributes.attribute(x, "__class_getitem__"), (key,))
     is_by_data = type(key) is Scalar and _is_integer(key) and tracer().hint(as_size(key)) is None
@@ -191,7 +193,7 @@ def plain_key(key: Any) -> Any:
         return tuple(map(plain_key, key))
     if type(key) is slice:
         return slice(*map(plain_key, (key.start, key.stop, key.step)))
-    require_no_objects(key := containers.as_arrays(as_index(key), empty_is_float=False), "an index")
+    require_no_objects(key := containers.as_arrays(array_likes.as_array(as_index(key)), False), "an index")
     return plain(key)
 
 
@@ -206,7 +208,8 @@ def set_item(x: Any, key: Any, value: Any) -> None:
     if unions.is_mixed(x):
         return unions.for_each_option(lambda option: set_item(option, key, value), x)
     x = definite(x)
-    value = containers.as_arrays(value, empty_is_float=False) if isinstance(x, Array) else value
+    if isinstance(x, Array):
+        value = containers.as_arrays(array_likes.as_array(value, x.dtype), empty_is_float=False)
     if isinstance(x, Array) and unions.has_mixed(value):
         value = unions.replaced(value, lambda part: unions.for_dtype(part, x.dtype))
         return unions.for_each_option(lambda option: set_item(x, key, option), value)
@@ -286,6 +289,8 @@ def length(x: Any) -> Any:
 
 def stored_length(x: Any) -> Any:
     """`len(x)`, by the built-in type's own method."""
+    if array_likes.has_open_length(x):
+        return array_likes.length(x)
     if isinstance(x, OutsideObject) and isinstance(x.example, MUTABLE) and changes.keeps_its_length(x):
         return tracer().outside.length(x)
     if isinstance(x, Range):

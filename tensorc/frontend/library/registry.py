@@ -59,7 +59,7 @@ def is_implemented(fn: Any) -> bool:
                 waiting.pop(attribute, None)
     try:
         return fn in TABLE
-    except TypeError:  # it cannot be hashed
+    except (TypeError, ValueError):  # it cannot be hashed
         return False
 
 

@@ -12,7 +12,7 @@ from ..arrays import conversion
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
-from ..calltime.introspection import is_constant, is_users
+from ..calltime.introspection import has_buffer, is_constant, is_table, is_users
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
 from ..trace.stand_in import StandIn
@@ -20,6 +20,8 @@ from .containers import MUTABLE, flatten
 from .python_trace import tracer
 from .ranges import Range
 from .stand_ins import Emulated, OutsideObject, TaggedUnion, Text, definite, type_of
+
+_CONVERT = "make an array of it first, with np.asarray or .to_numpy()"
 
 
 def opened(x: Any, use: str = "") -> Any:
@@ -30,11 +32,17 @@ def opened(x: Any, use: str = "") -> Any:
         if isinstance(x.example, MUTABLE):
             return tracer().outside.contents(x)
         if use:
-            raise unsupported(f"`{x.name}`, a {type(x.example).__name__}, cannot be {use}", "pass an array or a list")
+            raise refusal(x, use)
     if use and has_own_rules(x) and any(base.__module__ == "collections.abc" for base in type(x).__mro__):
         reason = f"a {type_of(x).__name__} cannot be {use} by a method that it has from collections.abc"
         raise unsupported(reason, "define that method in the class")
     return x
+
+
+def refusal(x: OutsideObject, use: str) -> Exception:
+    is_convertible = is_table(type_of(x)) or hasattr(x.example, "__array__") or has_buffer(x.example)
+    way_out = _CONVERT if is_convertible else "pass an array or a list"
+    return unsupported(f"`{x.name}`, a {type_of(x).__name__}, cannot be {use}", way_out)
 
 
 def plain(x: Any) -> Any:
@@ -84,7 +92,7 @@ def require_no_objects(x: Any, taker: str) -> None:
     is_foreign = isinstance(x, OutsideObject) and not (isinstance(x.example, MUTABLE) or callable(x.example))
     if is_foreign or has_own_rules(x):
         reason = f"`{taker}` of a {type_of(x).__name__} cannot be compiled"
-        raise unsupported(reason, "convert it outside, with np.asarray or .to_numpy()")
+        raise unsupported(reason, _CONVERT)
     if isinstance(x := opened(x), tuple | list | dict):
         for item in x.values() if isinstance(x, dict) else x:
             require_no_objects(item, taker)

@@ -83,6 +83,17 @@ class Growth:
     pools: dict[Hashable, Hashable] = field(default_factory=dict)
     outside: dict[int, Any] = field(default_factory=dict)  # by id, the containers from outside among those
     jumps: set[Hashable] = field(default_factory=set)  # the recursions and `try` statements that depend on data
+    # By name, the lists and `bytes` from outside that each call reads afresh, and whether each has become an array.
+    afresh: dict[str, bool] = field(default_factory=dict)
+    spelt: set[str] = field(default_factory=set)  # those that are compiled in after all
+
+    def spell_out(self) -> bool:
+        """Compile in some of those, as a refusal may be for want of their values. False if none is left."""
+        names = [name for name, is_an_array in self.afresh.items() if not is_an_array] or list(self.afresh)
+        for name in names[-1:] if len(self.spelt) < SHORT else names:  # the last to be read is the likeliest cause
+            self.spelt.add(name)
+            del self.afresh[name]
+        return bool(names)
 
     def forget(self, resolved: dict[Hashable, NeedsValue]) -> bool:
         """Give up what may not be needed, now that these are resolved. True if there was any."""
