@@ -1,4 +1,4 @@
-"""The decorator and what it returns. Importing tensorc loads little else; `_driver.py` does the work."""
+"""The decorator and what it returns. Importing tensorc loads little else; `_versions.py` does the work."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from ._options import TARGETS, CompiledBase, CompiledMethodBase, Constructors, O
 from .runtime.locks import COMPILING
 
 if TYPE_CHECKING:
-    from ._driver import Versions
     from ._program import Program
+    from ._versions import Versions
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -126,7 +126,7 @@ class CompiledMethod(CompiledMethodBase):
 
 def versions_of(function: CompiledFunction) -> Versions:
     with COMPILING:
-        from ._driver import Versions
+        from ._versions import Versions
 
         if function._versions is None:
             install = functools.partial(setattr, function, "__call__")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ClassVar, NamedTuple
 
 TARGETS = ("cpu", "cuda")
+TRACE: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)  # the one that is running
 
 
 class Options(NamedTuple):

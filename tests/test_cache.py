@@ -1,6 +1,7 @@
 """The disk cache saves work, and nothing that happens to it changes an answer."""
 
 import ast
+import functools
 import gc
 import importlib.util
 import os
@@ -34,15 +35,15 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.fixture
-def compiles(folder, monkeypatch):
+@pytest.fixture(params=["traced", "warm start"])
+def compiles(folder, monkeypatch, request):
     """Calls `shift`, freshly decorated, and tells whether the passes ran."""
     runs, run = [], passes.run
     monkeypatch.setattr(passes, "run", lambda traced, **options: runs.append(traced) or run(traced, **options))
 
     def call(**options):
         runs.clear()
-        f = tensorc.compile(shift, **options)
+        f = tensorc.compile(functools.partial(shift) if request.param == "traced" else shift, **options)
         np.testing.assert_array_equal(f(X), shift(X))
         assert f.compilations == 1
         return bool(runs)
@@ -92,7 +93,6 @@ def test_the_hashed_files_import_no_others_that_shape_the_code():
     outside = {path for path in imported - hashed if path and not path.startswith("frontend/")}  # it makes the IR
     assert outside == {
         "_options.py",  # their values are in the key
-        "_reasons.py",  # it only words the log
         "runtime/cuda/emulator/__init__.py",  # it stands in for the GPU
     }
 
@@ -127,6 +127,7 @@ def test_an_edit_to_the_compiler_changes_the_key(path, counts, tmp_path, monkeyp
     shutil.copytree(PACKAGE, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
     monkeypatch.setattr(cache, "_compiler", cache._compiler.__wrapped__)
+    monkeypatch.setattr(cache, "digest", cache.digest.__wrapped__)
     before = cache.key("a program")
     (tmp_path / path).write_bytes((PACKAGE / path).read_bytes() + b"#")
     assert (cache.key("a program") != before) == counts
@@ -140,8 +141,8 @@ def test_it_can_be_turned_off(compiles, folder):
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-1], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:]])
 def test_a_damaged_entry_costs_one_recompile(compiles, folder, damage):
     compiles()
-    (entry,) = folder.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    for entry in folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
     assert [compiles(), compiles()] == [True, False]
 
 
@@ -152,9 +153,10 @@ def test_a_folder_that_cannot_be_made_costs_recompiles(compiles, folder):
 
 def test_entries_are_private_and_others_are_not_trusted(compiles, folder):
     compiles()
-    (entry,) = folder.iterdir()
-    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, entry)] == [0o700, 0o600]
-    entry.chmod(0o666)
+    entries = list(folder.iterdir())
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, *entries)] == [0o700] + [0o600] * len(entries)
+    for entry in entries:
+        entry.chmod(0o666)
     assert compiles()
 
 
@@ -188,4 +190,4 @@ def test_processes_share_it_and_a_warm_one_loads_no_passes(tmp_path):
         """,
     )
     assert python(path, TENSORC_CACHE_DIR=tmp_path / "cache") == "{14.0} True (14.0, False)\n"
-    assert len(os.listdir(tmp_path / "cache")) == 2  # the runtime library, and the function
+    assert len(os.listdir(tmp_path / "cache")) == 3  # the runtime library, the function's code, and its warm start

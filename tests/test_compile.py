@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc import _driver
+from tensorc import _versions
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tests.scripts import python, script
@@ -82,7 +82,7 @@ def test_threads_that_make_the_first_call_together_compile_once():
 
 
 def test_static_values_are_compiled_in_and_old_versions_dropped(monkeypatch):
-    monkeypatch.setattr(_driver, "MAX_VERSIONS", 3)
+    monkeypatch.setattr(_versions, "MAX_VERSIONS", 3)
     f = tensorc.compile(static="factor")(scale)
     for factor, compilations in [(1.5, 1), (2.5, 2), (3.5, 3), (1.5, 3), (4.5, 4), (2.5, 4), (1.5, 5)]:
         np.testing.assert_array_equal(f(X, factor), X * factor)
@@ -193,7 +193,7 @@ def test_whatever_is_imported_on_demand_holds_up_a_fork(tmp_path):
     assert python(script(tmp_path, text), TENSORC_CUDA_EMULATOR=1).split() == []
 
 
-@pytest.mark.parametrize("module", ["tensorc._driver", "tensorc.passes"])
+@pytest.mark.parametrize("module", ["tensorc._versions", "tensorc._driver", "tensorc.passes"])
 def test_a_child_forked_during_the_first_call_of_another_thread_can_compile(module, tmp_path):
     text = f"""
         import logging, os, signal, sys, threading

@@ -16,7 +16,8 @@ LAYERS = {
         "passes runtime frontend",
         "codegen_llvm",
         "codegen_ptx",
-        *["_targets", "_reasons", "_driver", "_saved", "_program", "_pickling", "_function", "__init__"],
+        *["_targets", "_reasons", "_driver", "_fingerprint", "_warm_start", "_versions"],
+        *["_saved", "_program", "_pickling", "_function", "__init__"],
         *["_gradients", "random", "cuda", "nn", "theano", "_cli", "__main__"],
     ],
     "tensorc.frontend": [

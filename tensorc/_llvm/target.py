@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     cpu: str
     features: str  # as LLVM takes them: "+avx2,-avx512f"
     vector_bytes: int

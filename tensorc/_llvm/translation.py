@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
-from collections.abc import Iterator
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
+
+T = TypeVar("T")
 
 
 @functools.cache
@@ -18,8 +23,14 @@ def machine(cpu: str = "", features: str = "", effort: int = 3) -> llvm.TargetMa
     return target.create_target_machine(cpu, features, opt=effort, reloc="pic", codemodel="small")
 
 
+def _unlocked(name: str) -> Any:
+    """llvmlite lets one thread at a time into LLVM, which asks that only of each context and each machine."""
+    function = getattr(ffi.lib, f"LLVMPY_{name}")
+    return getattr(function, "_cfn", function)
+
+
 def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
-    passes.run(module, builder)
+    _unlocked("RunNewModulePassManager")(passes, module, builder)
     llvm.NewPassManager._dispose(passes)  # llvmlite's `close` never gets to it, which leaks 50 kB
     passes.detach()
 
@@ -52,6 +63,15 @@ def ignoring_register_pressure() -> Iterator[None]:
         llvm.set_option("tensorc", "-misched-regpressure=true")
 
 
+def _emit(module: llvm.ModuleRef, target: llvm.TargetMachine, assembly: bool) -> Any:
+    with ffi.OutputString() as error:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory")(target, module, not assembly, error)):
+            raise RuntimeError(str(error))
+    content = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return content.decode() if assembly else content
+
+
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
     """Object code, or assembly text, for a module of LLVM IR. Only one thread may use `target` at a time."""
     # Types and constants live as long as their context, so each module gets its own.
@@ -59,4 +79,23 @@ def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", ass
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         PIPELINES[pipeline](module, target)
-        return target.emit_assembly(module) if assembly else target.emit_object(module)
+        return _emit(module, target, assembly)
+
+
+def in_background(work: Callable[..., T], *args: Any) -> Callable[[], T]:
+    """Starts `work` on a thread, and gives a function that waits for its result."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):  # whoever waits tries again, and gets the error
+            results.append(work(*args))
+
+    def wait() -> T:
+        if thread.ident:
+            thread.join()
+        return results[0] if results else work(*args)
+
+    results: list[T] = []
+    thread = threading.Thread(target=attempt, name="tensorc")
+    with contextlib.suppress(RuntimeError):  # no thread to be had
+        thread.start()
+    return wait

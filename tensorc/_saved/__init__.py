@@ -25,7 +25,7 @@ from ..ir import signature as sig
 from ..ir.parser import parse
 from ..ir.text import format_function
 from ..runtime.locks import COMPILING
-from ..runtime.native_library import library
+from ..runtime.native_library import building_meanwhile, library
 from .archive import Archive, TooLarge
 from .encoding import Decoder, Encoder, cannot_save
 from .locations import Scrubber
@@ -120,7 +120,8 @@ class LoadedProgram:
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         with COMPILING:
             if not self.compilations:
-                version = build_version(lambda: self._program, self._options)
+                with building_meanwhile(self._options.cache):
+                    version, _ = build_version(*self._program, self._options)
                 self.__call__, self.compilations = library().entry(self._on_miss, version), 1
         return self(*args, **kwargs)
 

@@ -12,7 +12,6 @@ import hashlib
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -25,6 +24,8 @@ _DIGEST = 32
 _PACKAGE = Path(__file__).parents[1]
 # What turns traced IR into loaded code. The work of the rest is in the traced IR already, or in no program.
 _COMPILER = ("_driver.py", "_targets.py", "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime")
+# What decides the trace of a call that has a fingerprint.
+TRACER = ("_fingerprint.py", "_options.py", "_reasons.py", "_versions.py", "_warm_start.py", "frontend")
 _EXCEPT = ("passes/gradient", "runtime/cuda/emulator")
 # Listing the folder takes longer than writing to it, so the size is checked about once for this many bytes written.
 _CHECK_EVERY = LIMIT // 64
@@ -40,21 +41,26 @@ def folder() -> Path:
 def compiler_files(paths: Iterable[str] = _COMPILER) -> Iterator[str]:
     """The files that are hashed, relative to the package."""
     for path in paths:
-        if not os.path.isdir(f"{_PACKAGE}/{path}"):
+        if path.endswith(".py"):
             yield path
-        elif path not in _EXCEPT and not path.endswith("/__pycache__"):
+        elif path not in _EXCEPT and not path.endswith("/__pycache__") and os.path.isdir(f"{_PACKAGE}/{path}"):
             yield from compiler_files(f"{path}/{name}" for name in sorted(os.listdir(f"{_PACKAGE}/{path}")))
+
+
+@functools.cache
+def digest(paths: tuple[str, ...]) -> bytes:
+    found = hashlib.sha256()
+    for path in compiler_files(paths):
+        with open(f"{_PACKAGE}/{path}", "rb", buffering=0) as file:
+            found.update(file.read())
+    return found.digest()
 
 
 @functools.cache
 def _compiler() -> bytes:
     """What tells this compiler from any other: its own source, and what it runs on."""
     around = (sys.version, sys.platform, platform.machine(), llvmlite.__version__, np.__version__)
-    digest = hashlib.sha256(repr(around).encode())
-    for path in compiler_files():
-        with open(f"{_PACKAGE}/{path}", "rb", buffering=0) as file:
-            digest.update(file.read())
-    return digest.digest()
+    return repr(around).encode() + digest(_COMPILER)
 
 
 def key(*parts: object) -> str:
@@ -84,7 +90,8 @@ def write(name: str, content: bytes) -> None:
     """Readers see all of an entry or none of it, since it gets its name only once it is complete."""
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, partial = tempfile.mkstemp(SUFFIX, dir=folder())  # eviction removes what a killed writer leaves
+        partial = folder() / (os.urandom(8).hex() + SUFFIX)  # eviction removes what a killed writer leaves
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             with open(descriptor, "wb") as file:
                 file.write(_checksum(name, content) + content)

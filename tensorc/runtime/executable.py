@@ -18,7 +18,7 @@ from ..ir.errors import Failure
 from . import linker, sites
 from .locks import COMPILING
 from .native.objects import memory_at
-from .native_library import FOR_PROGRAMS, library
+from .native_library import library
 
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
@@ -34,7 +34,7 @@ def assembly(compiled: abi.Compiled, target: Target) -> str:
 class ObjectCode(NamedTuple):
     """`abi.Compiled` after LLVM. It holds no address of this process, so it can be cached."""
 
-    code: bytes
+    code: tuple[bytes, ...]
     params: int
     returned: int
     failures: tuple[Failure, ...]
@@ -43,7 +43,7 @@ class ObjectCode(NamedTuple):
     @classmethod
     def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
         code = _translate(compiled, target, assembly=False)
-        return cls(code, compiled.params, returned, compiled.failures, compiled.host_sites)
+        return cls((code,), compiled.params, returned, compiled.failures, compiled.host_sites)
 
     def to_bytes(self) -> bytes:
         failures = [(error, message, location and tuple(location)) for error, message, location in self.failures]
@@ -64,6 +64,11 @@ def _no_memory(size: int) -> MemoryError:
     return MemoryError(f"unable to allocate {size / 2**30:.3g} GiB for an array")
 
 
+def fail(failures: tuple[Failure, ...], status: int, details_address: int) -> NoReturn:
+    details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
+    raise _no_memory(details[0]) if status == abi.NO_MEMORY else failures[status - 1].exception(details)
+
+
 class Executable:
     """Object code, loaded. It is unloaded with the last version that uses it."""
 
@@ -71,16 +76,14 @@ class Executable:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
         tables = [] if imports else list(map(sites.table, code.host_sites))
-        imports = imports or {routine.name: library().address(routine) for routine in FOR_PROGRAMS}
+        imports = imports or library().for_programs
         places = {abi.site_symbol(number): ctypes.addressof(table) for number, table in enumerate(tables)}
         linked = linker.Linked(code.code, {**imports, **places}, [abi.MAIN])
         self.main = linked.addresses[abi.MAIN]
-        # The cycle collector cannot see into an array, so the code stays until no finalizer can call it any more.
-        self._linked = np.array(lambda: (linked, tables), object)
+        self._linked = linker.past_finalizers(linked, tables)
 
     def fail(self, status: int, details_address: int) -> NoReturn:
-        details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
-        raise _no_memory(details[0]) if status == abi.NO_MEMORY else self.failures[status - 1].exception(details)
+        fail(self.failures, status, details_address)
 
     def call_routine(self, call: int, site: int, words: int) -> None:
         """`tc_host`, which a program for the CPU needs only for a routine with no native loop."""

@@ -8,9 +8,10 @@ from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
+from .native.library import FOR_PROGRAMS, object_code
 from .native.objects import c_address
 from .native.words import Routine
-from .native_library import FOR_PROGRAMS, immortal, library, object_code
+from .native_library import immortal, library
 
 _loaded: dict[tuple[str, Target | None], dict[str, int]] = {}
 
@@ -24,8 +25,7 @@ def load(name: str, exports: Sequence[Routine], target: Target | None = None) ->
         if (name, target) not in _loaded:
             main, key, build = library(), cache.key(name, target), lambda: _build(exports, target)
             needed, _, code = (cache.fetch(key, build) if main.use_cache else build()).partition(b"\n")
-            shared = {routine.name: main.address(routine) for routine in FOR_PROGRAMS}
-            imports = {symbol: shared.get(symbol) or c_address(symbol) for symbol in needed.decode().split()}
+            imports = {symbol: main.for_programs.get(symbol) or c_address(symbol) for symbol in needed.decode().split()}
             linked = immortal(linker.Linked(code, imports, [routine.name for routine in exports]))
             _loaded[name, target] = linked.addresses
     return _loaded[name, target]

@@ -2,44 +2,47 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
-import weakref
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import llvmlite.binding as llvm
+import numpy as np
 
-from .._llvm.translation import machine
+from . import elf
 from .locks import COMPILING
-
-# A linker takes 150 kB, and keeps 9 kB for each library that it has ever loaded.
-LIBRARIES_PER_LINKER = 32
-_numbers = itertools.count()
-
-
-@functools.lru_cache(maxsize=1)
-def _linker(generation: int) -> llvm.LLJIT:
-    # JITLink keeps a library's sections together, which the small code model needs.
-    return llvm.create_lljit_compiler(machine(), use_jit_link=True, suppress_errors=True)
-
-
-def _unload(tracker: llvm.ResourceTracker, linker: llvm.LLJIT) -> None:
-    """`linker` is here so that it outlives its libraries."""
-    tracker.close()
+from .native.objects import c_address
 
 
 class Linked:
     """Object code in this process, until this object is dropped. `addresses` has each export's."""
 
-    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    def __init__(self, code: bytes | Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> None:
+        codes = [code] if isinstance(code, bytes) else code
+        if elf.is_supported(codes[0]):
+            self._memory, found = elf.load(codes, lambda name: imports.get(name) or c_address(name))
+        else:
+            self._memory, found = _link_with_llvm(codes, imports, exports)
+        self.addresses: dict[str, int] = {name: found[name] for name in exports}
+
+
+def _link_with_llvm(codes: Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> tuple[Any, Any]:
+    with COMPILING:
+        import llvmlite.binding as llvm
+
+        from .._llvm.translation import machine
+
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in codes:
+            builder.add_object_img(code)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        with COMPILING:
-            number = next(_numbers)
-            linker = _linker(number // LIBRARIES_PER_LINKER)
-            tracker = builder.link(linker, f"tensorc{number}")
-        self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
-        weakref.finalize(self, _unload, tracker, linker).atexit = False
+        # JITLink keeps a library's sections together, which the small code model needs.
+        linker = llvm.create_lljit_compiler(machine(), use_jit_link=True, suppress_errors=True)
+        tracker = builder.link(linker, "tensorc")
+    return (linker, tracker), tracker  # a tuple drops its last item first, and the linker must outlive its library
+
+
+def past_finalizers(*items: object) -> object:
+    """Holds `items` until no finalizer can call their code any more: the cycle collector cannot see into an array."""
+    return np.array(lambda: items, object)

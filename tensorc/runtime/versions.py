@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import functools
 from typing import Any, TypeAlias
 
@@ -12,18 +11,17 @@ from ..ir import abi
 from ..ir import signature as sig
 from .executable import Executable
 from .native import entry
-from .native.objects import c_address
 from .native.words import Routine
 from .native_library import library
 
-Version: TypeAlias = tuple[Any, ...]  # the table, and then the objects that it mentions
+Version: TypeAlias = tuple[Any, ...]  # the table; its words, with names for addresses; the objects that it mentions
 _INEXACT = (float, complex, np.float16, np.float32, np.float64, np.complex64, np.complex128)
 
 
 class Table:
     def __init__(self, signature: sig.Signature, executable: Executable) -> None:
         self.executable = executable
-        self.rows: list[int] = []
+        self.rows: list[int | str] = []  # a string is a symbol, and stands for its address
         self.constants: dict[int, tuple[int, Any]] = {}  # by id: the register and the object
         self.registers: dict[Any, int] = {}  # by node
         self.register_count = signature.positional + len(signature.keywords)
@@ -32,13 +30,13 @@ class Table:
         self.adopted: set[sig.Returned] = set()
         self.arrays: list[sig.ArrayInput] = []
 
-    def address(self, step: Routine) -> int:
-        return library().address(step)
+    def address(self, step: Routine) -> Any:
+        return step.name
 
-    def add(self, step: Routine, *operands: int) -> None:
+    def add(self, step: Routine, *operands: int | str) -> None:
         self.rows += [self.address(step), 2 + len(operands), *operands]
 
-    def make(self, step: Routine, *operands: int) -> int:
+    def make(self, step: Routine, *operands: int | str) -> int:
         """Add a step that makes an object, and give its register."""
         self.add(step, self.register_count, *operands)
         self.register_count += 1
@@ -65,11 +63,11 @@ class Table:
         return self.constants.setdefault(id(item), (-1 - len(self.constants), item))[0]
 
     def apply(self, function: str, a: int, b: int | None = None) -> int:
-        return self.make(entry.apply, c_address(function), a, a if b is None else b)
+        return self.make(entry.apply, function, a, a if b is None else b)
 
     def pack(self, kind: type, items: list[int]) -> int:
         prefix = "PyList" if kind is list else "PyTuple"
-        return self.make(entry.pack, c_address(f"{prefix}_New"), c_address(f"{prefix}_SetItem"), len(items), *items)
+        return self.make(entry.pack, f"{prefix}_New", f"{prefix}_SetItem", len(items), *items)
 
     def call(self, fn: Any, *args: int) -> int:
         return self.apply("PyObject_CallObject", self.constant(fn), self.pack(tuple, list(args)))
@@ -143,10 +141,10 @@ class Table:
             case "length":
                 self.add(entry.has_length, item, expected)
             case "keys":
-                self.add(entry.answers, c_address("PyObject_IsInstance"), item, self.constant(dict), True)
+                self.add(entry.answers, "PyObject_IsInstance", item, self.constant(dict), True)
                 self.is_equal(self.apply("PySequence_Tuple", item), tuple(expected))
             case "absent":
-                self.add(entry.answers, c_address("PySequence_Contains"), item, self.constant(expected), False)
+                self.add(entry.answers, "PySequence_Contains", item, self.constant(expected), False)
             case _:
                 raise ValueError(f"no guard is named {test}")
 
@@ -176,7 +174,7 @@ class Table:
         host = self.host_function([self.host(fn, by, k in called) for k, (fn, by) in enumerate(hosts)])
         if watch is not None:
             self.add(entry.set_watch, self.register(watch))
-        self.add(entry.run, self.executable.main, self.constant(self.executable.fail), host)
+        self.add(entry.run, abi.MAIN, self.constant(self.executable.fail), host)
 
     def host(self, fn: Any, sources: tuple[sig.Source, ...], is_called: bool) -> int:
         if fn is None:
@@ -196,8 +194,9 @@ class Table:
         first_contents = [0] * (self.executable.params + self.executable.returned) + list(self.numbers)
         slots = [word for number in first_contents for word in (number, 0)]
         sizes = (self.register_count, result, len(self.arrays), len(first_contents) * abi.SLOT)
-        words = array.array("q", [signature.positional, keywords, *sizes, *slots, *self.rows, 0])
-        return (words.tobytes(), *[item for _, item in reversed(self.constants.values())])
+        words = (signature.positional, keywords, *sizes, *slots, *self.rows, 0)
+        constants = [item for _, item in reversed(self.constants.values())]
+        return library().version(words, constants, self.executable.main)
 
     def follow(self, signature: sig.Signature) -> Version:
         for step in signature.steps:

@@ -6,13 +6,13 @@ is true of the example arguments and `guard`ed, and other arguments get another 
 
 from __future__ import annotations
 
-import contextvars
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from ..._options import TRACE
 from ...ir import (
     I64,
     Builder,
@@ -51,8 +51,6 @@ FAR = 1 << 61
 FOLDED_ELEMENTS = 64
 # A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).
 DEEP_LENGTH = 3
-
-_current: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
 
 
 class TraceBuilder(Builder):
@@ -115,11 +113,11 @@ class Trace:
         self._top, self._top_facts, self._guards = self.builder.block, self.builder.facts, 0
 
     def __enter__(self) -> Self:
-        self._token = _current.set(self)
+        self._token = TRACE.set(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _current.reset(self._token)
+        TRACE.reset(self._token)
 
     def call(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """`fn(*args, **kwargs)`, as if the program had made the call. It is the one way up to the evaluator."""
@@ -309,11 +307,11 @@ def shape_text(shape: Sequence[Size]) -> str:
 
 
 def running() -> Trace | None:
-    return _current.get()
+    return TRACE.get()
 
 
 def current() -> Trace:
-    trace = _current.get()
+    trace = TRACE.get()
     if trace is None:
         raise unsupported("a traced value was used after its function was compiled", "return it rather than keep it")
     return trace

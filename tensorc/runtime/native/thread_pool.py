@@ -12,11 +12,10 @@ from __future__ import annotations
 import os
 
 from ...ir import abi
-from . import heap
+from . import MAX_THREADS, heap
 from .calls import CallState, Process, Root, acquire, now, poll, relax, release_gil, status_of
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Variable, Word, routine
 
-MAX_THREADS = 256
 # Fork and join take under a microsecond while the workers spin, and 10 to 30 once they sleep.
 SHARE_NS = 3_000
 WAKE_NS = 100_000

@@ -1,0 +1,34 @@
+"""Which routines the library exports, and its object code."""
+
+from __future__ import annotations
+
+from ..._llvm import translation
+from ..._llvm.target import Target
+from ..._llvm.writer import Module
+from . import batches, calls, entry, heap, host_calls, streams, thread_pool
+
+FOR_PROGRAMS = (
+    heap.alloc, heap.free, thread_pool.parallel, thread_pool.threads, calls.poll, calls.host, batches.run_batch,
+    host_calls.call_host, streams.open_stream, calls.release_gil,
+)  # fmt: skip
+_ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
+_FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start)
+
+
+def source() -> Module:
+    module = Module()
+    for routine in (*FOR_PROGRAMS, *_ALLOCATOR, *_FOR_PYTHON):
+        routine.define(module)
+    return module
+
+
+def exports() -> bytes:
+    """A line of names for each use."""
+    return "".join(" ".join(x.name for x in use) + "\n" for use in (FOR_PROGRAMS, _ALLOCATOR, _FOR_PYTHON)).encode()
+
+
+def object_code(module: Module, target: Target | None = None) -> bytes:
+    """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
+    imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
+    machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
+    return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")
