@@ -15,8 +15,23 @@ from ._function import CompiledFunction, compile
 from .runtime.locks import COMPILING as _COMPILING
 
 if _typing.TYPE_CHECKING:
-    from . import cuda, nn, random, theano
-    from ._gradients import check_grad, custom_vjp, grad, stop_gradient, value_and_grad, vjp
+    from . import cuda, nn, random, theano, tree
+    from ._gradients import (
+        check_grad,
+        checkpoint,
+        custom_jvp,
+        custom_vjp,
+        grad,
+        hessian,
+        jacfwd,
+        jacobian,
+        jacrev,
+        jvp,
+        stop_gradient,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
     from ._program import Program
     from ._saved import load
     from .frontend.functional import inc_subtensor, set_subtensor
@@ -26,26 +41,10 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "CompiledFunction",
-    "Program",
-    "UnsupportedError",
-    "check_grad",
-    "compile",
-    "cuda",
-    "custom_vjp",
-    "grad",
-    "host",
-    "inc_subtensor",
-    "load",
-    "nn",
-    "random",
-    "set_subtensor",
-    "spec",
-    "stop_gradient",
-    "theano",
-    "value_and_grad",
-    "vjp",
-]
+    "CompiledFunction", "Program", "UnsupportedError", "check_grad", "checkpoint", "compile", "cuda", "custom_jvp",
+    "custom_vjp", "grad", "hessian", "host", "inc_subtensor", "jacfwd", "jacobian", "jacrev", "jvp", "load", "nn",
+    "random", "set_subtensor", "spec", "stop_gradient", "theano", "tree", "value_and_grad", "vjp", "vmap",
+]  # fmt: skip
 
 # Pickles name a thing by its `__module__`, and only the public path will last.
 compile.__module__ = CompiledFunction.__module__ = __name__
@@ -63,7 +62,9 @@ _HOMES = {
     "set_subtensor": "frontend.functional",
     "spec": "frontend.specs",
     "theano": "theano",
-    **dict.fromkeys(["check_grad", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"], "_gradients"),
+    "tree": "tree",
+    **dict.fromkeys(["check_grad", "checkpoint", "custom_jvp", "custom_vjp", "stop_gradient", "vmap"], "_gradients"),
+    **dict.fromkeys(["grad", "value_and_grad", "vjp", "jvp", "jacfwd", "jacrev", "jacobian", "hessian"], "_gradients"),
 }
 
 if not _typing.TYPE_CHECKING:  # or type checkers would accept any name

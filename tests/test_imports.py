@@ -18,7 +18,7 @@ LAYERS = {
         "codegen_ptx",
         *["_targets", "_reasons", "_driver", "_fingerprint", "_warm_start", "_versions"],
         *["_saved", "_program", "_pickling", "_function", "__init__"],
-        *["_gradients", "random", "cuda", "nn", "theano", "_cli", "__main__"],
+        *["_gradients", "tree", "random", "cuda", "nn", "theano", "_cli", "__main__"],
     ],
     "tensorc.frontend": [
         "__init__ calltime specs",
@@ -33,7 +33,7 @@ LAYERS = {
     ],
     "tensorc.passes": [
         *["remarks", "rewrite", "dead_code", "analysis", "loops"],
-        *["arrays", "lowering", "gradient", "__init__", "report", "drawing"],
+        *["arrays", "lowering", "gradient", "batching", "__init__", "report", "drawing"],
     ],
     "tensorc.codegen_llvm": ["math schedule", "emit", "__init__"],
     "tensorc.codegen_ptx": ["schedule", "emit", "__init__"],

@@ -5,6 +5,7 @@ The first returns the result, the residuals, and the text of the second, which i
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,8 @@ from ..frontend.trace.region import Region
 from ..ir import Block, Constant, Function, HostCall, Iota, Op, Subtensor, Value, sizes
 from ..ir.parser import parse
 from ..ir.text import format_function
-from .recording import Recording, fitted, matching_leaves
+from .recording import Recording, fitted, is_inexact
+from .trees import leaves_like
 
 
 def detached_vjp(fn: Callable[..., Any], args: Sequence[Any], has_aux: bool) -> tuple[Any, ...]:
@@ -44,9 +46,9 @@ def _forward(fn: Callable[..., Any], args: tuple[Any, ...], has_aux: bool) -> An
     residuals, views = _residuals(needed)
     body = Block((*residuals, *needed.params), [*views, *needed.ops], needed.results)
     text = format_function(Rewriter().run(Function("pullback", body)))
-    wanted = tuple(v is not None for v in recording.outputs)
-    layout = recording.arranged(range(len(needed.results)))
-    return recording.result, recording.aux, (text, wanted, layout, tuple(map(wrap, residuals)))
+    # Each float is a zero in these trees, and all else is as it was.
+    outputs, inputs = recording.like_result(itertools.repeat(0.0)), recording.arranged([0.0] * len(needed.results))
+    return recording.result, recording.aux, (text, outputs, inputs, tuple(map(wrap, residuals)))
 
 
 def _residuals(block: Block) -> tuple[list[Value], list[Op]]:
@@ -65,15 +67,15 @@ def _residuals(block: Block) -> tuple[list[Value], list[Op]]:
     return sorted(residuals, key=lambda v: (v.rank > 0, v.order)), sorted(views, key=lambda op: op.result.order)
 
 
-@builtin("text", "wanted", "layout")
-def _backward(cotangent: Any, text: str, wanted: tuple[bool, ...], layout: Any, residuals: tuple[Any, ...]) -> Any:
+@builtin("text")
+def _backward(cotangent: Any, text: str, outputs: Any, inputs: Any, residuals: tuple[Any, ...]) -> Any:
     from ..passes.rewrite import Rewriter
 
     function, inliner = parse(text), Rewriter(builder())
     inliner.bind(function.params[: len(residuals)], [lift(x).read() for x in residuals])
-    given = [g for g, is_wanted in zip(matching_leaves(cotangent, len(wanted)), wanted) if is_wanted]
+    pairs = zip(leaves_like(outputs, cotangent, "the result and its cotangent"), flatten(outputs)[0])
+    given = [g for g, output in pairs if is_inexact(output)]
     for param, g in zip(function.params[len(residuals) :], given):
         inliner.bind([param], [fitted(g, Value(param.type._replace(shape=inliner.shape(param.shape))), "a cotangent")])
-    results = inliner.body(function.body)
-    positions, rebuild = flatten(layout)
-    return rebuild([None if k is None else wrap(results[k]) for k in positions])
+    results, (leaves, rebuild) = iter(inliner.body(function.body)), flatten(inputs)
+    return rebuild([wrap(next(results)) if is_inexact(leaf) else leaf for leaf in leaves])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..frontend.trace.region import clock
 from ..frontend.trace.storage import Storage, with_shape
 from ..ir import I64, Block, Index, Op, Subtensor, Type, Value
 from .tracked_storage import TrackedStorage
+from .trees import are_fields, leaves_like
 
 
 @contextlib.contextmanager
@@ -134,55 +136,75 @@ def _are_apart(a: Array, b: Array) -> bool:
 
 
 class Recording:
-    """One call of a function that is differentiated with respect to all its arguments."""
+    """One call of a function that is differentiated with respect to all its arguments, as `order` derivatives."""
 
-    def __init__(self, fn: Callable[..., Any], args: Sequence[Any], has_aux: bool = False) -> None:
-        leaves, rebuild = flatten(tuple(args))
-        for leaf in leaves:
-            if leaf is not None and not is_inexact(leaf):
+    def __init__(self, fn: Callable[..., Any], args: Sequence[Any], has_aux: bool = False, order: int = 1) -> None:
+        self.arguments, self._rebuild = flatten(tuple(args))
+        self.chosen = list(map(is_inexact, self.arguments))
+        for leaf, is_field in zip(self.arguments, are_fields(tuple(args))):
+            is_setting = is_field if is_numeric(leaf) else not any(leaf is arg for arg in args)
+            if not (leaf is None or is_inexact(leaf) or is_setting):
                 raise TypeError(
                     f"a gradient is taken with respect to floats, not {describe(leaf)}; "
                     "convert it, or leave it out of argnums"
                 )
-        self._given = [leaf is not None for leaf in leaves]
-        self._rebuild = rebuild
-        with at_order(current().gradient_order + 1):
-            self._call = IsolatedCall(
-                lambda *given: evaluator.call(fn, self.arranged(given), {}), [x for x in leaves if x is not None]
-            )
+        floats = list(itertools.compress(self.arguments, self.chosen))
+        with at_order(current().gradient_order + order):
+            self._call = IsolatedCall(lambda *given: evaluator.call(fn, self.arranged(given), {}), floats)
+        self.inputs = self._call.inputs
         self.result, self.aux = _pair(self._call.result if has_aux else (self._call.result, None))
         self.result = promoted(self.result)
-        self.leaves = flatten(self.result)[0]
+        self.leaves, self._rebuild_result = flatten(self.result)
         self.outputs = [lift(leaf).read() if is_inexact(leaf) else None for leaf in self.leaves]
         self.ops = self._call.ops()
 
     def arranged(self, given: Sequence[Any]) -> tuple[Any, ...]:
+        """The arguments, with these in place of the floats."""
         items = iter(given)
-        return self._rebuild([next(items) if present else None for present in self._given])
+        return self._rebuild([next(items) if chosen else leaf for leaf, chosen in zip(self.arguments, self.chosen)])
+
+    def like_result(self, given: Iterable[Any]) -> Any:
+        """The result, with these in place of the floats. Other numbers have no derivative."""
+        items = iter(given)
+        parts = zip(self.leaves, self.outputs)
+        return self._rebuild_result([next(items) if y else None if is_numeric(leaf) else leaf for leaf, y in parts])
 
     def backward(self, cotangents: Sequence[Value], nonlinear: bool = False) -> list[Value]:
         """From one cotangent for each output that is not None, one for each input. See `pull_back`."""
-        from ..passes.gradient import NoGradient, pull_back
+        from ..passes.gradient import pull_back
 
         seeds = list(zip(filter(None, self.outputs), cotangents, strict=True))
         again = current().gradient_order > 0
-        try:
-            return pull_back(builder(), self._call.block, self.ops, self._call.inputs, seeds, again, nonlinear)
-        except NoGradient as error:
-            vars(error)["_tensorc_location"] = error.location
-            raise
+        with _at_its_line():
+            return pull_back(builder(), self._call.block, self.ops, self.inputs, seeds, again, nonlinear)
+
+    def forward(self, tangents: Sequence[Value]) -> tuple[list[Op], list[Value]]:
+        """Operations to `replace` the call's with, and from one tangent for each input, one for each output."""
+        from ..passes.gradient import push_forward
+
+        seeds, outputs = dict(zip(self.inputs, tangents, strict=True)), list(filter(None, self.outputs))
+        with _at_its_line():
+            return push_forward(self._call.ops(), seeds, outputs, again=current().gradient_order > 0)
+
+    def replace(self, ops: list[Op]) -> None:
+        block = self._call.block
+        block.ops[len(block.ops) - len(self._call.ops()) :] = ops
 
     def pullback(self, cotangent: Any, nonlinear: bool = False) -> tuple[Any, ...]:
-        given = matching_leaves(cotangent, len(self.outputs))
+        given = leaves_like(self.result, cotangent, "the result and its cotangent")
         seeds = [fitted(g, output, "a cotangent") for g, output in zip(given, self.outputs) if output]
         return self.arranged(list(map(wrap, self.backward(seeds, nonlinear))))
 
 
-def matching_leaves(cotangent: Any, count: int) -> list[Any]:
-    leaves = flatten(cotangent)[0]
-    if len(leaves) != count:
-        raise TypeError(f"the function gave {count} values, but the cotangent has {len(leaves)}")
-    return leaves
+@contextlib.contextmanager
+def _at_its_line() -> Iterator[None]:
+    from ..passes.gradient import NoGradient
+
+    try:
+        yield
+    except NoGradient as error:
+        vars(error)["_tensorc_location"] = error.location
+        raise
 
 
 def _pair(result: Any) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ from .array_ops import (
     Subtensor,
 )
 from .builder import Builder, constant_of, size_of
-from .control import Check, CustomGradient, ExternalCall, HostCall, If, Loop, Prefix
+from .control import Check, Checkpoint, CustomGradient, ExternalCall, HostCall, If, Loop, Prefix
 from .core import (
     BOOL,
     DTYPES,
@@ -41,9 +41,9 @@ from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Poly, Shape, Size
 
 __all__ = [
-    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Constant", "Copy", "CustomGradient",
-    "Draw", "Elementwise", "Empty", "ExternalCall", "Facts", "Free", "Function", "HostCall", "IRError", "If", "Index",
-    "Iota", "LibraryCall", "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly", "Prefix", "Reduce", "Scan",
-    "SetSubtensor", "Shape", "Size", "Sort", "Store", "StridedCall", "Subtensor", "Type", "UnsupportedError", "Value",
-    "constant_of", "interpret", "size_of", "sizes",
+    "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Checkpoint", "Constant", "Copy",
+    "CustomGradient", "Draw", "Elementwise", "Empty", "ExternalCall", "Facts", "Free", "Function", "HostCall",
+    "IRError", "If", "Index", "Iota", "LibraryCall", "Load", "Location", "Loop", "Nonzero", "Op", "Parallel", "Poly",
+    "Prefix", "Reduce", "Scan", "SetSubtensor", "Shape", "Size", "Sort", "Store", "StridedCall", "Subtensor", "Type",
+    "UnsupportedError", "Value", "constant_of", "interpret", "size_of", "sizes",
 ]  # fmt: skip

@@ -167,6 +167,23 @@ class CustomGradient(Op):
         return tuple(frame[output] for output in self.outputs)
 
 
+@op
+class Checkpoint(Op):
+    """`outputs`, unchanged. `body` computes them again, which a gradient does rather than keep what led to them."""
+
+    outputs: tuple[Value, ...]
+    body: Block
+
+    has_effect = False
+
+    def infer(self) -> list[Type]:
+        _check_handover(self.body.results, self.outputs)
+        return [output.type for output in self.outputs]
+
+    def evaluate(self, frame: Any) -> Any:
+        return tuple(frame[output] for output in self.outputs)
+
+
 def _check_handover(given: tuple[Value, ...], wanted: tuple[Value, ...]) -> None:
     require(len(given) == len(wanted), f"{len(given)} values are given where {len(wanted)} are wanted")
     for a, b in zip(given, wanted):

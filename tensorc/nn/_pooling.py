@@ -120,7 +120,7 @@ def _maxima(x: Value, along: Sequence[Window]) -> Value:
 
 
 def _winners(x: Value, along: Sequence[Window]) -> Value:
-    """Where in its image, counted in row-major order, each window's first maximum lies."""
+    """Where in its image, in row-major order, each window's first maximum lies, or as in PyTorch its last NaN."""
     b, lead, lowest = builder(), x.rank - len(along), identity("maximum", x.dtype)
     seen, best, axes = windows(x, along, lowest), _maxima(x, along), sizes.axes(x.rank + len(along))
     lengths, pitches = x.shape[lead:], sizes.row_major_strides(x.shape[lead:])
@@ -129,10 +129,12 @@ def _winners(x: Value, along: Sequence[Window]) -> Value:
     dtype = np.dtype("i4") if current().speculate((1 << 31) - 1 - farthest) else I64
     offset = sizes.flatten([window.at(0, t) for window, t in zip(along, axes[lead:])], pitches)
     hit = b.elementwise("equal", seen, b.subtensor(best, Index(axes[:lead] + axes[x.rank :], seen.shape)))
-    if x.dtype.kind == "f":
-        hit = b.elementwise("bitwise_or", hit, b.elementwise("isnan", seen))
-    offsets = b.elementwise("where", hit, b.cast(b.iota(offset, seen.shape), dtype), b.identity("minimum", dtype))
-    first = b.cast(b.reduce("minimum", offsets, offset_axes(x, along)), I64)
+    own = b.cast(b.iota(offset, seen.shape), dtype)
+    offsets = b.elementwise("where", hit, own, b.identity("minimum", dtype))
+    if x.dtype.kind == "f":  # inverted, a NaN's offset is negative, and the last is the least
+        offsets = b.elementwise("where", b.elementwise("isnan", seen), b.elementwise("invert", own), offsets)
+    least = b.reduce("minimum", offsets, offset_axes(x, along))
+    first = b.cast(b.elementwise("maximum", least, b.elementwise("invert", least)), I64)
     starts = [window.at(p, 0) - window.before for window, p in zip(along, axes[lead:])]
     found = b.elementwise("add", first, b.iota(sizes.flatten(starts, pitches), best.shape))
     if stays_inside(x, along):

@@ -54,9 +54,9 @@ def options(*tables):
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, smooth=False):
         self.random = r = random.Random(seed)
-        self.smooth = r.random() < 0.15
+        self.smooth = r.random() < 0.15 or smooth
         self.special = not self.smooth and r.random() < 0.1
         self.expressions = options(SMOOTH, VIEWS, CURVED if self.smooth else STEPPED)
         dtypes = r.sample(DTYPES, r.choice([1, 1, 2]))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Copy, Index, Shape, Size, sizes
+from ...ir import Block, Copy, CustomGradient, Index, Shape, Size, sizes
 from ..arrays import layout
 from ..arrays.array import Array, wrap
 from ..arrays.conversion import as_array, as_axis, as_declared_dtype, as_dtype
-from ..trace.active import builder
+from ..trace.active import builder, current
 from ..trace.refusals import unsupported
 from .registry import F
 
@@ -133,3 +133,10 @@ def dtype_from(fn: Callable[..., Any], dtype: np.dtype, /, **options: Any) -> np
 def accumulator(dtype: np.dtype) -> np.dtype:
     """The dtype in which sums and products of `dtype` are computed."""
     return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def without_gradient(x: Any) -> Any:
+    """For a shift or a scale that changes nothing but the range."""
+    if not current().gradient_order or x.dtype.kind != "f":
+        return x
+    return wrap(builder().emit(CustomGradient((x.read(),), (), (), Block())))

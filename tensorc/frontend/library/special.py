@@ -10,12 +10,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import F64, Block, CustomGradient, routines
+from ...ir import F64, routines
 from ..arrays import ufuncs
-from ..arrays.array import wrap
 from ..arrays.conversion import as_array, lift, operand, result_type
-from ..trace.active import builder, current
-from .common import cast, unwrapped
+from .common import cast, unwrapped, without_gradient
 from .registry import implements, np
 
 
@@ -110,15 +108,8 @@ def polygamma(n: Any, x: Any) -> Any:
     return np.where(order == 0, _scipy("psi", x), higher)
 
 
-def _constant(x: Any) -> Any:
-    """A shift that changes nothing but the range, and so needs no gradient."""
-    if not current().gradient_order or x.dtype.kind != "f":
-        return x
-    return wrap(builder().emit(CustomGradient((x.read(),), (), (), Block())))
-
-
 def _finite(peak: Any) -> Any:
-    return _constant(np.where(np.isfinite(peak), peak, 0))
+    return without_gradient(np.where(np.isfinite(peak), peak, 0))
 
 
 def _kept(axis: Any) -> dict[str, Any]:
@@ -127,7 +118,7 @@ def _kept(axis: Any) -> dict[str, Any]:
 
 @implements("scipy.special.softmax")
 def softmax(x: Any, axis: Any = None) -> Any:
-    terms = np.exp((x := as_array(x)) - _constant(x.max(**_kept(axis))))
+    terms = np.exp((x := as_array(x)) - without_gradient(x.max(**_kept(axis))))
     return terms / terms.sum(**_kept(axis))
 
 

@@ -14,7 +14,7 @@ from ..arrays.broadcasting import require_same_shape
 from ..arrays.conversion import as_array, as_axis, as_dtype, convert, promotion_type, strong
 from ..arrays.ufuncs import FORMULAS
 from ..trace.active import builder
-from .common import cast, with_axes
+from .common import cast, with_axes, without_gradient
 from .output import deliver, folding_dtype
 from .reductions import COMBINES_NARROWED, ON_BOOL, accumulate, reduce
 from .registry import implements, np
@@ -54,19 +54,21 @@ def reinterpret(x: Any, dtype: Any) -> Any:
 def _frexp(x: Any) -> Any:
     x = cast(x, np.float64)
     tiny = abs(x) < 2.0**-1022
-    bits = reinterpret(np.where(tiny, x * 2.0**54, x), np.int64)
-    exponent = (bits >> 52 & 0x7FF) - np.where(tiny, 1022 + 54, 1022)
-    mantissa = reinterpret(bits & ~(0x7FF << 52) | 1022 << 52, np.float64)
-    ordinary = np.isfinite(x) & (x != 0)
-    return np.where(ordinary, mantissa, x), np.where(ordinary, exponent, 0)
+    bits = reinterpret(without_gradient(np.where(tiny, x * 2.0**54, x)), np.int64)
+    exponent = np.where(np.isfinite(x) & (x != 0), (bits >> 52 & 0x7FF) - np.where(tiny, 1022 + 54, 1022), 0)
+    return _scaled(x, -exponent), exponent
+
+
+def _scaled(x: Any, exponent: Any) -> Any:
+    """By two factors, each a normal number."""
+    first, second = (reinterpret(part + 1023 << 52, np.float64) for part in (exponent // 2, exponent - exponent // 2))
+    return x * first * second
 
 
 def _ldexp(x: Any, n: Any) -> Any:
     mantissa, exponent = _frexp(x)
-    # Two factors, each a normal number. Only the second product can round.
-    total = np.clip(np.clip(cast(n, np.int64), -4000, 4000) + exponent, -1100, 1100)
-    first, second = (reinterpret(part + 1023 << 52, np.float64) for part in (total // 2, total - total // 2))
-    return mantissa * first * second
+    # From a mantissa, only the second product can round.
+    return _scaled(mantissa, np.clip(np.clip(cast(n, np.int64), -4000, 4000) + exponent, -1100, 1100))
 
 
 def _spacing(x: Any) -> Any:

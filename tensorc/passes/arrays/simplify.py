@@ -12,6 +12,7 @@ from ...ir import (
     Block,
     Builder,
     Cast,
+    Checkpoint,
     Constant,
     CustomGradient,
     Elementwise,
@@ -166,7 +167,7 @@ class _Simplifier(Rewriter):
             return self.branch(op)
         if isinstance(op, Loop):
             return self.loop(op)
-        if isinstance(op, CustomGradient):
+        if isinstance(op, CustomGradient | Checkpoint):
             return [self.value(output) for output in op.outputs]
         if op.has_effect or op.blocks:
             return self.copy(op)

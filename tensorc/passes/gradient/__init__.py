@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation, from array IR to array IR.
+"""Differentiation, from array IR to array IR. `forward.py` derives forward mode from the rules of reverse mode:
 
     %y = exp %x                        %gy = subtensor %gs, [] over (%n)
     %s = reduce add, %y, (0)    ->     %gx = multiply %gy, %y
@@ -8,8 +8,9 @@ ordinary IR, so it can be differentiated again. What a loop or a branch must rem
 `tapes.py`. Library calls have tangent rules, in `linear_algebra.py`.
 """
 
-from . import library_calls  # noqa: F401 (it adds to `rules.pass_back`)
+from . import checkpoints, library_calls  # noqa: F401 (they add to `rules.pass_back`)
 from .activity import NoGradient
+from .forward import push_forward
 from .sweep import pull_back
 
-__all__ = ["NoGradient", "pull_back"]
+__all__ = ["NoGradient", "pull_back", "push_forward"]

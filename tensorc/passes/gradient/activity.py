@@ -14,6 +14,7 @@ import numpy as np
 from ...ir import (
     Block,
     Cast,
+    Checkpoint,
     Constant,
     CustomGradient,
     Elementwise,
@@ -44,9 +45,12 @@ class Activity(NamedTuple):
     nonlinear: set[Value]  # those that the outputs are not linear in, even piece by piece
     weighed: set[Value]  # of those, the results of singular functions, and all that is made from them
     one_sided: frozenset[Op] = frozenset()  # what `with_one_sided_abs` put in place of `absolute`
+    again: bool = False  # whether the derivative may be differentiated in its turn
 
 
-def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Sequence[Value], outputs_are_nonlinear: bool) -> Activity:
+def analyse(
+    ops: list[Op], inputs: Iterable[Value], outputs: Sequence[Value], outputs_are_nonlinear: bool, again: bool = False
+) -> Activity:
     forwards: dict[Value, list[Value]] = defaultdict(list)
     backwards: dict[Value, list[Value]] = defaultdict(list)
     for source, target in _flows(ops):
@@ -54,13 +58,22 @@ def analyse(ops: list[Op], inputs: Iterable[Value], outputs: Sequence[Value], ou
         backwards[target].append(source)
     active = _reach(inputs, forwards) & _reach(outputs, backwards)
     used = [op for op in Block(ops=ops).walk() if not active.isdisjoint(op.results)]
-    curved = [v for op in used if not _is_linear(op, active) for v in op.operands]
+    curved = [v for op in used if not is_linear(op, active) for v in op.operands]
     nonlinear = active & _reach([*curved, *(outputs if outputs_are_nonlinear else ())], backwards)
     singular = [op.result for op in used if isinstance(op, Elementwise) and op.fn in SINGULAR | {"hypot"}]
-    return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards))
+    return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards), again=again)
 
 
-def _is_linear(op: Op, active: set[Value]) -> bool:
+def curved_results(ops: list[Op], active: set[Value]) -> set[Value]:
+    """The values that are not linear in the inputs, even piece by piece."""
+    forwards: dict[Value, list[Value]] = defaultdict(list)
+    for source, target in _flows(ops):
+        forwards[source].append(target)
+    bent = [op for op in Block(ops=ops).walk() if not active.isdisjoint(op.results) and not is_linear(op, active)]
+    return _reach([result for op in bent for result in op.results], forwards)
+
+
+def is_linear(op: Op, active: set[Value]) -> bool:
     match op:
         case Elementwise("multiply", args):
             return not active.issuperset(args)
@@ -68,7 +81,7 @@ def _is_linear(op: Op, active: set[Value]) -> bool:
             return divisor not in active
         case Elementwise(fn) | Reduce(fn) | Scan(fn) | SetSubtensor(combine=fn):
             return not fn or fn in PLAIN
-        case LibraryCall():
+        case LibraryCall() | Checkpoint():
             return False
     return not isinstance(op, CustomGradient) or only_selects(op)
 
@@ -115,6 +128,10 @@ def _flows(ops: Sequence[Op]) -> Iterator[tuple[Value, Value]]:
                     yield from (*_flows(block.ops), *zip(block.results, op.results))
             case CustomGradient(inputs=inputs, captured=captured):
                 yield from ((source, result) for source in (*inputs, *captured) for result in op.results)
+            case Checkpoint(outputs, body):
+                inputs = tuple(value for value in body.captures() if value.dtype.kind in "fc")
+                yield from ((source, result) for source in inputs for result in op.results)
+                yield from zip(outputs, op.results)  # the way of tangents
             case Elementwise(fn, args) if is_flat(fn, args[-1].dtype):
                 pass
             case Cast(x, bits=True):

@@ -102,6 +102,8 @@ RULES: dict[str, Sequence[Rule | None]] = {
     "hypot squared": [lambda g, y, a, b: g * a * 2, lambda g, y, a, b: g * b * 2],
 }
 
+# For complex numbers, these rules are not their own transposes, and so do not serve for tangents as they are.
+NOT_HOLOMORPHIC = frozenset(["absolute", "absolute squared", "sign", "real", "imag", "complex"])
 # The derivative may be infinite or NaN at a finite operand.
 SINGULAR = frozenset(
     "divide remainder fmod power sign sqrt cbrt log log2 log10 log1p arcsin arccos arccosh arctanh arctan2".split()  # noqa: SIM905

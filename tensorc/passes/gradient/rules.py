@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from ...ir import (
     BOOL,
@@ -92,7 +92,7 @@ def _(op: Cast, c: Cotangents) -> None:
 
 @pass_back.register
 def _(op: Elementwise, c: Cotangents) -> None:
-    g, masked, (fn, args) = Term(c.b, c.get(op.result)), op.result in c.masked, formula(op, c)
+    g, masked, (fn, args) = Term(c.b, c.get(op.result)), op.result in c.masked, formula(op, c.ops)
     operands = [c.primal(value) for value in (op.result, *args)]
     for arg, rule in zip(args, RULES[fn]):
         if rule and arg in c.active:
@@ -101,21 +101,33 @@ def _(op: Elementwise, c: Cotangents) -> None:
                 # Only a NaN is replaced. At any other zero of `g`, the second derivative is not zero.
                 part = where(_passes_nothing(op, g, c) & apply("isnan", part), 0, part)
             if op.result in c.activity.nonlinear and is_length(op, fn):
-                part = _without_second_derivative(op, part, c)
+                part = without_second_derivative(part, operands[0], operands[0].equals(0) & ~_is_left_out(op.result, c))
             if op in c.activity.one_sided:
                 part = _with_gradient_of(g * apply("sign", operands[1]), part)
             c.add(arg, part.value)
-            if masked or fn == "where":
+            if masked or fn == "where" or saturates(op, arg):
                 c.masked.add(arg)
 
 
-def formula(op: Elementwise, c: Cotangents) -> tuple[str, tuple[Value, ...]]:
-    """The rule for `op`, and its operands."""
+def formula(op: Elementwise, block: Container[Op]) -> tuple[str, tuple[Value, ...]]:
+    """The rule for an operation of the `block`, and its operands."""
     match op:
         case Elementwise("multiply", (Value(op=Elementwise(fn, args) as root) as a, b)):
-            if a is b and root in c.ops and f"{fn} squared" in RULES:
+            if a is b and root in block and f"{fn} squared" in RULES:
                 return f"{fn} squared", args
     return op.fn, op.args
+
+
+def saturates(op: Elementwise, arg: Value) -> bool:
+    """Whether `arg` is a divisor such as `1 + exp(x)`. Where that overflows, the quotient is zero, and flat."""
+
+    def grows(value: Value, depth: int) -> bool:
+        match value.op:
+            case Elementwise("add" | "subtract" | "multiply", args) if depth:
+                return any(grows(each, depth - 1) for each in args)
+        return isinstance(value.op, Elementwise) and value.op.fn in ("exp", "exp2", "expm1", "cosh", "sinh")
+
+    return op.fn == "divide" and arg is op.args[1] and grows(arg, 3)
 
 
 def _passes_nothing(op: Elementwise, g: Term, c: Cotangents) -> Term:
@@ -139,14 +151,14 @@ def _with_gradient_of(value: Term, model: Term) -> Term:
     return Term(b, b.emit(CustomGradient((value.value,), (model.value,), (), rule)))
 
 
-def _without_second_derivative(op: Elementwise, part: Term, c: Cotangents) -> Term:
+def without_second_derivative(part: Term, length: Term, at_zero: Term) -> Term:
     """`part`, whose own derivative is NaN where the length is zero: the rules would miss the curvature there."""
-    b, length = c.b, c.primal(op.result)
-    at_zero = length.equals(0) & ~_is_left_out(op.result, c)
+    b = part.b
+    unknown = where(at_zero, Term(b, b.constant(math.nan, length.value.dtype)), 0)
     rule: Block
     with b.region() as rule:
-        unknown = where(at_zero, Term(b, b.constant(math.nan, op.result.dtype)), 0)
-        rule.results = (b.param(part.value.type), unknown.value)
+        g = b.param(part.value.type)
+        rule.results = (g, (where(at_zero, Term(b, g), 0) * unknown).value)
     return Term(b, b.emit(CustomGradient((part.value,), (part.value, length.value), (), rule)))
 
 

@@ -49,7 +49,7 @@ def _operands(op: Op, c: Cotangents) -> Iterable[Value]:
     """Those that get a cotangent."""
     match op:
         case Elementwise():
-            return formula(op, c)[1]
+            return formula(op, c.ops)[1]
         case CustomGradient(inputs=inputs):
             return inputs
     return op.operands

@@ -30,7 +30,7 @@ def pull_back(
     a function that is not linear in the outputs, so that their zeros are not sure.
     """
     location = b.location
-    activity = analyse(ops, inputs, [output for output, _ in seeds], nonlinear)
+    activity = analyse(ops, inputs, [output for output, _ in seeds], nonlinear, again)
     sweep = _Sweep(Primals(b), with_one_sided_abs(block, ops, activity) if again else activity)
     sweep.ops = set(ops)
     for output, g in seeds:
