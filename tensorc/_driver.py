@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _targets
 from ._options import Options
+from ._tracebacks import stack_of
 from .ir import Function
 from .ir.signature import Signature
 from .ir.text import format_function
@@ -49,11 +50,16 @@ def build_version(function: Function, signature: Signature, options: Options) ->
         return backend.build(backend.schedule(backend.stages(function)["loops"]))
 
     backend = _targets.backend(options, signature)
-    identity = backend.identity, backend.host_draws(function)
+    stacks = [stack_of(op.location)[:-1] for op in function.body.walk() if op.has_effect]  # for tracebacks
+    identity = backend.identity, backend.host_draws(function), [stack for stack in stacks if stack]
     built = cache.fetch(cache.key(identity, format_function(function)), build) if options.cache else build()
+    return loaded(backend, built, signature), built
+
+
+def loaded(backend: _targets.Cpu | _targets.Cuda, built: bytes, signature: Signature) -> Version:
     if signature.hosts:
         from .frontend.calltime.host_runner import prepared
 
         signature = copy.copy(signature)  # a loaded program may be saved again
         signature.hosts = [(prepared(fn), sources) for fn, sources in signature.hosts]
-    return backend.load(built, signature), built
+    return backend.load(built, signature)

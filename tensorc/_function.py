@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable
-from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
+from types import FunctionType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
-from ._options import TARGETS, CompiledBase, CompiledMethodBase, Constructors, Options
+from ._options import TARGETS, TEXTS, CompiledBase, CompiledMethodBase, Constructors, Options, OurFramesHidden
 from .runtime.locks import COMPILING
 
 if TYPE_CHECKING:
+    from . import _hints as hints
+    from ._profile import Profile
     from ._program import Program
     from ._versions import Versions
 
 P = ParamSpec("P")
-Q = ParamSpec("Q")
 R = TypeVar("R")
+_NOT_EDITED = tuple(os.path.dirname(file) + os.sep for file in (__file__, inspect.__file__))
 
 
 def disabled() -> bool:
@@ -53,7 +56,8 @@ class CompiledFunction(CompiledBase, Generic[P, R]):
     def _first_call(self, /, *args: Any, **kwargs: Any) -> R:
         if disabled():
             return self.__wrapped__(*args, **kwargs)
-        return self._compile_and_call(*args, **kwargs)
+        with OurFramesHidden():
+            return self._compile_and_call(*args, **kwargs)
 
     def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> R:
         return versions_of(self).on_miss(0, *args, **kwargs)
@@ -65,18 +69,22 @@ class CompiledFunction(CompiledBase, Generic[P, R]):
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, without running it. An argument may be a `tensorc.spec`."""
-        return _lower(self.__wrapped__, args, kwargs, self._options)
+        with OurFramesHidden():
+            return _lower(self.__wrapped__, args, kwargs, self._options)
 
-    @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
-    @overload
-    def __get__(
-        self: CompiledFunction[Concatenate[Any, Q], R], instance: object, owner: type | None = None
-    ) -> CompiledFunction[Q, R]: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Make this call with timers. The result has the time of each source line, and prints as the source."""
+        with OurFramesHidden():
+            with COMPILING:
+                from ._driver import ExampleCall
+                from ._profile import profile
+
+            return profile(ExampleCall(self.__wrapped__, args, kwargs, self._options))
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Self:
         if instance is None or type(self.__wrapped__) is not FunctionType:
             return self
-        return CompiledMethod(self, instance)
+        return CompiledMethod(self, instance)  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[Any, ...]:
         with COMPILING:
@@ -95,7 +103,7 @@ class CompiledFunction(CompiledBase, Generic[P, R]):
 
 
 class CompiledMethod(CompiledMethodBase):
-    """A compiled function bound to an object. Unlike Python's own methods, it binds `lower` too."""
+    """A compiled function bound to an object. Unlike Python's own methods, it binds `lower` and `profile` too."""
 
     __slots__ = ()
     func: CompiledFunction
@@ -109,7 +117,10 @@ class CompiledMethod(CompiledMethodBase):
         return getattr(self.func, name)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Program:
-        return _lower(self.func.__wrapped__, (*self.args, *args), kwargs, self.func._options, bound=1)
+        with OurFramesHidden():
+            return _lower(self.func.__wrapped__, (*self.args, *args), kwargs, self.func._options, bound=1)
+
+    profile = property(lambda self: functools.partial(self.func.profile, *self.args))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CompiledMethod) and self.func is other.func and self.__self__ is other.__self__
@@ -142,6 +153,21 @@ def _lower(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Opti
         return Program(ExampleCall(fn, args, kwargs, options, bound))
 
 
+def _keep_texts(x: Any, seen: set[str]) -> None:
+    """Read the file of a function, and those of the modules and functions that it names, unless they are installed."""
+    is_a_function = type(x) is FunctionType
+    file = x.__code__.co_filename if is_a_function else vars(x).get("__file__") if type(x) is ModuleType else None
+    if not file or file in seen or "-packages" in file or file.startswith(_NOT_EDITED):
+        return
+    seen.add(file)
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(file):
+            with open(file, "rb") as opened:
+                TEXTS.setdefault(file, {})[opened.read()] = None
+    for name in x.__code__.co_names if is_a_function else ():
+        _keep_texts(x.__globals__.get(name), seen)
+
+
 def _check_static(fn: Callable[..., Any], static: tuple[str, ...]) -> None:
     parameters = inspect.signature(fn).parameters
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -153,25 +179,13 @@ def _check_static(fn: Callable[..., Any], static: tuple[str, ...]) -> None:
 
 
 @overload
-def compile(
-    fn: Callable[P, R],
-    /,
-    *,
-    target: Literal["cpu", "cuda"] | None = None,
-    static: Iterable[str] = (),
-    fastmath: bool = False,
-    cache: bool = True,
-) -> CompiledFunction[P, R]: ...
+def compile(fn: hints.TakesSelf[P, R], /, **options: Unpack[hints.Keywords]) -> hints.Method[P, R]: ...
 @overload
-def compile(
-    fn: None = None,
-    /,
-    *,
-    target: Literal["cpu", "cuda"] | None = None,
-    static: Iterable[str] = (),
-    fastmath: bool = False,
-    cache: bool = True,
-) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+def compile(fn: hints.TakesCls[P, R], /, **options: Unpack[hints.Keywords]) -> hints.ClassMethod[P, R]: ...
+@overload
+def compile(fn: Callable[P, R], /, **options: Unpack[hints.Keywords]) -> CompiledFunction[P, R]: ...
+@overload
+def compile(fn: None = None, /, **options: Unpack[hints.Keywords]) -> hints.Decorator: ...
 def compile(
     fn: Any = None, /, *, target: Any = None, static: Iterable[str] = (), fastmath: bool = False, cache: bool = True
 ) -> Any:
@@ -195,9 +209,30 @@ def compile(
             raise TypeError(f"tensorc.compile takes a function, not {type(fn).__name__}; options go by keyword")
         if names:
             _check_static(fn, names)
-        return CompiledFunction(fn.__wrapped__ if isinstance(fn, CompiledFunction | CompiledMethod) else fn, options)
+        fn = fn.__wrapped__ if isinstance(fn, CompiledFunction | CompiledMethod) else fn
+        _keep_texts(getattr(fn, "__func__", fn), set())
+        return CompiledFunction(fn, options)
 
+    vars(decorate)["__pandas_udf__"] = _PandasEngine(options)
     return decorate if fn is None else decorate(fn)
+
+
+class _PandasEngine:
+    """What `frame.apply(fn, raw=True, engine=tensorc.compile)` looks for."""
+
+    def __init__(self, options: Options) -> None:
+        self.apply, self.map = (functools.partial(self._call, name, options) for name in ("apply", "map"))
+
+    @staticmethod
+    def _call(name: str, options: Options, /, *args: Any, **kwargs: Any) -> Any:
+        with COMPILING:
+            from . import _pandas
+
+        with OurFramesHidden():
+            return getattr(_pandas, name)(options, *args, **kwargs)
+
+
+vars(compile)["__pandas_udf__"] = _PandasEngine(Options())
 
 
 class Builtin(CompiledFunction[P, R]):

@@ -64,12 +64,9 @@ def _names(code: CodeType, *opcodes: str) -> dict[str, None]:
 
 def _source(fn: FunctionType) -> str | None:
     """A module that holds just the definition, on its original lines, or as near as they leave room for."""
-    node = source.definition(fn)
+    node, lines = source.with_lines(fn)
     if node is None or node.end_lineno is None:
         return None
-    lines = linecache.getlines(fn.__code__.co_filename)
-    if len(lines) < node.end_lineno:
-        lines = source.command_lines()
     if isinstance(node, ast.Lambda):
         return "\n" * (node.lineno - 1) + f"({ast.get_source_segment(''.join(lines), node)})\n"
     opening = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)

@@ -87,9 +87,13 @@ class Program:
     def explain(self) -> Report:
         """What fused, what was copied and why, and what this version is specialised on."""
         with COMPILING:
+            from .codegen_llvm.schedule.line_costs import nanoseconds_by_line
             from .passes.report import explain
 
-            return explain(self._stages, self._traced.specialised_on, self._traced.promotions, self._backend.is_native)
+            traced, backend, work = self._traced, self._backend, None
+            if isinstance(backend, _targets.Cpu):
+                work = nanoseconds_by_line(self._stage("schedule").body.ops, backend.target)
+            return explain(self._stages, traced.specialised_on, traced.promotions, backend.is_native, work)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the traced IR and the present values of what it captured, for `tensorc.load`."""
@@ -110,4 +114,4 @@ class Program:
             graph = f"<p>Install Graphviz to see this as a graph.</p><pre>{html.escape(self.ir())}</pre>"
         else:
             graph = picture[picture.index(b"<svg") :].decode()
-        return f"<div><pre>{html.escape(str(self.explain()))}</pre>{graph}</div>"
+        return f'<div class="tex2jax_ignore mathjax_ignore"><pre>{html.escape(str(self.explain()))}</pre>{graph}</div>'

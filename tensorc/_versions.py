@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _warm_start
-from ._options import TRACE, Options
+from ._options import TRACE, Options, OurFramesHidden
 from .runtime.locks import COMPILING
 from .runtime.native_library import building_meanwhile, library
 
@@ -46,6 +46,10 @@ class Versions:
         """Called when none of the first `count` versions applies."""
         if TRACE.get():
             return self._fn(*args, **kwargs)
+        with OurFramesHidden():
+            return self._compile_and_call(count, args, kwargs)
+
+    def _compile_and_call(self, count: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for _ in range(_ATTEMPTS):
             with COMPILING:
                 if count != self.count:

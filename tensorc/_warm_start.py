@@ -22,7 +22,7 @@ import numpy as np
 
 from ._fingerprint import Fingerprint, Indescribable
 from ._llvm.target import host_target
-from ._options import Options
+from ._options import Options, OurFramesHidden
 from .runtime import cache, linker
 from .runtime.locks import COMPILING
 from .runtime.native_library import MAIN, library
@@ -119,4 +119,5 @@ def _fail(failures: bytes, linked: object, status: int, details_address: int) ->
     with COMPILING:
         from .runtime.executable import ObjectCode, fail
 
-    fail(ObjectCode.from_bytes(failures).failures, status, details_address)
+    with OurFramesHidden():
+        fail(ObjectCode.from_bytes(failures).failures, status, details_address)

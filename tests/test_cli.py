@@ -1,6 +1,7 @@
 """The command line."""
 
 import errno
+import io
 import os
 import py_compile
 import shutil
@@ -80,6 +81,18 @@ def test_dump_shows_what_passes_change(tensorc):
 
 def test_explain(tensorc):
     assert "np.tanh(x) * gain" in tensorc("explain model.py:scale f32[n]")
+
+
+def test_a_file_may_end_in_capitals_and_a_terminal_may_lack_its_characters(tensorc, tmp_path, monkeypatch):
+    (tmp_path / "reader.PY").write_text("def f(x):\n    return x + 1  # ≥ 1\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    tensorc("explain reader.PY:f f32[9]")
+    assert rb"# \u2265 1" in terminal.buffer.getvalue()
+
+
+def test_run_prints_a_profile_and_saves_what_that_one_call_did(tensorc):
+    assert "table[rows] += 1" in tensorc("run model.py:größe x.npy [1] --profile -o out.npz")
+    assert np.load("out.npz")["arg_0"].tolist() == [0, 2, 2]
 
 
 @pytest.mark.parametrize(("format", "mark"), [("dot", b"digraph"), ("svg", b"<svg"), ("png", b"PNG")])

@@ -12,12 +12,13 @@ from tests.scripts import ROOT, python
 # The parts of a package, from the bottom up. A part may import only those in the layers before its own.
 LAYERS = {
     "tensorc": [
-        "ir _llvm _options _files _stored_names",
+        "ir _llvm _options _files _hints _stored_names",
+        "_tracebacks",
         "passes runtime frontend",
         "codegen_llvm",
         "codegen_ptx",
         *["_targets", "_reasons", "_driver", "_fingerprint", "_warm_start", "_versions"],
-        *["_saved", "_program", "_pickling", "_function", "__init__"],
+        *["_saved", "_program", "_profile", "_pandas", "_pickling", "_function", "__init__"],
         *["_gradients", "tree", "random", "cuda", "nn", "theano", "_cli", "__main__"],
     ],
     "tensorc.frontend": [
@@ -42,9 +43,9 @@ LAYERS = {
 # These may not import all that is below them, but only what is listed.
 ONLY = {
     "passes": "ir",
-    "runtime": "ir _llvm _options",
-    "frontend": "ir _options",
-    "codegen_llvm": "ir _llvm passes",
+    "runtime": "ir _llvm _options _tracebacks",
+    "frontend": "ir _options _tracebacks",
+    "codegen_llvm": "ir _llvm _tracebacks passes",
     "codegen_ptx": "ir _llvm passes codegen_llvm.emit",
     "codegen_ptx.schedule": "ir passes",
 }

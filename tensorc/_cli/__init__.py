@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -45,6 +46,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     run = command("run", "run a function; a spec stands for random data")
     run.add_argument("--check", action="store_true", help="compare results and arguments with plain NumPy's")
     run.add_argument("--time", action="store_true", help="time it against plain NumPy")
+    run.add_argument("--profile", action="store_true", help="print the source with the time of each line")
     run.add_argument("-o", "--output", metavar="FILE", help="save the results and changed arguments as .npz")
     cache = command("cache", "show or empty the disk cache", takes_function=False)
     cache.add_argument("action", choices=["info", "clear"])
@@ -64,6 +66,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(sys.argv[1:] if argv is None else argv)
     from . import commands
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # IR and graphs are files that programs read back. The rest is for a terminal, which may lack a character.
+        is_a_file = options.command in ("dump", "opt", "graph") and not sys.stdout.isatty()
+        sys.stdout.reconfigure(encoding="utf-8" if is_a_file else sys.stdout.encoding, errors="backslashreplace")
     try:
         getattr(commands, options.command)(options)
         sys.stdout.flush()

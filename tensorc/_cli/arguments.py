@@ -10,6 +10,7 @@ import re
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,14 +29,14 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise UsageError(f"there is no file {path}")
     name = path.stem if path.stem not in sys.modules else f"{path.stem}_from_file"
-    spec: Any = importlib.util.spec_from_file_location(name, path)
+    spec: Any = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
 def _import(where: str) -> ModuleType:
-    is_file = where.endswith(".py")
+    is_file = where.lower().endswith(".py")
     sys.path.insert(0, str(Path(where).resolve().parent if is_file else Path.cwd()))
     try:
         return _import_file(Path(where)) if is_file else importlib.import_module(where)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._profile.listing import duration
 from .invocation import Request
 from .leaves import as_array, describe, difference, digest
 from .output import Output
@@ -43,11 +44,6 @@ def _check(got: dict[str, Any], want: dict[str, Any], request: Request) -> None:
     print("check: ok, the results and arguments match NumPy's")
 
 
-def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:.3g} {unit}"
-
-
 def run(options: Namespace) -> None:
     request = Request(options.function, options.args, options.check, options.time, secrets.randbits(64))
     plain = run_plain(request) if options.check or options.time else None
@@ -56,7 +52,8 @@ def run(options: Namespace) -> None:
         output.check()
         before = {name: digest(item) for name, item in call.outcome().items()}
         untouched = call.copy() if options.time else call
-        result, first_call = call.run()
+        given, first_call = call._replace(fn=getattr(call.fn, "profile" if options.profile else "__call__")).run()
+        result = given.result if options.profile else given
         got = call.outcome(result)
         shown = {name: item for name, item in got.items() if name not in before or digest(item) != before[name]}
         for name, item in shown.items():
@@ -64,9 +61,11 @@ def run(options: Namespace) -> None:
         if options.output:
             with output.open() as file:
                 _save(file, shown)
+    if options.profile:
+        print(given)
     if plain and options.check:
         _check(got, plain.checked().outcome, request)
     if plain and options.time:
         numpys, ours = plain.checked().seconds, untouched.best_time()
-        times = f"tensorc {_duration(ours)}, NumPy {_duration(numpys)}, speed-up {numpys / ours:.2f}x"
-        print(f"time: {times} (first call {_duration(first_call)})")
+        times = f"tensorc {duration(ours)}, NumPy {duration(numpys)}, speed-up {numpys / ours:.2f}x"
+        print(f"time: {times} (first call {duration(first_call)})")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._tracebacks import Described
 from ..frontend.calltime import host_checks, host_runner, replay, views
 from ..ir import errors
 from ..ir import signature as sig
@@ -79,6 +80,8 @@ def _check_captured(step: sig.ArrayInput) -> None:
 def _with_errors_by_name(x: Any) -> Any:
     """A host call, in which the user's exception classes are looked up when they are raised."""
     match x:
+        case Described():
+            return str(x)
         case functools.partial():
             return functools.partial(x.func, *map(_with_errors_by_name, x.args), **x.keywords)
         case (host_runner.apply, [type() as kind], *arguments) if issubclass(kind, BaseException):

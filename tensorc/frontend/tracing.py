@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._tracebacks import raised_at
 from ..ir import Check, Function, HostCall, Location, UnsupportedError, errors
 from ..ir.signature import Argument, Fixed, Signature
 from .calltime.host_runner import locate
@@ -110,7 +111,7 @@ def _trace(
                     resolved, growth = {}, Growth(afresh=growth.afresh, spelt=growth.spelt)
                 else:
                     error = refusal if refusal and isinstance(error, NeedsValue) else error
-                    raise _for_the_user(error) from error.__cause__
+                    raise raised_at(_for_the_user(error), place(error)) from _brief(error.__cause__)
     raise unsupported("tracing does not settle", "compile the function in parts")
 
 
@@ -191,6 +192,13 @@ def first_line(fn: Any) -> Location | None:
     plain = inspect.unwrap(fn)
     code = None if is_ours(plain) else getattr(plain, "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def _brief(cause: BaseException | None) -> BaseException | None:
+    """The accident behind a refusal is worth only its last frame."""
+    while cause and cause.__traceback__ and cause.__traceback__.tb_next and not sys.flags.dev_mode:
+        cause.__traceback__ = cause.__traceback__.tb_next
+    return cause
 
 
 def _for_the_user(found: Raised | UnsupportedError) -> BaseException:

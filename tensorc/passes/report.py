@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ from .analysis.effects import nested, written_by
 from .loops.fuse import drawback, obstacle
 
 Note = tuple[Location | None, str]
+SHOWN = 3  # places for each highlight
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +46,7 @@ class Report:
     temporary_bytes: int | None  # at the peak, with one thread's scratch; None if a size is unknown
     specialised_on: tuple[str, ...]
     notes: tuple[Note, ...]
+    highlights: tuple[str, ...] = ()  # what most likely costs time
 
     def __str__(self) -> str:
         memory = "an unknown number of" if self.temporary_bytes is None else f"{self.temporary_bytes:,}"
@@ -53,7 +56,8 @@ class Report:
             (self.host_calls, "host call", "host calls"),
         ]
         summary = ", ".join(f"{count} {one if count == 1 else many}" for count, one, many in counts)
-        lines = [f"{self.name}: {summary}, {memory} temporary bytes"]
+        lines = [f"{self.name}: {summary}, {memory} temporary bytes", *(f"  * {text}" for text in self.highlights)]
+        lines += [""] * bool(self.highlights)
         by_line: dict[Location | None, dict[str, None]] = defaultdict(dict)
         for location, text in self.notes:
             by_line[location][text] = None
@@ -70,8 +74,24 @@ class Report:
 def _quote(location: Location | None) -> str:
     if location is None:
         return "  on entry or exit"
-    name = location.file.replace("\\", "/").rpartition("/")[2]
-    return f"  {name}:{location.line}  {linecache.getline(location.file, location.line).strip()}".rstrip()
+    return f"  {place(location)}  {text_at(location)}".rstrip()
+
+
+def place(location: Location) -> str:
+    return location.file.replace("\\", "/").rpartition("/")[2] + f":{location.line}"
+
+
+def text_at(location: Location) -> str:
+    return linecache.getline(location.file, location.line).strip()
+
+
+def _listed(noun: str, numbers: Iterable[int]) -> str:
+    """`line 3`, or `lines 3, 5-9`."""
+    ordered, parts = sorted(set(numbers)), list[str]()
+    for _, run in itertools.groupby(ordered, lambda number: number - ordered.index(number)):
+        first, *rest = run
+        parts += [f"{first}-{rest[-1]}"] if len(rest) > 1 else map(str, (first, *rest))
+    return f"{noun}{'s' * (len(ordered) > 1)} {', '.join(parts)}"
 
 
 def explain(
@@ -79,7 +99,9 @@ def explain(
     specialised_on: Sequence[str] = (),
     promotions: Iterable[Note] = (),
     is_native: Callable[[StridedCall], bool] = lambda call: True,
+    work: Mapping[Location | None, float] | None = None,
 ) -> Report:
+    """`work` estimates the time of each line."""
     fused = stages["fuse"]
     numbers = {kernel: number for number, kernel in enumerate(kernels(fused.body), 1)}
     copies = [
@@ -88,10 +110,20 @@ def explain(
         if isinstance(op, Copy) and op.reason
     ]
     calls = [op for op in fused.body.walk() if isinstance(op, ExternalCall)]
-    hosts = {op for op in calls if type(op) is HostCall or (isinstance(op, StridedCall) and not is_native(op))}
-    notes = [*_membership(numbers), *_refusals(fused.body, facts_of(fused), numbers), *copies]
-    notes += [(op.location, f"{'host' if op in hosts else 'library'} call: {op.label}") for op in calls]
-    notes += [(location, f"promoted to float64: {text}") for location, text in promotions]
+    kinds = {op: call_kind(op, is_native) for op in calls}
+    hosts = [op for op in calls if kinds[op].startswith("host")]
+    promoted = [(location, f"promoted to float64: {text}") for location, text in promotions]
+    notes = [*_membership(numbers), *_unfused(fused, numbers), *copies]
+    notes += [*((op.location, kind) for op, kind in kinds.items()), *promoted]
+    repeated = {op for loop in fused.body.walk() if isinstance(loop, Loop) for op in loop.body.walk()}
+    concerns = {
+        "Python runs in a loop": [op.location for op in hosts if op in repeated],
+        "Python runs": [op.location for op in hosts if op not in repeated],
+        "A library is called in a loop": [op.location for op in calls if op in repeated and op not in hosts],
+        "A whole array is copied": [location for location, _ in copies],
+        "float32 becomes float64": [location for location, _ in promoted],
+        "A loop must run in order": [op.location for op in numbers if isinstance(op, Loop)],
+    }
     return Report(
         fused.name,
         len(numbers),
@@ -100,7 +132,26 @@ def explain(
         peak_bytes(stages["loops"]),
         tuple(specialised_on),
         tuple(notes),
+        (*_costliest(work or {}), *_concerns(concerns)),
     )
+
+
+def call_kind(op: ExternalCall, is_native: Callable[[StridedCall], bool]) -> str:
+    is_in_python = type(op) is HostCall or (isinstance(op, StridedCall) and not is_native(op))
+    return f"{'host' if is_in_python else 'library'} call: {op.label}"
+
+
+def _costliest(work: Mapping[Location | None, float]) -> Iterator[str]:
+    lines = {location: time for location, time in work.items() if location}
+    if len(lines) > 1 and lines[top := max(lines, key=lines.__getitem__)] > sum(work.values()) / 2:
+        yield f"Most of the work, by estimate (`profile` measures it):{_quote(top)[1:]}"
+
+
+def _concerns(concerns: Mapping[str, Sequence[Location | None]]) -> Iterator[str]:
+    for concern, locations in concerns.items():
+        if places := [place(location) for location in sorted(set(filter(None, locations)))]:
+            more = f" and {len(places) - SHOWN} more" * (len(places) > SHOWN)
+            yield f"{concern}: {', '.join(places[:SHOWN])}{more}"
 
 
 def kernels(block: Block) -> Iterator[Op]:
@@ -123,15 +174,26 @@ def source_lines(op: Op) -> list[Location]:
 
 
 def _membership(numbers: Mapping[Op, int]) -> Iterator[Note]:
+    by_line: dict[Location, dict[int, list[Location]]] = defaultdict(dict)
     for kernel, number in numbers.items():
-        lines = source_lines(kernel)
-        for location in lines:
-            others = sorted({other.line for other in lines if other != location})
-            fused = f", fused with line{'s' * (len(others) > 1)} {', '.join(map(str, others))}" if others else ""
-            yield location, f"kernel {number}{fused}"
+        for location in (lines := source_lines(kernel)):
+            by_line[location][number] = lines
+    for location, found in by_line.items():
+        others = {other.line for lines in found.values() for other in lines if other[:2] != location[:2]}
+        yield location, _listed("kernel", found) + (f", fused with {_listed('line', others)}" if others else "")
 
 
-def _refusals(block: Block, facts: Facts, numbers: Mapping[Op, int]) -> Iterator[Note]:
+def _unfused(function: Function, numbers: Mapping[Op, int]) -> Iterator[Note]:
+    """One note for each line and reason."""
+    pairs: dict[Note, list[tuple[int, int]]] = defaultdict(list)
+    for first, second, reason in _refusals(function.body, facts_of(function), numbers):
+        pairs[max(source_lines(second), default=None), reason].append((numbers[second], numbers[first]))
+    for (location, reason), found in pairs.items():
+        later, earlier = (_listed("kernel", side) for side in zip(*found))
+        yield location, f"{later} {'are' if later.startswith('kernels') else 'is'} not fused with {earlier}: {reason}"
+
+
+def _refusals(block: Block, facts: Facts, numbers: Mapping[Op, int]) -> Iterator[tuple[Op, Op, str]]:
     """For each kernel that needs what another one made, why they are two."""
     maker: dict[Value, Op] = {}
     for op in block.ops:
@@ -140,14 +202,10 @@ def _refusals(block: Block, facts: Facts, numbers: Mapping[Op, int]) -> Iterator
             for first in earlier:
                 reason = "one of them must run in order"
                 if isinstance(first, Parallel) and isinstance(op, Parallel):
-                    reason = (
-                        obstacle(first, op, facts) or drawback(first, op, facts) or "other work must come between them"
-                    )
-                lines = source_lines(op)
-                yield (
-                    lines[-1] if lines else None,
-                    f"kernel {numbers[op]} is not fused with kernel {numbers[first]}: {reason}",
-                )
+                    is_total = any(maker.get(value) is first and not value.rank for value in op.uses)
+                    between = "one needs the other's total" if is_total else "other work must come between them"
+                    reason = obstacle(first, op, facts) or drawback(first, op, facts) or between
+                yield first, op, reason
             maker.update(dict.fromkeys([*op.results, *written_by(op)], op))
         else:
             for inner in op.blocks:

@@ -23,7 +23,9 @@ SUFFIX = ".tcache"
 _DIGEST = 32
 _PACKAGE = Path(__file__).parents[1]
 # What turns traced IR into loaded code. The work of the rest is in the traced IR already, or in no program.
-_COMPILER = ("_driver.py", "_targets.py", "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime")
+_COMPILER = (
+    "_driver.py", "_targets.py", "_tracebacks.py", "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime"
+)  # fmt: skip
 # What decides the trace of a call that has a fingerprint.
 TRACER = ("_fingerprint.py", "_options.py", "_reasons.py", "_versions.py", "_warm_start.py", "frontend")
 _EXCEPT = ("passes/gradient", "runtime/cuda/emulator")

@@ -12,8 +12,9 @@ import numpy as np
 
 from .._llvm import translation
 from .._llvm.target import Target
+from .._options import OurFramesHidden
+from .._tracebacks import from_stack, raised_at, stack_of
 from ..ir import abi
-from ..ir.core import Location
 from ..ir.errors import Failure
 from . import linker, sites
 from .locks import COMPILING
@@ -46,14 +47,14 @@ class ObjectCode(NamedTuple):
         return cls((code,), compiled.params, returned, compiled.failures, compiled.host_sites)
 
     def to_bytes(self) -> bytes:
-        failures = [(error, message, location and tuple(location)) for error, message, location in self.failures]
+        failures = [(error, message, stack_of(location)) for error, message, location in self.failures]
         places = [(type(site).__name__, *site) for site in self.host_sites]
         return marshal.dumps((self.code, self.params, self.returned, failures, places))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         code, params, returned, failures, places = marshal.loads(content)
-        failures = [Failure(error, message, location and Location(*location)) for error, message, location in failures]
+        failures = [Failure(error, message, from_stack(stack)) for error, message, stack in failures]
         places = [getattr(abi, kind)(*fields) for kind, *fields in places]
         return cls(code, params, returned, tuple(failures), tuple(places))
 
@@ -66,7 +67,9 @@ def _no_memory(size: int) -> MemoryError:
 
 def fail(failures: tuple[Failure, ...], status: int, details_address: int) -> NoReturn:
     details = memory_at(details_address, np.int64, [abi.DETAILS]).tolist()
-    raise _no_memory(details[0]) if status == abi.NO_MEMORY else failures[status - 1].exception(details)
+    if status == abi.NO_MEMORY:
+        raise _no_memory(details[0])
+    raise raised_at(failures[status - 1].exception(details), failures[status - 1].location)
 
 
 class Executable:
@@ -83,7 +86,8 @@ class Executable:
         self._linked = linker.past_finalizers(linked, tables)
 
     def fail(self, status: int, details_address: int) -> NoReturn:
-        fail(self.failures, status, details_address)
+        with OurFramesHidden():
+            fail(self.failures, status, details_address)
 
     def call_routine(self, call: int, site: int, words: int) -> None:
         """`tc_host`, which a program for the CPU needs only for a routine with no native loop."""

@@ -28,7 +28,7 @@ def test_its_text_parses_back(target, shown):
     function = parse(program.ir("schedule"))
     assert format_function(function) == program.ir("schedule")
     assert shown in {op.name for op in function.body.walk()}
-    assert program.stages[-1] == "schedule" and "cluster" in program.dot("schedule")
+    assert program.stages[-1] == "schedule" and "kernel 1" in program.dot("schedule")
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -1,8 +1,11 @@
 """Wherever a function's text comes from, and whatever it is spelt with."""
 
 import ast
+import importlib
 import runpy
 import signal
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,10 +64,37 @@ def test_a_command_and_standard_input():
     assert python("-", stdin=STRAIGHT) == "[2. 1.]\n"
 
 
-def test_a_notebook_cell():
-    cells = [LOOP, "print(größe(np.arange(5)))"]
+def test_a_notebook_cell_with_or_without_a_magic():
+    use = "print('gives', größe(np.arange(5)))"
+    cells = [cell for magic in ("", "%%time", "%%prun -q", "%%capture\n%%time") for cell in (magic + LOOP, use)]
+    cells += [f"%%timeit -n1 -r1{LOOP}{use}", "%time größe = tensorc.compile(lambda x: np.ones(2) * 3 if x[1] else x)"]
+    cells += ["import pickle; größe = pickle.loads(pickle.dumps(größe))", use]
     text = f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
-    assert python("-c", text) == "[3. 3.]\n"
+    assert python("-c", text).count("gives [3. 3.]\n") == 6
+
+
+@pytest.mark.parametrize("edit", [lambda text: text.replace("> 0", "< 100"), lambda text: "def broken(", None])
+def test_files_may_change_or_go_between_the_import_and_the_first_call(edit, tmp_path, monkeypatch):
+    texts = {
+        "edited_helper": "def size(v):\n    return v if v > 0 else -v\n",
+        "edited": "import tensorc, edited_helper\n@tensorc.compile\ndef f(x):\n"
+        "    return edited_helper.size(x[0]) if x[1] > 0 else 0\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    f = importlib.import_module("edited").f
+    for name, text in texts.items():
+        file = Path(sys.modules.pop(name).__file__)
+        file.write_text(edit(text)) if edit else file.unlink()
+    assert (f(np.array([-2.0, 1])), f(np.array([-2.0, -1]))) == (2, 0)
+
+
+def test_source_that_was_not_shipped_is_named_as_the_cause():
+    scope = {}
+    exec(compile("def f(x):\n    return x if x[0] > 0 else -x", "frozen/model.py", "exec"), scope)
+    with pytest.raises(tensorc.UnsupportedError, match=r"source of f, as frozen/model\.py is missing.*PyInstaller"):
+        interpreted.compile(scope["f"])(np.ones(2))
 
 
 def test_code_that_autoreload_puts_in_place_has_its_source(tmp_path):

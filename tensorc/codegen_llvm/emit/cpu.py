@@ -36,9 +36,13 @@ INLINE_DRAWS = 16  # a program with more calls shared functions, or LLVM's time 
 LONG_FORMULA = 20  # cycles
 
 
-def generate(scheduled: Function, target: Target, fastmath: bool = False) -> abi.Compiled:
-    def driver(f: Writer, call: Val) -> _CpuEmitter:
-        emitter = _CpuEmitter(program, f, call)
+def generate(
+    scheduled: Function, target: Target, fastmath: bool = False, main: Callable[..., CpuEmitter] | None = None
+) -> abi.Compiled:
+    """`main` makes the emitter for what the calling thread runs."""
+
+    def driver(f: Writer, call: Val) -> CpuEmitter:
+        emitter = (main or CpuEmitter)(program, f, call)
         emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
 
@@ -75,7 +79,7 @@ class _CpuModule(ProgramModule):
     def define(self, callee: Function) -> None:
         types = ["ptr", "ptr", *param_types(callee.params)]
         with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
-            for k, result in enumerate(_CpuEmitter(self, f, call).block(callee.body, *params)):
+            for k, result in enumerate(CpuEmitter(self, f, call).block(callee.body, *params)):
                 f.store(result, f.offset(results, 8 * k))
             f.ret(abi.OK)
 
@@ -93,7 +97,7 @@ class _CpuModule(ProgramModule):
     def drawer(self, op: Draw, inputs: list[Value]) -> str:
         types = ["ptr"] * (2 + len(StreamMemory._fields)) + list(map(llvm_type, inputs))
         with self.module.function("new", "i64", types, "internal", ATTRIBUTES) as (f, (call, result, *params)):
-            emitter, count = _CpuEmitter(self, f, call), len(StreamMemory._fields)
+            emitter, count = CpuEmitter(self, f, call), len(StreamMemory._fields)
             emitter.bind(inputs, params[count:])
             f.store(DrawWriter(emitter, op, StreamMemory(*params[:count])).write(), result)
             f.ret(abi.OK)
@@ -103,7 +107,7 @@ class _CpuModule(ProgramModule):
         head = ["ptr", "i64", "i64", "ptr"]
         with self.module.function("new", "i64", head + param_types(captures), "internal", ATTRIBUTES) as (f, params):
             call, start, stop, totals, *registers = params
-            emitter = _CpuEmitter(self, f, call)
+            emitter = CpuEmitter(self, f, call)
             emitter.bind(captures, registers)
             for k, total in enumerate(emitter.part_of(loop, start, stop, whole=False)):
                 f.store(total, f.offset(totals, 8 * k))
@@ -119,7 +123,7 @@ class _CpuModule(ProgramModule):
         return name
 
 
-class _CpuEmitter(MainEmitter, VectorEmitter):
+class CpuEmitter(MainEmitter, VectorEmitter):
     program: _CpuModule
     streams: dict[int, StreamMemory]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..._llvm.writer import Module, Val, Writer, const
+from ..._tracebacks import stack_of
 from ...ir import I64, Check, Constant, Elementwise, Empty, Free, Function, HostCall, Op, Value, abi, sizes
 from ...ir.errors import Failure
 from ...ir.library_ops import StridedCall
@@ -30,7 +31,7 @@ def param_types(values: Sequence[Value]) -> list[str]:
 class ProgramModule:
     def __init__(self) -> None:
         self.module = Module()
-        self.failures: dict[Failure, int] = {}
+        self.failures: dict[tuple[Failure, object], int] = {}  # with the calls that lead to each
         self.host_sites: dict[abi.Site, int] = {}
 
     def site(self, site: abi.Site) -> int:
@@ -41,7 +42,7 @@ class ProgramModule:
         """What the program returns if the check fails."""
         if check.error == "Guard":
             return abi.OTHER_VERSION
-        return self.failures.setdefault(check.failure, len(self.failures) + 1)
+        return self.failures.setdefault((check.failure, stack_of(check.location)), len(self.failures) + 1)
 
     def write_main(self, function: Function, make_emitter: Callable[[Writer, Val], MainEmitter]) -> None:
         """`main` only unpacks the arrays' pointers, so that the driver can declare that they do not alias."""
@@ -63,7 +64,7 @@ class ProgramModule:
             f.ret(f.call("i64", "driver", call, slots, *[f.load("ptr", place) for place in places]))
 
     def compiled(self, function: Function, optimise: bool = False, interleave: bool = False) -> abi.Compiled:
-        tables = tuple(self.failures), tuple(self.host_sites)
+        tables = tuple(failure for failure, _ in self.failures), tuple(self.host_sites)
         return abi.Compiled(str(self.module), len(function.params), *tables, optimise, interleave)
 
 

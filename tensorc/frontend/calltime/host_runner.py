@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..._options import OurFramesHidden
+from ..._tracebacks import raised_at
 from ...ir import UnsupportedError, errors
 from . import host_checks
 from .structures import build
@@ -42,7 +44,7 @@ def prepared(fn: Any) -> Any:
 
 
 def _performer(label: str, where: str, call: Any, wanted: Any, count: int, caught: Any) -> Callable[..., list[Any]]:
-    filled = as_function(call, count)
+    filled, location = as_function(call, count), getattr(where, "location", None)
     dtype, shape = wanted[0] if len(wanted) == 1 else (np.dtype(object), None)
     # For each result, the types of number that need no check.
     exact = [(t.type, *_SAME_AS.get(t.name, ())) if lengths == () else () for t, lengths in wanted]
@@ -52,10 +54,13 @@ def _performer(label: str, where: str, call: Any, wanted: Any, count: int, caugh
         try:
             result = filled(given)
         except Exception as error:
-            if isinstance(error, caught):
-                raise UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where) from error
-            locate(error, where)
-            raise
+            with OurFramesHidden():
+                if isinstance(error, caught):
+                    refusal = UnsupportedError(CANNOT_CATCH % (type(error).__name__, error) + where)
+                    raise raised_at(refusal, location) from error
+                locate(error, where)
+                raised_at(error, location, error.__traceback__)
+                raise
         if not wanted:
             return []
         kind = type(result)

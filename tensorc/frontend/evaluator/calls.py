@@ -39,7 +39,7 @@ from ..capture.outside_objects import is_fixed_in_numpy
 from ..control import flow, unions
 from ..library import composites, implementation
 from ..library.registry import EVALUATED
-from ..model import concrete, source
+from ..model import bytecode, concrete, source
 from ..model.containers import MUTABLE, adopt, is_instance
 from ..model.python_trace import MAX_NESTING, tracer
 from ..model.slots import DEAD
@@ -358,7 +358,8 @@ def evaluated(fn: Any) -> Callable[..., Any]:
 
     def run(*args: Any, **kwargs: Any) -> Any:
         outside, node = tracer().outside, source.definition(fn)
-        assert node is not None, "tensorc is installed without its source"
+        if node is None:
+            raise unsupported("tensorc is installed without its source, which it reads", bytecode.SHIP)
         home = Home(outside.fixed(fn, fn.__name__), outside.namespace(fn.__globals__), None, rules.PYTHON)
         return call(Closure(outline_of(node), home, None, fn.__defaults__ or (), fn.__kwdefaults__ or {}), args, kwargs)
 

@@ -14,7 +14,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...ir import Location, Value
+from ..._tracebacks import Line
+from ...ir import Value
 from ..capture.changes import Change
 from ..control.flow import Liveness
 from ..model import unread
@@ -55,6 +56,8 @@ class CallFrame:
         self.scope = Scope(outline.locals, parent, variables)
         self.name = getattr(outline.node, "name", "<lambda>")
         self.caller, self.callers_error = caller, self.tracer.handling
+        self._line: Line | None = None
+        self._called_at = location if isinstance(location := self.tracer.builder.location, Line) else None
         self.exit, self.result = Variable(self.scope, "$exit"), Variable(self.scope, "$result")
         self.exit.put(RUNNING)
         self.result.put(DEAD)
@@ -63,7 +66,10 @@ class CallFrame:
         """Say that `node` is what runs next, and give its site."""
         trace = self.tracer
         if self.home.file is not None:
-            trace.builder.location = Location(self.home.file, node.lineno, self.name)
+            if self._line is None or self._line.line != node.lineno:
+                self._line = Line(self.home.file, node.lineno, self.name)
+                self._line.caller = self._called_at
+            trace.builder.location = self._line
         trace.site = (self.caller, node)
         return trace.site
 

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...ir import I64, Check, HostCall, Poly, Size, Type, Value, errors
+from ..._tracebacks import Described
+from ...ir import I64, Check, HostCall, Poly, Size, Type, Value
 from ...ir.signature import Source
 from ..arrays.array import Array
 from ..arrays.composite import Composite
@@ -154,7 +155,7 @@ def _emit_template(
         results.append(Value(Type(dtype, tuple(named[n].size if isinstance(n, str) else n for n in shape))))
         # A length is a name, a constant, or `~k` for operand `k`.
         wanted.append((dtype, tuple(~made.operand(builder().scalar(n)) if isinstance(n, Poly) else n for n in shape)))
-    where = errors.describe(trace.builder.location)
+    where = Described.of(trace.builder.location)
     fn = functools.partial(perform, label, where, call, tuple(wanted), len(made.sources), ())
     trace.signature.hosts.append((fn, tuple(made.sources)))
     # Only the user's own functions keep what they are given, and they are given the originals of outside objects.

@@ -166,6 +166,8 @@ def _run(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         is_here = _place(error)
         if is_here and type(error) is NeedsValue and error.why == "a condition":
             error.args = bytecode.no_source("a branch or a loop on data cannot be compiled", fn.__code__).args
+        elif is_here and type(error) is NeedsValue:
+            error.args = bytecode.no_source(f"{error.why} that depends on data cannot be compiled", fn.__code__).args
         elif isinstance(error, TypeError | AttributeError) and _STAND_IN.search(str(error)):
             refusal = bytecode.no_source("this cannot be compiled", fn.__code__)
             vars(refusal).update(vars(error))

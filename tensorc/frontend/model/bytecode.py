@@ -6,11 +6,14 @@ import dis
 import functools
 import inspect
 import itertools
+import os
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
 from ..trace.refusals import unsupported
 from .python_trace import MAX_UNROLLED
+
+SHIP = "ship the .py files (in PyInstaller, set `module_collection_mode` to 'py' for them), or ship a saved program"
 
 # These look at the real type of a value, or change what no stand-in is told of.
 _REFUSED = {
@@ -27,10 +30,13 @@ _REFUSED = {
 
 
 def no_source(reason: str, code: CodeType) -> Exception:
-    return unsupported(
-        f"{reason} without the source of {code.co_name}, which is missing or has changed since it was imported",
-        "define the function in a file or a notebook cell",
-    )
+    if os.path.isfile(code.co_filename):
+        cause, way_out = "whose file has changed since it was imported", "reload its module"
+    elif code.co_filename.startswith("<"):
+        cause, way_out = f"which came from {code.co_filename}", "define the function in a file or a notebook cell"
+    else:
+        cause, way_out = f"as {code.co_filename} is missing", SHIP
+    return unsupported(f"{reason} without the source of {code.co_name}, {cause}", way_out)
 
 
 def too_many_turns(code: CodeType) -> Exception:

@@ -1,15 +1,19 @@
 """The syntax tree of a function object.
 
 The text may have been edited since it was imported, so it counts only if it compiles to the instructions that the
-function really has. Only the function's own lines are parsed, unless it is a lambda.
+function really has. The decorator keeps the text as it was, and a notebook has that of a cell under `%%time`. Only the
+function's own lines are parsed, unless it is a lambda.
 """
 
 from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import functools
+import importlib.util
+import io
 import linecache
 import sys
 import textwrap
@@ -18,25 +22,36 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
+from ..._options import TEXTS
+
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # How a method is called depends on whether its owner was imported in the same file.
 _CALLING = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 _NAMED: dict[type, str] = {ast.Attribute: "attr", ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 _NAMED |= dict.fromkeys((ast.ExceptHandler, ast.MatchAs, ast.MatchStar), "name")
+_MAGIC_FILES = ("<timed ", "<magic-")  # as IPython names what `%%time` and `%%timeit` run
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 def definition(fn: FunctionType) -> Definition | None:
     """The tree of `fn`, or None if its source is missing or has changed."""
+    return with_lines(fn)[0]
+
+
+def with_lines(fn: FunctionType) -> tuple[Definition | None, list[str]]:
+    """The tree, and the text that it is from."""
     code = fn.__code__
     linecache.lazycache(code.co_filename, fn.__globals__)
     # Code objects compare equal across files and classes.
-    return _definition(code, code.co_filename, code.co_qualname)
+    node, lines = _definition(code, code.co_filename, code.co_qualname)
+    if node and code.co_filename.startswith(_MAGIC_FILES):  # for messages and reports to quote
+        linecache.cache[code.co_filename] = 0, None, lines, code.co_filename
+    return node, lines
 
 
 @functools.lru_cache(maxsize=1024)
-def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
+def _definition(code: CodeType, file: str, qualname: str) -> tuple[Definition | None, list[str]]:
     wanted = _instructions(code)
     # pytest rewrites asserts as it imports a module, and then the instructions say nothing.
     rewritten = any(name == "LOAD_GLOBAL" and arg == "@pytest_ar" for name, arg, _ in _flatten(wanted))
@@ -44,12 +59,14 @@ def _definition(code: CodeType, file: str, qualname: str) -> Definition | None:
     for lines in _texts(file):
         for node in _candidates(code, lines):
             if rewritten or _compiles_to(node, code, owner, wanted) or _file_compiles_to(node, code, lines):
-                return _mangled(node, owner)
-    everything = ast.walk(_parse_file("".join(linecache.getlines(file))))
-    for node in (x for x in everything if isinstance(x, ast.FunctionDef) and x.name == code.co_name):
-        if _compiles_to(_as_reloaded(node, owner), code, owner, wanted):
-            return _mangled(node, owner)
-    return None
+                return _mangled(node, owner), lines
+    for lines in _texts(file):  # it may have moved
+        for node in (x for x in ast.walk(_parse_file("".join(lines))) if isinstance(x, Definition)):
+            if getattr(node, "name", "<lambda>") == code.co_name:
+                forms = [node] if isinstance(node, ast.Lambda) else [node, _as_reloaded(node, owner)]
+                if any(_compiles_to(form, code, owner, wanted) for form in forms):
+                    return _mangled(node, owner), lines
+    return None, []
 
 
 def _as_reloaded(node: ast.AST, owner: str) -> Any:
@@ -60,16 +77,28 @@ def _as_reloaded(node: ast.AST, owner: str) -> Any:
 
 
 def _texts(file: str) -> Iterator[list[str]]:
+    for content in reversed([*TEXTS.get(file, ())]):
+        with contextlib.suppress(SyntaxError, UnicodeError):
+            yield io.StringIO(importlib.util.decode_source(content)).readlines()
     yield linecache.getlines(file)
     linecache.checkcache(file)
     yield linecache.getlines(file)
     if file == "<string>" and "-c" in sys.orig_argv[:-1]:
-        yield command_lines()
+        yield sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell and file.startswith((*_MAGIC_FILES, "<string>")):
+        for entry in reversed([*linecache.cache.values()]):
+            if len(entry) == 4 and entry[1] is None:  # a cell has no time of modification
+                yield from _under_magics("".join(entry[2]), shell)
 
 
-def command_lines() -> list[str]:
-    """The text that `python -c` was given."""
-    return sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+def _under_magics(cell: str, shell: Any) -> Iterator[list[str]]:
+    """The code in IPython's `get_ipython().run_cell_magic("time", "", code)`, which the magic compiles with no file."""
+    for node in ast.walk(_parse(cell)) if "get_ipython().run_" in cell else ():
+        match node:
+            case ast.Call(ast.Attribute(_, "run_cell_magic" | "run_line_magic"), [*_, ast.Constant(str(text))]):
+                yield io.StringIO(code := shell.transform_cell(text)).readlines()
+                yield from _under_magics(code, shell)
 
 
 def _candidates(code: CodeType, lines: list[str]) -> Iterator[Definition]:

@@ -1,0 +1,62 @@
+"""A program that reads the clock around its loops, kernels and calls, for a profile. No other program has any of this.
+
+Reading the clock takes longer than a small kernel does. So after a short run some go untimed, and the next one that is
+timed counts for them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..._llvm.writer import Val, const
+from ...ir import Op
+from .cpu import CpuEmitter
+
+GAP_NS = 20_000  # about so much of an operation's work lies between two of its timed runs
+MOST_SKIPPED = 200
+
+
+class Timers(NamedTuple):
+    clock: int  # the address of `clock_gettime`
+    clock_id: int
+    records: dict[Op, int]  # for each timed operation, the address of its `RECORD`, which starts as zeros
+
+
+RECORD = ("nanoseconds", "runs", "skipped", "left")  # i64 words. The last two count the present gap
+
+
+class TimingEmitter(CpuEmitter):
+    def __init__(self, timers: Timers, *args: Any) -> None:
+        super().__init__(*args)
+        self.timers, self.time = timers, self.f.alloca(16, 8)
+
+    def now(self) -> Val:
+        f = self.f
+        f.call("i32", _pointer(self.timers.clock), const("i32", self.timers.clock_id), self.time)
+        seconds, nanoseconds = (f.load("i64", f.offset(self.time, k, "i64")) for k in range(2))
+        return f.binary("add", f.binary("mul", seconds, 10**9), nanoseconds)
+
+    def op(self, op: Op) -> Sequence[Val]:
+        if op not in self.timers.records:
+            return super().op(op)
+        f = self.f
+        total, runs, skipped, left = (_pointer(self.timers.records[op] + 8 * k) for k in range(len(RECORD)))
+        f.store(waiting := f.binary("sub", f.load("i64", left), 1), left)
+        is_due = f.compare("slt", waiting, 0)
+        (start,) = f.choose(is_due, lambda: [self.now()], lambda: [const("i64", 0)], unlikely=True)
+        results = super().op(op)
+        with f.when(is_due, unlikely=True):
+            elapsed, weight = f.binary("sub", self.now(), start), f.binary("add", f.load("i64", skipped), 1)
+            f.store(f.binary("add", f.load("i64", total), f.binary("mul", elapsed, weight)), total)
+            f.store(f.binary("add", f.load("i64", runs), weight), runs)
+            gap = f.binary("udiv", GAP_NS, f.binary("add", elapsed, GAP_NS // MOST_SKIPPED))
+            # The first few runs are all timed, as there may be no more.
+            gap = f.intrinsic("umin", gap, f.binary("udiv", f.load("i64", runs), 16))
+            f.store(gap, skipped)
+            f.store(gap, left)
+        return results
+
+
+def _pointer(address: int) -> Val:
+    return Val("ptr", f"inttoptr (i64 {address} to ptr)")
