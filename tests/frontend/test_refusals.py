@@ -1,5 +1,6 @@
 """What cannot be compiled is refused, at the user's line and with a way out."""
 
+import math
 import os
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import tensorc
 from tensorc.frontend.model import python_trace
+from tensorc.frontend.trace import limits
 
 X = np.arange(4.0)
 
@@ -65,6 +67,47 @@ def test_too_much_unrolling_is_refused():
 
     with pytest.raises(tensorc.UnsupportedError, match=f"more than {python_trace.MAX_UNROLLED} iterations"):
         tensorc.compile(collect)(X)
+
+
+HUGE = 10**12  # so that Python's own attempt would fail at once
+
+
+def doubled(x):
+    k = 3
+    for _ in "." * 22:
+        k = k * k
+    return x * (k % 7)
+
+
+@pytest.mark.parametrize(
+    ("fn", "limit"),
+    [
+        (lambda x: x * len(list(range(HUGE))), limits.MAX_ITEMS),
+        (lambda x: x * max(*range(HUGE)), limits.MAX_ITEMS),
+        (lambda x: x * len(bytes(range(HUGE))), limits.MAX_ITEMS),
+        (lambda x: x * np.array(range(HUGE))[0], limits.MAX_ITEMS),
+        (lambda x: x + range(HUGE), limits.MAX_ITEMS),
+        (lambda x: x * np.sum(range(HUGE)), limits.MAX_ITEMS),
+        (lambda x: x * len([x] * HUGE), limits.MAX_LENGTH),
+        (lambda x: x * len(HUGE * "ab"), limits.MAX_LENGTH),
+        (lambda x: x * ((1 << HUGE) % 5), limits.MAX_BITS),
+        (lambda x: x * (pow(2, limits.MAX_BITS + 1) % 5), limits.MAX_BITS),
+        (lambda x: x * (math.factorial(300_000) % 5), limits.MAX_BITS),
+        (doubled, limits.MAX_BITS),
+    ],
+)
+def test_huge_known_values_are_refused_before_they_are_made(fn, limit):
+    with pytest.raises(tensorc.UnsupportedError, match=rf"(?s)more than {limit} .*test_refusals.py"):
+        tensorc.compile(fn)(X)
+
+
+def test_huge_ranges_and_powers_that_cost_nothing_compile():
+    def fn(x):
+        many = range(HUGE)
+        small = len(many) + many[-2] + (7 in many) + 1**HUGE + pow(3, HUGE, 7) + math.comb(HUGE, 1) + len([] * HUGE)
+        return x * small, sum(range(limits.MAX_ITEMS + 1))
+
+    np.testing.assert_equal(tensorc.compile(fn)(X), fn(X))
 
 
 def test_too_much_nesting_is_refused():

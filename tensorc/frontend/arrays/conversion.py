@@ -11,6 +11,7 @@ import numpy as np
 
 from ...ir import BOOL, DTYPES, F64, I64, Constant, Index, Poly, Shape, Size, Value, size_of, sizes
 from ..trace.active import builder, current, require, same
+from ..trace.limits import check_ranges
 from ..trace.refusals import NeedsValue, unsupported
 from .array import Array
 from .magnitudes import fits
@@ -148,6 +149,7 @@ def result_type(*items: Any) -> np.dtype:
 def from_nested(items: Sequence[Any], dtype: np.dtype | None = None) -> Array:
     """`np.array` of nested sequences."""
     b = builder()
+    check_ranges([items])
     if not is_traced(items):
         data = np.array(items, dtype)
         return Array.of(b.constant(data, as_dtype(data.dtype)))

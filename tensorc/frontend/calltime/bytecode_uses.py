@@ -76,7 +76,7 @@ def with_calls(uses: Uses, replace: Callable[[Passed], Uses]) -> Uses:
     return functools.reduce(merged, parts, nothing)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 15)  # one walk may meet all of a large application
 def usage(code: types.CodeType) -> Usage:
     steps = list(_steps(code))
     passed = {end: use for position in range(len(steps)) for end, use in _arguments(steps, position)}

@@ -27,6 +27,7 @@ from ..model import concrete
 from ..model.containers import adopt, flatten, is_instance, take_apart
 from ..model.python_trace import tracer
 from ..model.stand_ins import Callee, OutsideObject, type_of
+from ..trace.limits import check_call, check_ranges
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
 from ..trace.stand_in import StandIn
@@ -151,6 +152,8 @@ def _may_draw(fn: Any) -> bool:
 
 
 def _run(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], copies: Copies) -> Any:
+    check_call(getattr(fn, "__name__", ""), args)
+    check_ranges(() if package_of(fn) in ("itertools", "_bisect", "_operator") else args)
     result = natively(fn, *args, **kwargs)
     for copy, _, items in copies.values():
         if _has_changed(copy, items):

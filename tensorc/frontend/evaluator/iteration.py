@@ -30,6 +30,7 @@ from ..model.slots import UNBOUND, Slot
 from ..model.stand_ins import Emulated, OutsideObject, TaggedUnion, Text, definite, present, type_of
 from ..trace.active import builder, require, same
 from ..trace.conditions import true
+from ..trace.limits import check_items
 from ..trace.raised import caught, natively
 from ..trace.refusals import NeedsUnrolling, unsupported
 from ..trace.region import clock
@@ -232,11 +233,13 @@ def listed(x: Any) -> list[Any]:
     """`list(x)`."""
     if isinstance(x, Generator):
         return x.collect()
+    check_items(x)
+    if isinstance(x, range | list | tuple):
+        return tracer().made(list(iterate(x)))
     found = tracer().made([])
     for item in iterate(x):
         found.append(item)
-        if not isinstance(x, range | list | tuple):
-            check_unrolled(len(found))
+        check_unrolled(len(found))
     return found
 
 

@@ -31,6 +31,7 @@ from ..model.python_trace import tracer
 from ..model.ranges import Range
 from ..model.stand_ins import Emulated, Method, OutsideObject, TaggedUnion, Text, definite, is_number, present, type_of
 from ..trace.conditions import all_of, false, negate, true
+from ..trace.limits import check_call, check_items
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from ..trace.region import clock
@@ -88,6 +89,7 @@ def as_text(x: Any, conversion: int = -1, spec: Any = "") -> Any:
 
 def binary(name: str, a: Any, b: Any, in_place: bool = False) -> Any:
     fn = getattr(operator, f"__{'i' * in_place}{name}__")
+    check_call(name, (a, b))
     if _is_number(a) and _is_number(b):
         return verdicts.like(fn, fn, a, b)
     if TaggedUnion in (type(a), type(b)):
@@ -382,6 +384,7 @@ def contains(container: Any, item: Any) -> Any:
         return subscripts.stored_holds(container, item)
     if isinstance(container, iteration.OneShot):
         return calls.call(prelude.is_among, (item, container))
+    check_items(container)
     return weak(negate(_all_equal(((x, item) for x in iteration.iterate(container)), wanted=False)))
 
 

@@ -40,6 +40,7 @@ from ..model.ranges import Range
 from ..model.slots import UNBOUND
 from ..model.stand_ins import Closure, OutsideObject, Super, TaggedUnion, bound, definite, is_number, type_of
 from ..trace.conditions import negate
+from ..trace.limits import is_too_long
 from ..trace.raised import natively
 from ..trace.refusals import unsupported
 from . import (
@@ -208,7 +209,7 @@ def _folding(original: Any, general: Callable[..., Any], iterable: Any, /, *args
         return unions.for_each_option(functools.partial(_folding, original, general, **kwargs), iterable, *args)
     if isinstance(iterable, Array) and iterable.ndim and (original is not sum or _sums_as_numpy(iterable)):
         return _in_library(original, iterable, *args, **kwargs)
-    if isinstance(iterable, range) and not args and not kwargs:
+    if isinstance(iterable, range) and not (args or kwargs or is_too_long(iterable)):
         return original(iterable)
     return calls.call(general, (iterable, *args), kwargs)
 

@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import is_traced, lift
+from ..trace.limits import check_call, check_ranges
 from ..trace.raised import natively
 from ..trace.refusals import UnknownOption, unsupported
 from . import universal
@@ -41,6 +42,8 @@ def _wrapped(original: Any) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if original not in CREATORS and not is_traced(args) and not is_traced(list(kwargs.values())):
+            check_call(_name(original), args)
+            check_ranges(args)
             return _lift_arrays(natively(original, *args, **kwargs))
         if len(args) > positional and inspect.Parameter.VAR_POSITIONAL not in kinds:
             args, kwargs = args[:positional], _name_surplus(original, args, positional) | kwargs

@@ -15,6 +15,7 @@ from ..arrays.indexing import position
 from ..arrays.scalars import as_int, as_size, at_least, at_most, is_integer, require_64_bits, simplify
 from ..arrays.ufuncs import store
 from ..trace.active import current, differs, require, same
+from ..trace.limits import check_items
 from ..trace.refusals import unsupported
 from .common import (
     along,
@@ -144,6 +145,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
     count = as_int(indices_or_sections, "the number of sections")
     if count <= 0:
         raise ValueError("number sections must be larger than 0.")
+    check_items(range(count))
     each, extra = whole.sizes[axis] // count, simplify(whole.sizes[axis] % count)
     starts = [k * each + at_most(extra, k) for k in range(count + 1)]
     return [section(whole, axis, start, stop - start) for start, stop in itertools.pairwise(starts)]
@@ -157,6 +159,7 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     axis = as_axis(axis, whole.ndim)
     if count <= 0:
         raise (ValueError if count else ZeroDivisionError)("number sections must be larger than 0.")
+    check_items(range(count))
     n = whole.sizes[axis]
     require([-(n % count)], ValueError, "array split does not result in an equal division ({} into {})", n, count)
     return [section(whole, axis, k * (n // count), n // count) for k in range(count)]
