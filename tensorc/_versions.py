@@ -8,10 +8,12 @@ Only the first version can be a warm start, since each later one depends on what
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _warm_start
@@ -26,8 +28,20 @@ if TYPE_CHECKING:
 
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
+_YOUNG_OBJECTS = 200_000  # some 30 MB
 _MISSED = object()
 _LOGGER = logging.getLogger("tensorc")
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Nearly all that a compilation makes lives to its end. Looking for cycles in that took a third of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Versions:
@@ -74,7 +88,7 @@ class Versions:
         if kept and (found := kept.load()):
             (version, self._read_notes), why = found, "this is its first call, and the disk cache had it"
         else:
-            with building_meanwhile(self._options.cache):
+            with _collecting_seldom(), building_meanwhile(self._options.cache):
                 version, built, why = self._compile(args, kwargs)
             if kept:
                 kept.store(version, built, (self._history, self._conditions))

@@ -1,11 +1,14 @@
 """Keeps the tests out of the user's own disk cache, and their processes from wasting time."""
 
+import gc
 import os
 
 import pytest
 
 # Before NumPy loads. Idle threads of its BLAS spin in each new process, and take the core of another test.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Until the tests are collected. Nearly all that is imported stays.
+gc.disable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,3 +20,4 @@ def pytest_collection_finish():
     from tests.conformance.isolate import collect_seldom
 
     collect_seldom()
+    gc.enable()

@@ -1,7 +1,10 @@
 """The compiler's work grows as the program does. Work is counted, in Python's calls and in characters of LLVM."""
 
 import cProfile
+import gc
+import itertools
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +13,8 @@ import tensorc
 from benchmarks.compile_time import FAMILIES
 from tensorc import _targets
 from tensorc._driver import ExampleCall
+from tensorc._llvm import partition, translation
+from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.frontend.capture.inputs import History
 from tensorc.ir.text import format_function
@@ -79,3 +84,49 @@ def test_each_compilation_is_logged_with_its_reason(caplog):
     reasons = ["first call", "only for x: f64[2]", "has changed", "other arguments"]
     for record, reason in zip(caplog.records, reasons, strict=True):
         assert f.__qualname__ in record.message and reason in record.message and " s" in record.message
+
+
+def mixed(x, w, counts):
+    for _ in "...":
+        x = np.sin(x @ w) + np.array([1.0, 2.0, 3.0, 4.0] * 64)
+    for k in range(1, len(counts)):
+        counts[k] += counts[k - 1] % 7
+    return x.T.copy()
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimised(threads, monkeypatch):
+    def outcome():
+        x, counts = np.linspace(0, 1, 256 * 256).reshape(256, 256), np.arange(99)
+        return tensorc.compile(mixed, cache=False)(x, x / 99, counts), counts
+
+    whole, seen, translate = outcome(), [], translation.translate
+    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
+    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
+    np.testing.assert_equal(outcome(), whole)
+    optimised = [text for text, _, pipeline, _ in seen if pipeline == "scalar"]
+    assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @driver")
+
+
+@pytest.mark.parametrize(("then", "is_cold"), [(lambda x: x, True), (lambda x: x[0, 0] * 3, False), (np.trace, False)])
+def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold, monkeypatch):
+    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    text = tensorc.compile(lambda x: (y := np.exp(x), then(y))).lower(np.ones((500, 500))).llvm()
+    cold = re.findall(r"define .*@(\w+).*optnone", "\n".join(part.text for part in partition.partition(text, False)))
+    assert cold == ["driver"] * is_cold
+
+
+def test_an_error_in_any_part_is_raised():
+    good = partition.Part("define void @f() {\n  ret void\n}", "none")
+    for parts in itertools.permutations([good, good, partition.Part("nonsense", "none")]):
+        with pytest.raises(RuntimeError, match="parsing"):
+            translation.translate_all(parts, host_target(), 3)
+
+
+def test_the_collector_is_left_as_it_was():
+    before = gc.get_threshold()
+    tensorc.compile(lambda x: x + 1, cache=False)(np.ones(3))
+    with pytest.raises(ValueError, match="broadcast"):
+        tensorc.compile(lambda x: x + x[1:], cache=False)(np.ones(3))
+    assert gc.get_threshold() == before

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
+
+from .partition import Part
+from .target import Target
 
 T = TypeVar("T")
 
@@ -82,19 +86,43 @@ def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", ass
         return _emit(module, target, assembly)
 
 
+def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:
+    pending, results = collections.deque(enumerate(parts)), {}
+
+    def work(own: llvm.TargetMachine) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                number, part = pending.popleft()
+                results[number] = translate(part.text, own, part.pipeline, assembly)
+
+    # Each helper has a new machine, since after Ctrl-C it may still be at work when the next program comes.
+    machines = [machine.__wrapped__(target.cpu, target.features) for _ in range(min(threads, len(parts)) - 1)]
+    waits = [in_background(work, own) for own in machines]
+    try:
+        work(machine(target.cpu, target.features))
+    finally:
+        pending.clear()
+        for wait in waits:
+            wait()
+    return [results[number] for number in range(len(parts))]
+
+
 def in_background(work: Callable[..., T], *args: Any) -> Callable[[], T]:
     """Starts `work` on a thread, and gives a function that waits for its result."""
 
     def attempt() -> None:
-        with contextlib.suppress(Exception):  # whoever waits tries again, and gets the error
-            results.append(work(*args))
+        try:
+            outcome.append(work(*args))
+        except Exception as error:
+            outcome.append(error)
 
     def wait() -> T:
-        if thread.ident:
-            thread.join()
-        return results[0] if results else work(*args)
+        thread.join() if thread.ident else attempt()
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
 
-    results: list[T] = []
+    outcome: list[T | Exception] = []
     thread = threading.Thread(target=attempt, name="tensorc")
     with contextlib.suppress(RuntimeError):  # no thread to be had
         thread.start()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from .._llvm import translation
+from .._llvm.partition import partition
 from .._llvm.target import Target
 from .._options import OurFramesHidden
 from .._tracebacks import from_stack, raised_at, stack_of
@@ -19,17 +20,17 @@ from ..ir.errors import Failure
 from . import linker, sites
 from .locks import COMPILING
 from .native.objects import memory_at
-from .native_library import library
+from .native_library import library, thread_count
 
 
-def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> Any:
+def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> list[Any]:
+    parts = partition(compiled.llvm, compiled.optimise)
     with COMPILING, translation.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
-        machine = translation.machine(target.cpu, target.features)
-        return translation.translate(compiled.llvm, machine, "scalar" if compiled.optimise else "none", assembly)
+        return translation.translate_all(parts, target, thread_count(), assembly)
 
 
 def assembly(compiled: abi.Compiled, target: Target) -> str:
-    return _translate(compiled, target, assembly=True)
+    return "\n".join(_translate(compiled, target, assembly=True))
 
 
 class ObjectCode(NamedTuple):
@@ -44,7 +45,7 @@ class ObjectCode(NamedTuple):
     @classmethod
     def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
         code = _translate(compiled, target, assembly=False)
-        return cls((code,), compiled.params, returned, compiled.failures, compiled.host_sites)
+        return cls(tuple(code), compiled.params, returned, compiled.failures, compiled.host_sites)
 
     def to_bytes(self) -> bytes:
         failures = [(error, message, stack_of(location)) for error, message, location in self.failures]

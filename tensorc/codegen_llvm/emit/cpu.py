@@ -12,9 +12,10 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..._llvm.partition import SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
+from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
@@ -211,6 +212,8 @@ class CpuEmitter(MainEmitter, VectorEmitter):
     ) -> Iterator[OpenLoop]:
         """In strips, as `polls.py` has it."""
         f, pace = self.f, self.program.paces.get(op) if op else None
+        if op and not self.lane and not any(map(has_lanes, Block((), [op]).walk())):
+            f.effect("void", SCALAR_LOOP)
         if not pace or not pace.strip or pace.whole:
             with f.loop(start, stop, init, step, proceed) as loop:
                 if pace and pace.strip:

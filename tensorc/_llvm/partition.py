@@ -1,0 +1,53 @@
+"""Cuts a large module into parts that LLVM can compile at once, each with no more effort than it repays.
+
+No function of ours gains by being inlined into another, so any can go anywhere. A part declares the others that it
+mentions, and has its own copy of any constants.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+# A comment, in each function that gains from LLVM's scalar passes.
+SCALAR_LOOP = "; a scalar loop"
+# In characters. Such a part takes about 0.1 s, of which 3 ms go on setting LLVM up.
+PART_SIZE = 40_000
+
+_ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
+_MENTION = re.compile(r"@([\w.]+)")
+
+
+class Part(NamedTuple):
+    text: str
+    pipeline: str
+
+
+def partition(text: str, optimise: bool) -> list[Part]:
+    """The costliest part comes first."""
+    if len(text) < 2 * PART_SIZE:
+        return [Part(text, "scalar" if optimise else "none")]
+    entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
+    groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": []}
+    for name, entity in sorted(entities.items(), key=lambda item: -len(item[1])):
+        if entity.startswith("define"):
+            alike = groups["scalar" if optimise and SCALAR_LOOP in entity else "none"]
+            if not alike or sum(map(len, alike[-1].values())) >= PART_SIZE:
+                alike.append({})
+            alike[-1][name] = _shared(entity.replace("noinline", "noinline optnone", 1) if _is_cold(entity) else entity)
+    return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
+
+
+def _is_cold(function: str) -> bool:
+    """Whether it only prepares and starts kernels, in which its time then goes."""
+    return "@kernel" in function.partition("\n")[2] and not re.search(r"\nloop|= f(add|sub|mul|div)", function)
+
+
+def _shared(entity: str) -> str:
+    return entity.replace("define internal", "define hidden", 1)
+
+
+def _module(functions: dict[str, str], entities: dict[str, str]) -> str:
+    own = "\n\n".join(functions.values())
+    others = [_shared(entities[name]) for name in dict.fromkeys(_MENTION.findall(own)) if name not in functions]
+    return "\n".join([own, *(re.sub(r"(?s)^define (.*?) {\n.*", r"declare \1", entity) for entity in others)])
