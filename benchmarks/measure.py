@@ -42,7 +42,7 @@ def reference(w: Workload, data: Data, torch: type[Torch] = Torch) -> Case:
     scope = w.fn.__globals__
     saved = dict(scope)
     scope.update(impl.names(w))
-    results, _ = observe(impl, w, w.fn, list(args))
+    results, _ = observe(impl, w, w.ports.get("reference", [w.fn])[0], list(args))
     scope.update(saved)
     return inputs, [y.astype(np.float32) if single and y.dtype.kind == "f" else y for y in results]
 

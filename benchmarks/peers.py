@@ -73,7 +73,7 @@ class Tensorc(Impl):
             grad = tensorc.grad(lambda *a: (fn(*a) * cotangent).sum(), argnums=tuple(range(len(args))))
             return fn(*args), grad(*args)
 
-        return {"nn": tensorc.nn, "value_and_grad": tensorc.value_and_grad, "pullback": pullback}
+        return {"nn": tensorc.nn, "value_and_grad": tensorc.value_and_grad, "pullback": pullback, "func": tensorc}
 
     def candidates(self, w: Workload) -> list[Fn]:
         return [w.fn]
@@ -128,6 +128,7 @@ class Jax(Impl):
         return {
             "np": jax.numpy,
             "jax": jax,
+            "func": jax,
             "at": lambda x: x.at,
             "nn": _jax_nn(),
             "value_and_grad": jax.value_and_grad,
@@ -223,11 +224,11 @@ class Torch(Impl):
 
             return call
 
-        nn = torch.nn.functional
-        return {"np": torch, "torch": torch, "nn": nn, "value_and_grad": value_and_grad, "pullback": pullback}
+        modules = {"np": torch, "torch": torch, "nn": torch.nn.functional, "func": torch.func}
+        return modules | {"value_and_grad": value_and_grad, "pullback": pullback}
 
     def candidates(self, w: Workload) -> list[Fn]:
-        if self.library in w.ports or not w.uses_nn:
+        if self.library in w.ports or w.family != "nn":
             return w.ports.get(self.library, [w.fn])
         formats = {4: self.torch.channels_last, 5: self.torch.channels_last_3d}
 
@@ -281,7 +282,7 @@ class Pytensor(Impl):
         return {"np": self.pytensor.tensor, "pytensor": self.pytensor, "at": lambda x: x}
 
     def candidates(self, w: Workload) -> list[Fn]:
-        return [] if w.family == "nn" else super().candidates(w)
+        return [] if w.family == "nn" or w.uses_nn else super().candidates(w)
 
     def compile(self, w: Workload, fn: Fn, args: Args) -> Fn:
         pytensor = self.pytensor

@@ -63,7 +63,7 @@ class Workload:
     fn: Fn  # exactly what `tensorc.compile` is given
     inputs: Callable[[Data], Args]
     mutates: tuple[int, ...] = ()  # arguments changed in place; such a function returns None
-    uses_nn: bool = False  # needs the injected `nn`, `value_and_grad` or `pullback`
+    uses_nn: bool = False  # needs the injected `nn`, `value_and_grad`, `pullback` or `func`
     skip: tuple[str, ...] = ()  # peers with no sensible version
     ports: dict[str, list[Fn]] = field(default_factory=dict)
 
