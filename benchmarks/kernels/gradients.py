@@ -59,7 +59,9 @@ def main() -> None:
             ratios[name] = times[1] / times[0]
             print(ROW.format(name, *map(number, (*times, ratios[name]))), flush=True)
     worst = max(ratios, key=ratios.__getitem__)
-    print(f"\nMedian {number(statistics.median(ratios.values()))} over {len(ratios)}; worst {number(ratios[worst])}, {worst}")
+    print(
+        f"\nMedian {number(statistics.median(ratios.values()))} over {len(ratios)}; worst {number(ratios[worst])}, {worst}"
+    )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,9 @@ def hessian_vector(params: list[Array], xs: Array, targets: Array, direction: li
     return func.jvp(lambda p: func.grad(squared_error)(p, xs, targets), (params,), (direction,))[1]
 
 
-@workload("transforms", lambda d: (doubles(d, d.free(100), scale=0.1), doubles(d, d.scaled(500), d.free(100))), uses_nn=True)
+@workload(
+    "transforms", lambda d: (doubles(d, d.free(100), scale=0.1), doubles(d, d.scaled(500), d.free(100))), uses_nn=True
+)
 def logistic_hessian(w: Array, x: Array) -> Array:
     return func.hessian(lambda w: np.log1p(np.exp(x @ w)).sum())(w)
 
