@@ -1,12 +1,11 @@
-# Every target sets up what it needs. The peers are large, so they get an environment of their own.
+# Every target but `gpu` sets up what it needs. The peers are large, so they get an environment of their own.
 PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-bench
-GPU := .venv-gpu
 # As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
 BYTECODE := -m compileall -q tensorc tests benchmarks tools
 
-.PHONY: test test-long demo lint bench kernels gpu fuzz fuzz-python clean
+.PHONY: test test-long demo lint bench kernels gpu fuzz fuzz-python fuzz-transformations clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
 	$(VENV)/bin/python $(BYTECODE)
@@ -30,9 +29,9 @@ bench: $(PEERS)/has-bench
 kernels: $(VENV)/has-examples
 	$(VENV)/bin/python -m benchmarks.kernels $(ARGS)
 
-gpu: $(GPU)/has-gpu
-	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m pytest -m '' tests/cuda
-	TENSORC_CUDA_EMULATOR=0 $(GPU)/bin/python -m benchmarks.gpu $(ARGS)
+# A GPU machine has its own builds of the peers, and often no network, so this uses what is there.
+gpu:
+	TENSORC_CUDA_EMULATOR=0 $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 fuzz: $(VENV)/has-test
 	$(VENV)/bin/python -m tests.fuzz $(ARGS)
@@ -40,10 +39,13 @@ fuzz: $(VENV)/has-test
 fuzz-python: $(VENV)/has-test
 	$(VENV)/bin/python -m tests.fuzz_python $(ARGS)
 
-clean:
-	rm -rf $(VENV) $(PEERS) $(GPU) build dist *.egg-info
+fuzz-transformations: $(VENV)/has-test
+	$(VENV)/bin/python -m tests.fuzz.transformations $(ARGS)
 
-$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg $(GPU)/pyvenv.cfg:
+clean:
+	rm -rf $(VENV) $(PEERS) build dist *.egg-info
+
+$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
 # has-EXTRA records that an extra of pyproject.toml is installed.
@@ -53,10 +55,6 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 
 $(PEERS)/has-bench: pyproject.toml | $(PEERS)/pyvenv.cfg
 	$(PEERS)/bin/python -m pip install --quiet --editable '.[bench,examples]'
-	touch $@
-
-$(GPU)/has-gpu: pyproject.toml | $(GPU)/pyvenv.cfg
-	$(GPU)/bin/python -m pip install --quiet --editable '.[gpu-bench,test]'
 	touch $@
 
 .NOTPARALLEL:

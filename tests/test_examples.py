@@ -108,6 +108,14 @@ def test_the_conductivity_is_recovered(capsys):
     assert float(re.search(r"Recovered ([\d.]+)", capsys.readouterr().out)[1]) == pytest.approx(0.15, rel=0.01)
 
 
+def test_the_start_of_a_fluid_is_recovered(tmp_path, capsys):
+    from examples import fluid_origin
+
+    fluid_origin.main(["--cells", "40", "--output", str(tmp_path / "pond.png")])
+    assert float(re.search(r"Relative error (\S+),", capsys.readouterr().out)[1]) < 0.01
+    assert (tmp_path / "pond.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_gaussian_process_forecasts_held_out_cars(tmp_path, capsys):
     from examples import gaussian_process
 

@@ -58,10 +58,8 @@ def main() -> None:
         if times:
             ratios[name] = times[1] / times[0]
             print(ROW.format(name, *map(number, (*times, ratios[name]))), flush=True)
-    worst = max(ratios, key=ratios.__getitem__)
-    print(
-        f"\nMedian {number(statistics.median(ratios.values()))} over {len(ratios)}; worst {number(ratios[worst])}, {worst}"
-    )
+    median, worst = statistics.median(ratios.values()), max(ratios, key=ratios.__getitem__)
+    print(f"\nMedian {number(median)} over {len(ratios)}; worst {number(ratios[worst])}, {worst}")
 
 
 if __name__ == "__main__":
