@@ -65,6 +65,10 @@ class Fingerprint:
             return self._add(("dtype", x.str))
         if kind is tuple:
             return self._add(("tuple", len(x)), *x[: MAX_PARTS + 1])
+        if kind is slice:
+            return self._add("slice", x.start, x.stop, x.step)
+        if kind is CodeType:
+            return self._add((marshal.dumps(x.replace(co_consts=()), _FORMAT), len(x.co_consts)), *x.co_consts)
         if id(x) in self._seen:
             return self._add(("again", self._seen[id(x)][0]))
         self._seen[id(x)] = len(self.parts), x
@@ -93,13 +97,12 @@ class Fingerprint:
         self.objects += [fn.__code__, variables, *cells]
         known = {name: scope[name] for scope in (vars(builtins), variables) for name in names if name in scope}
         shared = next(k for k, x in enumerate(self.objects) if x is variables)
-        code = marshal.dumps(fn.__code__, _FORMAT)
-        part = code, variables.get("__name__"), shared, [(name, name in variables) for name in known]
+        part = variables.get("__name__"), shared, [(name, name in variables) for name in known]
         try:
             contents = [cell.cell_contents for cell in cells]
         except ValueError:
             raise Indescribable from None
-        return self._add(part, fn.__defaults__, fn.__kwdefaults__, *contents, *known.values())
+        return self._add(part, fn.__code__, fn.__defaults__, fn.__kwdefaults__, *contents, *known.values())
 
     def _members(self) -> list[Any]:
         """What any name could mean in any module, unless it is described already."""
@@ -126,8 +129,7 @@ def _public_name(x: Any) -> tuple[str, str]:
 
 
 def _names_in(code: CodeType) -> list[str]:
-    makes_sets = any(type(constant) is frozenset for constant in code.co_consts)
     is_barred = any(name.startswith(_BARRED_NAMES) for name in code.co_names)
-    if makes_sets or is_barred or _BARRED_OPCODES.intersection(code.co_code[::2]):
+    if is_barred or _BARRED_OPCODES.intersection(code.co_code[::2]):
         raise Indescribable
     return [*code.co_names, *(name for x in code.co_consts if type(x) is CodeType for name in _names_in(x))]

@@ -1,11 +1,12 @@
 """A simple call that an earlier process has made needs no tracer, and is never given a stale program."""
 
+import gc
 import itertools
 import linecache
 import logging
 import math
-import sys
 import textwrap
+import weakref
 
 import numpy as np
 import pytest
@@ -148,10 +149,12 @@ def test_later_versions_go_on_from_a_kept_one(run, caplog):
 
 
 def test_the_arguments_are_not_held(run):
-    x = np.ones(3)
     for _ in range(2):
+        given = weakref.ref(x := np.ones(3))
         run("def f(x): return x + 1", (x,))
-    assert sys.getrefcount(x) == 2
+        del x
+        gc.collect()
+        assert given() is None
 
 
 def test_llvm_links_what_our_own_loader_cannot(run, monkeypatch):
