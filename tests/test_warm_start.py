@@ -28,7 +28,7 @@ def run(tmp_path, monkeypatch):
     library()
     monkeypatch.setenv("TENSORC_CACHE_DIR", str(tmp_path))
     traces, trace = [], ExampleCall.trace
-    monkeypatch.setattr(ExampleCall, "trace", lambda *args: traces.append(args) or trace(*args))
+    monkeypatch.setattr(ExampleCall, "trace", lambda *args: traces.append(True) or trace(*args))
 
     def run(text, *calls, **options):
         text, variables = textwrap.dedent(text), {"np": np, "math": math, "tensorc": tensorc, "__name__": "model"}
