@@ -7,6 +7,7 @@ A rule gives an expression to compute instead of a variable, or None. Programs r
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from .compile.mode import Mode
 from .gof.graph import first_match
 from .scan_module.scan_op import Scan
 from .tensor.arrange import DimShuffle, like, patternbroadcast
-from .tensor.elemwise import Elemwise, cast, expm1, log1p, logaddexp, second
+from .tensor.elemwise import Elemwise, cast, expm1, log1p, logaddexp, mul, second
 from .tensor.nnet.nnet import Softmax, sigmoid, softplus
 from .tensor.reductions import Accumulate, logsumexp
 from .tensor.shapes import Assert, known_value
@@ -22,6 +23,7 @@ from .tensor.subtensor import HOLE, IncSubtensor, Subtensor
 from .tensor.type import float_dtypes
 
 Rule = Callable[[Any], Any]
+_MOST_FACTORS = 16  # that are looked into, since repeated squaring has exponentially many
 
 
 def _operands(v: Any, name: str) -> Sequence[Any]:
@@ -123,13 +125,45 @@ def exp_minus_one(v: Any) -> Any:
     return x and expm1(like(x, v))
 
 
+def log_of_erfc(v: Any) -> Any:
+    return (x := _argument(_argument(v, "log"), "erfc")) and Elemwise("log_erfc")(x)
+
+
 STABILISING: list[Rule] = [
-    sigmoid_spelt_out, log_of_sigmoid, log_of_softmax, log_of_sum_of_exps, log_near_one, exp_minus_one,
+    sigmoid_spelt_out, log_of_sigmoid, log_of_softmax, log_of_sum_of_exps, log_near_one, exp_minus_one, log_of_erfc,
 ]  # fmt: skip
 
 
 def stabilised(v: Any) -> Any:
     return first_match(STABILISING, v)
+
+
+def common_factor(v: Any) -> Any:
+    """`x * y / x` to `y`, which is finite where `x` is 0."""
+    if not (_operands(v, "mul") or _operands(v, "true_div")):
+        return None
+    above: list[Any] = []
+    below: list[Any] = []
+    pending = [(v, above, below)]
+    for count, (x, own, other) in enumerate(pending):
+        name = next((name for name in ("mul", "true_div", "inv") if _operands(x, name)), None)
+        if name is None or x.dtype != v.dtype or count > _MOST_FACTORS:
+            own.append(x)
+            continue
+        *first, last = x.owner.inputs
+        pending += [(y, own, other) for y in first] + [(last, own, other) if name == "mul" else (last, other, own)]
+    cancelled = []
+    for x in list(above):
+        if x in below:
+            above.remove(x)
+            below.remove(x)
+            cancelled.append(x)
+    if not cancelled:
+        return None
+    result = mul(*[cast(x, v.dtype) for x in above or [1]])
+    if below:
+        result = result / mul(*[cast(x, v.dtype) for x in below])
+    return functools.reduce(lambda y, x: second(x, y), cancelled, result)  # they still decide the shape
 
 
 def set_to_increment(v: Any) -> Any:
@@ -174,4 +208,9 @@ def last_step_of_scan(v: Any) -> Any:
 
 
 def rules(mode: Mode) -> list[Rule]:
-    return [*STABILISING, last_step_of_scan, *[read_of_write, set_to_increment] * mode.accumulates_repeats]
+    return [
+        *STABILISING,
+        common_factor,
+        last_step_of_scan,
+        *[read_of_write, set_to_increment] * mode.accumulates_repeats,
+    ]

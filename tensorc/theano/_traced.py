@@ -60,6 +60,10 @@ def on_host(fn: Callable[[Any], None], x: Value) -> None:
     tensorc.host(fn)(wrap(x))
 
 
+def host_results(fn: Callable[..., Any], args: Sequence[Value], kinds: Sequence[Spec]) -> list[Value]:
+    return [read(y) for y in tensorc.host(fn, tuple(kinds))(*map(wrap, args))]
+
+
 def is_differentiating() -> bool:
     return current().in_theano_gradient
 
@@ -91,13 +95,26 @@ def vjp(fn: Callable[..., Sequence[Value]], args: Sequence[Value], nonlinear: bo
 
 def with_convention(fn: Callable[..., Value], backward: Callable[..., Sequence[Value]], *args: Value) -> Value:
     """`fn(*args)`, whose gradients are `backward(gradient, result, *args)` where Theano's differ from tensorc's."""
-    if args[0].dtype.kind != "f" or not is_differentiating():
+    if args[0].dtype.kind != "f":
         return fn(*args)
+    return with_gradients(lambda *xs: [fn(*xs)], backward, args)[0]
+
+
+def with_gradients(
+    fn: Callable[..., Sequence[Value]], backward: Callable[..., Sequence[Value | None]], args: Sequence[Value]
+) -> list[Value]:
+    """The same for several results: `backward(*gradients, *results, *args)`."""
+    if not is_differentiating():
+        return list(fn(*args))
 
     def forward(*xs: Any) -> Any:
-        result = marked(*xs)
-        return result, (result, *xs)
+        results = marked(*xs)
+        return results, (*results, *xs)
 
-    marked = tensorc.custom_vjp(lambda *xs: wrap(fn(*map(read, xs))))
-    marked.defvjp(forward, lambda saved, g: tuple(map(wrap, backward(read(g), *map(read, saved)))))
-    return call(marked, *args)
+    def pull_back(saved: Any, given: Any) -> Any:
+        values = [read(g if g is not None else np.zeros_like(y)) for g, y in zip(given, saved)]
+        return tuple(None if g is None else wrap(g) for g in backward(*values, *map(read, saved)))
+
+    marked = tensorc.custom_vjp(lambda *xs: tuple(map(wrap, fn(*map(read, xs)))))
+    marked.defvjp(forward, pull_back)
+    return [read(y) for y in marked(*map(wrap, args))]

@@ -41,6 +41,7 @@ _ALLOWED = {
     "device": r"cpu|(cuda|gpu)\d*",
     "on_unused_input": "raise|warn|ignore",
     "cast_policy": "custom",
+    "compute_test_value": "off|ignore|warn|raise|pdb",
 }
 
 

@@ -24,6 +24,7 @@ from .compile.function_module import function
 from .configparser import config
 from .gof.fg import Gradient
 from .gof.graph import Apply, Op, Variable, clock, made_since, postorder, sources_first
+from .gof.op import DisconnectedType, NullType, NullTypeGradError, connections, gradients_of
 from .tensor.arrange import patternbroadcast
 from .tensor.creation import arange, ones_like, zeros_like
 from .tensor.elemwise import Elemwise, eq, neq, switch, tensor_copy
@@ -32,9 +33,10 @@ from .tensor.type import is_discrete, tensor, upcast
 from .tensor.var import as_tensor_variable, constant
 
 __all__ = [
-    "DisconnectedInputError", "GradientError", "Lop", "NullTypeGradError", "Rop", "consider_constant",
-    "disconnected_grad", "grad", "grad_clip", "grad_scale", "hessian", "jacobian", "subgraph_grad", "undefined_grad",
-    "verify_grad", "zero_grad",
+    "DisconnectedInputError", "DisconnectedType", "GradientError", "Lop", "NullType", "NullTypeGradError", "Rop",
+    "consider_constant", "disconnected_grad", "disconnected_type", "grad", "grad_clip", "grad_not_implemented",
+    "grad_scale", "grad_undefined", "hessian", "jacobian", "subgraph_grad", "undefined_grad", "verify_grad",
+    "zero_grad",
 ]  # fmt: skip
 
 # For `verify_grad`, by dtype: the step of a central difference, and the error that is allowed.
@@ -46,12 +48,19 @@ class DisconnectedInputError(ValueError):
     """The cost does not depend on a variable that its gradient is asked for."""
 
 
-class NullTypeGradError(TypeError):
-    """The gradient is not defined."""
-
-
 class GradientError(Exception):
     """The symbolic gradient is not the numerical one."""
+
+
+disconnected_type = DisconnectedType()
+
+
+def grad_undefined(op: Op, x_pos: int, x: Any, comment: str = "") -> Any:
+    """What an operation's `grad` gives for an input that has no gradient."""
+    return NullType(f"{op} has no gradient for its input {x_pos}, {x}. {comment}".strip())()
+
+
+grad_not_implemented = grad_undefined
 
 
 class _Backward:
@@ -77,6 +86,8 @@ class _Backward:
             return []
         if v not in self.twins:
             self.twins[v] = self.stable_twin(v)
+        if v.owner.op.is_users:
+            return [x for x, row in zip(v.owner.inputs, connections(v.owner)) if row[v.index]]
         return [self.twins[v]] if self.twins[v] else [x for k, x in enumerate(v.owner.inputs) if v.owner.op.reads(k)]
 
     def stable_twin(self, v: Any) -> Any:
@@ -113,6 +124,11 @@ class _Backward:
         op, given = node.op, [self.totals[y] for y in outputs]
         positions = [k for k, x in enumerate(node.inputs) if x in self.active and op.reads(k)]
         if not positions:
+            return
+        if op.is_users:
+            self.nonlinear.update(node.inputs)
+            for k, term in gradients_of(node, dict(zip(outputs, given)), positions).items():
+                self.add(node.inputs[k], patternbroadcast(term, node.inputs[k].broadcastable))
             return
         x, nonlinear = node.inputs[0], not self.nonlinear.isdisjoint(outputs)
         if nonlinear or not op.is_linear(positions):

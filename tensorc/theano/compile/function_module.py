@@ -24,6 +24,7 @@ from .._traced import Array, Spec
 from ..configparser import config
 from ..gof.fg import FunctionGraph
 from ..gof.graph import Constant, Variable, sources_first
+from ..tensor.type import TensorType
 from ._updates import write_updates
 from .io import In, Out
 from .mode import Mode, get_mode
@@ -66,12 +67,17 @@ class Function:
         self._explicit = [spec for spec in maker.inputs if not spec.implicit]
         self._state = containers[len(self._explicit) :]
         self._target = _device.target() or ("cuda" if any(c.on_device for c in containers) else None)
+        self._packed = [
+            (k, y.variable.type) for k, y in enumerate(maker.outputs) if type(y.variable.type) is not TensorType
+        ]
         self._compiled = Builtin(_replayer(maker, name), Options(target=self._target))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outputs, replaced = self._compiled(*self._arguments(args, kwargs))
         if self._target:
             outputs = [_device.to_host(output) for output in outputs]
+        for k, kind in self._packed:
+            outputs[k] = kind.export(outputs[k])
         for k, array in replaced:
             self.input_storage[k].keep(array)
         if self._keys is None:

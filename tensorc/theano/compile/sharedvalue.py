@@ -10,7 +10,7 @@ import numpy as np
 from .. import _device
 from .._names import missing
 from ..tensor.type import TensorType
-from ..tensor.var import TensorVariable
+from ..tensor.var import _tensor_py_operators
 
 
 class Container:
@@ -45,7 +45,7 @@ class Container:
             self.keep(self.data)
 
 
-class SharedVariable(TensorVariable):
+class SharedVariable(_tensor_py_operators):
     def __init__(self, container: Container, name: str | None = None) -> None:
         super().__init__(container.type, name=name)
         self.container = container

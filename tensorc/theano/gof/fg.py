@@ -12,7 +12,8 @@ from ...ir.errors import describe
 from .. import _traced
 from .._names import missing
 from .._traced import builder
-from .graph import Apply, Constant, Op, Variable, first_match, io_toposort, sources_first
+from ..configparser import change_flags
+from .graph import Above, Apply, Constant, Op, Variable, first_match, io_toposort, sources_first
 
 Known = MutableMapping[Variable, Value]
 
@@ -45,19 +46,22 @@ class Gradient(Op):
         return [inputs[position].type.clone(dtype=dtype) for position, dtype in zip(self.wrt, self.dtypes)]
 
     def replay(self, values: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
-        inputs, gradients = values[: -len(self.given)], values[-len(self.given) :]
-        _, backward = self.linearise(inputs, self.given, wanted)
-        return backward(gradients)
+        _, backward = self.linearise(values[: -len(self.given)], (), wanted)
+        return backward(values[-len(self.given) :])
 
     def linearise(self, inputs: Sequence[Value], outputs: Sequence[int], wanted: Sequence[int]) -> _traced.Linearised:
-        """Those `outputs` of `op`, and the function from their gradients to the `wanted` ones of this."""
-        positions = [self.wrt[k] for k in wanted]
+        """Those `outputs` of `op`, and the function from the `given` gradients to the `wanted` ones of this."""
+        positions, numbers = [self.wrt[k] for k in wanted], sorted({*outputs, *self.given})
+        found: dict[int, Value] = {}
 
         def forward(*varied: Value) -> list[Value]:
             replaced = dict(zip(positions, varied))
-            return self.op.replay([replaced.get(k, x) for k, x in enumerate(inputs)], outputs)
+            found.update(zip(numbers, self.op.replay([replaced.get(k, x) for k, x in enumerate(inputs)], numbers)))
+            return [found[k] for k in self.given]
 
-        return _traced.vjp(forward, [_traced.cast(inputs[self.wrt[k]], self.dtypes[k]) for k in wanted], self.nonlinear)
+        varied = [_traced.cast(inputs[self.wrt[k]], self.dtypes[k]) for k in wanted]
+        _, backward = _traced.vjp(forward, varied, self.nonlinear)
+        return [found[k] for k in outputs], backward
 
     def __str__(self) -> str:
         return f"Gradient{{{self.op}}}"
@@ -66,6 +70,7 @@ class Gradient(Op):
 class FunctionGraph:
     """A private copy of the graph from `inputs` to `outputs`, with equal nodes merged and `rules` applied."""
 
+    @change_flags(compute_test_value="off")
     def __init__(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], rules: Sequence[Callable[[Any], Any]] = ()
     ) -> None:
@@ -124,7 +129,14 @@ def _evaluate(outputs: Sequence[Variable], known: Known) -> list[Value]:
     b = builder()
     variables = [v for v in sources_first(outputs, known) if v not in known]
     used = set(variables)
-    for variable in _surely_needed(variables, outputs):
+    needed = _surely_needed(variables, outputs)
+    reversals = _reversed_loops(needed)
+    pullbacks: dict[Apply, Any] = {}
+
+    def numbers(node: Apply) -> list[int]:
+        return [k for k, output in enumerate(node.outputs) if output in used]
+
+    for variable in needed:
         if variable in known:
             continue
         if isinstance(variable, Constant):
@@ -132,9 +144,15 @@ def _evaluate(outputs: Sequence[Variable], known: Known) -> list[Value]:
             continue
         node = variable.owner
         b.location = node.location
-        wanted = [k for k, output in enumerate(node.outputs) if output in used]
+        wanted = numbers(node)
         if isinstance(node.op, Choice):
             results = _choose(node, wanted, known)
+        elif node in pullbacks:
+            results = pullbacks[node]([known[g] for g in node.inputs[-len(node.op.given) :]])
+        elif node.op.is_loop and (later := reversals.pop((node.op, *node.inputs), None)):
+            results, pullbacks[later] = later.op.linearise([known[x] for x in node.inputs], wanted, numbers(later))
+        elif node.op.is_users:
+            results = Above.perform(node, [known[x] for x in node.inputs], wanted)
         else:
             results = node.op.replay([known[x] for x in node.inputs], wanted)
         for k, value in zip(wanted, results, strict=True):
@@ -143,6 +161,16 @@ def _evaluate(outputs: Sequence[Variable], known: Known) -> list[Value]:
                 raise IRError(f"{node} gave {value.type} instead of {output.type}")
             known[output] = value
     return [known[output] for output in outputs]
+
+
+def _reversed_loops(variables: Sequence[Variable]) -> dict[Any, Any]:
+    """The gradient node of each loop. The compiler cannot merge a loop with its copy that also keeps a log."""
+    nodes = [v.owner for v in variables if v.owner]
+    return {
+        (node.op.op, *node.inputs[: -len(node.op.given)]): node
+        for node in nodes
+        if isinstance(node.op, Gradient) and node.op.op.is_loop
+    }
 
 
 def _sides(node: Apply) -> tuple[list[Variable], list[Variable]]:

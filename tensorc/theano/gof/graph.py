@@ -11,12 +11,14 @@ import dataclasses
 import itertools
 import os
 import sys
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from ...ir import Location, UnsupportedError, Value
+from ...ir import Location, Value
 from .._names import missing
+from ..configparser import config
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LARGEST_LITERAL = 4096  # elements
@@ -30,6 +32,8 @@ class Above:
     as_variable: Callable[..., Any]
     like: Callable[..., Any]
     function: Callable[..., Any]
+    add_test_values: Callable[..., Any]
+    perform: Callable[..., Any]
 
 
 class Variable:
@@ -86,6 +90,16 @@ class Constant(Variable):
         return self.name or f"TensorConstant{{{text if len(text) <= 24 else text[:10] + '..' + text[-10:]}}}"
 
 
+@dataclasses.dataclass
+class _Nodes:
+    """A list that can be referred to weakly. A pickler's memo keeps it alive for as long as that pickler works."""
+
+    nodes: list[Any]
+
+
+_being_copied: weakref.WeakValueDictionary[int, _Nodes] = weakref.WeakValueDictionary()
+
+
 class Apply:
     """One use of an operation. `location` is the line of the user's program that made it."""
 
@@ -116,29 +130,59 @@ class Apply:
             inputs = [old.type.filter_variable(new) for old, new in zip(self.inputs, inputs)]
         return Apply(self.op, inputs, [output.clone() for output in self.outputs], self.location)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The nodes behind this one go first, so that `pickle` and `deepcopy` stay shallow."""
+        if id(self) in _being_copied:
+            return vars(self)
+        order = postorder(self.inputs, lambda v: () if id(v.owner) in _being_copied else _inputs_of(v))
+        earlier = _Nodes([v.owner for v in order if v.owner and id(v.owner) not in _being_copied])
+        _being_copied.update(dict.fromkeys(map(id, earlier.nodes), earlier))
+        return {"earlier": earlier} | vars(self)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, born=next(clock))
+        vars(self).pop("earlier", None)
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(repr, self.inputs))})"
 
 
 class Op:
-    """An operation. Subclasses are frozen dataclasses, so that equal ones compare equal."""
+    """An operation. Ours are frozen dataclasses, so that equal ones compare equal. For a user's, see `op.py`."""
 
     is_loop = False
     moves_only = False  # it just selects, rearranges or adds up its inputs
+    is_users = False
+    takes_any = False  # type of variable, rather than only tensors
+    default_output: int | None = None
+    itypes: Sequence[Any] | None = None
+    otypes: Sequence[Any] | None = None
+    __props__: Sequence[str] | None = None
 
     def __init_subclass__(cls) -> None:
-        if not cls.__module__.startswith("tensorc."):
-            raise UnsupportedError(
-                f"{cls.__name__} subclasses theano.Op, which is not part of tensorc.theano; "
-                "build it from theano.tensor's functions"
-            )
+        if "is_users" not in vars(cls) and not cls.__module__.startswith("tensorc."):
+            cls.is_users = cls.takes_any = True
+
+    def _identity(self) -> Any:
+        return id(self) if self.__props__ is None else (type(self), *[getattr(self, name) for name in self.__props__])
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
 
     def infer(self, *inputs: Any) -> Any:
         """The output's type, or a list of types."""
-        return inputs[0].type
+        if not self.is_users:
+            return inputs[0].type
+        if self.itypes is None or self.otypes is None:
+            raise NotImplementedError(f"{self} needs either make_node, or itypes and otypes")
+        if len(inputs) != len(self.itypes):
+            raise ValueError(f"{self} takes {len(self.itypes)} inputs, but got {len(inputs)}")
+        if (given := [x.type for x in inputs]) != list(self.itypes):
+            raise TypeError(f"{self} takes inputs of the types {self.itypes}, not {given}")
+        return list(self.otypes)
 
     def emit(self, *values: Any) -> Value:
         """The only output, on the running trace."""
@@ -161,17 +205,26 @@ class Op:
         return False
 
     def make_node(self, *inputs: Any) -> Apply:
-        variables = [Above.as_variable(x) for x in inputs]
+        variables = [x if self.takes_any and isinstance(x, Variable) else Above.as_variable(x) for x in inputs]
         types = self.infer(*variables)
-        return Apply(self, variables, [kind() for kind in (types if isinstance(types, list) else [types])])
+        return _tested(Apply(self, variables, [kind() for kind in (types if isinstance(types, list) else [types])]))
 
-    def __call__(self, *inputs: Any) -> Any:
-        outputs = self.make_node(*inputs).outputs
-        return outputs[0] if len(outputs) == 1 else list(outputs)
+    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+        outputs = _tested(self.make_node(*inputs, **options)).outputs
+        if self.default_output is not None:
+            outputs = [outputs[self.default_output]]
+        return outputs[0] if len(outputs) == 1 and not return_list else list(outputs)
 
     def __str__(self) -> str:
-        fields = [str(getattr(self, field.name)) for field in dataclasses.fields(self)]  # type: ignore[arg-type]
+        names = [field.name for field in dataclasses.fields(self)] if dataclasses.is_dataclass(self) else self.__props__
+        fields = [str(getattr(self, name)) for name in names or ()]
         return type(self).__name__ + (f"{{{', '.join(fields)}}}" if fields else "")
+
+
+def _tested(node: Apply) -> Apply:
+    if config.compute_test_value != "off":
+        Above.add_test_values(node)
+    return node
 
 
 def _users_line() -> Location | None:
@@ -273,6 +326,39 @@ def rebuild(
         for old, new in zip(node.outputs, clones[node].outputs):
             clones.setdefault(old, new)
     return [clones[output] for output in outputs]
+
+
+def equal_computations(
+    xs: Sequence[Any], ys: Sequence[Any], in_xs: Sequence[Any] | None = None, in_ys: Sequence[Any] | None = None
+) -> bool:
+    """Whether each of `xs` is built as its partner in `ys` is, taking each of `in_xs` for its partner in `in_ys`."""
+    settled = set(zip(in_xs or (), in_ys or (), strict=True))
+    pending = list(zip(xs, ys, strict=True))
+    while pending:
+        x, y = pair = pending.pop()
+        if x.type != y.type:
+            return False
+        if x is y or pair in settled:
+            continue
+        settled.add(pair)
+        if isinstance(x, Constant) and isinstance(y, Constant):
+            if (x.data.shape, x.data.tobytes()) != (y.data.shape, y.data.tobytes()):
+                return False
+        elif (
+            x.owner
+            and y.owner
+            and (x.owner.op, x.index, len(x.owner.inputs)) == (y.owner.op, y.index, len(y.owner.inputs))
+        ):
+            pending += zip(x.owner.inputs, y.owner.inputs)
+        else:
+            return False
+    return True
+
+
+def is_same_graph(var1: Variable, var2: Variable, givens: Any = None, debug: bool = False) -> bool:
+    """Whether both are built alike, once the replacements in `givens` are made in each."""
+    first, second = rebuild([var1, var2], dict(givens or ()))
+    return equal_computations([first], [second])
 
 
 __getattr__ = missing(__name__)

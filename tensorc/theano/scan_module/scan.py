@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from ..compile.pfunc import as_update, wants_default_update
 from ..compile.sharedvalue import SharedVariable
 from ..gof.fg import FunctionGraph, MissingInputError
 from ..gof.graph import Constant, sources_first
+from ..gof.op import get_test_value
 from ..tensor.arrange import like
 from ..tensor.elemwise import smallest
 from ..tensor.shapes import as_length
@@ -42,7 +44,7 @@ def scan(
 
     rows = [row for sequence in _listed(sequences) for row in _tapped(sequence, go_backwards)]
     count = _count(rows, n_steps)
-    elements = [row[0].type() for row in rows]
+    elements = [_placeholder(row[0]) for row in rows]
     histories = [_History.of(info) for info in _listed(outputs_info)]
     fixed = [as_tensor_variable(x) for x in _listed(non_sequences)]
     earlier = [history.placeholders[tap] for history in histories if history for tap in history.taps]
@@ -82,6 +84,13 @@ def _listed(items: Any) -> list[Any]:
     return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
 
 
+def _placeholder(x: Any) -> Any:
+    new = x.type()
+    with contextlib.suppress(AttributeError):
+        new.tag.test_value = get_test_value(x)
+    return new
+
+
 def _tapped(sequence: Any, backwards: bool) -> list[Any]:
     """For each tap, the tensor whose rows it takes in turn."""
     spec = sequence if isinstance(sequence, Mapping) else {"input": sequence}
@@ -110,7 +119,7 @@ class _History:
             raise ValueError(f"an output can be tapped only at earlier steps, not at {taps}")
         self.taps = taps
         self.first = [initial] if taps == [-1] else [initial[k] for k in range(-min(taps))]
-        self.placeholders = [x.type() for x in self.first]
+        self.placeholders = [_placeholder(x) for x in self.first]
 
     @staticmethod
     def of(info: Any) -> _History | None:

@@ -8,9 +8,10 @@ from typing import Any
 from .._names import missing
 from ..compile.pfunc import clone, iter_over_pairs
 from ..compile.sharedvalue import SharedVariable
+from ..gof.graph import equal_computations
 from ..tensor.var import as_tensor_variable
 
-__all__ = ["clone", "get_updates_and_outputs", "until"]
+__all__ = ["clone", "equal_computations", "get_updates_and_outputs", "until"]
 
 
 class until:

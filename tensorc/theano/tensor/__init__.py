@@ -2,6 +2,9 @@
 
 from .._names import missing as _missing
 from ..gof.graph import Above as _Above
+from ..gof.graph import Apply, Constant, Op, Variable
+from ..gof.op import add_test_values as _add_test_values
+from ..gof.op import perform as _perform
 from . import _methods, arrange, elemwise, type
 from .arrange import *
 from .creation import *
@@ -32,11 +35,12 @@ globals().update(type.constructors() | elemwise.functions())
 _methods.install()
 TensorType.Variable, TensorType.Constant = TensorVariable, TensorConstant
 _Above.as_variable, _Above.like = as_tensor_variable, arrange.like
+_Above.add_test_values, _Above.perform = _add_test_values, _perform
 
 # These need the names above, and two of them share their name with a module.
 from ..compile.function_module import function as _function
 from ..gradient import Lop, Rop, consider_constant, grad, hessian, jacobian, verify_grad
-from . import basic, nlinalg, nnet, opt, shared_randomstreams, sharedvar, signal, slinalg
+from . import basic, fft, nlinalg, nnet, opt, shared_randomstreams, sharedvar, signal, slinalg, xlogx
 from .reductions import var
 
 _Above.function = _function

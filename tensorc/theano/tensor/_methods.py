@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import arrange, creation, elemwise, extra_ops, products, reductions, shapes, sort, subtensor
-from .var import AsTensorError, TensorVariable, as_tensor_variable
+from .var import AsTensorError, _tensor_py_operators, as_tensor_variable
 
 _FUNCTIONS: dict[str, Any] = {
     name: getattr(module, name)
@@ -126,4 +126,4 @@ def _listed(args: tuple[Any, ...]) -> Any:
 def install() -> None:
     written = {name: member for name, member in vars(_Methods).items() if isinstance(member, FunctionType | property)}
     for name, member in ({name: _method(name) for name in _METHODS} | written).items():
-        setattr(TensorVariable, name, member)
+        setattr(_tensor_py_operators, name, member)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -57,6 +59,20 @@ def _round_away(x: Any) -> Any:
     return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
+def _special(name: str, *operands: Any) -> Any:
+    """SciPy is needed only by the programs that use these."""
+    return _traced.wrap(_traced.call(getattr(importlib.import_module("scipy.special"), name), *operands))
+
+
+def _log_erfc(x: Any) -> Any:
+    """Where `erfc` is about to underflow, its asymptotic series (Abramowitz and Stegun, 7.1.23) takes over."""
+    limit = {2: 2.5, 4: 8}.get(x.dtype.itemsize, 26)
+    near, far = np.where(x < limit, x, 0), np.where(x < limit, limit, x)
+    t = 0.5 / (far * far)
+    tail = np.log1p(t * (-1 + t * (3 + t * (-15 + 105 * t)))) - far * far - np.log(far) - math.log(math.pi) / 2
+    return np.where(x < limit, np.log(_traced.wrap(compute("erfc", _traced.read(near))[0])), tail)
+
+
 ROWS: dict[str, Row] = {
     "maximum": Row(2, "same", _through(_maximum)),
     "minimum": Row(2, "same", _through(_minimum)),
@@ -69,6 +85,12 @@ ROWS: dict[str, Row] = {
     "sigmoid": Row(1, "float", _through(_sigmoid)),
     "softplus": Row(1, "float", _through(lambda x: np.logaddexp(x, 0))),
     "round_half_away_from_zero": Row(1, "float", _through(_round_away)),
+    "log_erfc": Row(1, "float", _through(_log_erfc)),
+    "xlogy0": Row(2, "float", _through(lambda x, y: x * np.log(np.where((x == 0) & ~np.isfinite(np.log(y)), 1, y)))),
+    "tri_gamma": Row(1, "float", _through(lambda x: _special("polygamma", 1, x))),
+    "chi2sf": Row(2, "float", _through(lambda x, k: _special("gammaincc", k / 2, np.maximum(x, 0) / 2))),
+    "gammau": Row(2, "float", _through(lambda k, x: _special("gammaincc", k, x) * _special("gamma", k))),
+    "gammal": Row(2, "float", _through(lambda k, x: _special("gammainc", k, x) * _special("gamma", k))),
     "real": Row(1, "real", _through(np.real)),
     "imag": Row(1, "real", _through(np.imag)),
     "angle": Row(1, "real", _through(np.angle)),
@@ -88,6 +110,8 @@ for _arity, _rule, _names in [
 ]:
     for _pair in _names.split():
         ROWS[_pair.split(":")[0]] = Row(_arity, _rule, _ufunc(_pair.split(":")[-1]))
+for _arity, _names in [(1, "gamma gammaln psi erfcx erfinv erfcinv j0 j1 i0 i1"), (2, "gammainc gammaincc jv iv")]:
+    ROWS |= {name: Row(_arity, "float", _through(functools.partial(_special, name))) for name in _names.split()}
 
 # Arithmetic on lengths stays symbolic, so that the checks on shapes computed from them can be proven.
 _ON_SIZES: dict[str, Callable[..., Size]] = {

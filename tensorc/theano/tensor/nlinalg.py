@@ -14,13 +14,14 @@ from .._traced import wrap
 from ..gof.graph import Op
 from .creation import diag, diagonal, identity_like
 from .elemwise import cast
+from .library import call
 from .products import dot, trace
 from .type import TensorType, upcast
 from .var import as_tensor_variable
 
 __all__ = [
-    "MatrixInverse", "alloc_diag", "det", "diag", "eigh", "extract_diag", "matrix_dot", "matrix_inverse",
-    "matrix_power", "pinv", "qr", "svd", "trace",
+    "SVD", "Det", "Eigh", "MatrixInverse", "MatrixPinv", "QRFull", "alloc_diag", "det", "diag", "eigh",
+    "extract_diag", "matrix_dot", "matrix_inverse", "matrix_power", "norm", "pinv", "qr", "svd", "trace",
 ]  # fmt: skip
 
 alloc_diag, extract_diag = diag, diagonal
@@ -54,10 +55,6 @@ def matrix_inverse(x: Any) -> Any:
     return apply("inv", (2,), x)
 
 
-def MatrixInverse() -> Any:
-    return matrix_inverse
-
-
 def pinv(x: Any) -> Any:
     return apply("pinv", (2,), x)
 
@@ -76,6 +73,21 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     return apply("svd", (2, 1, 2) if compute_uv else (1,), a, options=(bool(full_matrices), bool(compute_uv)))
+
+
+def norm(x: Any, ord: Any) -> Any:
+    x, ord = as_tensor_variable(x), {"inf": np.inf, "-inf": -np.inf}.get(ord, ord)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"norm takes a vector or a matrix, not {x.type}")
+    return call(np.linalg.norm, [x], abs(cast(x, upcast("float32", x.dtype))).dtype, (), ord=ord)
+
+
+def _as_class(fn: Any) -> Any:
+    """Theano's classes take the options, and their instances the matrix."""
+    return lambda *args, **options: lambda x: fn(x, *args, **options)
+
+
+MatrixInverse, MatrixPinv, Det, Eigh, QRFull, SVD = map(_as_class, (matrix_inverse, pinv, det, eigh, qr, svd))
 
 
 def matrix_dot(first: Any, *others: Any) -> Any:

@@ -123,6 +123,9 @@ class IncSubtensor(Op):
     def reads(self, position: int) -> bool:
         return position < 2
 
+    def widens(self, position: int) -> bool:
+        return True
+
     def emit(self, *values: Value) -> Value:
         x, y, *indices = values
         b, (index, _, unique) = builder(), _select(x, self.key, indices)
@@ -158,6 +161,8 @@ def _entry(item: Any, is_bound: bool = False) -> Any:
 
 
 def _expand(x: Any, key: Any) -> list[Any]:
+    if isinstance(key, list) and any(item is None or item is ... or isinstance(item, slice) for item in key):
+        key = tuple(key)  # as in the NumPy of Theano's day
     items = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
     spare = x.ndim - sum(map(_axes_used, items))
     if spare < 0:

@@ -48,6 +48,10 @@ def upcast(*dtypes: Any) -> str:
     return np.result_type(*dtypes).name
 
 
+def asarray(a: Any, dtype: Any, order: Any = None) -> np.ndarray:
+    return np.asarray(a, dtype_name(dtype), order)
+
+
 def is_discrete(dtype: Any) -> bool:
     return np.dtype(dtype).kind in "biu"
 
@@ -64,11 +68,14 @@ class TensorType:
         self.ndim = len(self.broadcastable)
         self.name = name
 
+    def _identity(self) -> tuple[Any, ...]:
+        return self.dtype, self.broadcastable
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorType) and (self.dtype, self.broadcastable) == (other.dtype, other.broadcastable)
+        return isinstance(other, TensorType) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash((self.dtype, self.broadcastable))
+        return hash(self._identity())
 
     def __repr__(self) -> str:
         kind = next((name for name, pattern in _PATTERNS.items() if pattern == self.broadcastable), self.broadcastable)
@@ -137,7 +144,7 @@ class TensorType:
     def convert_variable(self, other: Any) -> Any:
         from .arrange import patternbroadcast
 
-        alike = (other.dtype, other.ndim) == (self.dtype, self.ndim)
+        alike = type(other.type) is type(self) is TensorType and (other.dtype, other.ndim) == (self.dtype, self.ndim)
         if alike and all(ours <= theirs for ours, theirs in zip(self.broadcastable, other.broadcastable)):
             return patternbroadcast(other, self.broadcastable)
         return None
@@ -148,6 +155,10 @@ class TensorType:
         except TypeError:
             return False
         return True
+
+    def export(self, data: np.ndarray) -> Any:
+        """What the user gets for a value of this type: the inverse of `filter`."""
+        return data
 
     def value_zeros(self, shape: Any) -> np.ndarray:
         return np.zeros(shape, self.dtype)

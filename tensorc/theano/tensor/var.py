@@ -19,7 +19,9 @@ class AsTensorError(TypeError):
     """An object cannot be made into a tensor variable."""
 
 
-class TensorVariable(Variable):
+class _tensor_py_operators(Variable):
+    """As in Theano, a constant or a shared variable is no `TensorVariable`. Lasagne tells them apart by that."""
+
     _is_comparison = False
     __array_priority__ = 1000
 
@@ -39,7 +41,11 @@ class TensorVariable(Variable):
         return self
 
 
-class TensorConstant(Constant, TensorVariable):
+class TensorVariable(_tensor_py_operators):
+    pass
+
+
+class TensorConstant(Constant, _tensor_py_operators):
     pass
 
 
@@ -76,9 +82,11 @@ def _holds_variables(x: Any) -> bool:
 
 
 def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Any:
-    if not isinstance(x, TensorVariable):
+    if not isinstance(x, _tensor_py_operators):
         if hasattr(x, "_as_TensorVariable"):
             return as_tensor_variable(x._as_TensorVariable(), name, ndim)
+        if isinstance(x, Variable):
+            raise AsTensorError(f"{x} is of {x.type}, which is no tensor")
         if not _holds_variables(x):
             return constant(x, name, ndim)
         from .arrange import stack

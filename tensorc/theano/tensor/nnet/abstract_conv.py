@@ -21,9 +21,10 @@ from ..type import upcast
 from ..var import as_tensor_variable, constant
 
 __all__ = [
-    "AbstractConv2d_gradInputs", "bilinear_upsampling", "causal_conv1d", "conv2d", "conv2d_grad_wrt_inputs",
-    "conv2d_grad_wrt_weights", "conv2d_transpose", "conv3d", "conv3d_grad_wrt_inputs", "conv3d_grad_wrt_weights",
-    "convolution", "get_conv_output_shape", "get_conv_shape_1axis", "separable_conv2d",
+    "AbstractConv2d", "AbstractConv2d_gradInputs", "AbstractConv2d_gradWeights", "AbstractConv3d",
+    "AbstractConv3d_gradInputs", "AbstractConv3d_gradWeights", "bilinear_upsampling", "causal_conv1d", "conv2d",
+    "conv2d_grad_wrt_inputs", "conv2d_grad_wrt_weights", "conv2d_transpose", "conv3d", "conv3d_grad_wrt_inputs",
+    "conv3d_grad_wrt_weights", "convolution", "get_conv_output_shape", "get_conv_shape_1axis", "separable_conv2d",
 ]  # fmt: skip
 
 _NAMED_BORDERS = ("valid", "full", "half")
@@ -186,14 +187,59 @@ def conv2d_transpose(
     return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *options, num_groups=num_groups)
 
 
-class AbstractConv2d_gradInputs:
-    """`AbstractConv2d_gradInputs(**options)(filters, gradient, (rows, columns))`, a transposed convolution."""
+class BaseAbstractConv:
+    """A convolution's options. The three subclasses are called with its operands, or with those of a gradient."""
 
-    def __init__(self, imshp: Any = None, kshp: Any = None, **options: Any) -> None:
-        self.options = options
+    convdim = 2
 
-    def __call__(self, kern: Any, topgrad: Any, shape: Any) -> Any:
-        return conv2d_grad_wrt_inputs(topgrad, kern, [None, None, *as_lengths(shape, 2)], **self.options)
+    def __init__(
+        self,
+        imshp: Any = None,
+        kshp: Any = None,
+        border_mode: Any = "valid",
+        subsample: Any = None,
+        filter_flip: bool = True,
+        filter_dilation: Any = None,
+        num_groups: int = 1,
+        unshared: bool = False,
+    ) -> None:
+        if unshared:
+            raise NotImplementedError("an unshared convolution is not part of tensorc.theano")
+        _borders(border_mode, self.convdim)
+        self.imshp, self.kshp, self.num_groups = imshp, kshp, num_groups
+        self.options = border_mode, subsample, filter_flip, filter_dilation
+
+
+class AbstractConv2d(BaseAbstractConv):
+    def __call__(self, img: Any, kern: Any) -> Any:
+        return _convolve(self.convdim, img, kern, self.imshp, self.kshp, *self.options, self.num_groups)
+
+
+class AbstractConv2d_gradInputs(BaseAbstractConv):
+    def __call__(self, kern: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+        """A transposed convolution, whose image has the lengths in `shape`."""
+        shapes = [None, None, *as_lengths(shape, self.convdim)], self.kshp if add_assert_shape else None
+        return _input_gradient(self.convdim, topgrad, kern, *shapes, *self.options, num_groups=self.num_groups)
+
+
+class AbstractConv2d_gradWeights(BaseAbstractConv):
+    def __call__(self, img: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+        """The gradient for kernels that have the lengths in `shape`."""
+        channels = as_tensor_variable(img).shape[1] // self.num_groups
+        shapes = [None, channels, *as_lengths(shape, self.convdim)], self.imshp if add_assert_shape else None
+        return _weight_gradient(self.convdim, img, topgrad, *shapes, *self.options, num_groups=self.num_groups)
+
+
+class AbstractConv3d(AbstractConv2d):
+    convdim = 3
+
+
+class AbstractConv3d_gradInputs(AbstractConv2d_gradInputs):
+    convdim = 3
+
+
+class AbstractConv3d_gradWeights(AbstractConv2d_gradWeights):
+    convdim = 3
 
 
 def separable_conv2d(

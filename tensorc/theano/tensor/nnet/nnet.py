@@ -67,11 +67,10 @@ def softmax_with_bias(x: Any, b: Any) -> Any:
 
 
 def relu(x: Any, alpha: Any = 0) -> Any:
-    """In this form the slope at 0 is halfway between the two."""
-    x = as_tensor_variable(x)
+    """In this form the slope at 0 is halfway between the two. Without `alpha`, an array gives an array."""
     if isinstance(alpha, int | float) and alpha == 0:
         return 0.5 * (x + abs(x))
-    alpha = as_tensor_variable(alpha)
+    x, alpha = as_tensor_variable(x), as_tensor_variable(alpha)
     return 0.5 * (1 + alpha) * x + 0.5 * (1 - alpha) * abs(x)
 
 
