@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.conformance import assert_matches_numpy
+from tests.scripts import ROOT
 
 
 def test_digits_are_prepared_as_in_numpy():
@@ -122,3 +123,15 @@ def test_a_gaussian_process_forecasts_held_out_cars(tmp_path, capsys):
     gaussian_process.main(["--output", str(tmp_path / "fit.png")])
     error, covered = map(float, re.search(r"error ([\d.]+).*\n.* (\d+)%", capsys.readouterr().out).groups())
     assert error < 3.5 and 90 <= covered < 100 and (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_notebook_goes_from_a_table_through_a_profile_to_a_plot(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    for name, value in {"PYTHONPATH": ROOT, "IPYTHONDIR": tmp_path, "JUPYTER_DATA_DIR": tmp_path}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbclient.execute(nbformat.read(ROOT / "examples/backtest.ipynb", 4), cwd=tmp_path, timeout=120)
+    _, before, after, plot = [out.data for cell in notebook.cells for out in cell.get("outputs", ()) if "data" in out]
+    assert "np.percentile" in before["text/html"] and "np.count_nonzero" in after["text/html"] and "image/png" in plot

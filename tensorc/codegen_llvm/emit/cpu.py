@@ -8,6 +8,7 @@ Other loops are written where they stand.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,16 +39,14 @@ LONG_FORMULA = 20  # cycles
 
 
 def generate(
-    scheduled: Function, target: Target, fastmath: bool = False, main: Callable[..., CpuEmitter] | None = None
+    scheduled: Function, target: Target, fastmath: bool = False, make_emitter: Callable[..., CpuEmitter] | None = None
 ) -> abi.Compiled:
-    """`main` makes the emitter for what the calling thread runs."""
-
     def driver(f: Writer, call: Val) -> CpuEmitter:
-        emitter = (main or CpuEmitter)(program, f, call)
+        emitter = program.emitter(f, call)
         emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
 
-    program = _CpuModule(scheduled, target, fastmath)
+    program = _CpuModule(scheduled, target, fastmath, make_emitter or CpuEmitter)
     program.write_main(scheduled, driver)
     return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
 
@@ -65,8 +64,9 @@ def _waits_on_latency(function: Function) -> bool:
 
 
 class _CpuModule(ProgramModule):
-    def __init__(self, function: Function, target: Target, fastmath: bool) -> None:
+    def __init__(self, function: Function, target: Target, fastmath: bool, emitter: Callable[..., CpuEmitter]) -> None:
         super().__init__()
+        self.emitter = functools.partial(emitter, self)
         functions, ops = with_callees(function), _all_ops(function)
         self.layout = Layout({param: steps for each in functions for param, steps in each.strides.items()})
         self.target, self.fastmath, self.scalar_loops = target, fastmath, False
@@ -108,7 +108,7 @@ class _CpuModule(ProgramModule):
         head = ["ptr", "i64", "i64", "ptr"]
         with self.module.function("new", "i64", head + param_types(captures), "internal", ATTRIBUTES) as (f, params):
             call, start, stop, totals, *registers = params
-            emitter = CpuEmitter(self, f, call)
+            emitter = self.emitter(f, call)
             emitter.bind(captures, registers)
             for k, total in enumerate(emitter.part_of(loop, start, stop, whole=False)):
                 f.store(total, f.offset(totals, 8 * k))

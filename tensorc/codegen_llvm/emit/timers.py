@@ -1,7 +1,7 @@
 """A program that reads the clock around its loops, kernels and calls, for a profile. No other program has any of this.
 
 Reading the clock takes longer than a small kernel does. So after a short run some go untimed, and the next one that is
-timed counts for them all.
+timed counts for them all. Of a threaded kernel, only the calling thread's share is timed.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ MOST_SKIPPED = 200
 class Timers(NamedTuple):
     clock: int  # the address of `clock_gettime`
     clock_id: int
+    caller: int  # the address of a word for the calling thread's `call`, which starts as zero
     records: dict[Op, int]  # for each timed operation, the address of its `RECORD`, which starts as zeros
 
 
@@ -29,7 +30,12 @@ RECORD = ("nanoseconds", "runs", "skipped", "left")  # i64 words. The last two c
 class TimingEmitter(CpuEmitter):
     def __init__(self, timers: Timers, *args: Any) -> None:
         super().__init__(*args)
-        self.timers, self.time = timers, self.f.alloca(16, 8)
+        f, caller = self.f, _pointer(timers.caller)
+        self.timers, self.time, self.idle = timers, f.alloca(16, 8), f.alloca(8 * len(RECORD), 8)
+        with f.when(f.compare("eq", f.load("i64", caller), 0)):
+            f.store(self.call, caller)
+        self.is_the_caller = f.compare("eq", f.load("ptr", caller), self.call)
+        f.store(1 << 62, f.offset(self.idle, RECORD.index("left"), "i64"))  # the other threads' record is never due
 
     def now(self) -> Val:
         f = self.f
@@ -41,7 +47,8 @@ class TimingEmitter(CpuEmitter):
         if op not in self.timers.records:
             return super().op(op)
         f = self.f
-        total, runs, skipped, left = (_pointer(self.timers.records[op] + 8 * k) for k in range(len(RECORD)))
+        record = f.select(self.is_the_caller, _pointer(self.timers.records[op]), self.idle)
+        total, runs, skipped, left = (f.offset(record, k, "i64") for k in range(len(RECORD)))
         f.store(waiting := f.binary("sub", f.load("i64", left), 1), left)
         is_due = f.compare("slt", waiting, 0)
         (start,) = f.choose(is_due, lambda: [self.now()], lambda: [const("i64", 0)], unlikely=True)
