@@ -54,5 +54,5 @@ def raised_at(error: E, location: Location | None, rest: TracebackType | None = 
     for file, line, name in reversed(stack_of(location)):
         code = (lambda: (yield)).__code__.replace(co_filename=file, co_firstlineno=line, co_name=name, co_qualname=name)
         frame = FunctionType(code, {"__name__": MADE_UP})().gi_frame  # a generator's holds none of ours alive
-        rest = TracebackType(rest, frame, -1, line)
+        rest = TracebackType(rest, frame, 0, line)  # its first instruction has the line, and no columns to underline
     return error.with_traceback(rest)

@@ -96,8 +96,8 @@ def profile(call: ExampleCall) -> Profile:
         for copies in again if runs[0][0] < repeats.SECONDS else ():
             run(copies)
     seconds, records = sorted(runs, key=lambda run: run[0])[len(runs) // 4]
-    times = _by_line(backend, records, seconds, first_line(call.fn) or Location("<unknown>", 0, ""))
-    return Profile(traced.function.name, times, result)
+    known = first_line(call.fn), *(op.location for op in loops.body.ops), Location("<unknown>", 0, "")
+    return Profile(traced.function.name, _by_line(backend, records, seconds, next(filter(None, known))), result)
 
 
 def _by_line(backend: _Timed, records: np.ndarray, seconds: float, first: Location) -> Times:

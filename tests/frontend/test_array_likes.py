@@ -1,6 +1,7 @@
 """Tables, images, buffers and lists are read afresh on each call, and their own rules are kept or refused."""
 
 import array
+import collections
 import struct
 
 import numpy as np
@@ -94,6 +95,7 @@ READS = [
     (series, lambda s: np.ascontiguousarray(s)[s.index.to_numpy()]),
     (series, lambda s: (s.iloc[1], s[1], np.asarray(s.iloc[1:]), s.name, s.dtype == float)),
     (series, lambda s: s.values if isinstance(s, pd.Series) and hasattr(s, "index") else None),
+    (series, lambda s: (sum(v for v in s if v == v), sum(s.iloc[k] * k for k in range(1, len(s))), s.iat[-1])),
     (series, assigned),
     (series, written),
     (lambda n: series(n).astype("Float64"), lambda s: np.asarray(s, dtype=float) + 1),
@@ -111,12 +113,15 @@ READS = [
     (chunk, lambda b: np.abs(np.frombuffer(b, np.int16) / 32768).max() / len(b)),
     (chunk, lambda b: np.frombuffer(b, ">i2", 2, offset=1) + np.frombuffer(b[4:], dtype="u1")[0]),
     (chunk, lambda b: np.frombuffer(b, "u1").sum() if b[:2] != b"RI" and b else 0),
+    (chunk, lambda b: np.frombuffer(b, np.int16, len(b) // 4, len(b) // 3) + 1),
+    (chunk, lambda b: np.frombuffer(b, np.int16, offset=b[0] % 2 * 2) + 1),
     (chunk, checksum),
     (lambda n: bytearray(chunk(n)), checksum),
     (lambda n: memoryview(chunk(n)).cast("h"), lambda m: np.asarray(m[1:]) * m[0]),
     (lambda n: array.array("f", numbers(n)), lambda a: (np.ones(1, "f4") * a, np.sum(a), a[1], sum(a))),
     (numbers, lambda x: np.asarray(x).mean()),
     (numbers, lambda x: len(x) * np.std(x) + np.sin(x) + np.ones(1) * x if x else None),
+    (lambda n: collections.deque(numbers(n)), lambda x: np.array(x).std()),
     (numbers, assigned),
     (numbers, written),
     (lambda n: [[k, 2 * k] for k in range(n)], lambda rows: np.array(rows, np.int8) * 20),
@@ -146,7 +151,8 @@ ARGUMENTS |= {"digitize": lambda x: (x, [1, 2]), "polyfit": lambda x: (x, x, 1)}
 
 @pytest.mark.parametrize("name", CONVERT_FIRST)
 def test_numpy_only_converts_a_table_where_we_take_it_to(name):
-    fn, arguments = getattr(np, name), ARGUMENTS.get(name, lambda x: (x,))
+    fn = getattr({"fft": np.fft, "rfft": np.fft, "norm": np.linalg}.get(name, np), name)
+    arguments = ARGUMENTS.get(name, lambda x: (x,))
     values = series(6).fillna(2).astype(int) if name in ("bincount", "histogram", "polyfit") else series(6)
     for table in (values, xr.DataArray(values)):
         got, want = fn(*arguments(table)), fn(*arguments(values.to_numpy()))
@@ -168,7 +174,7 @@ OWN_RULES = [
     (series, lambda s: -s),
     (series, lambda s: s.values * s),
     (series, lambda s: s[s.values > 0]),
-    (series, lambda s: max(s)),
+    (series, lambda s: sum(s[k] for k in range(100))),
     (series, lambda s: s[np.argmax(s.values)]),
     (frame, lambda f: f.__setitem__("cost", 1)),
     (frame, lambda f: f.groupby("name")),
@@ -186,20 +192,28 @@ def test_what_has_rules_of_its_own_is_refused_by_name(make, fn):
 
 
 def test_a_write_to_a_copy_is_not_seen_by_the_next_read():
-    with pytest.raises(tensorc.UnsupportedError, match="makes a new one each time"):
+    with pytest.raises(tensorc.UnsupportedError, match="makes a new array each time"):
         interpreted.compile(written_twice)(numeric_frame(4))
 
 
-def test_a_host_function_cannot_change_a_table_unnoticed():
-    def doubled(table):
-        table["price"] = table["price"] * 2
+def doubled(table):
+    table["price"] = table["price"] * 2
 
-    def total(table):
-        tensorc.host(doubled)(table)
-        return table["price"].to_numpy().sum()
 
+@pytest.mark.parametrize(
+    ("make", "change", "read"),
+    [
+        (frame, doubled, lambda table: table["price"].to_numpy()),
+        (numbers, lambda x: x.append(1.0), np.array),
+        (lambda n: [numbers(n)], lambda x: x[0].append(1.0), np.array),
+        (lambda n: bytearray(n), lambda x: x.__setitem__(0, 1), np.asarray),
+    ],
+)
+def test_a_host_function_cannot_change_one_unnoticed(make, change, read):
+    x = make(40)
+    host = tensorc.host(lambda: change(x))
     with pytest.raises(tensorc.UnsupportedError):
-        tensorc.compile(total)(frame(4))
+        tensorc.compile(lambda: (host(), read(x).sum()))()
 
 
 def test_a_missing_column_is_an_error_only_while_it_is_missing():

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 import runpy
 import signal
 import sys
@@ -64,13 +65,15 @@ def test_a_command_and_standard_input():
     assert python("-", stdin=STRAIGHT) == "[2. 1.]\n"
 
 
-def test_a_notebook_cell_with_or_without_a_magic():
+def test_a_notebook_cell_has_its_source_under_any_magic_and_shows_in_a_traceback():
     use = "print('gives', größe(np.arange(5)))"
     cells = [cell for magic in ("", "%%time", "%%prun -q", "%%capture\n%%time") for cell in (magic + LOOP, use)]
     cells += [f"%%timeit -n1 -r1{LOOP}{use}", "%time größe = tensorc.compile(lambda x: np.ones(2) * 3 if x[1] else x)"]
     cells += ["import pickle; größe = pickle.loads(pickle.dumps(größe))", use]
+    cells += ["def add(a, b):\n    return a + b", "tensorc.compile(lambda x: add(x, x[:2]))(np.ones(3))"]
     text = f"from IPython import InteractiveShell\nfor c in {cells!r}: InteractiveShell.instance().run_cell(c)"
-    assert python("-c", text).count("gives [3. 3.]\n") == 6
+    printed = re.sub(r"\x1b\[[\d;]*m", "", python("-c", text))
+    assert printed.count("gives [3. 3.]\n") == 6 and "-> 2     return a + b" in printed
 
 
 @pytest.mark.parametrize("edit", [lambda text: text.replace("> 0", "< 100"), lambda text: "def broken(", None])

@@ -16,29 +16,33 @@ from typing import Any
 
 import numpy as np
 
+from ...ir import UnsupportedError
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.operand import Operand
-from ..arrays.scalars import integer
+from ..arrays.scalars import as_size, integer
 from ..calltime import views
-from ..calltime.introspection import NUMBERS, fails, has_buffer, is_constant, is_table
+from ..calltime.introspection import NUMBERS, fails, has_buffer, is_constant, is_table, package_of
 from ..calltime.strings import call_named
 from ..capture import changes
-from ..capture.guards import guard
+from ..capture.guards import ASKED, guard
 from ..capture.inputs import ARGUMENT, CAPTURED, STATIC
+from ..control import flow
 from ..model import concrete
-from ..model.containers import flatten, is_instance
+from ..model.containers import SEQUENCES, flatten, is_instance
 from ..model.python_trace import SHORT, Restart, tracer
 from ..model.ranges import Counted
 from ..model.slots import Marker
 from ..model.stand_ins import OutsideObject, type_of
+from ..trace.active import require
 from ..trace.raised import natively
 from ..trace.refusals import NeedsValue, unsupported
 from ..trace.region import innermost
 from . import attributes, calls
 
 _ARRAYS = Marker("ARRAYS")  # among what has been read of an object: each array that it gave, and its source
+_COLUMN = Marker("COLUMN")  # and of an `.iloc`: the Series that it belongs to
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 # With any of these, an object has a say in what NumPy's functions and operators do with it.
 _HOOKS = ("__array_ufunc__", "__array_wrap__", "__array_priority__", "__sub__")
@@ -48,7 +52,7 @@ _CONVERTERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortran
 CONVERT_FIRST = """
     array_equal atleast_1d atleast_2d average bincount column_stack concatenate convolve copy corrcoef correlate
     count_nonzero cov diff digitize dot empty_like full_like gradient histogram hstack interp isin median ones_like
-    outer percentile polyfit quantile sort stack unique vstack where zeros_like
+    outer percentile polyfit quantile sort stack unique vstack where zeros_like fft rfft norm
 """.split()  # noqa: SIM905
 # NumPy's names for the parameters that take data, rather than shapes, axes or values to be cast.
 _DATA = "a a1 a2 arr array arrays ary b condition element fp m object p tup v weights x xp y".split()  # noqa: SIM905
@@ -68,6 +72,7 @@ def _read(x: OutsideObject, name: str, fn: Callable[..., Any], *args: Any) -> An
     """`fn(x, *args)`, as Python gives it at the start of each call."""
     key = fn, repr(args)
     if key not in x.read:
+        x.read[ASKED] = None
         try:
             value = natively(fn, x.example, *args)
         except Exception:
@@ -95,8 +100,10 @@ def _known(x: OutsideObject, given: Any) -> Any:
     try:
         leaves = [leaf if isinstance(leaf, Array) else concrete.known(leaf) for leaf in leaves]
     except NeedsValue as error:
-        error.args = concrete.refusal(x, "indexed by data").args
-        raise
+        refusal = concrete.refusal(x, "indexed by data")
+        error.args = refusal.args
+        # To unroll a long loop would be to leave all of its work to Python.
+        raise (error if tracer().are_short(flow.blame(error)) else refusal) from None
     if others := [leaf for leaf in leaves if not is_constant(leaf)]:
         raise concrete.refusal(x, f"indexed by a {type_of(others[0]).__name__}")
     return rebuild(leaves)
@@ -104,7 +111,10 @@ def _known(x: OutsideObject, given: Any) -> Any:
 
 def attribute(x: OutsideObject, name: str) -> Any:
     """One that is no method."""
-    return _read(x, x.name_of(name), getattr, name)
+    found = _read(x, x.name_of(name), getattr, name)
+    if name in ("iloc", "iat") and _is_a_column(x):
+        found.read[_COLUMN] = x
+    return found
 
 
 def call_method(x: OutsideObject, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -122,8 +132,11 @@ def has_open_length(x: Any) -> bool:
 
 
 def get_item(x: OutsideObject, key: Any) -> Any:
-    if not isinstance(key, slice) and issubclass(type_of(key), int | np.integer) and _is_a_row(x):
-        return calls.call(attributes.attribute(_numbers(x)[key], "item"))
+    is_a_position = issubclass(type_of(key), int | np.integer) and type_of(key) is not bool
+    if is_a_position and _COLUMN in x.read:
+        return _numbers(x.read[_COLUMN])[key]
+    if is_a_position and _is_a_row(x):
+        return _item(x, key)
     if not is_table(type_of(x)) and type_of(x) not in (bytes, memoryview):  # a slice would be a copy, made too early
         raise concrete.refusal(x, "indexed like this")
     key = _known(x, key)
@@ -131,7 +144,7 @@ def get_item(x: OutsideObject, key: Any) -> Any:
 
 
 def counted(x: Any) -> Counted | None:
-    return Counted(_numbers(x).sizes[0], lambda i: get_item(x, integer(i))) if _is_a_row(x) else None
+    return Counted(_numbers(x).sizes[0], lambda i: _item(x, integer(i))) if _is_a_row(x) or _is_a_column(x) else None
 
 
 def labels(x: OutsideObject) -> tuple[Any, ...]:
@@ -146,6 +159,16 @@ def _is_a_row(x: Any) -> bool:
     if not is_opaque(x) or type_of(x).__module__ not in ("builtins", "array") or memoryview(x.example).ndim != 1:
         return False
     return memoryview(x.example).format in "bBhHiIlLqQfd"
+
+
+def _is_a_column(x: Any) -> bool:
+    """Whether `x` is a Series of plain numbers. A loop over one gives Python's, and its `.iloc` NumPy's."""
+    is_a_series = is_opaque(x) and package_of(type_of(x)) == "pandas" and type_of(x).__name__ == "Series"
+    return is_a_series and isinstance(dtype := attribute(x, "dtype"), np.dtype) and dtype.kind in "biufc"
+
+
+def _item(x: OutsideObject, position: Any) -> Any:
+    return calls.call(attributes.attribute(_numbers(x)[position], "item"))
 
 
 def _numbers(x: OutsideObject) -> Array:
@@ -204,7 +227,9 @@ def _may_convert(x: Any) -> bool:
     if not isinstance(x, OutsideObject):
         return is_instance(x) and attributes.defines(x, "__array__")
     kind = type_of(x)  # to NumPy, `bytes` are text
-    return kind is list or (kind is not bytes and has_buffer(x.example)) or any(hasattr(kind, p) for p in _PROTOCOLS)
+    return (
+        kind in SEQUENCES or (kind is not bytes and has_buffer(x.example)) or any(hasattr(kind, p) for p in _PROTOCOLS)
+    )
 
 
 def _converted(x: Any, is_allowed: Callable[[type], bool], *dtype: Any) -> Any:
@@ -212,7 +237,7 @@ def _converted(x: Any, is_allowed: Callable[[type], bool], *dtype: Any) -> Any:
         return x
     if type(x) in (tuple, list):
         return type(x)(_converted(item, is_allowed, *dtype) for item in x)
-    if type_of(x) is list:
+    if type_of(x) in SEQUENCES:
         return _of_list(x, *dtype)
     if not is_allowed(type_of(x)):
         return x
@@ -225,7 +250,7 @@ def _converted(x: Any, is_allowed: Callable[[type], bool], *dtype: Any) -> Any:
 
 def _of_list(x: OutsideObject, *dtype: Any) -> Any:
     growth, first = tracer().growth, x.example
-    while type(first) in (list, tuple) and first:
+    while type(first) in (*SEQUENCES, tuple) and first:
         first = first[0]
     # A few coefficients in a global are worth knowing.
     is_fixed = x.mode == STATIC or (x.mode == CAPTURED and x.name.isidentifier() and len(x.example) <= SHORT)
@@ -240,8 +265,18 @@ def _of_list(x: OutsideObject, *dtype: Any) -> Any:
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: Any = -1, offset: Any = 0) -> Any:
+    is_a_buffer = isinstance(buffer, OutsideObject) and has_buffer(buffer.example)
+    if is_a_buffer and (isinstance(count, Operand) or isinstance(offset, Operand)) and not np.dtype(dtype).names:
+        whole, width = frombuffer(buffer, np.uint8), np.dtype(dtype).itemsize
+        start, wanted = as_size(offset), as_size(count) * width
+        require([start, whole.sizes[0] - start], ValueError, "offset must be within the buffer, not {}", start)
+        if tracer().speculate(-1 - wanted):
+            return whole[offset:].view(dtype)
+        require([wanted], UnsupportedError, "a negative `count` must not depend on data; leave it out")
+        require([whole.sizes[0] - start - wanted], ValueError, "buffer is smaller than requested size")
+        return whole[offset : integer(start + wanted)].view(dtype)
     options = [concrete.known(option) for option in (dtype, count, offset)]
-    if isinstance(buffer, OutsideObject) and has_buffer(buffer.example):
+    if is_a_buffer:
         return _read(buffer, buffer.name, np.frombuffer, *options)
     if concrete.is_run_time((buffer, options)):
         raise unsupported(
@@ -257,16 +292,18 @@ def frombuffer(buffer: Any, dtype: Any = float, count: Any = -1, offset: Any = 0
 
 def check_reads() -> None:
     """Refuse whatever would show that each array was asked for once, and before the run."""
-    objects = tracer().outside.objects
-    changed = [x for x in objects if type_of(x) is list and changes.changes_items(x)]
+    objects, has_hosts = tracer().outside.objects, bool(tracer().outside.sharers)
+    changed = [x for x in objects if type_of(x) in SEQUENCES and changes.changes_items(x)]
     for x in objects:
         reads = x.read.get(_ARRAYS, [])
-        is_nested = type_of(x) is list and any(array.ndim > 1 for array, *_ in reads)
-        if reads and (x.changed or x in changed or (changed and is_nested)):
+        is_nested = type_of(x) in SEQUENCES and any(array.ndim > 1 for array, *_ in reads)
+        if reads and (x.changed or x in changed or (is_nested and (changed or has_hosts))):
             raise unsupported(f"`{x.name}` is both converted and changed", "convert it outside")
-        if len(reads) > 1 and any(array.storage.written for array, *_ in reads):
+        # A host function may change it. That is noticed in a list, in a table, and in memory that is lent.
+        is_unwatched = has_hosts and type_of(x) not in SEQUENCES and not is_opaque(x)
+        if is_unwatched or (len(reads) > 1 and any(array.storage.written for array, *_ in reads)):
             for _, fn, args in reads:
                 if not views.share(fn(x.example, *args), fn(x.example, *args)):
-                    reason = f"an array of `{x.name}` is written, and `{x.name}` makes a new one each time it is asked"
-                    raise unsupported(reason, "convert it once, outside any loop")
+                    reason = f"`{x.name}` makes a new array each time it is asked, and one of the two may be changed"
+                    raise unsupported(reason, "convert it once, outside any loop or outside the function")
                 guard(Computed(views.share, (_source(x, fn, args), _source(x, fn, args))), "is", True)

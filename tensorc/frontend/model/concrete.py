@@ -21,7 +21,7 @@ from .python_trace import tracer
 from .ranges import Range
 from .stand_ins import Emulated, OutsideObject, TaggedUnion, Text, definite, type_of
 
-_CONVERT = "make an array of it first, with np.asarray or .to_numpy()"
+_CONVERT = "make an array of it first, with np.asarray or .to_numpy(), or do this outside"
 
 
 def opened(x: Any, use: str = "") -> Any:
