@@ -12,11 +12,12 @@ An argument's memory holds that argument alone: only the chain of writes that le
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...ir import Block, Constant, Copy, Function, If, Index, Loop, Op, SetSubtensor, Value
+from ...ir import Block, Builder, Constant, Copy, Function, If, Index, Loop, Op, SetSubtensor, Subtensor, Value, sizes
 from ..analysis.graph import Reachability, dependence_graph
 from ..analysis.origins import Origins
+from ..analysis.pointwise import is_inflated
 from ..rewrite import Rewriter, with_ops
 from .simplify import filled_with
 
@@ -67,6 +68,25 @@ def _readers_first(block: Block) -> Block:
     return with_ops(block, (block.ops[k] for k in order.order()))
 
 
+def _broadcasts_that_outlive(ops: Sequence[Op]) -> Iterator[Op]:
+    """Those that are read after their array is overwritten. A copy of the elements spares storing each many times."""
+    consumed = {value: k for k, op in enumerate(ops) for value in consumed_by(op)}
+    until: dict[Value, int] = {}
+    for k, op in reversed(list(enumerate(ops))):
+        last = until.get(op.result, k) if is_inflated(op) else k
+        if isinstance(op, Subtensor) and not op.index.arrays and k < consumed.get(op.x, last) < last:
+            yield op
+        until.update({value: max(last, until.get(value, k)) for value in op.uses})
+
+
+def _of_a_copy(b: Builder, x: Value, index: Index) -> Op:
+    """`x[index]`, through a copy that leaves out the axes along which it only repeats."""
+    read = {s.number for s in sizes.symbols(*index.coordinates) if isinstance(s, sizes.Axis)}
+    once = tuple(n if k in read else sizes.minimum(n, 1) for k, n in enumerate(index.shape))
+    kept = b.emit(Copy(b.subtensor(x, Index(index.coordinates, once)), READ_LATER))
+    return Subtensor(kept, Index(tuple(sizes.axis(k) if k in read else 0 for k in range(len(once))), index.shape))
+
+
 class _InPlace(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
@@ -75,6 +95,7 @@ class _InPlace(Rewriter):
         self.last_use: dict[Value, int] = {}
         self.position = 0
         self.granted: set[Value] = set()  # what the next block inherits
+        self.outliving: set[Op] = set()
         # For each value in an argument's memory, the places that pass that memory on: (operation or block, slot).
         self.heirs: dict[Value, set[tuple[Op | Block, int]]] = {}
         for k, final in list(enumerate(function.body.results))[len(function.returned) :]:
@@ -95,6 +116,7 @@ class _InPlace(Rewriter):
     def body(self, block: Block) -> tuple[Value, ...]:
         outer = self.owned, self.last_use, self.position
         ops = _readers_first(block).ops
+        self.outliving.update(_broadcasts_that_outlive(ops))
         params = self.function.writes if block is self.function.body else block.params
         self.owned = {*self.granted, *params, *(r for op in ops if not isinstance(op, Constant) for r in op.results)}
         self.last_use = {v: k for k, op in enumerate(ops) for v in op.uses} | dict.fromkeys(block.results, len(ops))
@@ -116,6 +138,8 @@ class _InPlace(Rewriter):
                 return self.emit(self.translate(op).replace(init=init), op)
             case If():
                 return self.branch(op)
+            case Subtensor() if op in self.outliving:
+                return self.emit(_of_a_copy(self.b, *self.translate(op).fields), op)
         return self.copy(op)
 
     def branch(self, op: If) -> Sequence[Value]:

@@ -111,9 +111,14 @@ def with_one_sided_abs(block: Block, ops: list[Op], activity: Activity) -> Activ
             case Elementwise("absolute", (x,)) if x.dtype.kind == "f" and op.result in activity.nonlinear:
                 one = Constant(np.ones((), x.dtype)).defining([Value(Type(x.dtype))])
                 replaced[op] = [one, op.replace(fn="copysign", args=(x, one.result)).defining(op.results)]
+    replace_in(block, ops, replaced)
+    return activity._replace(one_sided=frozenset(new[-1] for new in replaced.values()))
+
+
+def replace_in(block: Block, ops: list[Op], replaced: Mapping[Op, list[Op]]) -> None:
+    """In `ops`, in the `block` that they are a part of, and in their regions."""
     for sequence in (ops, block.ops, *(inner.ops for op in Block(ops=ops).walk() for inner in op.blocks)):
         sequence[:] = [new for op in sequence for new in replaced.get(op, (op,))]
-    return activity._replace(one_sided=frozenset(new[-1] for new in replaced.values()))
 
 
 def _flows(ops: Sequence[Op]) -> Iterator[tuple[Value, Value]]:

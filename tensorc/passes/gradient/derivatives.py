@@ -23,9 +23,14 @@ def is_flat(fn: str, dtype: np.dtype) -> bool:
     return fn in ("floor", "ceil", "trunc", "rint", "floor_divide") or (fn == "sign" and dtype.kind != "c")
 
 
-def _chosen(g: Term, y: Term, a: Term, other: Term) -> Term:
-    picked = a.equals(y) | (apply("isnan", a) & apply("isnan", y))
-    return where(picked, where(a.equals(other), g * 0.5, g), 0)
+def _chosen(beats: str, nan_wins: bool) -> Sequence[Rule]:
+    """These do not read the result, which a loop then need not keep."""
+
+    def share(g: Term, a: Term, other: Term) -> Term:
+        picked = apply(beats, a, other) | apply("isnan", a if nan_wins else other)
+        return where(a.equals(other), g * 0.5, where(picked, g, 0))
+
+    return [lambda g, y, a, b: share(g, a, b), lambda g, y, a, b: share(g, b, a)]
 
 
 def _absolute(g: Term, y: Term, a: Term) -> Term:
@@ -58,7 +63,10 @@ RULES: dict[str, Sequence[Rule | None]] = {
         lambda g, y, a, b: g * b * apply("power", a, where(b.equals(0) & a.equals(0), 1, b - 1)),
         lambda g, y, a, b: g * y * apply("log", where(a.equals(0), 1, a)),
     ],
-    **dict.fromkeys(["maximum", "minimum", "fmax", "fmin"], (_chosen, lambda g, y, a, b: _chosen(g, y, b, a))),
+    "maximum": _chosen("greater", nan_wins=True),
+    "minimum": _chosen("less", nan_wins=True),
+    "fmax": _chosen("greater", nan_wins=False),
+    "fmin": _chosen("less", nan_wins=False),
     "where": [None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)],
     "absolute": [_absolute],
     "sign": [_sign],

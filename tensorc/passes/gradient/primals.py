@@ -1,7 +1,7 @@
 """Gives the backward code the forward code's values.
 
-Outside loops and branches they are simply in scope. Inside, a value is computed again if that is cheap and its
-operands are at hand, and otherwise it goes on a tape.
+Outside loops and branches they are simply in scope. Inside, a value is computed again if it can be, unless
+`keeping.py` has given it a tape.
 """
 
 from __future__ import annotations
@@ -13,10 +13,12 @@ from ...ir import (
     Builder,
     Cast,
     Constant,
+    Copy,
     Elementwise,
     Index,
     Iota,
     Op,
+    SetSubtensor,
     Shape,
     Size,
     Subtensor,
@@ -25,14 +27,11 @@ from ...ir import (
     sizes,
 )
 from ...ir.core import map_field
-from ..lowering.inlining import own_cost, repeats
 from .tape_plan import TapePlan
 from .tapes import Stack, Table, Tape
 
-# Up to this many additions' worth is cheaper to repeat than to store and load.
-CHEAP = 8
 # Operations in a row that may be computed again.
-MAX_DEPTH = 12
+MAX_DEPTH = 30
 
 
 class Primals:
@@ -43,18 +42,30 @@ class Primals:
     ) -> None:
         self.b, self.plan, self.block, self.parent = b, plan, block, parent
         self.known: dict[Value, Value] = {}
+        self.restored: dict[Value, Value] = {}  # the versions of updated arrays that undoing has reached
         self.tops: dict[Tape, Value] = {}  # of the stacks that this block, or one in it, pops
 
     def value(self, value: Value) -> Value:
         if self.plan is None:
             return value
-        value = self._source(value)
-        if found := self._find(value):
-            return found
-        owner = next(scope for scope in self._scopes() if scope.block is self.plan.home[value])
-        owner.b.location = self.b.location
-        owner.known[value] = owner._recover(value)
+        plan, value = self.plan, self._source(value)
+        if value not in plan.home:
+            return value
+        if restored := self._restored(value):
+            plan.ask(plan.versions[value])
+            return restored
+        plan.ask(value)
+        owner = next(scope for scope in self._scopes() if scope.block is plan.home[value])
+        if value not in owner.known:
+            owner.b.location = self.b.location
+            owner.known[value] = owner._recover(value)
         return owner.known[value]
+
+    def version(self, value: Value, of: Value) -> Value:
+        """A value that is only needed to restore the array that has the version `of`."""
+        assert self.plan
+        with self.plan.asking(self.plan.versions[of]):
+            return self.value(value)
 
     def size(self, size: Size) -> Size:
         if self.plan is None:
@@ -86,53 +97,41 @@ class Primals:
             value = self.plan.unchanged[value]
         return value
 
-    def _find(self, value: Value) -> Value | None:
-        if self.plan is None or value not in self.plan.home:
-            return value
-        return next((scope.known[value] for scope in self._scopes() if value in scope.known), None)
+    def _restored(self, value: Value) -> Value | None:
+        return next((scope.restored[value] for scope in self._scopes() if value in scope.restored), None)
 
     def _recover(self, value: Value) -> Value:
         plan, b = self.plan, self.b
         assert plan
-        if value not in plan.tapes and value.op and self._is_worth_repeating(value.op):
-            return b.emit(type(value.op)(*map_field(value.op.fields, self.value, self.size)))
-        if value not in plan.tapes:
-            plan.add_tape(value)
-        tape, shape = plan.tapes[value], self.shape(value.shape)
-        if isinstance(tape, Table):
-            return tape.read(b, self.size)
-        assert isinstance(tape, Stack)
+        with plan.asking(value):
+            if value not in plan.tapes and value.op and len(plan.askers) <= MAX_DEPTH and self._can_repeat(value.op):
+                return b.emit(type(value.op)(*map_field(value.op.fields, self.value, self.size)))
+            if value not in plan.tapes:
+                plan.add_tape(value)
+            tape = plan.tapes[value]
+            if isinstance(tape, Table):
+                return tape.read(b, self.size)
+            if not tape.loops:
+                self.pop(tape)
+            return tape.read(b, self.tops.get(tape, tape.final[1]), self.size)
+
+    def pop(self, tape: Stack) -> None:
         # A new stack has no top yet. This draft of the backward code is then thrown away.
-        self.tops[tape], popped = tape.pop(b, self.tops.get(tape, tape.final[1]), shape)
-        return popped
+        top = size_of(self.tops.get(tape, tape.final[1]))
+        self.tops[tape] = self.b.scalar(top - sizes.product(self.shape(tape.shape)))
 
-    def _is_worth_repeating(self, op: Op) -> bool:
-        if isinstance(op, Subtensor) and self._is_version(op.x):
-            return self._is_at_hand(op.x, 0)  # which it is until its next write
-        if isinstance(op, Subtensor) and op.result.rank and not op.index.arrays:
-            return not self._is_resized(op.x) or op.x.shape[0] in op.result.shape  # the array serves all its views
-        return isinstance(op, Iota) or self._is_cheap(op, 0) or _is_inflated(op, MAX_DEPTH)
-
-    def _is_version(self, value: Value) -> bool:
-        return self.plan is not None and self._source(value) in self.plan.versions
-
-    def _is_cheap(self, op: Op, depth: int) -> bool:
-        pointwise = isinstance(op, Constant | Iota | Subtensor | Cast | Elementwise)
-        return pointwise and own_cost(op) <= CHEAP and all(self._is_at_hand(v, depth + 1) for v in op.operands)
-
-    def _is_at_hand(self, value: Value, depth: int) -> bool:
+    def _can_repeat(self, op: Op) -> bool:
+        """Never by keeping a large array, of which an iteration may have touched little."""
         assert self.plan
-        value = self._source(value)
-        if self._find(value) or value in self.plan.tapes:
+        if not isinstance(op, Subtensor):
+            return isinstance(op, Constant | Iota | Cast | Copy | Elementwise)
+        x = self._source(op.x)
+        if x not in self.plan.home or x in self.plan.tapes or self._restored(x):
             return True
-        owner = next(scope for scope in self._scopes() if scope.block is self.plan.home[value])
-        return depth < MAX_DEPTH and value.op is not None and owner._is_cheap(value.op, depth)
-
-
-def _is_inflated(op: Op | None, depth: int) -> bool:
-    """Whether the result is much larger than all that it is made from, as `a[:, None] - b` is."""
-    if isinstance(op, Subtensor):
-        return repeats(op)
-    if not isinstance(op, Elementwise | Cast) or not depth or not op.result.rank:
-        return False
-    return all(_is_inflated(v.op, depth // 2) for v in op.operands if v.rank)
+        if x in self.plan.versions:
+            return False
+        if x.op and not x.op.blocks and not isinstance(x.op, SetSubtensor):
+            return True
+        if self._is_resized(x):
+            return not set(sizes.symbols(x.shape[0])).isdisjoint(sizes.symbols(*op.result.shape))
+        return bool(op.result.rank and not op.index.arrays)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...ir import Cast, Copy, CustomGradient, Elementwise, Op, Reduce, Scan, SetSubtensor, Sort, Subtensor, Value, sizes
-from ..lowering.inlining import repeats
+from ..analysis.pointwise import repeats
 from .activity import only_selects
 from .cotangents import Cotangents
 from .derivatives import SELECTING

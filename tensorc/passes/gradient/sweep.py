@@ -4,9 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...ir import I64, Block, Builder, If, Index, Loop, Op, SetSubtensor, Type, Value, size_of, sizes
-from .activity import analyse, with_one_sided_abs
+from ...ir import (
+    I64,
+    Block,
+    Builder,
+    Elementwise,
+    If,
+    Index,
+    Loop,
+    Op,
+    SetSubtensor,
+    Subtensor,
+    Type,
+    Value,
+    size_of,
+    sizes,
+)
+from .activity import analyse, replace_in, with_one_sided_abs
 from .cotangents import Cotangents
+from .keeping import worth_keeping
 from .primals import Primals
 from .rules import pass_back
 from .support import pass_weights
@@ -30,6 +46,7 @@ def pull_back(
     a function that is not linear in the outputs, so that their zeros are not sure.
     """
     location = b.location
+    replace_in(block, ops, _as_updates(ops))
     activity = analyse(ops, inputs, [output for output, _ in seeds], nonlinear, again)
     sweep = _Sweep(Primals(b), with_one_sided_abs(block, ops, activity) if again else activity)
     sweep.ops = set(ops)
@@ -44,10 +61,20 @@ def pull_back(
             else:
                 pass_back(op, sweep)
                 pass_weights(op, sweep)
-    for sequence in (ops, block.ops):
-        sequence[:] = [new for op in sequence for new in replaced.get(op, (op,))]
+    replace_in(block, ops, replaced)
     b.location = location
     return [sweep.get(value) for value in inputs]
+
+
+def _as_updates(ops: list[Op]) -> dict[Op, list[Op]]:
+    """`x[i] = x[i] + y` as one operation, through which the cotangent of `x` passes untouched."""
+    found: dict[Op, list[Op]] = {}
+    for op in Block(ops=ops).walk():
+        match op:
+            case SetSubtensor(x, index, Value(op=Elementwise("add" | "subtract" as fn, (old, y))), "", unique=True):
+                if isinstance(old.op, Subtensor) and old.op.fields == (x, index) and not op.where:
+                    found[op] = [op.replace(y=y, combine=fn).defining(op.results)]
+    return found
 
 
 class _Sweep(Cotangents):
@@ -60,21 +87,28 @@ class _Sweep(Cotangents):
     def outermost(self, op: Loop | If) -> list[Op]:
         """Reverse a region, and give its new forward code. A draft that finds new tapes is made again with them."""
         plan = TapePlan(op)
-        while True:
-            count = len(plan.tapes)
-            draft = _Sweep(Primals(Builder(self.b.facts.child()), plan), self.activity)
-            draft.b.location = op.location
-            draft.sums, draft.in_place = dict(self.sums), set(self.in_place)
-            draft.weights.copy_from(self.weights)
-            draft.primals.tops = {tape: tape.final[1] for tape in plan.tapes.values() if isinstance(tape, Stack)}
-            draft.region(op)
-            if len(plan.tapes) == count:
-                break
+        draft = self.draft(plan)
+        kept, complete = worth_keeping(plan), not plan.tapes
+        plan.tapes.clear()
+        for value in kept:
+            plan.add_tape(value)
+        count = 0 if complete else None
+        while count != len(plan.tapes):
+            count, draft = len(plan.tapes), self.draft(plan)
         for new in draft.b.block.ops:
             self.b.append(new)
         self.sums = draft.sums
         self.weights.copy_from(draft.weights)
         return plan.recording()
+
+    def draft(self, plan: TapePlan) -> _Sweep:
+        draft = _Sweep(Primals(Builder(self.b.facts.child()), plan), self.activity)
+        draft.b.location = plan.region.location
+        draft.sums, draft.in_place = dict(self.sums), set(self.in_place)
+        draft.weights.copy_from(self.weights)
+        draft.primals.tops = {tape: tape.final[1] for tape in plan.tapes.values() if isinstance(tape, Stack)}
+        draft.region(plan.region)
+        return draft
 
     @property
     def plan(self) -> TapePlan:
@@ -98,7 +132,7 @@ class _Sweep(Cotangents):
             self.b.location = op.location
             wanted = any(result in self.sums for result in op.results)
             if isinstance(op, Loop | If):
-                if wanted or not self.plan.versions.isdisjoint(op.results):
+                if wanted or any(result in self.plan.versions for result in op.results):
                     self.region(op)
                 continue
             if isinstance(op, SetSubtensor) and op in self.plan.overwritten:
@@ -109,12 +143,15 @@ class _Sweep(Cotangents):
 
     def undo(self, op: SetSubtensor) -> None:
         primals = self.primals
-        index, old = primals.index(op.index), primals.value(self.plan.overwritten[op])
-        primals.known[op.x] = self.b.set_subtensor(primals.value(op.result), index, old, unique=op.unique)
+        with self.plan.asking(self.plan.versions[op.result]):
+            index, old = primals.index(op.index), primals.value(self.plan.overwritten[op])
+            primals.restored[op.x] = self.b.set_subtensor(primals.value(op.result), index, old, unique=op.unique)
 
     def region(self, op: Loop | If) -> None:
         stacks: list[Tape] = [tape for tape in self.plan.tapes_in(op) if tape in self.primals.tops]
         captures = [v for v in dict.fromkeys(v for block in op.blocks for v in block.captures()) if v in self.active]
+        for tape in self.plan.stacks_for(op):
+            self.primals.pop(tape)
         if isinstance(op, Loop):
             self.loop(op, stacks, captures)
         else:
@@ -129,7 +166,7 @@ class _Sweep(Cotangents):
         weighed, passing = self.weights.wanted(captures), self.passing(op, moving)
         init = [
             *(primals.tops[tape] for tape in stacks),
-            *(primals.value(op.results[k]) for k in updated),
+            *(primals.version(op.results[k], of=op.carried[k]) for k in updated),
             *(self.first_sum(op, k) for k in moving),
             *map(self.get, captures),
             *map(self.weights.get, weighed),
@@ -146,7 +183,7 @@ class _Sweep(Cotangents):
             types[j] = Type(init[j].dtype, tuple(b.param(Type(I64)).size for _ in init[j].shape))
         params = iter([b.param(t) for t in types])
         inner.primals.tops = {tape: next(params) for tape in stacks}
-        inner.primals.known.update({body.results[k]: next(params) for k in updated})
+        inner.primals.restored.update({body.results[k]: next(params) for k in updated})
         seeds = {k: next(params) for k in moving}
         inner.sums = {value: next(params) for value in captures}
         inner.weights.sums = {value: next(params) for value in weighed}
@@ -157,7 +194,7 @@ class _Sweep(Cotangents):
                 seeds[k] = inner.primals.shaped_like(seeds[k], body.results[k])
         inner.run(body, seeds, weighed=[body.results[k] for k in passing])
         following = [
-            *(inner.primals.value(op.carried[k]) for k in updated),
+            *(inner.primals.version(op.carried[k], of=op.carried[k]) for k in updated),
             *(inner.get(op.carried[k]) for k in moving),
             *map(inner.get, captures),
             *map(inner.weights.get, weighed),
@@ -171,7 +208,7 @@ class _Sweep(Cotangents):
         primals.tops.update({tape: next(results) for tape in stacks})
         for k, restored in zip(updated, results):
             if op.results[k] in self.plan.versions:
-                primals.known[op.init[k]] = restored
+                primals.restored[op.init[k]] = restored
         at_start = {k: next(results) for k in moving}
         self.sums.update(zip(captures, results))
         self.weights.sums.update(zip(weighed, results))
@@ -204,7 +241,9 @@ class _Sweep(Cotangents):
             inner = self.inside(block)
             inner.b.assume(condition, block is op.then)
             inner.primals.tops = {tape: primals.tops[tape] for tape in stacks}
-            inner.primals.known.update({block.results[k]: primals.value(op.results[k]) for k in updated})
+            inner.primals.restored.update(
+                {block.results[k]: primals.version(op.results[k], updated[k]) for k in updated}
+            )
             inner.sums = {value: self.sums[value] for value in captures if value in self.sums}
             inner.in_place = self.in_place & set(inner.sums)
             inner.weights.sums = {value: self.weights.get(value) for value in weighed}
@@ -218,7 +257,7 @@ class _Sweep(Cotangents):
             sweeps.append(inner)
         changed = [v for v in captures if any(inner.sums.get(v) is not self.sums.get(v) for inner in sweeps)]
         for inner in sweeps:
-            values = [*map(inner.primals.value, updated.values())]
+            values = [inner.primals.version(start, of=start) for start in updated.values()]
             values += [inner.primals.shaped_like(inner.get(v), v) for v in changed]
             for v in weighed:
                 found = inner.weights.of(v) or inner.weights.ones(v)
@@ -226,7 +265,7 @@ class _Sweep(Cotangents):
             inner.b.block.results = (*(inner.primals.tops[tape] for tape in stacks), *values)
         results = iter(self.b.emit_if(condition, *(inner.b.block for inner in sweeps)))
         primals.tops.update({tape: next(results) for tape in stacks})
-        primals.known.update({start: next(results) for start in updated.values()})
+        primals.restored.update({start: next(results) for start in updated.values()})
         self.sums.update(zip(changed, results))
         self.in_place.update(changed)
         self.weights.sums.update(zip(weighed, results))

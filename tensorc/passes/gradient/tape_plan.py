@@ -9,8 +9,18 @@ reverse loop starts from the final array and undoes the writes one by one.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ...ir import I64, Block, Builder, If, Loop, Op, SetSubtensor, Subtensor, Type, Value, sizes
 from .tapes import Parts, Regions, Stack, Table, Tape
+
+
+class Restored(NamedTuple):
+    """All the versions of an array that a loop updates in place, as undoing its writes gives them."""
+
+    param: Value
 
 
 class TapePlan:
@@ -18,11 +28,14 @@ class TapePlan:
         self.region = region
         self.home: dict[Value, Block] = {}  # for each value inside the region
         self.around: dict[Block, Regions] = {}
-        self.versions: set[Value] = set()  # of the arrays that are updated in place
+        self.versions: dict[Value, Restored] = {}
         self.unchanged: dict[Value, Value] = {}  # an array that a loop only passes on, and where it came from
         self.overwritten: dict[Op, Value] = {}  # for each write that is undone
         self.trips: dict[Op, Value] = {}  # for each loop that may stop early
         self.tapes: dict[Value, Tape] = {}
+        # For each value, whose recovery needed it. None stands for a derivative's rule.
+        self.asked: dict[Value | Restored, dict[Value | Restored | None, None]] = {}
+        self.askers: list[Value | Restored | None] = [None]
         self._survey(region, ())
         for op in (region, *(op for block in region.blocks for op in block.walk())):
             if isinstance(op, Loop):
@@ -51,7 +64,7 @@ class TapePlan:
             if not writes:
                 self.unchanged.update(dict.fromkeys((*versions, param, result), init))
                 continue
-            self.versions.update((*versions, param))
+            self.versions.update(dict.fromkeys((*versions, param), Restored(param)))
             for write in writes:
                 old = Subtensor(write.x, write.index)
                 self.overwritten[write] = old.defining([Value(old.infer()[0], "old")]).result
@@ -82,12 +95,29 @@ class TapePlan:
         assert start
         return start
 
+    def ask(self, value: Value | Restored) -> None:
+        self.asked.setdefault(value, {})[self.askers[-1]] = None
+
+    @contextlib.contextmanager
+    def asking(self, asker: Value | Restored) -> Iterator[None]:
+        self.askers.append(asker)
+        yield
+        self.askers.pop()
+
     def add_tape(self, value: Value) -> None:
-        regions = self.around[self.home[value]]
-        loops = [op for op in regions if isinstance(op, Loop) and not op.conditional]
-        counts = tuple(loop.count or 0 for loop in loops)
-        regular = len(loops) == len(regions) and not any(s in self.home for s in sizes.symbols(*counts, *value.shape))
-        self.tapes[value] = Table(value, loops, counts) if regular else Stack(value)
+        """It has a slot for each iteration of as many inner loops as have counts that are known before them."""
+        regions, loops, lengths = self.around[self.home[value]], list[Loop](), value.shape
+        for op in reversed(regions):
+            if not isinstance(op, Loop) or op.conditional:
+                break
+            if any(s in self.home and op in self.around[self.home[s]] for s in sizes.symbols(*lengths)):
+                break
+            loops, lengths = [op, *loops], (op.count or 0, *lengths)
+        self.tapes[value] = (Table if len(loops) == len(regions) else Stack)(value, loops)
+
+    def stacks_for(self, region: Op) -> list[Stack]:
+        """Those that make room for all of a loop's iterations at once."""
+        return [tape for tape in self.tapes.values() if isinstance(tape, Stack) and region in tape.loops[:1]]
 
     def tapes_in(self, region: Op) -> list[Tape]:
         return [tape for value, tape in self.tapes.items() if region in self.around[self.home[value]]]
@@ -103,6 +133,7 @@ class TapePlan:
 
     def _record_region(self, b: Builder, op: Loop | If, state: dict[Tape, Parts]) -> None:
         tapes = self.tapes_in(op)
+        state.update({tape: tape.reserve(b, state[tape]) for tape in self.stacks_for(op)})
 
         def flat(parts: dict[Tape, Parts]) -> tuple[Value, ...]:
             return tuple(part for tape in tapes for part in parts[tape])

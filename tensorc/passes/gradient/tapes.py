@@ -9,43 +9,47 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from ...ir import I64, Builder, If, Index, Loop, Shape, Size, Subtensor, Type, Value, size_of, sizes
+from ...ir import I64, Builder, If, Index, Loop, Size, Subtensor, Type, Value, size_of, sizes
 
 Regions: TypeAlias = tuple[Loop | If, ...]
 Parts: TypeAlias = tuple[Value, ...]
 
 
-class Table:
-    """For loops whose counts are known beforehand, and a value that keeps its shape: one slot for each iteration."""
+class _Slots:
+    """One for each iteration of the innermost `loops` around the value, which keeps its shape in those."""
 
-    def __init__(self, value: Value, loops: Sequence[Loop], counts: Shape) -> None:
-        self.value, self.indices = value, tuple(loop.index.size for loop in loops)
-        self.type = Type(value.dtype, (*(sizes.maximum(n, 0) for n in counts), *value.shape))
+    def __init__(self, value: Value, loops: Sequence[Loop]) -> None:
+        self.value, self.loops = value, loops
+        self.shape = (*(sizes.maximum(loop.count or 0, 0) for loop in loops), *value.shape)
         self.final = self.fresh()
 
     def fresh(self) -> Parts:
         """New values for a region's parameters or results."""
-        return (Value(self.type, "tape"),)
+        raise NotImplementedError
+
+    def slot(self, size: Callable[[Size], Size]) -> Index:
+        indices = (size(loop.index.size) for loop in self.loops)
+        return Index((*indices, *sizes.axes(self.value.rank)), tuple(map(size, self.value.shape)))
+
+
+class Table(_Slots):
+    """For when those loops are all that there is."""
+
+    def fresh(self) -> Parts:
+        return (Value(Type(self.value.dtype, self.shape), "tape"),)
 
     def start(self, b: Builder) -> Parts:
-        return (b.empty(*self.type),)
+        return (b.empty(self.value.dtype, self.shape),)
 
     def push(self, b: Builder, parts: Parts) -> Parts:
-        return (b.set_subtensor(parts[0], self._slot(lambda i: i), self.value, unique=True),)
+        return (b.set_subtensor(parts[0], self.slot(_same), self.value, unique=True),)
 
     def read(self, b: Builder, size: Callable[[Size], Size]) -> Value:
-        return b.subtensor(self.final[0], self._slot(size))
-
-    def _slot(self, size: Callable[[Size], Size]) -> Index:
-        return Index((*map(size, self.indices), *sizes.axes(self.value.rank)), self.value.shape)
+        return b.subtensor(self.final[0], self.slot(size))
 
 
-class Stack:
-    """For all else: a flat array that doubles when it is full. Its parts are its capacity, its top and itself."""
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-        self.final = self.fresh()
+class Stack(_Slots):
+    """For all else: such tables, in a flat array that doubles when it is full. Its parts: capacity, top, array."""
 
     def fresh(self) -> Parts:
         capacity = Value(Type(I64))
@@ -54,26 +58,33 @@ class Stack:
     def start(self, b: Builder) -> Parts:
         return b.constant(0), b.constant(0), b.empty(self.value.dtype, (0,))
 
-    def push(self, b: Builder, parts: Parts) -> Parts:
+    def reserve(self, b: Builder, parts: Parts) -> Parts:
         capacity, top, stack = size_of(parts[0]), size_of(parts[1]), parts[2]
-        end = top + sizes.product(self.value.shape)
+        end = top + sizes.product(self.shape)
 
         def grown() -> list[Value]:
             used = Index.identity((top,))
             return [b.set_subtensor(b.empty(stack.dtype, (2 * end + 64,)), used, b.subtensor(stack, used), unique=True)]
 
         (roomy,) = b.branch(b.compare("greater", end, capacity), grown, lambda: [stack])
-        written = b.set_subtensor(roomy, _at(top, self.value.shape), self.value, unique=True)
-        return b.scalar(roomy.shape[0]), b.scalar(end), written
+        return b.scalar(roomy.shape[0]), b.scalar(end), roomy
 
-    def pop(self, b: Builder, top: Value, shape: Shape) -> tuple[Value, Value]:
-        """The new top, and the value."""
-        start = size_of(top) - sizes.product(shape)
-        return b.scalar(start), b.emit(Subtensor(self.final[2], _at(start, shape)))
+    def push(self, b: Builder, parts: Parts) -> Parts:
+        capacity, top, stack = parts if self.loops else self.reserve(b, parts)
+        at = self._at(size_of(top) - sizes.product(self.shape), _same)
+        return capacity, top, b.set_subtensor(stack, at, self.value, unique=True)
+
+    def read(self, b: Builder, top: Value, size: Callable[[Size], Size]) -> Value:
+        """From the table that has just been popped."""
+        return b.emit(Subtensor(self.final[2], self._at(size_of(top), size)))
+
+    def _at(self, start: Size, size: Callable[[Size], Size]) -> Index:
+        slot, strides = self.slot(size), map(size, sizes.row_major_strides(self.shape))
+        return Index((start + sizes.flatten(slot.coordinates, strides),), slot.shape)
 
 
-def _at(start: Size, shape: Shape) -> Index:
-    return Index((start + sizes.flatten(sizes.axes(len(shape)), sizes.row_major_strides(shape)),), shape)
+def _same(size: Size) -> Size:
+    return size
 
 
 Tape: TypeAlias = Table | Stack

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ...ir import Block, Cast, Copy, Elementwise, Function, Iota, Loop, Op, SetSubtensor, Subtensor, Value, sizes
-from ...ir.elementwise import FUNCTIONS
+from ..analysis.pointwise import own_cost, repeats
 
 # Up to this many additions' worth of work on one array is cheaper to repeat than to store (layer norm's `x - mean`).
 CHEAP = 2
@@ -31,27 +31,8 @@ class _Demand:
     nesting: int = 0  # of the indices on the way
 
 
-def repeats(op: Subtensor) -> bool:
-    """Whether elements of the operand probably appear more than once."""
-    index = op.index
-    result, operand = sizes.product(index.shape), sizes.product(op.x.shape)
-    if isinstance(result, int) and isinstance(operand, int) and result > operand:
-        return True
-    if index.arrays:
-        return not isinstance(result - operand, int)
-    axes = [[s for s in sizes.symbols(c) if isinstance(s, sizes.Axis)] for c in index.coordinates]
-    missing = any(n != 1 and all(sizes.axis_atom(k) not in used for used in axes) for k, n in enumerate(index.shape))
-    return missing or (result != operand and any(len(used) > 1 for used in axes))
-
-
 def _nesting(op: Op) -> int:
     return sizes.nesting(*op.index.coordinates) if isinstance(op, Subtensor) else 0
-
-
-def own_cost(op: Op) -> int:
-    if isinstance(op, Elementwise):
-        return FUNCTIONS[op.fn].cost
-    return int(isinstance(op, Cast) or (isinstance(op, Subtensor) and bool(op.index.arrays)))
 
 
 def inlined_values(function: Function) -> set[Value]:
