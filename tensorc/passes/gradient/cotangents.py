@@ -57,10 +57,14 @@ class Cotangents:
         if not value.rank:
             return self.add(value, g)
         shape = self.primals.shape(value.shape)
+        if cases := _broadcast_or_not(index):
+            for case in cases:
+                self.add_at(value, case, b.subtensor(g, Index(sizes.axes(g.rank), case.shape)))
+            return None
         if not index.arrays:
             reads = sizes.product(index.shape)
             index, g = self._sum_over_repeats(index, g)
-            fixed = [(c, n) for c, n in zip(index.coordinates, shape) if isinstance(c, int)]
+            fixed = [(c, n) for c, n in zip(index.coordinates, shape) if not _axes_in(c)]
             if not b.facts.less(0, reads) and not all(b.facts.less(c, n) for c, n in fixed):
                 # An index that read nothing need not be in bounds, so then nothing is written.
                 index = Index(index.coordinates, (*index.shape, sizes.minimum(reads, 1)))
@@ -77,7 +81,7 @@ class Cotangents:
         """Sum over the axes that the index ignores, and put the others in the order of the array's own."""
 
         def outermost_first(coordinate: sizes.Size) -> list[int]:
-            found = [s for s in sizes.symbols(coordinate) if isinstance(s, sizes.Axis)]
+            found = _axes_in(coordinate)
             steps = {s: (sizes.split(coordinate, s) or (1,))[0] for s in found}
             return [s.number for s in sorted(found, key=lambda s: (steps[s] == 1, s.number))]
 
@@ -106,6 +110,30 @@ class Weights(Cotangents):
 
     def of(self, value: Value) -> Value | None:
         return None if value in self.whole else self.sums.get(value)
+
+
+def _axes_in(coordinate: sizes.Size) -> list[sizes.Axis]:
+    return [s for s in sizes.symbols(coordinate) if isinstance(s, sizes.Axis)]
+
+
+def _broadcast_or_not(index: Index) -> tuple[Index, ...]:
+    """For an axis whose step is 0 if data give it length 1: an index for each case. The other case's is empty."""
+    for k, length in enumerate(() if index.arrays else index.shape):
+        for j, coordinate in enumerate(index.coordinates):
+            step, start = sizes.split(coordinate, sizes.axis_atom(k)) or (0, 0)
+            if len(sizes.terms(step)) != 1:
+                continue
+            ((flags, factor),) = sizes.terms(step).items()
+            if not flags or not all(isinstance(a, sizes.Call) and a.fn == "negative" for a in flags):
+                continue
+            moves = sizes.from_terms({flags: 1})
+
+            def case(coordinate: sizes.Size, length: sizes.Size) -> Index:
+                coordinates = (*index.coordinates[:j], coordinate, *index.coordinates[j + 1 :])
+                return Index(coordinates, (*index.shape[:k], length, *index.shape[k + 1 :]))
+
+            return case(start + factor * sizes.axis(k), length * moves), case(start, length * (1 - moves))
+    return ()
 
 
 def _unmerged(merged: Shape, shape: Shape) -> Index | None:

@@ -113,7 +113,10 @@ class TapePlan:
             if any(s in self.home and op in self.around[self.home[s]] for s in sizes.symbols(*lengths)):
                 break
             loops, lengths = [op, *loops], (op.count or 0, *lengths)
-        self.tapes[value] = (Table if len(loops) == len(regions) else Stack)(value, loops)
+        outer = [op for op in regions[: len(regions) - len(loops)] if isinstance(op, Loop) and not op.conditional]
+        inside = {s for s in sizes.symbols(*lengths, *(op.count or 0 for op in outer)) if s in self.home}
+        foreseen = len(outer) + len(loops) == len(regions) and inside <= {op.index for op in outer}
+        self.tapes[value] = Table(value, loops) if len(loops) == len(regions) else Stack(value, loops, outer * foreseen)
 
     def stacks_for(self, region: Op) -> list[Stack]:
         """Those that make room for all of a loop's iterations at once."""

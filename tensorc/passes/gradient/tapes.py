@@ -51,16 +51,34 @@ class Table(_Slots):
 class Stack(_Slots):
     """For all else: such tables, in a flat array that doubles when it is full. Its parts: capacity, top, array."""
 
+    def __init__(self, value: Value, loops: Sequence[Loop], outer: Sequence[Loop]) -> None:
+        """`outer` are the remaining loops, if their indices alone decide the tables' sizes. It then never grows."""
+        super().__init__(value, loops)
+        self.outer = outer
+
     def fresh(self) -> Parts:
         capacity = Value(Type(I64))
         return capacity, Value(Type(I64), "top"), Value(Type(self.value.dtype, (capacity.size,)), "tape")
 
     def start(self, b: Builder) -> Parts:
-        return b.constant(0), b.constant(0), b.empty(self.value.dtype, (0,))
+        # A check inside may be what keeps a length from being negative.
+        size = sizes.product(sizes.maximum(n, 0) for n in self.shape)
+
+        def total(loops: Sequence[Loop], at: dict[Value, Size], before: Value) -> Value:
+            if not loops:
+                return b.scalar(size_of(before) + sizes.substitute(size, at))
+            count = sizes.substitute(loops[0].count or 0, at)
+            return b.loop(count, [before], lambda i, so_far: [total(loops[1:], at | {loops[0].index: i}, so_far)])[0]
+
+        zero = b.constant(0)
+        capacity = size_of(total(self.outer, {}, zero)) if self.outer else 0
+        return b.scalar(capacity), zero, b.empty(self.value.dtype, (capacity,))
 
     def reserve(self, b: Builder, parts: Parts) -> Parts:
         capacity, top, stack = size_of(parts[0]), size_of(parts[1]), parts[2]
         end = top + sizes.product(self.shape)
+        if self.outer:
+            return parts[0], b.scalar(end), stack
 
         def grown() -> list[Value]:
             used = Index.identity((top,))
