@@ -138,10 +138,10 @@ def _raises(flag: Value, block: Block) -> bool:
 def batch(block: Block, count: Size, variation: Variation) -> Block:
     """The block without its index. Each result gains a first axis, and must not be ragged."""
     (index,) = block.params
-    return _Batcher(count, variation, index).block(block, block.results)
+    return Batcher(count, variation, index).block(block, block.results)
 
 
-class _Batcher:
+class Batcher:
     def __init__(self, count: Size, variation: Variation, index: Value) -> None:
         self.count, self.variation, self.varying, self.index = count, variation, variation.values, index
         self.b = Builder()

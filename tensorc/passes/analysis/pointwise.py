@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir import Cast, Elementwise, Op, Subtensor, sizes
+from ...ir import Cast, Elementwise, Index, Op, Subtensor, sizes
 from ...ir.elementwise import FUNCTIONS
 
 
@@ -21,8 +21,22 @@ def repeats(op: Subtensor) -> bool:
     if index.arrays:
         return not isinstance(result - operand, int)
     axes = [[s for s in sizes.symbols(c) if isinstance(s, sizes.Axis)] for c in index.coordinates]
-    missing = any(n != 1 and all(sizes.axis_atom(k) not in used for used in axes) for k, n in enumerate(index.shape))
+    unused = (n for k, n in enumerate(index.shape) if all(sizes.axis_atom(k) not in used for used in axes))
+    missing = not all(map(_is_at_most_one, unused))
     return missing or (result != operand and any(len(used) > 1 for used in axes))
+
+
+def _is_at_most_one(n: sizes.Size) -> bool:
+    atom = sizes.as_atom(n)
+    return n == 1 or (isinstance(atom, sizes.Call) and atom.fn == "min" and 1 in atom.args)
+
+
+def each_once(index: Index) -> Index:
+    """The same elements, with one step along each axis that only repeats them."""
+    moving = sizes.symbols(*index.coordinates)
+    stays = (sizes.axis_atom(k) in moving or _is_at_most_one(n) for k, n in enumerate(index.shape))
+    shape = tuple(n if same else sizes.minimum(n, 1) for same, n in zip(stays, index.shape))
+    return index if index.arrays else Index(index.coordinates, shape)
 
 
 def is_inflated(op: Op | None, depth: int = 4) -> bool:

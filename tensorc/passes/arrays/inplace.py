@@ -12,18 +12,35 @@ An argument's memory holds that argument alone: only the chain of writes that le
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from ...ir import Block, Builder, Constant, Copy, Function, If, Index, Loop, Op, SetSubtensor, Subtensor, Value, sizes
+from ...ir import (
+    Block,
+    Builder,
+    Constant,
+    Copy,
+    Elementwise,
+    Function,
+    If,
+    Index,
+    Loop,
+    Op,
+    Reduce,
+    SetSubtensor,
+    Subtensor,
+    Value,
+    sizes,
+)
 from ..analysis.graph import Reachability, dependence_graph
 from ..analysis.origins import Origins
-from ..analysis.pointwise import is_inflated
+from ..analysis.pointwise import each_once, is_inflated
 from ..rewrite import Rewriter, with_ops
 from .simplify import filled_with
 
 READ_LATER = "the old value is read later"
 NOT_OURS = "the array is an argument or a constant, and must keep its value"
 OUTSIDE = "the array comes from outside the loop, or is needed after the branch"
+MAX_CHAIN = 4
 
 
 def make_inplace(function: Function) -> Function:
@@ -58,7 +75,10 @@ def _readers_first(block: Block) -> Block:
     for k, op in enumerate(block.ops):
         for value in op.uses:
             users.setdefault(value, []).append(k)
-    late = [(r, k) for k, op in enumerate(block.ops) for v in consumed_by(op) for r in users[v] if r > k]
+    consumers = [(v, k) for k, op in enumerate(block.ops) for v in consumed_by(op)]
+    late = [(r, k) for v, k in consumers for r in users[v] if r > k]
+    # What leads to a reduction would otherwise be stored, since it reads the array only as it is summed.
+    late += [(r, k) for v, k in consumers for r in _reductions_of(v, block.ops, users, MAX_CHAIN) if r > k]
     if not late:
         return block
     order = Reachability(dependence_graph(block.ops, lowered=False))
@@ -66,6 +86,16 @@ def _readers_first(block: Block) -> Block:
         if not order.precedes(consumer, reader):
             order.add_edge(reader, consumer, "memory")
     return with_ops(block, (block.ops[k] for k in order.order()))
+
+
+def _reductions_of(value: Value, ops: Sequence[Op], users: Mapping[Value, list[int]], depth: int) -> set[int]:
+    found = set()
+    for k in users.get(value, ()):
+        if isinstance(op := ops[k], Reduce):
+            found.add(k)
+        elif depth and isinstance(op, Subtensor | Elementwise) and op.result.rank and len(users.get(op.result, ())) < 3:
+            found |= _reductions_of(op.result, ops, users, depth - 1)
+    return found
 
 
 def _broadcasts_that_outlive(ops: Sequence[Op]) -> Iterator[Op]:
@@ -81,10 +111,9 @@ def _broadcasts_that_outlive(ops: Sequence[Op]) -> Iterator[Op]:
 
 def _of_a_copy(b: Builder, x: Value, index: Index) -> Op:
     """`x[index]`, through a copy that leaves out the axes along which it only repeats."""
-    read = {s.number for s in sizes.symbols(*index.coordinates) if isinstance(s, sizes.Axis)}
-    once = tuple(n if k in read else sizes.minimum(n, 1) for k, n in enumerate(index.shape))
-    kept = b.emit(Copy(b.subtensor(x, Index(index.coordinates, once)), READ_LATER))
-    return Subtensor(kept, Index(tuple(sizes.axis(k) if k in read else 0 for k in range(len(once))), index.shape))
+    kept = b.emit(Copy(b.subtensor(x, each_once(index)), READ_LATER))
+    position = tuple(sizes.axis(k) if n == kept.shape[k] else 0 for k, n in enumerate(index.shape))
+    return Subtensor(kept, Index(position, index.shape))
 
 
 class _InPlace(Rewriter):

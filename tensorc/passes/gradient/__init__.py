@@ -5,7 +5,8 @@
 
 `sweep.py` walks the operations backwards and asks `rules.py` and `derivatives.py` what each passes on. The result is
 ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `primals.py`,
-`keeping.py` and `tapes.py`. Library calls have tangent rules, in `linear_algebra.py`.
+`keeping.py` and `tapes.py`. `widening.py` first turns loops of products into array operations. Library calls have
+tangent rules, in `linear_algebra.py`.
 """
 
 from . import checkpoints, library_calls  # noqa: F401 (they add to `rules.pass_back`)

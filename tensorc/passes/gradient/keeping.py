@@ -8,8 +8,6 @@ nodes, and a minimum cut is the best plan: it pays to compute a value, whose ope
 
 from __future__ import annotations
 
-import networkx as nx
-
 from ...ir import Loop, Size, Value, sizes
 from ..analysis.pointwise import is_inflated, own_cost
 from .tape_plan import Restored, TapePlan
@@ -24,6 +22,8 @@ GUESS = 100
 
 def worth_keeping(plan: TapePlan) -> list[Value]:
     """Given the draft's `plan.asked`, and tapes for just what it could not compute."""
+    import networkx as nx  # a program from the disk cache need not pay for it
+
     graph, guesses = nx.DiGraph(), _Guesses(plan)
     graph.add_nodes_from(["source", "sink"])
     for value, askers in plan.asked.items():

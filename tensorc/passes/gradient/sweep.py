@@ -8,7 +8,6 @@ from ...ir import (
     I64,
     Block,
     Builder,
-    Elementwise,
     If,
     Index,
     Loop,
@@ -28,6 +27,7 @@ from .rules import pass_back
 from .support import pass_weights
 from .tape_plan import TapePlan
 from .tapes import Stack, Tape
+from .widening import as_updates, widened
 
 
 def pull_back(
@@ -46,7 +46,8 @@ def pull_back(
     a function that is not linear in the outputs, so that their zeros are not sure.
     """
     location = b.location
-    replace_in(block, ops, _as_updates(ops))
+    for prepare in (as_updates, widened):
+        replace_in(block, ops, prepare(ops))
     activity = analyse(ops, inputs, [output for output, _ in seeds], nonlinear, again)
     sweep = _Sweep(Primals(b), with_one_sided_abs(block, ops, activity) if again else activity)
     sweep.ops = set(ops)
@@ -64,17 +65,6 @@ def pull_back(
     replace_in(block, ops, replaced)
     b.location = location
     return [sweep.get(value) for value in inputs]
-
-
-def _as_updates(ops: list[Op]) -> dict[Op, list[Op]]:
-    """`x[i] = x[i] + y` as one operation, through which the cotangent of `x` passes untouched."""
-    found: dict[Op, list[Op]] = {}
-    for op in Block(ops=ops).walk():
-        match op:
-            case SetSubtensor(x, index, Value(op=Elementwise("add" | "subtract" as fn, (old, y))), "", unique=True):
-                if isinstance(old.op, Subtensor) and old.op.fields == (x, index) and not op.where:
-                    found[op] = [op.replace(y=y, combine=fn).defining(op.results)]
-    return found
 
 
 class _Sweep(Cotangents):
@@ -144,7 +134,9 @@ class _Sweep(Cotangents):
     def undo(self, op: SetSubtensor) -> None:
         primals = self.primals
         with self.plan.asking(self.plan.versions[op.result]):
-            index, old = primals.index(op.index), primals.value(self.plan.overwritten[op])
+            logged = self.plan.overwritten[op]
+            assert isinstance(logged.op, Subtensor)
+            index, old = primals.index(logged.op.index), primals.value(logged)
             primals.restored[op.x] = self.b.set_subtensor(primals.value(op.result), index, old, unique=op.unique)
 
     def region(self, op: Loop | If) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...ir import I64, Block, Builder, If, Loop, Op, SetSubtensor, Subtensor, Type, Value, sizes
+from ..analysis.pointwise import each_once
 from .tapes import Parts, Regions, Stack, Table, Tape
 
 
@@ -66,7 +67,7 @@ class TapePlan:
                 continue
             self.versions.update(dict.fromkeys((*versions, param), Restored(param)))
             for write in writes:
-                old = Subtensor(write.x, write.index)
+                old = Subtensor(write.x, write.index if write.unique else each_once(write.index))
                 self.overwritten[write] = old.defining([Value(old.infer()[0], "old")]).result
                 self.home[old.result] = self.home[write.result]
 

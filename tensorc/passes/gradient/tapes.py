@@ -20,7 +20,8 @@ class _Slots:
 
     def __init__(self, value: Value, loops: Sequence[Loop]) -> None:
         self.value, self.loops = value, loops
-        self.shape = (*(sizes.maximum(loop.count or 0, 0) for loop in loops), *value.shape)
+        self.order = _memory_order(value)
+        self.shape = (*(sizes.maximum(loop.count or 0, 0) for loop in loops), *(value.shape[k] for k in self.order))
         self.final = self.fresh()
 
     def fresh(self) -> Parts:
@@ -29,7 +30,7 @@ class _Slots:
 
     def slot(self, size: Callable[[Size], Size]) -> Index:
         indices = (size(loop.index.size) for loop in self.loops)
-        return Index((*indices, *sizes.axes(self.value.rank)), tuple(map(size, self.value.shape)))
+        return Index((*indices, *map(sizes.axis, self.order)), tuple(map(size, self.value.shape)))
 
 
 class Table(_Slots):
@@ -99,6 +100,13 @@ class Stack(_Slots):
     def _at(self, start: Size, size: Callable[[Size], Size]) -> Index:
         slot, strides = self.slot(size), map(size, sizes.row_major_strides(self.shape))
         return Index((start + sizes.flatten(slot.coordinates, strides),), slot.shape)
+
+
+def _memory_order(value: Value) -> list[int]:
+    """Its axes, outermost first. A view is kept as it lies in its array, so that neither copy turns it."""
+    coordinates = value.op.index.coordinates if isinstance(value.op, Subtensor) and not value.op.index.arrays else ()
+    places = {symbol: k for k, coordinate in enumerate(coordinates) for symbol in sizes.symbols(coordinate)}
+    return sorted(range(value.rank), key=lambda k: places.get(sizes.axis_atom(k), -1))
 
 
 def _same(size: Size) -> Size:

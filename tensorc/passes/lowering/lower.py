@@ -50,7 +50,7 @@ from ..rewrite import Rewriter
 from . import library_calls
 from .algorithms import FOR_CPU, Algorithms
 from .inlining import POINTWISE, inlined_values
-from .writes import blended, write
+from .writes import axes_before_a_sum, blended, in_order, write
 
 
 def lower(function: Function, algorithms: Algorithms = FOR_CPU) -> Function:
@@ -188,15 +188,19 @@ class _Lowering(Rewriter):
             self.protect([self.value(op.x)], but=op)
         at, reads = self.coordinates(op.index)
         y, mask = self.source(op.y), self.source(op.where) if op.where else None
+        combine, unique = op.combine, op.unique
+        if not mask and y.shape and (kept := axes_before_a_sum(op)):
+            y = in_order(self.b, self.source(op.x), at, y, combine, kept)
+            index, combine, unique = Index(index.coordinates, y.shape), "", True
         if op.x in self.inlined:
             outline = Index(tuple(c if Index((c,)).arrays else self.size(c) for c in index.coordinates), index.shape)
             x = self.inlined.pop(op.x)
             y = blended(self.b, mask, y, x, at) if mask else y
-            return self.algorithms.write_over(self.b, x, outline, at, y, op.combine, op.unique)
+            return self.algorithms.write_over(self.b, x, outline, at, y, combine, unique)
         target = self.value(op.x)
         if mask and isinstance(target.op, Empty):  # no other thread sees it, and whole vectors are quicker to store
             y, mask = blended(self.b, mask, y, stored(self.b, target), at), None
-        write(self.b, target, index.shape, at, reads, y, op.combine, op.unique, mask, self.algorithms.write_overlapping)
+        write(self.b, target, index.shape, at, reads, y, combine, unique, mask, self.algorithms.write_overlapping)
         return target
 
     def host_call(self, op: HostCall) -> Sequence[Value]:

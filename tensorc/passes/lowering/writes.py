@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, Shape, Size, Value, size_of, sizes
+from ...ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, SetSubtensor, Shape, Size, Value, size_of, sizes
 from ..analysis.dependence import facts_inside, is_independent
+from ..analysis.pointwise import each_once
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
 from .overlap import Put, write_independent
@@ -55,6 +56,29 @@ def blended(b: Builder, mask: Inlined, y: Inlined, x: Inlined, at: Coordinates) 
         return b.elementwise("where", mask.element(i), y.element(i), x.element(at(i)))
 
     return Inlined(x.dtype, mask.shape, element, mask.reads | y.reads | x.reads)
+
+
+def axes_before_a_sum(op: SetSubtensor) -> int:
+    """If the write's first axes pick distinct elements, and its others only add to them: how many those first are."""
+    used = [[s.number for s in sizes.symbols(c) if isinstance(s, sizes.Axis)] for c in op.index.coordinates]
+    steps = [sizes.split(c, sizes.axis_atom(k)) for c, axes in zip(op.index.coordinates, used) for k in axes]
+    moving = sorted(k for axes in used for k in axes)
+    plain = all(len(axes) < 2 for axes in used) and all(step and step[0] in (1, -1) for step in steps)
+    fits = plain and moving == list(range(len(moving))) and each_once(op.index) != op.index
+    return len(moving) if fits and op.combine and not op.index.arrays else 0
+
+
+def in_order(b: Builder, x: Inlined, at: Coordinates, y: Inlined, combine: str, kept: int) -> Inlined:
+    """What such a write leaves in each element. The running total is then a scalar, and the write is unique."""
+
+    def total(i: Shape, so_far: Value) -> Value:
+        if len(i) == len(y.shape):
+            return b.elementwise(combine, so_far, y.element(i))
+        return b.loop(y.shape[len(i)], [so_far], lambda k, before: [total((*i, k), before)])[0]
+
+    # With nothing to add, the elements need not exist.
+    first = b.facts.simplify(y.shape[0] * sizes.product(sizes.minimum(n, 1) for n in y.shape[kept:]))
+    return Inlined(x.dtype, (first, *y.shape[1:kept]), lambda i: total(i, x.element(at(i))), x.reads | y.reads)
 
 
 def fill_and_write(
