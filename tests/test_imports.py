@@ -34,7 +34,7 @@ LAYERS = {
     ],
     "tensorc.passes": [
         *["remarks", "rewrite", "dead_code", "analysis", "loops"],
-        *["arrays", "lowering", "gradient", "batching", "__init__", "report", "drawing"],
+        *["arrays", "lowering", "batching", "gradient", "__init__", "report", "drawing"],
     ],
     "tensorc.codegen_llvm": ["math schedule", "emit", "__init__"],
     "tensorc.codegen_ptx": ["schedule", "emit", "__init__"],
