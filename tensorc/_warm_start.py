@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import itertools
 import marshal
 import os
 import pickle
@@ -20,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from . import _system
 from ._fingerprint import Fingerprint, Indescribable
 from ._llvm.target import host_target
 from ._options import Options, OurFramesHidden
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from .runtime.versions import Version
 
 _VALUES = (NoneType, bool, int, float, complex, str, bytes, slice, range, type(...), np.dtype, np.number, np.bool_)
-_PROCESSOR = (b"vendor_id", b"cpu family", b"model", b"stepping", b"flags")
 _STATELESS = ("builtins", "numpy", "_operator", "tensorc.frontend.calltime")
 
 
@@ -82,10 +81,8 @@ def entry_for(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: O
 @functools.cache
 def _processor() -> object:
     """What decides `host_target`, without loading LLVM. NumPy asks the CPU itself, so it sees through an emulator."""
-    with contextlib.suppress(OSError), open("/proc/cpuinfo", "rb") as file:
-        first = [line for line in itertools.takewhile(bytes.strip, file) if line.startswith(_PROCESSOR)]
-        if any(line.startswith(b"flags") for line in first):
-            return first, np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    if described := _system.HOST.processor():
+        return described, np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     return host_target()
 
 

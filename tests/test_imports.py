@@ -12,6 +12,7 @@ from tests.scripts import ROOT, python
 # The parts of a package, from the bottom up. A part may import only those in the layers before its own.
 LAYERS = {
     "tensorc": [
+        "_system",
         "ir _llvm _options _files _hints _stored_names",
         "_tracebacks",
         "passes runtime frontend",
@@ -43,7 +44,7 @@ LAYERS = {
 # These may not import all that is below them, but only what is listed.
 ONLY = {
     "passes": "ir",
-    "runtime": "ir _llvm _options _tracebacks",
+    "runtime": "ir _system _llvm _options _tracebacks",
     "frontend": "ir _options _tracebacks",
     "codegen_llvm": "ir _llvm _tracebacks passes",
     "codegen_ptx": "ir _llvm passes codegen_llvm.emit",

@@ -6,6 +6,8 @@ import functools
 import os
 from typing import NamedTuple
 
+from .. import _system
+
 
 class Target(NamedTuple):
     cpu: str
@@ -14,10 +16,21 @@ class Target(NamedTuple):
     registers: int  # how many vector registers there are
     fma: bool
     gpu: bool = False
+    rounds: bool = (
+        False  # whether there are instructions for `floor` and its kin; or else LLVM would call the C library
+    )
+    converts_halves: bool = False
+    converts_int64: bool = False  # to and from float64, in vectors that are wide enough to gain by it
+    masks: bool = False  # whether masked loads and stores are quick, for elements of any width
+    orders_zeros: bool = False  # whether NumPy's `maximum` there takes 0.0 for more than -0.0
 
     def has(self, feature: str) -> bool:
+        """Only for code that names an instruction. A policy asks the fields above."""
         return f"+{feature}" in self.features.split(",")
 
+
+# Every such CPU has all of this. SVE is off, as a virtual machine may hide what its CPU's name implies.
+AARCH64 = Target("generic", "+neon,-sve,-sme", 16, 32, fma=True, rounds=True, converts_halves=True, orders_zeros=True)
 
 # LLVM aborts on a CPU name that it does not know and cannot be asked what a name implies, so this
 # table lists the names we accept, with the instruction sets that generated code may use on each.
@@ -49,6 +62,10 @@ def cpu_target(name: str = "") -> Target:
     """The CPU with this LLVM name, limited to the features that this machine has. The default is this machine."""
     import llvmlite.binding as llvm
 
+    if _system.HOST.architecture == "aarch64":
+        if name not in ("", "native"):
+            raise ValueError(f"TENSORC_CPU={name!r} cannot be used, since it only chooses among x86 CPUs. Unset it")
+        return AARCH64._replace(cpu=llvm.get_host_cpu_name())
     host, present = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if name in ("", "native", host):
         return _describe(host, present)
@@ -80,4 +97,8 @@ def _describe(cpu: str, features: dict[str, bool]) -> Target:
         vector_bytes=64 if avx512 else 32 if features.get("avx2") else 16,
         registers=32 if avx512 else 16,
         fma=features.get("fma", False),
+        rounds=features.get("sse4.1", False),
+        converts_halves=features.get("f16c", False),
+        converts_int64=features.get("avx512dq", False),
+        masks=features.get("avx512bw", False),
     )

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from .. import _system
 from .partition import Part
 from .target import Target
 
@@ -21,9 +22,10 @@ T = TypeVar("T")
 
 @functools.cache
 def machine(cpu: str = "", features: str = "", effort: int = 3) -> llvm.TargetMachine:
+    _system.require_support()
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(_system.HOST.triple())
     return target.create_target_machine(cpu, features, opt=effort, reloc="pic", codemodel="small")
 
 

@@ -17,6 +17,8 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from .. import _system
+
 
 class Val(NamedTuple):
     """A register or a constant, with its LLVM type."""
@@ -93,11 +95,6 @@ class Module:
     def declare(self, name: str, result: str, params: Sequence[str]) -> None:
         if name not in self.declarations:
             self.declarations[name] = f"declare {result} @{name}({', '.join(params)})"
-
-    def external(self, name: str) -> Val:
-        """The address of a variable that the linker supplies."""
-        self.declarations[name] = f"@{name} = external global i64"
-        return Val("ptr", f"@{name}")
 
     def data(self, name: str, content: bytes, constant: bool = True, linkage: str = "private") -> Val:
         """A global of these bytes, aligned to a cache line."""
@@ -242,6 +239,12 @@ class Writer:
 
     def store(self, value: Operand, pointer: Val, align: int = 0) -> None:
         self.effect("void", f"store {_index(value)}, {pointer}" + (f", align {align}" if align else ""))
+
+    def external(self, name: str) -> Val:
+        """The address of a variable that the linker supplies."""
+        symbol = _system.HOST.import_prefix + name
+        self.module.declarations[symbol] = f"@{symbol} = external global i64"
+        return Val("ptr", f"@{name}") if symbol == name else self.load("ptr", Val("ptr", f"@{symbol}"))
 
     def call(self, result: str, callee: str | Val, *args: Operand) -> Val:
         """Call a symbol, declaring it if need be, or a function pointer. Python ints are i64."""

@@ -26,7 +26,7 @@ from ..ir.cpu_ops import Invoke, Transpose
 from ..passes.analysis.effects import nested
 from ..passes.report import call_kind
 from ..runtime.locks import COMPILING
-from ..runtime.native.objects import c_address
+from ..runtime.native import calls
 from ..runtime.native_library import library
 from . import repeats
 from .listing import Profile, Times
@@ -61,7 +61,7 @@ class _Timed(_targets.Cpu):
 
     def _generate(self, scheduled: Function) -> abi.Compiled:
         records = {op: record.ctypes.data for op, record in zip(self.ops, self.records)}
-        given = timers.Timers(c_address("clock_gettime"), time.CLOCK_MONOTONIC, self.caller.ctypes.data, records)
+        given = timers.Timers(library().address(calls.now), self.caller.ctypes.data, records)
         return cpu.generate(scheduled, self.target, self.fastmath, functools.partial(timers.TimingEmitter, given))
 
 

@@ -60,7 +60,7 @@ class Archive:
             raise ValueError(f"the strides of an array spread {values.nbytes:,} bytes over {span:,}")
         before = -sum(min(r, 0) for r in reaches)
         padding = (offset - before) % values.itemsize
-        memory = mmap.mmap(-1, padding + span, mmap.MAP_PRIVATE)  # only the pages with an element cost anything
+        memory = mmap.mmap(-1, padding + span, access=mmap.ACCESS_COPY)  # only pages with an element cost anything
         array = np.ndarray(values.shape, values.dtype, memory, padding + before, strides)
         array[...] = values
         return array

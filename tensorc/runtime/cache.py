@@ -18,13 +18,16 @@ from pathlib import Path
 import llvmlite
 import numpy as np
 
+from .. import _system
+
 LIMIT = 256 << 20
 SUFFIX = ".tcache"
 _DIGEST = 32
 _PACKAGE = Path(__file__).parents[1]
 # What turns traced IR into loaded code. The work of the rest is in the traced IR already, or in no program.
 _COMPILER = (
-    "_driver.py", "_targets.py", "_tracebacks.py", "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime"
+    "_driver.py", "_system.py", "_targets.py", "_tracebacks.py",
+    "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime"
 )  # fmt: skip
 # What decides the trace of a call that has a fingerprint.
 TRACER = ("_fingerprint.py", "_options.py", "_reasons.py", "_versions.py", "_warm_start.py", "frontend")
@@ -36,8 +39,7 @@ _CHECK_EVERY = LIMIT // 64
 def folder() -> Path:
     if chosen := os.environ.get("TENSORC_CACHE_DIR"):
         return Path(os.path.expanduser(chosen))
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "tensorc")
+    return Path(_system.HOST.caches(), "tensorc")
 
 
 def compiler_files(paths: Iterable[str] = _COMPILER) -> Iterator[str]:
@@ -77,8 +79,7 @@ def read(name: str) -> bytes | None:
     path = folder() / (name + SUFFIX)
     try:
         with path.open("rb") as file:
-            info = os.fstat(file.fileno())
-            if info.st_uid != os.geteuid() or info.st_mode & 0o022:
+            if not _system.HOST.is_private(file):
                 return None
             checksum, content = file.read(_DIGEST), file.read()
     except OSError:

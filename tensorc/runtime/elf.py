@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from .native.objects import c_function
+from .. import _system
 
 _SYMBOLS, _RELOCATIONS, _ZEROS = 2, 4, 8  # types of section
 _WRITTEN, _LOADED = 1, 2  # flags of a section
@@ -68,26 +68,27 @@ def _place(objects: list[_Object], flags: int, end: int) -> int:
     return end
 
 
-def load(codes: Sequence[bytes], resolve: Callable[[str], int]) -> tuple[mmap.mmap, dict[str, int]]:
+def load(codes: Sequence[bytes], resolve: Callable[[str], int]) -> tuple[memoryview, dict[str, int]]:
     """The image, and the addresses of its global symbols. `resolve` gives those that it lacks."""
     objects = list(map(_Object, codes))
     end = _place(objects, _LOADED, 0)
     stubs = end + -end % _STUB.size
     end = stubs + _STUB.size * sum(len(each.symbols) for each in objects)
     fixed = end + -end % mmap.PAGESIZE
-    image = mmap.mmap(-1, _place(objects, _LOADED | _WRITTEN, fixed), mmap.MAP_PRIVATE)
+    image = memoryview(_system.HOST.code_memory(_place(objects, _LOADED | _WRITTEN, fixed))).cast("B")
     base = ctypes.addressof(ctypes.c_char.from_buffer(image))
     defined: dict[str, int] = {}
     for each in objects:
         for k, place in each.places.items():
-            image.seek(place)
-            image.write(each.content(each.sections[k]))
+            content = each.content(each.sections[k])
+            image[place : place + len(content)] = content
         defined |= {name: base + each.places[k] + at for name, is_global, k, at in each.symbols if is_global and k}
     for each in objects:
         for place, kind, symbol, addend in each.relocations():
             name, _, section, offset = each.symbols[symbol]
-            address = base + each.places[section] + offset if section else defined.get(name) or resolve(name)
-            if kind in _THROUGH_GOT or (kind == _CALL and not base <= address < base + fixed):
+            own = name.removeprefix(_system.HOST.import_prefix)
+            address = base + each.places[section] + offset if section else defined.get(own) or resolve(own)
+            if kind in _THROUGH_GOT or own != name or (kind == _CALL and not base <= address < base + fixed):
                 _STUB.pack_into(image, stub := stubs + _STUB.size * symbol, address, _JUMP)
                 address = base + stub + 8 * (kind == _CALL)
             if kind == _ABSOLUTE:
@@ -97,7 +98,6 @@ def load(codes: Sequence[bytes], resolve: Callable[[str], int]) -> tuple[mmap.mm
             else:
                 raise RuntimeError(f"LLVM wrote a relocation of type {kind}, which tensorc cannot load")
         stubs += _STUB.size * len(each.symbols)
-    protect = c_function("mprotect", ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    if protect(base, fixed, mmap.PROT_READ | mmap.PROT_EXEC):
+    if not _system.HOST.make_executable(base, fixed):
         raise OSError("this system does not let tensorc make memory executable")
     return image, defined

@@ -9,13 +9,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
-import os
 import struct
 import zlib
 from typing import Any
 
 import numpy as np
 
+from .. import _system
 from ..ir import abi, draws
 from .native.objects import capsule_address, memory_at
 
@@ -36,7 +36,7 @@ def _unlock_in_child() -> None:
         _locked.pop()._at_fork_reinit()
 
 
-os.register_at_fork(after_in_child=_unlock_in_child)
+_system.HOST.on_fork(after_in_child=_unlock_in_child)
 
 
 def _bitgen(bits: Any) -> list[int]:

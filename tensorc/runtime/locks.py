@@ -4,9 +4,10 @@ A child would otherwise inherit LLVM's locks, or those of a half-imported module
 """
 
 import logging  # noqa: F401  (later hooks run first, and a thread that compiles may need the lock that logging's takes)
-import os
 import threading
+
+from .. import _system
 
 COMPILING = threading.RLock()
 
-os.register_at_fork(before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release)
+_system.HOST.on_fork(before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release)

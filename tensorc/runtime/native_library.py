@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from .. import _system
 from . import cache, linker
 from .locks import COMPILING
 from .native import MAX_THREADS, objects
@@ -29,8 +30,7 @@ def thread_count() -> int:
     if chosen and not (chosen.isdecimal() and int(chosen)):
         raise ValueError(f"TENSORC_NUM_THREADS must be a positive integer, not {chosen!r}")
     chosen = chosen or os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min((chosen.isdecimal() and int(chosen)) or available, MAX_THREADS)
+    return min((chosen.isdecimal() and int(chosen)) or _system.HOST.cpu_count(), MAX_THREADS)
 
 
 def _start_building(use_cache: bool) -> Callable[[], bytes]:
@@ -81,8 +81,11 @@ class Library:
         new_builtin = c_function("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
         self._new_entry = functools.partial(new_builtin, _pinned(method))
 
+    def address(self, routine: Routine) -> int:
+        return self._addresses[routine.name]
+
     def function(self, routine: Routine) -> Callable[..., int]:
-        return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * (1 + len(routine.params)))(self._addresses[routine.name])
+        return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * (1 + len(routine.params)))(self.address(routine))
 
     def version(self, words: tuple[int | str, ...], constants: Sequence[Any], main: int) -> tuple[Any, ...]:
         """Links a table of `versions.py`, given the address of its program."""

@@ -98,7 +98,10 @@ def test_results_that_are_floats_come_out_exactly(cpu, lanes, dtype):
 
 @pytest.mark.parametrize("name", ["f16", "f32", "f64", "i8", "i64"])
 def test_everything_compiles_to_ptx_without_a_library(name):
-    gpu, dtype = Target("sm_80", "+ptx78", vector_bytes=16, registers=64, fma=True, gpu=True), DTYPES[name]
+    gpu, dtype = (
+        Target("sm_80", "+ptx78", vector_bytes=16, registers=64, fma=True, gpu=True, rounds=True, converts_halves=True),
+        DTYPES[name],
+    )
 
     def chain(arithmetic, values):
         x, y = values

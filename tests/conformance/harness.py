@@ -1,7 +1,7 @@
 """Runs a case: its argument sets in order on one compiled function, then again with new random data."""
 
 import contextlib
-import resource
+import ctypes
 import sys
 import threading
 import warnings
@@ -112,5 +112,10 @@ def noting(label):
 
 
 def peak_memory():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    if sys.platform == "win32":
+        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, whose second word is the peak
+        assert ctypes.windll.kernel32.K32GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        return counters[1]
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -15,8 +15,10 @@ import traceback
 
 # A fork of the test runner would inherit its threads and its compiled code. The fork server has neither, and it pays
 # once for the slow imports.
-CLEAN = multiprocessing.get_context("forkserver")
-CLEAN.set_forkserver_preload(["numpy", "numpy.random", "networkx", "llvmlite.binding"])
+CAN_FORK = hasattr(os, "fork")
+CLEAN = multiprocessing.get_context("forkserver" if CAN_FORK else "spawn")
+if CAN_FORK:
+    CLEAN.set_forkserver_preload(["numpy", "numpy.random", "networkx", "llvmlite.binding"])
 # Nothing remembers these from one call to the next.
 READ_AT_EACH_USE = ("PYTEST_CURRENT_TEST", "TENSORC_CACHE_DIR")
 
@@ -70,7 +72,8 @@ def collect_seldom():
 
 
 def serve(fresh, pipe):
-    os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
+    if CAN_FORK:
+        os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
     if not fresh:
         collect_seldom()
     with contextlib.suppress(EOFError):
@@ -111,8 +114,9 @@ class Child:
 
     def end(self):
         if self.process.is_alive():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            if CAN_FORK:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
             self.process.kill()
         self.process.join()
         self.pipe.close()

@@ -156,7 +156,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
         return super().op(op)
 
     def call_out(self, site: abi.HostSite | abi.RoutineSite, words: Val) -> Val:
-        table = self.f.module.external(abi.site_symbol(number := self.program.site(site)))
+        table = self.f.external(abi.site_symbol(number := self.program.site(site)))
         if isinstance(site, abi.HostSite):
             return self.f.call("i64", "tc_call_host", self.call, table, words)
         return self.f.call("i64", "tc_run_batch", self.call, table, number, words)

@@ -26,7 +26,7 @@ class DrawWriter:
 
     def open(self) -> Stream:
         f, op, emitter, memory = self.f, self.op, self.emitter, self.memory
-        table = f.module.external(abi.site_symbol(emitter.program.site(abi.GeneratorSite())))
+        table = f.external(abi.site_symbol(emitter.program.site(abi.GeneratorSite())))
         epoch, found = f.offset(emitter.call, abi.EPOCH, "i64"), f.alloca(8 * len(abi.STREAM), 8)
         with f.when(f.compare("ne", f.load("i64", memory.epoch), f.load("i64", epoch)), unlikely=True):
             emitter.pass_on(f.call("i64", "tc_open_stream", emitter.call, table, op.generator, int(op.legacy), found))

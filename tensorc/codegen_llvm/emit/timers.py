@@ -18,8 +18,7 @@ MOST_SKIPPED = 200
 
 
 class Timers(NamedTuple):
-    clock: int  # the address of `clock_gettime`
-    clock_id: int
+    clock: int  # the address of a function that gives nanoseconds
     caller: int  # the address of a word for the calling thread's `call`, which starts as zero
     records: dict[Op, int]  # for each timed operation, the address of its `RECORD`, which starts as zeros
 
@@ -31,17 +30,14 @@ class TimingEmitter(CpuEmitter):
     def __init__(self, timers: Timers, *args: Any) -> None:
         super().__init__(*args)
         f, caller = self.f, _pointer(timers.caller)
-        self.timers, self.time, self.idle = timers, f.alloca(16, 8), f.alloca(8 * len(RECORD), 8)
+        self.timers, self.idle = timers, f.alloca(8 * len(RECORD), 8)
         with f.when(f.compare("eq", f.load("i64", caller), 0)):
             f.store(self.call, caller)
         self.is_the_caller = f.compare("eq", f.load("ptr", caller), self.call)
         f.store(1 << 62, f.offset(self.idle, RECORD.index("left"), "i64"))  # the other threads' record is never due
 
     def now(self) -> Val:
-        f = self.f
-        f.call("i32", _pointer(self.timers.clock), const("i32", self.timers.clock_id), self.time)
-        seconds, nanoseconds = (f.load("i64", f.offset(self.time, k, "i64")) for k in range(2))
-        return f.binary("add", f.binary("mul", seconds, 10**9), nanoseconds)
+        return self.f.call("i64", _pointer(self.timers.clock))
 
     def op(self, op: Op) -> Sequence[Val]:
         if op not in self.timers.records:

@@ -57,7 +57,7 @@ def transposer(module: Module, target: Target, itemsize: int) -> str:
                 f.intrinsic("smin", f.binary("sub", n, k.index), const("i64", side))
                 for n, k in ((rows, i), (columns, j))
             )
-            edge = (lambda: square(height, width)) if target.has("avx512f") else one_by_one
+            edge = (lambda: square(height, width)) if target.masks else one_by_one
             f.choose(f.compare("eq", f.binary("add", height, width), 2 * side), square, edge)
         f.ret()
     return name

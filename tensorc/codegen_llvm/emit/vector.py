@@ -155,20 +155,20 @@ class VectorEmitter(Emitter):
         return mask
 
     def store_lanes(self, op: Store, x: Val) -> None:
-        if isinstance(op.value.op, Elementwise) and op.value.op.fn == "where" and not self.target.has("avx512bw"):
+        if isinstance(op.value.op, Elementwise) and op.value.op.fn == "where" and not self.target.masks:
             x = self.f.pure(x.type, f"freeze {x}")  # or LLVM may make it a masked store
         if op in self.groups:
             return self.store_in_group(op, x)
         if not (spaced := self.spacing(op)):
             return vector_memory.scatter(self.f, x, self.address(op.array, self.layout.offset(op)), self.mask)
         first, step = spaced
-        if step == 1 and self.mask and not self.target.has("avx512bw"):
+        if step == 1 and self.mask and not self.target.masks:
             return vector_memory.store_sparingly(self.f, x, first, self.mask, self.prefixes.get(self.mask))
         if step == 1:
             self.seldom_masked(lambda mask: vector_memory.store_spaced(self.f, x, first, 1, mask))
             return None
         # Only AVX-512 has a quick masked store, which a short constant step would use.
-        known = isinstance(step, int) and (abs(step) != 2 or self.target.has("avx512bw"))
+        known = isinstance(step, int) and (abs(step) != 2 or self.target.masks)
         vector_memory.store_spaced(
             self.f, x, first, step if isinstance(step, int) and known else self.size(step), self.mask
         )

@@ -105,23 +105,27 @@ def at_most(x: Lanes, high: float) -> Lanes:
 
 def maximum(a: Lanes, b: Lanes) -> Lanes:
     """NaN if either is. Of two zeros it gives `b`, as NumPy does on x86."""
+    if a.target.orders_zeros:
+        return a.intrinsic("maximum", b)
     if _is_number(b):
         return larger(b, a) if b.known else where(a <= b, b, a)
     return larger(a, b) if _is_number(a) else where(isnan(a), a, larger(a, b))
 
 
 def minimum(a: Lanes, b: Lanes) -> Lanes:
+    if a.target.orders_zeros:
+        return a.intrinsic("minimum", b)
     if _is_number(b):
         return smaller(b, a) if b.known else where(a >= b, b, a)
     return smaller(a, b) if _is_number(a) else where(isnan(a), a, smaller(a, b))
 
 
 def fmax(a: Lanes, b: Lanes) -> Lanes:
-    return where(isnan(b), a, larger(a, b))
+    return a.intrinsic("maxnum", b) if a.target.orders_zeros else where(isnan(b), a, larger(a, b))
 
 
 def fmin(a: Lanes, b: Lanes) -> Lanes:
-    return where(isnan(b), a, smaller(a, b))
+    return a.intrinsic("minnum", b) if a.target.orders_zeros else where(isnan(b), a, smaller(a, b))
 
 
 def _is_number(x: Lanes) -> bool:
@@ -131,28 +135,23 @@ def _is_number(x: Lanes) -> bool:
 # Whole numbers
 
 
-def _rounds(x: Lanes) -> bool:
-    """Whether the target has rounding instructions. LLVM would call the C library in their place."""
-    return x.target.gpu or x.target.has("sse4.1")
-
-
 def rint(x: Lanes) -> Lanes:
-    if _rounds(x):
+    if x.target.rounds:
         return x.intrinsic("rint")
     whole = 2.0**x.format.mantissa
     return where(abs(x) < whole, copysign((abs(x) + whole) - whole, x), x)
 
 
 def floor(x: Lanes) -> Lanes:
-    return x.intrinsic("floor") if _rounds(x) else where(rint(x) > x, rint(x) - 1, rint(x))
+    return x.intrinsic("floor") if x.target.rounds else where(rint(x) > x, rint(x) - 1, rint(x))
 
 
 def ceil(x: Lanes) -> Lanes:
-    return x.intrinsic("ceil") if _rounds(x) else -floor(-x)
+    return x.intrinsic("ceil") if x.target.rounds else -floor(-x)
 
 
 def trunc(x: Lanes) -> Lanes:
-    return x.intrinsic("trunc") if _rounds(x) else copysign(floor(abs(x)), x)
+    return x.intrinsic("trunc") if x.target.rounds else copysign(floor(abs(x)), x)
 
 
 def rounder(x: Lanes) -> float:

@@ -15,16 +15,12 @@ _REBIAS = (127 - 15) << 23
 _INFINITY, _NAN, _SIGN = 0x7C00, 0x7E00, 0x8000
 
 
-def _converts(x: Lanes) -> bool:
-    return x.target.gpu or x.target.has("f16c")
-
-
 def widen(bits: Lanes) -> Lanes:
     """The float32 of the same value."""
     if bits.known is not None:
         number = np.uint16(int(bits.known) & 0xFFFF).view(np.float16)
         return bits.holding(const(vector("float", bits.val.lanes), float(number)))
-    if _converts(bits):
+    if bits.target.converts_halves:
         return bits.as_float().to_float(32)
     wide = bits.as_unsigned().to_integer(32)
     magnitude = wide & (_SIGN - 1)
@@ -37,7 +33,7 @@ def narrow(x: Lanes) -> Lanes:
     """The bits of the nearest float16 to a float32 or float64."""
     if x.width == 64:
         x = _round_to_odd(x)
-    if _converts(x):
+    if x.target.converts_halves:
         return x.to_float(16).bits()
     size = abs(x)
     ties_to_even = (1 << (_EXTRA_BITS - 1)) - 1 + ((size.bits() >> _EXTRA_BITS) & 1)

@@ -117,7 +117,7 @@ def _quotient(a: Lanes, b: Lanes) -> Lanes:
             return by_lane(lambda a: _machine_quotient(a, a.like(b.known or 0)), a)
         return by_lane(_machine_quotient, a, b)
 
-    if not a.target.has("avx512dq"):  # which converts between vectors of int64 and float64
+    if not a.target.converts_int64:
         return each()
     return rarely((abs(a) | abs(b)).as_unsigned() >= 1 << 52, each, _float_quotient(a, b))
 

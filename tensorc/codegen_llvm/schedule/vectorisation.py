@@ -137,21 +137,21 @@ class _Planner:
             return loop.replace(lanes=max(lanes, 8 // totals if totals in (2, 4) else 8), tail=1)
         narrow = [op for op in ops if isinstance(op, Load | Store) and op.array.dtype.itemsize < 4]
         spaced = sum(self.layout.step(op, loop.index) not in (None, 0, 1) for op in narrow)
-        if spaced >= 8 and not self.target.has("avx512bw"):
+        if spaced >= 8 and not self.target.masks:
             return loop.replace(lanes=lanes, tail=1)  # LLVM expands each lane by lane, and takes seconds over more
-        cheap_masks = self.target.has("avx512bw") or (self.target.vector_bytes > 16 and (not narrow or work > 20))
+        cheap_masks = self.target.masks or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)
         if cheap_masks and count <= width and bound(loop.count) is not None:
             return loop.replace(lanes=max(2, 1 << (count - 1).bit_length()), once=True)
-        if self.target.has("avx512bw") and (nested or work > 20):
+        if self.target.masks and (nested or work > 20):
             return loop.replace(lanes=width, masked=True)
         if not cheap_masks:
             return loop.replace(lanes=width if count >= 2 * width else lanes, tail=1)
         repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
         if repeatable and work <= 20:
             aligned = sum(isinstance(op, Load) for op in ops) > 2 and self.may_be_misaligned(loop, lanes)
-            overlap = aligned or not self.target.has("avx512bw")
+            overlap = aligned or not self.target.masks
             return loop.replace(lanes=width, tail=lanes, overlap=overlap, aligned=aligned)
         return loop.replace(lanes=width, tail=min(2 * lanes, width) if work > 20 else lanes)
 

@@ -36,7 +36,7 @@ Parameter: TypeAlias = Value | int | tuple[Size, Size]
 def gpu_target(arch: str) -> Target:
     if arch not in ARCHITECTURES:
         raise ValueError(f"no GPU architecture is named {arch!r}; use one of: {', '.join(ARCHITECTURES)}")
-    return Target(arch, "+ptx78", gpu_ops.PACKED_BYTES, 255, fma=True, gpu=True)
+    return Target(arch, "+ptx78", gpu_ops.PACKED_BYTES, 255, fma=True, gpu=True, rounds=True, converts_halves=True)
 
 
 class Kernels:

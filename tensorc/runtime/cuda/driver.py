@@ -7,6 +7,8 @@ import enum
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_void_p
 from typing import Any, Protocol
 
+from ... import _system
+
 Address = ctypes.c_ulonglong  # CUdeviceptr
 Handle = c_void_p  # CUcontext, CUmodule, CUfunction, CUstream or CUevent
 
@@ -79,7 +81,7 @@ class Constant(enum.IntEnum):
 
 
 ADVICE = "Use target='cpu', or set TENSORC_CUDA_EMULATOR=1 to check results on the (slow) emulator."
-LIBRARY = "libcuda.so.1"
+LIBRARY = _system.HOST.cuda_driver
 
 
 class CudaError(RuntimeError):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
-import os
 from typing import TYPE_CHECKING, Any
 
+from ... import _system
 from ..native.objects import capsule_address
 from ..native.words import Routine, Struct
 from ..native_library import immortal
@@ -35,7 +35,7 @@ class Pool:
         self.limit = limit
         _pools[self.gpu.address] = immortal(self)
         atexit.register(self.gpu.__setitem__, "closed", True)
-        os.register_at_fork(after_in_child=lambda: self.gpu.__setitem__("lock", 0))
+        _system.HOST.on_fork(after_in_child=lambda: self.gpu.__setitem__("lock", 0))
 
     @property
     def limit(self) -> int:

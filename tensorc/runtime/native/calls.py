@@ -6,9 +6,7 @@ take milliseconds.
 
 from __future__ import annotations
 
-import platform
-import time
-
+from ... import _system
 from ...ir import abi
 from .objects import Tuple, call_python
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Word, routine
@@ -71,19 +69,15 @@ class Process(Word):
 
 @routine
 def now(f: Code) -> Word:
-    """Nanoseconds."""
-    timespec = f.stack(2 * BYTES)
-    f.call("clock_gettime", time.CLOCK_MONOTONIC, timespec)
-    return timespec[0] * 10**9 + timespec[1]
+    return _system.HOST.nanoseconds(f)
 
 
 @routine
 def relax(f: Code, spins: Word) -> Word:
     """One round of a busy wait. Now and then it gives the core to whoever we may be waiting for, and says so."""
-    if platform.machine() in ("x86_64", "AMD64"):
-        f.writer.call("void", "llvm.x86.sse2.pause")
+    _system.HOST.spin(f)
     f.ret_if((spins + 1) & (SPINS_PER_YIELD - 1), 0)
-    f.call("sched_yield")
+    _system.HOST.give_way(f)
     return f.word(1)
 
 
@@ -141,7 +135,7 @@ def poll(f: Code, call: CallState) -> Word:
             release_gil(f, root)
         with f.when(moment - root.polled > SIGNALS_NS):
             root.polled = moment
-            is_main = f.call("pthread_self") == Process.at(f.static(Process)).main_thread
+            is_main = _system.HOST.thread_id(f) == Process.at(f.static(Process)).main_thread
             has_drawn = root.held != 0
             with f.when(is_main | (root.watch != 0) | has_drawn):
                 gil = f.call("PyGILState_Ensure")
@@ -152,7 +146,7 @@ def poll(f: Code, call: CallState) -> Word:
                     hold_exception(f, root)
                 f.call("PyGILState_Release", gil)
             with f.when(has_drawn):
-                f.call("usleep", TURN_US)
+                _system.HOST.sleep(f, TURN_US)
     return status_of(f, root)
 
 

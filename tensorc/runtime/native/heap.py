@@ -8,9 +8,9 @@ is on its `owned` list, so an error leaks nothing; a result leaves that list, an
 from __future__ import annotations
 
 import contextlib
-import mmap
 from collections.abc import Iterator
 
+from ... import _system
 from .calls import SMALL_CLASSES, CallState, Root, acquire
 from .words import BYTES, Area, Code, Field, Shared, Variable, Word, routine
 
@@ -94,21 +94,21 @@ def trim(f: Code, limit: Word) -> None:
             heap.hand = (heap.hand + 1) % CLASSES
             victim.set(pop_pooled(f, heap.hand))
         f.ret_if(victim.get() == 0)
-        f.call("free", Block.at(victim.get()).start)
+        _system.HOST.deallocate(f, Block.at(victim.get()).start)
 
 
 @routine
 def fresh_block(f: Code, size_class: Word) -> Word:
-    size, out = size_of(f, size_class), f.stack(BYTES)
+    size = size_of(f, size_class)
     huge = size >= 2 * HUGE_PAGE
     offset = huge * (the_heap(f).colour.add(huge) % COLOURS) * COLOUR_STEP
     trim(f, POOL_SLACK)
-    f.ret_if(f.call("posix_memalign", out, f.select(huge, HUGE_PAGE, LINE), size + offset).int32)
-    if hasattr(mmap, "MADV_HUGEPAGE"):
-        with f.when(huge):
-            f.call("madvise", out[0], size + offset, mmap.MADV_HUGEPAGE)
-    block = Block.at(out[0] + offset)
-    block.start, block.size, block.size_class, block.sharers = out[0], size, size_class, 0
+    start = _system.HOST.allocate(f, size + offset, f.select(huge, HUGE_PAGE, LINE))
+    f.ret_if(start == 0)
+    with f.when(huge):
+        _system.HOST.prefer_huge_pages(f, start, size + offset)
+    block = Block.at(start + offset)
+    block.start, block.size, block.size_class, block.sharers = start, size, size_class, 0
     return block
 
 
@@ -177,7 +177,7 @@ def give_back(f: Code, block: Block) -> None:
         with f.when(size > POOL_LIMIT):
             with locked(f):
                 disown(f, block)
-            f.call("free", block.start)
+            _system.HOST.deallocate(f, block.start)
             f.ret()
         trim(f, f.word(POOL_LIMIT) - size)
     with locked(f) as heap:

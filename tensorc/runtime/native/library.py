@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ... import _system
 from ..._llvm import translation
 from ..._llvm.target import Target
 from ..._llvm.writer import Module
@@ -12,7 +13,7 @@ FOR_PROGRAMS = (
     host_calls.call_host, streams.open_stream, calls.release_gil,
 )  # fmt: skip
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
-_FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start)
+_FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start, calls.now)
 
 
 def source() -> Module:
@@ -29,6 +30,7 @@ def exports() -> bytes:
 
 def object_code(module: Module, target: Target | None = None) -> bytes:
     """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
-    imports = [name for name in module.declarations if name not in module.definitions and "." not in name]
+    needed = (name for name in module.declarations if name not in module.definitions and "." not in name)
+    imports = [name.removeprefix(_system.HOST.import_prefix) for name in needed]
     machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
     return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")

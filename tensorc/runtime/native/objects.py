@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _system
 from .words import BYTES, Area, Code, Field, Number, Word
 
 ALIGNED, WRITEABLE, OWNS_DATA = 0x100, 0x400, 0x4
@@ -81,9 +82,7 @@ def c_address(name: str) -> int:
         if name in places:
             capsule = getattr(np._core._multiarray_umath, table)  # type: ignore[attr-defined]
             return _word(capsule_address(capsule), places[name] * BYTES)
-    if name == "pthread_atfork" and hasattr(ctypes.pythonapi, "__register_atfork"):
-        name = "__register_atfork"  # glibc links the usual name statically
-    return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    return ctypes.cast(_system.HOST.c_symbol(name), ctypes.c_void_p).value or 0
 
 
 @functools.cache
@@ -130,6 +129,7 @@ def _layouts_match() -> bool:
 
 
 def verify_layouts() -> None:
+    _system.require_support()
     if sys.maxsize != 2**63 - 1 or sys.byteorder != "little" or not _layouts_match():
         raise RuntimeError(
             f"tensorc does not know how Python {sys.version.split()[0]} with NumPy {np.__version__} lays out its "

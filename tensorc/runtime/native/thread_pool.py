@@ -9,8 +9,7 @@ or nested) runs on its caller's thread.
 
 from __future__ import annotations
 
-import os
-
+from ... import _system
 from ...ir import abi
 from . import MAX_THREADS, heap
 from .calls import CallState, Process, Root, acquire, now, poll, relax, release_gil, status_of
@@ -23,7 +22,6 @@ SPIN_NS = 100_000
 LONG_NS = 200_000  # work worth releasing the GIL for
 FORWARDS_NS = 50_000_000  # work that gains nothing from a warm start, and that an early error should not wait for
 CPU_SET_BYTES = 128
-_CAN_MIGRATE = hasattr(os, "sched_setaffinity")
 
 
 class Pool(Word):
@@ -99,11 +97,11 @@ def await_change(f: Code, seen: Word) -> None:
     """Spin until the epoch moves on; sleep if that takes long. It may return early."""
     pool, deadline = the_pool(f), now(f) + SPIN_NS
     with f.repeat(lambda: pool.epoch.get() == seen) as spins, f.when(relax(f, spins)), f.when(now(f) > deadline):
-        f.call("pthread_mutex_lock", pool.mutex)
+        _system.HOST.lock(f, pool.mutex)
         pool.asleep.swap(1)
         with f.when(pool.epoch.get() == seen):
-            f.call("pthread_cond_wait", pool.condition, pool.mutex)
-        f.call("pthread_mutex_unlock", pool.mutex)
+            _system.HOST.wait(f, pool.condition, pool.mutex)
+        _system.HOST.unlock(f, pool.mutex)
         f.ret()
 
 
@@ -124,7 +122,7 @@ def worker(f: Code, thread: Word) -> None:
     f.call("memset", call, 0, CallState.SIZE)
     with f.repeat():
         epoch = pool.epoch.get()
-        if _CAN_MIGRATE:
+        if _system.HOST.moves_threads:
             with f.when(f.call("sched_getcpu").int32 == pool.cpu):
                 leave_cpu(f, pool.cpu)
         with f.when(epoch & 1):
@@ -140,14 +138,14 @@ def worker(f: Code, thread: Word) -> None:
 
 @routine
 def wake(f: Code) -> None:
-    pool, handle = the_pool(f), f.stack(BYTES)
-    f.call("pthread_mutex_lock", pool.mutex)
+    pool = the_pool(f)
+    _system.HOST.lock(f, pool.mutex)
     pool.asleep.swap(0)
-    f.call("pthread_mutex_unlock", pool.mutex)
-    f.call("pthread_cond_broadcast", pool.condition)
+    _system.HOST.unlock(f, pool.mutex)
+    _system.HOST.wake_all(f, pool.condition)
     # If the system refuses a thread, the others take its share.
     with f.each(pool.threads, start=pool.started) as thread:
-        f.call("pthread_create", handle, 0, worker.address(f), thread)
+        _system.HOST.start_thread(f, worker.address(f), thread)
     pool.started = pool.threads
 
 
@@ -157,7 +155,7 @@ def run_together(f: Code, call: CallState, task: Word, env: Word, count: Word, w
     pool.task, pool.env, pool.count, pool.root = task, env, count, call.root
     # Forwards, the caller starts no task before all lower ones have started.
     pool.backwards = (pool.backwards == 0) & (in_order == 0) & (work < FORWARDS_NS)
-    if _CAN_MIGRATE:
+    if _system.HOST.moves_threads:
         pool.cpu = f.call("sched_getcpu").int32
     pool.first_failure.release(count)
     with f.each(pool.threads) as share:
@@ -202,8 +200,7 @@ def threads(f: Code) -> Word:
 def reset(f: Code, threads: Word, main_thread: Word) -> None:
     pool = the_pool(f)
     f.call("memset", pool, 0, Pool.SIZE)
-    f.call("pthread_mutex_init", pool.mutex, 0)
-    f.call("pthread_cond_init", pool.condition, 0)
+    _system.HOST.initialise(f, pool.mutex, pool.condition)
     pool.threads, pool.started = threads, 1
     pool.asleep.release(1)
     Process.at(f.static(Process)).main_thread = main_thread
@@ -223,10 +220,10 @@ def after_fork(f: Code) -> None:
 def after_fork_in_child(f: Code) -> None:
     """Only the forking thread is left."""
     after_fork(f)
-    reset(f, the_pool(f).threads, f.call("pthread_self"))
+    reset(f, the_pool(f).threads, _system.HOST.thread_id(f))
 
 
 @routine
 def start(f: Code, threads: Word, main_thread: Word) -> None:
     reset(f, threads, main_thread)
-    f.call("pthread_atfork", before_fork.address(f), after_fork.address(f), after_fork_in_child.address(f), 0)
+    _system.HOST.on_native_fork(f, before_fork.address(f), after_fork.address(f), after_fork_in_child.address(f))

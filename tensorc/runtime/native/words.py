@@ -210,7 +210,7 @@ class Code:
 
     def extern(self, name: str) -> Word:
         """The address of a C variable."""
-        return self.address(self.writer.module.external(name))
+        return self.address(self.writer.external(name))
 
     # Calls and control flow
 

@@ -6,13 +6,13 @@ import ctypes
 import functools
 import itertools
 import math
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .... import _system
 from ..driver import SIGNATURES, Constant, CudaError, KernelFault, Status, prototype
 from . import machine
 from .address_spaces import Fault, Heap, Region
@@ -72,7 +72,7 @@ class Emulator:
         self._thread, self._lock = _Thread(), threading.RLock()
         self._functions = {name: prototype(name)(functools.partial(self._enter, name)) for name in SIGNATURES}
         lock = self._lock
-        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+        _system.HOST.on_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
     def address(self, name: str) -> int:
         return ctypes.cast(self._functions[name], ctypes.c_void_p).value or 0
