@@ -20,5 +20,5 @@ def python(*args, stdin=None, **variables):
 
 def script(folder, text):
     path = folder / "script.py"
-    path.write_text("import numpy as np\nimport tensorc\n" + textwrap.dedent(text))
+    path.write_text("import numpy as np\nimport tensorc\n" + textwrap.dedent(text), encoding="utf-8")
     return path

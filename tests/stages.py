@@ -4,6 +4,7 @@ import numpy as np
 
 from tensorc import passes
 from tensorc._llvm.target import cpu_target, host_target
+from tensorc._system import HOST
 from tensorc.codegen_llvm.emit.cpu import generate
 from tensorc.codegen_llvm.schedule.recipe import schedule
 from tensorc.ir import interpret
@@ -42,7 +43,7 @@ def all_stages(function):
 def check_native(function, *argument_sets, cpus=("", "x86-64-v2"), expected=None):
     """`expected(*args)` stands in for the interpreter where that would be slow."""
     lowered = passes.run(function)["loops"]
-    for target in map(cpu_target, cpus):
+    for target in (cpu_target(cpu) for cpu in cpus if not cpu or HOST.architecture == "x86_64"):
         compiled = generate(parse(format_function(schedule(lowered, target))), target)
         for args in argument_sets:
             want = _outcome((lambda a: expected(*a)) if expected else (lambda a: interpret(function, a)), args)

@@ -22,7 +22,7 @@ TESTS = (
 )  # fmt: skip
 # Windows cannot fork, and QEMU 7.2 aborts when the fork of a threaded process starts a thread.
 PYTEST = ("-m", "pytest", "-k", "not fork", "--timeout", "900", *TESTS)
-FUZZ = ("-m", "tests.fuzz", "--count", "500")
+FUZZ = ("-m", "tests.fuzz", "--count", "500", "--thorough-every", "100")  # the interpreters are the same everywhere
 
 # As the interpreter's own name, it makes child processes start under QEMU too.
 UNDER_QEMU = f"""#!/bin/sh

@@ -62,13 +62,16 @@ class Variation:
         return not self.values.isdisjoint(sizes.symbols(*value.shape))
 
     def _follow(self, block: Block) -> None:
-        for op in block.ops:
+        last_use = {value: k for k, op in enumerate(block.ops) for value in op.uses}
+        end = -1  # a ragged array cannot be stacked, so its last use is in the same loop over the items
+        for k, op in enumerate(block.ops):
             if not self.touches(op):
                 continue
-            if self._is_regular(op, block) and not any(map(self.is_ragged, (*op.uses, *op.results))):
+            if self._is_regular(op, block) and k > end and not any(map(self.is_ragged, (*op.uses, *op.results))):
                 continue
             self.irregular.add(op)
             self.values.update(op.results)
+            end = max([end, *(last_use.get(result, k) for result in op.results if self.is_ragged(result))])
 
     def _is_regular(self, op: Op, block: Block) -> bool:
         """It also notes which results vary if so."""
@@ -105,21 +108,15 @@ class Variation:
 
     def runs(self, block: Block) -> Iterator[list[Op]]:
         """The operations one at a time, but together those that one loop over the items must run."""
-        last_use = {value: k for k, op in enumerate(block.ops) for value in op.uses if value.rank}
         run: list[Op] = []
-        end = -1
-        for k, op in enumerate(block.ops):
-            if run and k > end and self.touches(op) and op not in self.irregular:
+        for op in block.ops:
+            if op in self.irregular:
+                run.append(op)
+                continue
+            if run and self.touches(op):
                 yield run
                 run = []
-            if op in self.irregular or (k <= end and self.touches(op)):
-                run.append(op)
-                end = max([end, *(last_use.get(result, k) for result in op.results if self.is_ragged(result))])
-            elif run and any(result in op.uses for member in run for result in member.results):
-                yield from (run, [op])  # it uses the flag of a library call
-                run = []
-            else:
-                yield [op]
+            yield [op]
         if run:
             yield run
 

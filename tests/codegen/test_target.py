@@ -2,6 +2,9 @@ import llvmlite.binding as llvm
 import pytest
 
 from tensorc._llvm.target import cpu_target, host_target
+from tensorc._system import HOST
+
+pytestmark = pytest.mark.skipif(HOST.architecture != "x86_64", reason="these are names of x86 CPUs")
 
 
 def test_the_default_is_this_machine(monkeypatch):

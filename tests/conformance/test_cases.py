@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.codegen.native import runnable
 from tests.conformance.cases import CASES
 from tests.conformance.harness import check_with_tensorc, run_case
 from tests.conformance.isolate import ChildFailed
@@ -47,4 +48,6 @@ def test_on_host(name, tmp_path):
 
 @pytest.mark.parametrize("name", OLD_CPU_SAMPLE, ids=case_id)
 def test_on_old_cpu(name, tmp_path):
+    if not runnable(("x86-64-v2", 4)):
+        pytest.skip("needs an x86 CPU")
     check(name, TENSORC_CACHE_DIR=str(tmp_path), TENSORC_CPU="x86-64-v2")

@@ -6,6 +6,7 @@ There, a derivative is a central difference and `vmap` is a loop. Each transform
 
 import argparse
 import collections
+import contextlib
 import dataclasses
 import functools
 import os
@@ -151,7 +152,11 @@ def try_seed(seed, native_every):
     def shorter(program):
         return (dataclasses.replace(program, body=body) for body in without_a_statement(program.body))
 
-    least = shrink(program, lambda each: judge(each, names, native)[:12] == outcome[:12], shorter)
+    def fails(each):
+        with contextlib.suppress(SyntaxError):  # the cut left an empty block
+            return judge(each, names, native)[:12] == outcome[:12]
+
+    least = shrink(program, fails, shorter)
     return f"{least}# {', then '.join(names)}{', as machine code' * native}\n{judge(least, names, native)}"
 
 
