@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = "3.12"
-PACKAGES = ("numpy", "scipy", "llvmlite", "networkx", "pytest", "pytest-timeout", "hypothesis", "tqdm")
+PACKAGES = ("numpy", "scipy", "llvmlite", "networkx", "pytest", "pytest-timeout", "hypothesis", "mpmath", "tqdm")
 TESTS = (
     "tests/conformance/test_cases.py", "tests/codegen/test_math.py", "tests/numpy_api/test_library_calls.py",
     "tests/runtime/test_portability.py",

@@ -10,25 +10,18 @@ import sys
 from tqdm import tqdm
 
 from tensorc.passes.remarks import Transformation
-from tests.fuzz.judge import report
+from tests.fuzz.judge import try_seed
 from tests.fuzz.machines import THREAD_COUNTS, threads_for
 from tests.fuzz.processes import CRASHED, in_processes
-from tests.fuzz.writer import write_program
-from tests.remarks import transformations_applied
 
 BATCH = 1000  # seeds, shared among the thread counts
-
-
-def try_seed(seed, thorough_every):
-    with transformations_applied() as applied:
-        return report(write_program(seed), thorough=seed % thorough_every == 0), applied
 
 
 def outcomes(seeds, threads, options):
     """A process reads its number of threads once, so each number gets new processes."""
     os.environ["TENSORC_NUM_THREADS"] = str(threads)
     attempt = functools.partial(try_seed, thorough_every=options.thorough_every)
-    for seed, result in in_processes(attempt, seeds, options.jobs):
+    for seed, result in in_processes(attempt, seeds, options.jobs, "spawn"):  # under QEMU, a fork cannot start threads
         yield seed, *(result or (CRASHED, ()))
 
 

@@ -17,7 +17,9 @@ from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tests.fuzz.programs import Inexact, variables_after
 from tests.fuzz.shrinking import shrink, without_a_statement
+from tests.fuzz.writer import write_program
 from tests.interpreted import Interpreted
+from tests.remarks import transformations_applied
 from tests.stages import all_stages
 from tools.oracle.calls import Call, assert_same_call
 from tools.oracle.compare import Mismatch
@@ -177,3 +179,8 @@ def report(program, thorough):
     least = shrink(program, fails, smaller)
     thorough = True  # to name the first stage that is wrong
     return f"{least}{again if isinstance(again := outcome(least), Disagreement) else found}"  # a race may not recur
+
+
+def try_seed(seed, thorough_every):
+    with transformations_applied() as applied:
+        return report(write_program(seed), thorough=seed % thorough_every == 0), applied

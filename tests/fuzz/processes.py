@@ -2,6 +2,7 @@
 
 import faulthandler
 import functools
+import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
@@ -14,10 +15,10 @@ def watched(attempt, seed):
     return attempt(seed)
 
 
-def in_processes(attempt, seeds, jobs):
+def in_processes(attempt, seeds, jobs, start=None):
     """Each seed with `attempt(seed)`, or with `None` if a process died."""
     while seeds:
-        with ProcessPoolExecutor(jobs) as pool:
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context(start)) as pool:
             try:
                 for result in pool.map(functools.partial(watched, attempt), seeds):
                     yield seeds[0], result
