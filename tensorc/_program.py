@@ -67,7 +67,7 @@ class Program:
             return self._backend.llvm(self._stage("schedule"))
 
     def asm(self) -> str:
-        """The generated assembly: x86, or PTX for the `cuda` target."""
+        """The generated assembly: the CPU's, or PTX for the `cuda` target."""
         with COMPILING:
             return self._backend.assembly(self._stage("schedule"))
 

@@ -22,6 +22,8 @@ class Target(NamedTuple):
     converts_halves: bool = False
     converts_int64: bool = False  # to and from float64, in vectors that are wide enough to gain by it
     masks: bool = False  # whether masked loads and stores are quick, for elements of any width
+    line_bytes: int = 64
+    cache_bytes: int = 512 << 10  # of the second level, as much as any core of this kind has for itself
     orders_zeros: bool = False  # whether NumPy's `maximum` there takes 0.0 for more than -0.0
 
     def has(self, feature: str) -> bool:
@@ -65,7 +67,8 @@ def cpu_target(name: str = "") -> Target:
     if _system.HOST.architecture == "aarch64":
         if name not in ("", "native"):
             raise ValueError(f"TENSORC_CPU={name!r} cannot be used, since it only chooses among x86 CPUs. Unset it")
-        return AARCH64._replace(cpu=llvm.get_host_cpu_name())
+        host = llvm.get_host_cpu_name()
+        return AARCH64._replace(cpu=host, line_bytes=128 if host.startswith("apple") else 64)
     host, present = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if name in ("", "native", host):
         return _describe(host, present)

@@ -69,7 +69,7 @@ STEPS = {
     "unrolling": lambda f, layout, threads: unroll_short_loops(f).body,
     "coalescing": lambda f, layout, threads: join_contiguous_loops(f.body, layout),
     "outer_coalescing": on_loops(lambda op, layout, threads: [widen_outer_loop(op)]),
-    "time_tiling": lambda f, layout, threads: advance_in_bands(f.body, threads),
+    "time_tiling": lambda f, layout, threads: advance_in_bands(f.body, threads, TARGET),
     "check_fusion": lambda f, layout, threads: check_while_gathering(f.body, f.writes),
     "owner_computes": lambda f, layout, threads: share_scatters(f.body.ops, threads, layout),
     "register_tiling": on_loops(lambda op, layout, threads: tile(op, TARGET, layout)),

@@ -40,7 +40,7 @@ LOWERED = {
     "codegen_llvm.schedule.privatisation.LEAST_UPDATES": (2, 50),
     "codegen_llvm.schedule.privatisation.UPDATES_PER_ELEMENT": (0, 1),
     "codegen_llvm.schedule.register_tiling.ROWS_PER_TASK": (6, 20, 384),
-    "codegen_llvm.schedule.time_tiling.BAND_BYTES": (64, 2000),
+    "codegen_llvm.schedule.time_tiling.BANDS_IN_CACHE": (8192, 262),
     "codegen_llvm.schedule.time_tiling.SHARED_BYTES": (8, 200),
     "codegen_llvm.schedule.bodies.SUM_BLOCK": (128, 4096),
     "codegen_llvm.schedule.bodies.SCALAR_SUM_BLOCK": (5, 128),

@@ -1,4 +1,4 @@
-"""The x86 program: a driver that checks, allocates and branches, and kernels that the thread pool shares.
+"""The CPU's program: a driver that checks, allocates and branches, and kernels that the thread pool shares.
 
 A parallel loop with `work` becomes a kernel `(call, start, stop, totals, captures...)`, and equal kernels are
 kept once. Its iterations are cut into tasks by its sizes alone, so a sum does not depend on the number of threads.
@@ -22,7 +22,6 @@ from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import op_cycles
 from ..schedule.lanes import has_lanes
-from ..schedule.prefetching import LINE_BYTES
 from ..schedule.tasks import TASK_NS, THREADED_NS
 from .draws import DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
@@ -191,7 +190,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
 
     def fetch(self, first: Val, length: int) -> None:
         to_read, to_every_level, data = (const("i32", k) for k in (0, 3, 1))
-        for line in range(0, length, LINE_BYTES):
+        for line in range(0, length, self.target.line_bytes):
             self.f.call("void", "llvm.prefetch.p0", self.f.offset(first, line), to_read, to_every_level, data)
 
     # Loops

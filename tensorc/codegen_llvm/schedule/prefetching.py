@@ -14,13 +14,13 @@ from .costs import op_cycles
 
 # A smaller array is probably in the cache, and a longer row would not stay there.
 LEAST_BYTES, LONGEST_ROW_BYTES = 1 << 20, 64 << 10
-LINE_BYTES = 64
+SLACK, MOST_BYTES, USUAL_BYTES = 63, 512, 320  # a row may start anywhere in a line
 
 
 def start_of_row(array: Value) -> int:
     """How many bytes of a row to fetch. The hardware fetches the rest of a long one by itself."""
     length = sizes.product(array.shape[1:]) * array.dtype.itemsize
-    return min(length + LINE_BYTES - 1, 8 * LINE_BYTES) if isinstance(length, int) else 5 * LINE_BYTES
+    return min(length + SLACK, MOST_BYTES) if isinstance(length, int) else USUAL_BYTES
 
 
 def fetch_next_rows(rows: Parallel, layout: Layout) -> dict[Op, list[Op]]:

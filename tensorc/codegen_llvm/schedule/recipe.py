@@ -64,7 +64,7 @@ def schedule(function: Function, target: Target) -> Function:
                 ops.append(op)
         return with_ops(block, ops)
 
-    body = advance_in_bands(interchange_loops(function.body, layout), threads)
+    body = advance_in_bands(interchange_loops(function.body, layout), threads, target)
     body = arrange(join_contiguous_loops(body, layout), True)
     # The loops now have their shapes. What remains is how each one runs.
     body = plan_bodies(plan_threads(vectorise(body, target, layout), target, layout), layout)

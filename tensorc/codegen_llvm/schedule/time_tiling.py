@@ -14,13 +14,14 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._llvm.target import Target
 from ...ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
 from ...passes.analysis.dependence import Access, accesses, distance
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter, with_blocks, with_ops
 
-BAND_BYTES = 256 << 10  # fits a second-level cache
+BANDS_IN_CACHE = 2
 SHARED_BYTES = 32 << 10  # less is one thread's work
 MAX_STEPS, MAX_SLOPE = 16, 16  # steps at a time, and rows given up in each
 
@@ -31,19 +32,19 @@ class _Stage(NamedTuple):
     touched: list[Access]  # of the arrays that change, by their rows alone
 
 
-def advance_in_bands(block: Block, threads: Value) -> Block:
+def advance_in_bands(block: Block, threads: Value, target: Target) -> Block:
     ops: list[Op] = []
     for op in block.ops:
-        if isinstance(op, Loop) and (new := _banded(op, threads)):
+        if isinstance(op, Loop) and (new := _banded(op, threads, target)):
             ops += new
         elif isinstance(op, Loop | If):
-            ops.append(with_blocks(op, [advance_in_bands(inner, threads) for inner in op.blocks]))
+            ops.append(with_blocks(op, [advance_in_bands(inner, threads, target) for inner in op.blocks]))
         else:
             ops.append(op)
     return with_ops(block, ops)
 
 
-def _banded(loop: Loop, threads: Value) -> list[Op] | None:
+def _banded(loop: Loop, threads: Value, target: Target) -> list[Op] | None:
     if loop.count is None or loop.conditional or loop.count in range(4) or is_barrier(loop):
         return None
     changing = {value for value in (*written_by(loop), *loop.carried, *loop.init) if value.rank}
@@ -64,7 +65,7 @@ def _banded(loop: Loop, threads: Value) -> list[Op] | None:
     if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
         return None
     Transformation.TIME_TILING.acted(loop.location)
-    return _Bands(loop, stages, reach).write(size, threads)
+    return _Bands(loop, stages, reach).write(size, threads, target)
 
 
 def _bytes_in_a_step(stages: list[_Stage], loop: Loop) -> Size:
@@ -101,13 +102,13 @@ class _Bands:
         """Computed once, rather than wherever it is used."""
         return size if isinstance(size, int) else self.b.scalar(size).size
 
-    def write(self, size: Size, threads: Value) -> list[Op]:
+    def write(self, size: Size, threads: Value, target: Target) -> list[Op]:
         b, loop, slope = self.b, self.loop, self.reach * len(self.stages)
         rows: Size = 1
         for op, (_, row) in self.stages.items():
             rows = sizes.maximum(rows, op.count if row is None else row + 1)
         sharers = sizes.maximum(sizes.minimum(threads.size, size // SHARED_BYTES), 1)
-        wanted = sizes.maximum(sizes.ceildiv(size, BAND_BYTES * sharers), 1) * sharers
+        wanted = sizes.maximum(sizes.ceildiv(size, target.cache_bytes // BANDS_IN_CACHE * sharers), 1) * sharers
         # Wedges must not meet. Long rows had better spill into the next cache than take few steps.
         least = sizes.maximum(sizes.minimum(rows // (2 * sharers), MAX_STEPS * slope), 2 * slope) + self.reach
         height = self.named(sizes.maximum(sizes.ceildiv(rows, wanted), least))
