@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import traceback
 
 import numpy as np
 import pytest
@@ -71,6 +72,7 @@ def test_a_traceback_keeps_an_argument_alive():
     with contextlib.redirect_stdout(Broken()), pytest.raises(OSError) as info:
         compiled(np.full(1 << 22, 7.0))
     gc.collect()
-    frames = [entry.frame.f_locals for entry in info.traceback]
+    # Ours are not in the traceback, but they are the callers of a frame that is.
+    frames = [frame.f_locals for frame, _ in traceback.walk_stack(info.traceback[-1].frame.raw)]
     (given,) = next(variables["given"] for variables in frames if "given" in variables)
     assert given.base is not None and given[-1] == 7
