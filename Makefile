@@ -2,10 +2,12 @@
 PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-bench
+PYMC := .venv-pymc
+KERAS := .venv-keras
 # As an installation would. Under PYTHONDONTWRITEBYTECODE, each of hundreds of processes would parse the source again.
 BYTECODE := -m compileall -q tensorc tests benchmarks tools
 
-.PHONY: test test-long demo lint bench kernels gpu fuzz fuzz-python fuzz-transformations clean
+.PHONY: test test-long test-pymc test-theano-libraries demo lint bench kernels gpu fuzz fuzz-python fuzz-transformations clean
 
 test: $(VENV)/has-examples $(VENV)/has-test
 	$(VENV)/bin/python $(BYTECODE)
@@ -13,6 +15,17 @@ test: $(VENV)/has-examples $(VENV)/has-test
 
 test-long:
 	$(MAKE) test ARGS='-m long $(ARGS)'
+
+test-pymc: $(PYMC)/has-test-pymc
+	$(PYMC)/bin/python -m pytest tests/pytensor $(ARGS)
+
+# Only Lasagne's source archive has its tests. Their settings are for plugins of 2015, and are left out.
+test-theano-libraries: $(KERAS)/has-test-keras
+	$(KERAS)/bin/python -m pytest -p tests.theano.installed tests/theano/keras_models.py
+	$(KERAS)/bin/python -m pip download --quiet --no-deps --no-binary Lasagne --dest $(KERAS) Lasagne==0.1
+	tar -xzf $(KERAS)/Lasagne-0.1.tar.gz -C $(KERAS)
+	cd $(KERAS)/Lasagne-0.1 && PYTHONPATH="$(CURDIR)" ../bin/python -m pytest -p tests.theano.installed -q \
+		-c /dev/null --rootdir . --confcutdir lasagne/tests lasagne/tests
 
 demo: $(VENV)/has-examples
 	$(VENV)/bin/python examples/digits.py $(ARGS)
@@ -43,9 +56,9 @@ fuzz-transformations: $(VENV)/has-test
 	$(VENV)/bin/python -m tests.fuzz.transformations $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(PEERS) build dist *.egg-info
+	rm -rf $(VENV) $(PEERS) $(PYMC) $(KERAS) build dist *.egg-info
 
-$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg:
+$(VENV)/pyvenv.cfg $(PEERS)/pyvenv.cfg $(PYMC)/pyvenv.cfg $(KERAS)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
 # has-EXTRA records that an extra of pyproject.toml is installed.
@@ -55,6 +68,11 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 
 $(PEERS)/has-bench: pyproject.toml | $(PEERS)/pyvenv.cfg
 	$(PEERS)/bin/python -m pip install --quiet --editable '.[bench,examples]'
+	touch $@
+
+$(PYMC)/has-test-pymc $(KERAS)/has-test-keras: pyproject.toml
+	$(MAKE) $(@D)/pyvenv.cfg
+	$(@D)/bin/python -m pip install --quiet --editable '.[$(@F:has-%=%)]'
 	touch $@
 
 .NOTPARALLEL:

@@ -20,7 +20,7 @@ LAYERS = {
         "codegen_ptx",
         *["_targets", "_reasons", "_driver", "_fingerprint", "_warm_start", "_versions"],
         *["_saved", "_program", "_profile", "_pandas", "_pickling", "_function", "__init__"],
-        *["_gradients", "tree", "random", "cuda", "nn", "theano", "_cli", "__main__"],
+        *["_gradients", "tree", "random", "cuda", "nn _updates", "theano pytensor", "_cli", "__main__"],
     ],
     "tensorc.frontend": [
         "__init__ calltime specs",
@@ -129,9 +129,10 @@ def test_no_files_import_each_other_in_a_circle(graph):
     assert circles(graph) == []
 
 
-def test_one_file_of_theano_imports_the_front_end(graph):
+@pytest.mark.parametrize("package", ["tensorc.theano", "tensorc.pytensor"])
+def test_one_file_of_a_graph_library_imports_the_front_end(graph, package):
     edges = [edge for edge in graph.edges if is_within(edge[1], "tensorc.frontend")]
-    assert {module for module, _ in edges if is_within(module, "tensorc.theano")} == {"tensorc.theano._traced"}
+    assert {module for module, _ in edges if is_within(module, package)} == {f"{package}._traced"}
 
 
 def test_a_saved_program_needs_no_tracer():

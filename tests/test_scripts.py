@@ -21,11 +21,13 @@ SCRIPTS = {
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_it_imports_and_needs_no_tests(name):
-    importlib.import_module(name)
     nodes = list(ast.walk(ast.parse(SCRIPTS[name].read_text(encoding="utf-8"))))
     imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     assert "tests" not in {module.partition(".")[0] for module in imported}
+    if name in ("benchmarks.pymc_models", "examples.pymc_cars"):
+        pytest.importorskip("pymc", reason="`make test-pymc` runs it")
+    importlib.import_module(name)
 
 
 def test_the_gpu_benchmark_says_that_there_is_no_gpu(monkeypatch):

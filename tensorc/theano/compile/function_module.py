@@ -18,6 +18,7 @@ import numpy as np
 
 from ..._function import Builtin
 from ..._options import Options
+from ..._updates import write_updates
 from .. import _device, _traced
 from .._names import missing
 from .._traced import Array, Spec
@@ -25,7 +26,6 @@ from ..configparser import config
 from ..gof.fg import FunctionGraph
 from ..gof.graph import Constant, Variable, sources_first
 from ..tensor.type import TensorType
-from ._updates import write_updates
 from .io import In, Out
 from .mode import Mode, get_mode
 from .pfunc import as_update, iter_over_pairs, rebuild_collect_shared

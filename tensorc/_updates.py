@@ -1,4 +1,4 @@
-"""Writing updates into the shared variables' own memory, such that a call that raises has written nothing.
+"""Writing updates into the own memory of Theano's or PyTensor's shared variables. A call that raises writes nothing.
 
 Every write is moved behind the last check. A chain of `set_subtensor`s then runs in place, and costs what it touches:
 
@@ -14,8 +14,10 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...ir import If, Index, Loop, Op, SetSubtensor, Value
-from .._traced import Array, builder, with_shape
+from .frontend.arrays.array import Array
+from .frontend.trace.active import builder
+from .frontend.trace.storage import with_shape
+from .ir import If, Index, Loop, Op, SetSubtensor, Value
 
 
 def write_updates(arguments: Sequence[Any], updates: Mapping[int, Value]) -> dict[int, Value]:
