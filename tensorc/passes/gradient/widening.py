@@ -43,10 +43,12 @@ SUMS = ("add", "subtract")
 def as_updates(ops: list[Op]) -> dict[Op, list[Op]]:
     """`x[i] = x[i] + y` as one operation, through which the cotangent of `x` passes untouched."""
     found: dict[Op, list[Op]] = {}
-    for op in Block(ops=ops).walk():
+    inside = dict.fromkeys(Block(ops=ops).walk())  # what comes from outside may be a differentiated argument
+    for op in inside:
         match op:
-            case SetSubtensor(x, index, Value(op=Elementwise(fn, (old, y))), "", unique=True, where=None) if fn in SUMS:
-                if isinstance(old.op, Subtensor) and old.op.fields == (x, index):
+            case SetSubtensor(x, index, Value(op=Elementwise(fn, (old, y)) as new), "", unique=True, where=None):
+                is_old = isinstance(old.op, Subtensor) and old.op.fields == (x, index)
+                if fn in SUMS and is_old and new in inside and old.op in inside:
                     found[op] = [op.replace(y=y, combine=fn).defining(op.results)]
     return found
 
@@ -95,7 +97,9 @@ class _Copier(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         match op:
-            case Subtensor(Value(op=Subtensor(x, inner)), outer) if x not in self.updated and not inner.arrays:
+            case Subtensor(Value(op=Subtensor(x, inner)) as view, outer) if (
+                view in self.values and x not in self.updated and not inner.arrays
+            ):
                 return self.emit(self.translate(Subtensor(x, inner.then(outer))), op)
         return self.copy(op)
 
