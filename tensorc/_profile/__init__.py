@@ -24,6 +24,7 @@ from ..frontend.tracing import first_line
 from ..ir import Block, Empty, ExternalCall, Free, Function, Location, Loop, Op, Parallel, UnsupportedError, abi
 from ..ir.cpu_ops import Invoke, Transpose
 from ..passes.analysis.effects import nested
+from ..passes.analysis.trip_counts import bound
 from ..passes.report import call_kind
 from ..runtime.locks import COMPILING
 from ..runtime.native import calls
@@ -66,7 +67,7 @@ class _Timed(_targets.Cpu):
 
 
 def _has_unknown_time(op: Op) -> bool:
-    return isinstance(op, Loop | Parallel) and not isinstance(op.count, int)
+    return isinstance(op, Loop | Parallel) and bound(op.count) is None
 
 
 def profile(call: ExampleCall) -> Profile:
@@ -101,8 +102,10 @@ def profile(call: ExampleCall) -> Profile:
 
 
 def _by_line(backend: _Timed, records: np.ndarray, seconds: float, first: Location) -> Times:
-    totals, runs = (dict(zip(backend.ops, records[:, k].tolist())) for k in range(2))
-    measured = {op: max(totals[op] - runs[op] * CLOCK_NS, 0) / 1e9 for op in backend.ops}
+    nanoseconds, runs, skipped, left = records.T
+    means = np.maximum(nanoseconds / np.maximum(runs, 1) - CLOCK_NS, 0)
+    each = dict(zip(backend.ops, means.tolist()))
+    measured = dict(zip(backend.ops, (means * (runs + skipped - left) / 1e9).tolist()))  # with the last gap's runs
     times: Times = collections.defaultdict(lambda: collections.defaultdict(float))
 
     def within(blocks: Iterable[Block]) -> Iterator[Op]:
@@ -115,12 +118,12 @@ def _by_line(backend: _Timed, records: np.ndarray, seconds: float, first: Locati
         timed = [op for op in within(blocks) if measured.get(op)]
         total = sum(map(measured.__getitem__, timed))
         for op in timed:
-            is_threaded = is_shared or _is_threaded(op, totals[op] / runs[op])
+            is_threaded = is_shared or _is_threaded(op, each[op])
             own = hand_down(op.blocks, measured[op] * min(1, available / total), is_threaded)
             shares = nanoseconds_by_line([op], backend.target, apart=measured)
             inside = op.callee.body.walk() if isinstance(op, Invoke) else within(op.blocks)
             ops = [op, *(x for x in inside if x not in measured)]
-            manners = _manners(ops, is_threaded or any(_is_threaded(x, totals[op] / runs[op]) for x in ops), backend)
+            manners = _manners(ops, is_threaded or any(_is_threaded(x, each[op]) for x in ops), backend)
             work = sum(shares.values())
             for location, share in shares.items():
                 times[(location or first)[:2]][manners.get(location, manners[None])] += own * share / work

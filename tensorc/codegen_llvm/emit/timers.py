@@ -55,7 +55,7 @@ class TimingEmitter(CpuEmitter):
             f.store(f.binary("add", f.load("i64", runs), weight), runs)
             gap = f.binary("udiv", GAP_NS, f.binary("add", elapsed, GAP_NS // MOST_SKIPPED))
             # The first few runs are all timed, as there may be no more.
-            gap = f.intrinsic("umin", gap, f.binary("udiv", f.load("i64", runs), 16))
+            gap = f.intrinsic("umin", gap, f.binary("udiv", f.load("i64", runs), 4))
             f.store(gap, skipped)
             f.store(gap, left)
         return results
