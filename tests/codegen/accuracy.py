@@ -71,7 +71,7 @@ def errors(fn, got, exact, operands):
     size = abs(rounded)
     if fn.startswith("logaddexp"):  # its last sum can cancel, as NumPy's does
         size = np.maximum(size, abs(exact - np.maximum(*operands)).astype(got.dtype))
-    beyond = exact.dtype.type(2) ** info.maxexp
+    beyond = min(exact.dtype.type(2) ** info.maxexp, np.finfo(exact.dtype).max)  # Windows has no wider float
     unit = np.spacing(np.fmin(size, info.max / 1.5))
     error = abs(got.astype(exact.dtype).clip(-beyond, beyond) - exact.clip(-beyond, beyond)) / unit
     error[np.isnan(got) != np.isnan(exact)] = np.inf

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import itertools
 import re
 
 import llvmlite.binding as llvm
@@ -11,10 +10,11 @@ import numpy as np
 
 from tensorc._llvm.target import cpu_target
 from tensorc._llvm.writer import Module, vector
+from tensorc._system import HOST
 from tensorc.codegen_llvm.emit.arithmetic import Arithmetic, memory_type, register_type
 from tensorc.ir.elementwise import FUNCTIONS
+from tensorc.runtime.linker import Linked
 
-_names = itertools.count()
 # The symbols that LLVM falls back on when the CPU lacks an instruction.
 _LIBRARY = re.compile(rb"\0(__[a-z]{3,}[a-z0-9_]*|(fma|fmod|floor|ceil|trunc|rint|sqrt|fmax|fmin|ldexp)f?)\0")
 
@@ -23,13 +23,8 @@ _LIBRARY = re.compile(rb"\0(__[a-z]{3,}[a-z0-9_]*|(fma|fmod|floor|ceil|trunc|rin
 def machine_for(target):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    triple = "nvptx64-nvidia-cuda" if target.gpu else llvm.get_process_triple()
+    triple = "nvptx64-nvidia-cuda" if target.gpu else HOST.triple()
     return llvm.Target.from_triple(triple).create_target_machine(target.cpu, target.features, 2, "pic", "small")
-
-
-@functools.cache
-def _engine():
-    return llvm.create_lljit_compiler()
 
 
 def loop_module(target, lanes, write, operands, result, fastmath=False):
@@ -60,12 +55,11 @@ def run(cpu, lanes, write, operands, result, fastmath=False):
     target = cpu_target(cpu)
     code = machine_for(target).emit_object(loop_module(target, lanes, write, operands, result, fastmath))
     assert not _LIBRARY.search(code), "the code calls a library"
-    builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol("kernel")
-    library = builder.link(_engine(), f"test{next(_names)}")
+    library = Linked(code, {}, ["kernel"])
     count = max(x.size for x in operands)
     padded = -(-count // lanes) * lanes
     arrays = [np.empty(padded, result), *(np.resize(x, padded) for x in operands)]
-    kernel = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len(arrays))(library["kernel"])
+    kernel = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len(arrays))(library.addresses["kernel"])
     kernel(padded, *(x.ctypes.data for x in arrays))
     return arrays[0][:count]
 
