@@ -64,11 +64,11 @@ class Posix:
         return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
 
     def make_executable(self, address: int, size: int) -> bool:
-        return not self._call("mprotect", address, size, mmap.PROT_READ | mmap.PROT_EXEC) & 0xFFFFFFFF
+        return not self._call("mprotect", address, size, mmap.PROT_READ | mmap.PROT_EXEC)
 
-    def _call(self, name: str, *args: int) -> int:
+    def _call(self, name: str, *args: int, result: Any = ctypes.c_uint32) -> int:
         address = ctypes.cast(self.c_symbol(name), ctypes.c_void_p).value
-        return ctypes.PYFUNCTYPE(*[ctypes.c_uint64] * (1 + len(args)))(address or 0)(*args)
+        return ctypes.PYFUNCTYPE(result, *[ctypes.c_uint64] * len(args))(address or 0)(*args)
 
     # Native code
 
@@ -176,19 +176,21 @@ class Windows(Posix):
         return os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
 
     def is_private(self, file: IO[bytes]) -> bool:
-        """Whether this user, or a group that it acts for, owns the file. The folder decides who else may write it."""
+        """Whether it has the owner that this process gives its files. The folder decides who else may write it."""
         import msvcrt
 
-        owner, descriptor, is_ours = ctypes.c_uint64(), ctypes.c_uint64(), ctypes.c_int32()
-        of_a_file, the_owner, at = 1, 1, ctypes.addressof
-        handle = msvcrt.get_osfhandle(file.fileno())  # type: ignore[attr-defined]
-        if (
-            not self._call("GetSecurityInfo", handle, of_a_file, the_owner, at(owner), 0, 0, 0, at(descriptor))
-            & 0xFFFFFFFF
-        ):
-            self._call("CheckTokenMembership", 0, owner.value, at(is_ours))
-            self._call("LocalFree", descriptor.value)
-        return bool(is_ours.value)
+        owner, descriptor, length, at = ctypes.c_uint64(), ctypes.c_uint64(), ctypes.c_uint32(), ctypes.addressof
+        handle, of_a_file, the_owner = msvcrt.get_osfhandle(file.fileno()), 1, 1  # type: ignore[attr-defined]
+        if self._call("GetSecurityInfo", handle, of_a_file, the_owner, at(owner), 0, 0, 0, at(descriptor)):
+            return False
+        ours, our_token, user_and_default_owner = (ctypes.c_uint64 * 32)(), 2**64 - 4, (1, 4)
+        found = any(
+            self._call("GetTokenInformation", our_token, kind, at(ours), ctypes.sizeof(ours), at(length))
+            and self._call("EqualSid", ours[0], owner.value)
+            for kind in user_and_default_owner
+        )
+        self._call("LocalFree", descriptor.value)
+        return found
 
     @functools.cached_property
     def _libraries(self) -> list[ctypes.CDLL]:
@@ -199,7 +201,7 @@ class Windows(Posix):
 
     def code_memory(self, size: int) -> Any:
         reserve_and_commit, read_write, release = 0x3000, 0x04, 0x8000
-        if not (address := self._call("VirtualAlloc", 0, size, reserve_and_commit, read_write)):
+        if not (address := self._call("VirtualAlloc", 0, size, reserve_and_commit, read_write, result=ctypes.c_uint64)):
             raise MemoryError("there is no memory for compiled code")
         memory = (ctypes.c_ubyte * size).from_address(address)
         weakref.finalize(memory, self._call, "VirtualFree", address, 0, release).atexit = False
@@ -207,7 +209,7 @@ class Windows(Posix):
 
     def make_executable(self, address: int, size: int) -> bool:
         execute_and_read, before, this_process = 0x20, ctypes.c_uint32(), 2**64 - 1
-        done = self._call("VirtualProtect", address, size, execute_and_read, ctypes.addressof(before)) & 0xFFFFFFFF
+        done = self._call("VirtualProtect", address, size, execute_and_read, ctypes.addressof(before))
         self._call("FlushInstructionCache", this_process, address, size)
         return bool(done)
 

@@ -21,7 +21,7 @@ TESTS = (
     "tests/runtime/test_portability.py",
 )  # fmt: skip
 # Windows cannot fork, and QEMU 7.2 aborts when the fork of a threaded process starts a thread.
-PYTEST = ("-m", "pytest", "-k", "not fork", "--timeout", "900", *TESTS)
+PYTEST = ("-m", "pytest", "-m", "", "-k", "not fork", "--timeout", "900", *TESTS)
 FUZZ = ("-m", "tests.fuzz", "--count", "500", "--thorough-every", "100")  # the interpreters are the same everywhere
 
 # As the interpreter's own name, it makes child processes start under QEMU too.

@@ -15,8 +15,8 @@ from tensorc.codegen_llvm.emit.arithmetic import Arithmetic, memory_type, regist
 from tensorc.ir.elementwise import FUNCTIONS
 from tensorc.runtime.linker import Linked
 
-# The symbols that LLVM falls back on when the CPU lacks an instruction.
-_LIBRARY = re.compile(rb"\0(__[a-z]{3,}[a-z0-9_]*|(fma|fmod|floor|ceil|trunc|rint|sqrt|fmax|fmin|ldexp)f?)\0")
+# The symbols that LLVM falls back on when the CPU lacks an instruction. `__chkstk` only probes Windows' stack.
+_LIBRARY = re.compile(rb"\0(__(?!chkstk)[a-z]{3,}[a-z0-9_]*|(fma|fmod|floor|ceil|trunc|rint|sqrt|fmax|fmin|ldexp)f?)\0")
 
 
 @functools.cache

@@ -101,7 +101,7 @@ def in_turn(a, b):
     return b
 
 
-def threads_and_forks():
+def threads_and_forks(forks):
     a, b = RNG.normal(size=(3001, 5, 5)) + 9 * np.eye(5), RNG.normal(size=(3001, 5))
     for fn in (by_rows, in_turn, lambda a, b: lapack.solve1(a[:60, None], b[:77]), lambda a, b: special.j0(a)):
         compiled, want = tensorc.compile(fn), fn(a, b.copy())
@@ -111,12 +111,16 @@ def threads_and_forks():
 
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             list(pool.map(agrees, range(6)))
-        run_in_fork(agrees)
+        if forks:
+            run_in_fork(agrees)
     assert ["work=" in tensorc.compile(f).lower(a, b).ir("schedule") for f in (by_rows, in_turn)] == [True, False]
 
 
-def test_batches_and_independent_iterations_are_shared_and_keep_their_bits():
-    run_isolated(threads_and_forks, env={"TENSORC_NUM_THREADS": "3"})
+@pytest.mark.parametrize(
+    "forks", [pytest.param(False, marks=pytest.mark.long, id="threads"), pytest.param(True, id="fork")]
+)
+def test_batches_and_independent_iterations_are_shared_and_keep_their_bits(forks):
+    run_isolated(threads_and_forks, forks, env={"TENSORC_NUM_THREADS": "3"})
 
 
 def mixed(m):
