@@ -75,6 +75,19 @@ def test_a_product_by_loops_has_no_loop_in_its_gradient():
         gradient(a[:, :3].copy(), b)
 
 
+def test_a_loop_that_never_runs_needs_no_tape():
+    def f(x):
+        y = x[-2::-2].copy()
+        for _ in range(1, len(y)):
+            y[:-1] *= y[1:]
+        return (y * y).sum() + x.sum()
+
+    gradient = tensorc.grad(f)
+    for n in (7, 9, 8):
+        gradient(np.ones(n))
+    assert gradient(np.ones(1)).tolist() == [1] and gradient(np.ones(0)).size == 0
+
+
 def test_lengths_that_data_decide_may_broadcast():
     def f(x, n, m):
         return np.sin(x[:n] * x[3 : 3 + m][: int(x[0] * 100)]).sum()

@@ -22,11 +22,6 @@ class _Slots:
         self.value, self.loops = value, loops
         self.order = _memory_order(value)
         self.shape = (*(sizes.maximum(loop.count or 0, 0) for loop in loops), *(value.shape[k] for k in self.order))
-        self.final = self.fresh()
-
-    def fresh(self) -> Parts:
-        """New values for a region's parameters or results."""
-        raise NotImplementedError
 
     def slot(self, size: Callable[[Size], Size]) -> Index:
         indices = (size(loop.index.size) for loop in self.loops)
@@ -36,7 +31,13 @@ class _Slots:
 class Table(_Slots):
     """For when those loops are all that there is."""
 
+    def __init__(self, value: Value, loops: Sequence[Loop]) -> None:
+        super().__init__(value, loops)
+        self.shape = tuple(sizes.maximum(n, 0) for n in self.shape)  # a length may be sure only if the loops run
+        self.final = self.fresh()
+
     def fresh(self) -> Parts:
+        """New values for a region's parameters or results."""
         return (Value(Type(self.value.dtype, self.shape), "tape"),)
 
     def start(self, b: Builder) -> Parts:
@@ -55,7 +56,7 @@ class Stack(_Slots):
     def __init__(self, value: Value, loops: Sequence[Loop], outer: Sequence[Loop]) -> None:
         """`outer` are the remaining loops, if their indices alone decide the tables' sizes. It then never grows."""
         super().__init__(value, loops)
-        self.outer = outer
+        self.outer, self.final = outer, self.fresh()
 
     def fresh(self) -> Parts:
         capacity = Value(Type(I64))
