@@ -165,6 +165,7 @@ def test_importing_loads_only_the_decorator():
     assert [name for name in loaded if name.startswith(("tensorc", "llvmlite", "networkx"))] == [
         "tensorc._options",
         "tensorc.runtime",
+        "tensorc._system",
         "tensorc.runtime.locks",
         "tensorc._function",
         "tensorc",
