@@ -162,7 +162,7 @@ def try_seed(seed, native_every):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz.transformations", description=__doc__)
-    parser.add_argument("--count", type=int, default=3000, help="how many programs")
+    parser.add_argument("--count", type=int, default=3700, help="how many programs")
     parser.add_argument("--first", type=int, default=0, help="the first program's seed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")
     parser.add_argument("--native-every", type=int, default=5, metavar="N", help="the others are interpreted")
