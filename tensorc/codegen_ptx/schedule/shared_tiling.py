@@ -21,7 +21,6 @@ from .products import SIDE, TOTALS_BYTES, Product, Side, Tile
 from .thread_code import Values, accumulate, both, divide, fork, register, share_of, stride, unflatten
 
 SHARED_BYTES = 48 << 10
-MAX_UNROLLED = 0  # multiply-adds in a round
 
 
 def launch_tiles(product: Product) -> list[Op]:
@@ -137,11 +136,7 @@ class _TileWriter:
             return updated
 
         def run(copy: Size, count: Size, totals: Values) -> Values:
-            if not isinstance(count, int) or count * len(totals) > MAX_UNROLLED:
-                return b.loop(count, totals, functools.partial(one_step, copy))
-            for k in range(count):
-                totals = one_step(copy, k, *totals)
-            return totals
+            return b.loop(count, totals, functools.partial(one_step, copy))
 
         def one_round(first: Size, carried: Values) -> Values:
             rest = iter(carried)
