@@ -7,6 +7,7 @@ lines   Programs of three like lines, of which each in turn does ten times the w
 """
 
 import argparse
+import math
 import runpy
 import statistics
 import tempfile
@@ -39,13 +40,14 @@ SHAPES = {
 
 
 def usual_seconds(fn, args):
-    """The lower quartile, as in a profile."""
+    """The lower quartile of rounds of about a millisecond, since reading the clock is a fifth of the briefest call."""
     fn(*args)
     times, end = [], time.perf_counter() + 0.1
     while len(times) < 4 or time.perf_counter() < end:
-        start = time.perf_counter()
-        fn(*args)
-        times.append(time.perf_counter() - start)
+        count, start = math.ceil(1e-3 / times[-1]) if times else 1, time.perf_counter()
+        for _ in range(count):
+            fn(*args)
+        times.append((time.perf_counter() - start) / count)
     return sorted(times)[len(times) // 4]
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -80,13 +81,15 @@ def profile(call: ExampleCall) -> Profile:
         built = backend.build(backend.schedule(loops := backend.stages(traced.function)["loops"]))
         entry = library().entry(lambda *args, **kwargs: _MISSED, loaded(backend, built, traced.signature))
 
-    def run(given: list[Any]) -> Any:
+    def run(given: list[Any], count: int = 1) -> Any:
         args, kwargs = given[: len(call.args)], dict(zip(call.kwargs, given[len(call.args) :]))
         backend.records[:] = backend.caller[:] = 0
         start = time.perf_counter()
+        for _ in range(count - 1):
+            entry(*args, **kwargs)
         result = entry(*args, **kwargs)
         seconds = time.perf_counter() - start
-        runs.extend([(seconds, backend.records.copy())] if result is not _MISSED else [])
+        runs.extend([(seconds / count, backend.records / count)] if result is not _MISSED else [])
         return result
 
     given, runs = [*call.args, *call.kwargs.values()], list[tuple[float, np.ndarray]]()
@@ -94,8 +97,8 @@ def profile(call: ExampleCall) -> Profile:
     if (result := run(given)) is _MISSED:
         raise UnsupportedError("a profile needs real arguments, which stay the same while the function is compiled")
     with contextlib.suppress(Exception):  # a repeat may fail a check on what the last one wrote
-        for copies in again if runs[0][0] < repeats.SECONDS else ():
-            run(copies)
+        for copies, most in again if runs[0][0] < repeats.SECONDS else ():
+            run(copies, min(most, math.ceil(repeats.ROUND_SECONDS / max(runs[-1][0], 1e-7))))
     seconds, records = sorted(runs, key=lambda run: run[0])[len(runs) // 4]
     known = first_line(call.fn), *(op.location for op in loops.body.ops), Location("<unknown>", 0, "")
     return Profile(traced.function.name, _by_line(backend, records, seconds, next(filter(None, known))), result)
@@ -103,7 +106,7 @@ def profile(call: ExampleCall) -> Profile:
 
 def _by_line(backend: _Timed, records: np.ndarray, seconds: float, first: Location) -> Times:
     nanoseconds, runs, skipped, left = records.T
-    means = np.maximum(nanoseconds / np.maximum(runs, 1) - CLOCK_NS, 0)
+    means = np.maximum(nanoseconds / np.where(runs, runs, 1) - CLOCK_NS, 0)
     each = dict(zip(backend.ops, means.tolist()))
     measured = dict(zip(backend.ops, (means * (runs + skipped - left) / 1e9).tolist()))  # with the last gap's runs
     times: Times = collections.defaultdict(lambda: collections.defaultdict(float))

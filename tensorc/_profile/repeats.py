@@ -1,4 +1,8 @@
-"""New code starts with cold caches and sleeping threads. So a brief call is made again, where nobody could tell."""
+"""New code starts with cold caches and sleeping threads. So a brief call is made again, where nobody could tell.
+
+The repeats come in rounds. Within one, calls follow each other at once, and the timers sample them as they would the
+steps of a loop. So neither the clock's own time nor the profile's bookkeeping counts, however brief the call.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +14,12 @@ from ..ir import ExternalCall, Function, If, Loop
 from ..ir import signature as sig
 from ..passes.analysis.effects import nested, written_by
 
-SECONDS, MOST, MOST_COPIED = 0.1, 1000, 1 << 29
+SECONDS, ROUND_SECONDS = 0.1, 0.001
+MOST, MOST_COPIED = 1000, 1 << 29
+Round = tuple[list[Any], int]  # arguments, and how many calls they are good for
 
 
-def arguments(given: list[Any], signature: sig.Signature, loops: Function) -> Iterator[list[Any]]:
+def arguments(given: list[Any], signature: sig.Signature, loops: Function) -> Iterator[Round]:
     """Those for the repeats, with copies of what is written. Call this before the real call changes that."""
     sources = [step.source for step in signature.steps if isinstance(step, sig.ArrayInput) and step.written]
     written = {source.position for source in sources if isinstance(source, sig.Argument)}
@@ -24,11 +30,11 @@ def arguments(given: list[Any], signature: sig.Signature, loops: Function) -> It
     def copied(args: list[Any]) -> list[Any]:
         return [x.copy("K") if k in written else x for k, x in enumerate(args)]
 
-    def for_a_while(start: list[Any], needs_new_copies: bool) -> Iterator[list[Any]]:
+    def for_a_while(start: list[Any], needs_new_copies: bool) -> Iterator[Round]:
         end = time.perf_counter() + SECONDS
         for count in range(MOST):
             if count < 3 or time.perf_counter() < end:
-                yield copied(start) if needs_new_copies else start
+                yield (copied(start), 1) if needs_new_copies else (start, MOST)
 
     return for_a_while(copied(given), _steers_by_what_it_writes(loops))
 
