@@ -80,7 +80,7 @@ class Executable:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
         tables = [] if imports else list(map(sites.table, code.host_sites))
-        imports = imports or library().for_programs
+        imports = imports or library().for_programs | sites.imports(code.host_sites)
         places = {abi.site_symbol(number): ctypes.addressof(table) for number, table in enumerate(tables)}
         linked = linker.Linked(code.code, {**imports, **places}, [abi.MAIN])
         self.main = linked.addresses[abi.MAIN]

@@ -8,7 +8,7 @@ from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
-from .native.library import FOR_PROGRAMS, object_code
+from .native.library import FOR_PROGRAMS, prepare
 from .native.objects import c_address
 from .native.words import Routine
 from .native_library import immortal, library
@@ -37,4 +37,5 @@ def _build(exports: Sequence[Routine], target: Target | None) -> bytes:
         module.declare(routine.name, "i64", ["i64"] * len(routine.params))
     for routine in exports:
         routine.define(module)
-    return object_code(module, target)
+    assert module.definitions.keys().isdisjoint(["Heap", "Pool", "Process"]), "the main library's state was copied"
+    return prepare(module, target)()

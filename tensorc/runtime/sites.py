@@ -1,17 +1,24 @@
-"""The places where a program calls out of generated code: what the native library is told of each."""
+"""The places where a program calls out of generated code: the native routine for each, and what that is told."""
 
 from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..ir import abi, routines
-from . import generators, strided_loops
+from . import extensions, generators, strided_loops
+from .native import batches, host_calls, streams
 from .native.objects import memory_at
+
+_ROUTINES = {
+    abi.HostSite: host_calls.call_host,
+    abi.RoutineSite: batches.run_batch,
+    abi.GeneratorSite: streams.open_stream,
+}
 
 
 def table(site: abi.Site) -> Any:
@@ -26,6 +33,12 @@ def table(site: abi.Site) -> Any:
     for k, ((dtype, rank), slot) in enumerate(zip(kinds, slots)):
         words += [id(np.dtype(dtype.type)), dtype.itemsize, rank, k in site.lent, slot]
     return (ctypes.c_int64 * len(words))(*words)
+
+
+def imports(sites: Sequence[abi.Site]) -> dict[str, int]:
+    """The native routines that these sites call."""
+    needed = {_ROUTINES[type(site)] for site in sites}
+    return {routine.name: extensions.load(routine.name, [routine])[routine.name] for routine in needed}
 
 
 def call_routine(site: Any, address: int, borrow: Callable[[int, int], np.ndarray]) -> list[tuple[int, np.ndarray]]:

@@ -13,6 +13,7 @@ from tensorc._llvm.target import AARCH64, Target
 from tensorc.codegen_llvm.emit import cpu
 from tensorc.codegen_llvm.schedule import recipe
 from tensorc.ir.parser import parse
+from tensorc.runtime import sites
 from tensorc.runtime.native import library
 from tests.scripts import python, script
 
@@ -45,6 +46,8 @@ def test_the_runtime_and_a_program_compile_for(name, monkeypatch):
     tensorc.compile(lambda x: x + 1)(1)  # with this machine's own runtime
     monkeypatch.setattr(_system, "HOST", system)
     runtime = library.source()
+    for routine in sites._ROUTINES.values():
+        routine.define(runtime)
     assert translation.translate(str(runtime), machine(triple, target, effort=0)).startswith(magic)
     assert ("pthread_create" in runtime.declarations) == (name != "Windows")
     assert ("madvise" in runtime.declarations) == name.startswith("Linux")

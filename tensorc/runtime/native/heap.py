@@ -122,6 +122,18 @@ def own(f: Code, block: Block, owned: Word) -> None:
 
 
 @routine
+def adopt(f: Code, block: Block, owned: Word) -> None:
+    with locked(f):
+        own(f, block, owned)
+
+
+@routine
+def add_owner(f: Code, block: Block) -> None:
+    with locked(f):
+        block.sharers += 1
+
+
+@routine
 def take(f: Code, size: Word, owned: Word) -> Word:
     """Memory from the pool or the system, added to the list at `owned`; or null."""
     f.ret_if((size < 0) | (size > LARGEST))

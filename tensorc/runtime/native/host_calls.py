@@ -63,8 +63,7 @@ def outlast_the_call(f: Code, frame: Frame, view: Array) -> None:
     with f.each(frame.span_count) as k, f.when((frame.span(k).low <= view.data) & (view.data < frame.span(k).high)):
         view.base = frame.span(k).array
         f.ret(f.call("Py_IncRef", view.base))
-    with heap.locked(f):
-        heap.Block.at(view.data - heap.LINE).sharers += 1
+    heap.add_owner(f, view.data - heap.LINE)
     view.memory_handler, view.flags = frame.handler, view.flags | OWNS_DATA
     f.call("Py_IncRef", frame.handler)
 
@@ -83,8 +82,7 @@ def take_result(f: Code, call: CallState, item: Item, given: Word, slot: Word) -
         frame, block = Frame.at(call.root), heap.Block.at(array.data - heap.LINE)
         is_ours = ((array.flags & OWNS_DATA) != 0) & (array.memory_handler == frame.handler)
         with f.when(is_ours & (array == given) & (array.references == 2)), f.when((block.link | block.sharers) == 0):
-            with heap.locked(f):
-                heap.own(f, block, frame.owned)
+            heap.adopt(f, block, frame.owned)
             slot[0], array.flags = array.data, array.flags & ~OWNS_DATA
             f.call("Py_DecRef", frame.handler)
             array.memory_handler = 0

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ... import _system
 from ..._llvm import translation
 from ..._llvm.target import Target
 from ..._llvm.writer import Module
-from . import batches, calls, entry, heap, host_calls, streams, thread_pool
+from . import calls, entry, heap, thread_pool
 
+# Extensions may call these too. What few programs need is one of those (`sites.py`), as a first call waits for this.
 FOR_PROGRAMS = (
-    heap.alloc, heap.free, thread_pool.parallel, thread_pool.threads, calls.poll, calls.host, batches.run_batch,
-    host_calls.call_host, streams.open_stream, calls.release_gil,
+    heap.alloc, heap.free, heap.adopt, heap.add_owner, thread_pool.parallel, thread_pool.threads, calls.poll,
+    calls.host, calls.release_gil,
 )  # fmt: skip
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start, calls.now)
@@ -28,9 +31,10 @@ def exports() -> bytes:
     return "".join(" ".join(x.name for x in use) + "\n" for use in (FOR_PROGRAMS, _ALLOCATOR, _FOR_PYTHON)).encode()
 
 
-def object_code(module: Module, target: Target | None = None) -> bytes:
-    """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
+def prepare(module: Module, target: Target | None = None) -> Callable[[], bytes]:
+    """What gives a line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
     needed = (name for name in module.declarations if name not in module.definitions and "." not in name)
     imports = [name.removeprefix(_system.HOST.import_prefix) for name in needed]
     machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
-    return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")
+    emit = translation.prepare(str(module), machine, "variables")
+    return lambda: " ".join(imports).encode() + b"\n" + emit()
