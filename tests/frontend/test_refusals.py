@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc.frontend.model import python_trace
+from tensorc.frontend.evaluator import statements
+from tensorc.frontend.model import pace, python_trace
 from tensorc.frontend.trace import limits
 
 X = np.arange(4.0)
@@ -67,6 +68,62 @@ def test_too_much_unrolling_is_refused():
 
     with pytest.raises(tensorc.UnsupportedError, match=f"more than {python_trace.MAX_UNROLLED} iterations"):
         tensorc.compile(collect)(X)
+
+
+def nested_text(x):
+    for _ in "." * 900:
+        for j in range(900):
+            text = str(j)
+    return x * len(text)
+
+
+def pairs(x):
+    for _ in enumerate(zip("." * 900, [0] * 900)):
+        for _ in "." * 50:
+            x = np.tanh(x) * 2 + x
+    return x
+
+
+def no_end(x):
+    text = ""
+    while text != "never":
+        for _ in "." * 50:
+            text, x = text + ".", x + 1
+    return x
+
+
+def entries(x):
+    for _ in dict.fromkeys(map(str, range(300))).items():
+        for _ in "." * 100:
+            x = np.tanh(x) * 2 + x
+    return x
+
+
+def tree(x, path=""):
+    return x + 1 if len(path) > 12 else tree(x, path + "a") * tree(x, path + "b")
+
+
+@pytest.mark.parametrize("fn", [nested_text, pairs, no_end, entries, tree])
+def test_a_program_that_heads_past_the_limit_is_refused_early(fn, monkeypatch):
+    monkeypatch.setattr(pace, "JUDGED_FROM", 2000)
+    monkeypatch.setattr(python_trace, "MAX_OPERATIONS", 2500)  # which tracing must not reach
+    monkeypatch.setattr(statements, "MAX_STATEMENTS", 2500)
+    monkeypatch.setattr(pace, "MAX_OPERATIONS", 50_000)
+    with pytest.raises(tensorc.UnsupportedError, match=r"at the pace of this loop|recursion has to be inlined"):
+        tensorc.compile(fn)(X)
+
+
+def test_a_long_loop_that_stays_within_the_limit_is_not_refused(monkeypatch):
+    def count(x):
+        total = 0
+        for _ in "." * 100:
+            for _ in "." * 9:
+                total += 1
+        return x * total
+
+    monkeypatch.setattr(pace, "JUDGED_FROM", 100)
+    monkeypatch.setattr(pace, "MAX_STATEMENTS", 1100)
+    np.testing.assert_array_equal(tensorc.compile(count)(X), X * 900)
 
 
 HUGE = 10**12  # so that Python's own attempt would fail at once

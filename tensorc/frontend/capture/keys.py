@@ -74,11 +74,17 @@ def from_key(key: Any) -> Any:
     return trace.outside.load(Fixed(key), key, f"a key of type {type(key).__name__}")
 
 
+class Restored(map):
+    original: Iterator[Any]  # which can tell how many are left
+
+
 def restored(container: Any, items: Iterator[Any]) -> Iterator[Any]:
     """The items of any container, as the program sees them."""
-    if isinstance(container, ItemsView):
-        return ((from_key(key), value) for key, value in native(items))
-    return map(from_key, native(items)) if isinstance(container, dict | set | frozenset | KeysView) else items
+    if not isinstance(container, dict | set | frozenset | KeysView | ItemsView):
+        return items
+    restore = (lambda item: (from_key(item[0]), item[1])) if isinstance(container, ItemsView) else from_key
+    (found := Restored(restore, native(items))).original = items
+    return found
 
 
 def native(items: Iterator[Any]) -> Iterator[Any]:

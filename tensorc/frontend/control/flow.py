@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -39,7 +39,8 @@ from ...ir import (
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
 from ..arrays.scalars import Scalar, at_least, is_weak, weak
-from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, Draft, Fails, check_unrolled, place, tracer
+from ..model.pace import unrolling
+from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, MAX_UNROLLED, Draft, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
 from ..model.stand_ins import TaggedUnion, describe, is_number, narrowed, type_of
 from ..trace.active import builder
@@ -267,26 +268,26 @@ class Repeat:
             return self._unroll_counted(count, go)
         return self._peel(count, go, peeled)
 
-    def unroll(self, items: Iterable[Any], go: Value) -> None:
-        for number, item in enumerate(items):
-            check_unrolled(number + 1, self.site)
-            going = go
-            go = branch((self.site, "go"), going, lambda: weak(self.step(item)), lambda: False, self.is_live)
-            go = lift(go).read()
-            if _is_false(go):
-                return
+    def unroll(self, items: Iterable[Any], go: Value, remaining: Callable[[], int]) -> None:
+        with unrolling(remaining) as loop:
+            for number, item in enumerate(items):
+                check_unrolled(number + 1, self.site)
+                loop.begin_iteration()
+                go = branch((self.site, "go"), go, lambda: weak(self.step(item)), lambda: False, self.is_live)
+                if _is_false(go := lift(go).read()):
+                    return
 
     def _unroll_counted(self, count: Size | None, go: Value) -> None:
         if count is not None:
             with _because_of(self.site):
                 count = tracer().pin(count, "the length of a loop that is unrolled")
             check_unrolled(count, self.site)
-            return self.unroll(range(count), go)
-        for number in itertools.count():
-            if not decide(go, self.site):
-                return None
-            check_unrolled(number + 1, self.site)
-            go = self.step(number)
+            return self.unroll(numbers := iter(range(count)), go, lambda: operator.length_hint(numbers))
+        with unrolling(lambda: MAX_UNROLLED - loop.begun) as loop:
+            while decide(go, self.site):
+                check_unrolled((number := loop.begun) + 1, self.site)
+                loop.begin_iteration()
+                go = self.step(number)
 
     def _peel(self, count: Size | None, go: Value, peeled: int) -> None:
         """Trace the first iteration apart, since it changes a type: `total = 0` and then `total += row`."""

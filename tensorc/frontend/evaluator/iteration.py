@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -71,6 +72,7 @@ class Stream(OneShot):
         super().__init__()
         self._start, self.counted = start, None if self.is_stepped else counted
         self._items: Iterator[Any] | None = None
+        self.sources: list[Iterator[Any]] = []  # of a `zip` or an `enumerate`, which cannot tell its own length
 
     def __iter__(self) -> Stream:
         return self
@@ -253,6 +255,14 @@ def for_each(site: Hashable, x: Any, body: Callable[[Any], Value], is_live: Live
         _unroll(site, iterate(x), body, is_live)
 
 
+def _remaining(items: Any) -> int:
+    """How many items an iterator has left, or 0 if it cannot tell."""
+    if isinstance(items, Stream):
+        return min(map(_remaining, items.sources)) if items.sources else _remaining(items._items)
+    items = items.original if isinstance(items, keys.Restored) else items
+    return operator.length_hint(items) if type(items).__module__ == "builtins" else 0
+
+
 def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], is_live: Liveness) -> None:
     """Once data may have ended the loop, the remaining items are still taken. Nobody must be able to tell."""
     trace, touched = tracer(), list[OneShot]()
@@ -287,7 +297,7 @@ def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], 
         while (item := take_one()) is not UNBOUND:
             yield item
 
-    Repeat(site, step, is_live).unroll(taken(), true())
+    Repeat(site, step, is_live).unroll(taken(), true(), lambda: _remaining(items))
     for iterator in touched:
         iterator.spent = True
 
@@ -313,8 +323,9 @@ def _later(x: Any) -> Iterator[Any]:
 def zipped(*iterables: Any, strict: bool = False) -> Stream:
     iterables = tuple(map(as_iterable, iterables))
     if not iterables or not all(counted(x) is not None for x in iterables):
-        items = zip(*map(_later, iterables), strict=strict)
-        return Stream(lambda: items)
+        items = zip(*(sources := list(map(_later, iterables))), strict=strict)
+        (stream := Stream(lambda: items)).sources = sources
+        return stream
     parts: list[Any] = [take(x) for x in iterables]
     count = parts[0].length
     for part in parts[1:]:
@@ -328,9 +339,14 @@ def enumerated(iterable: Any, start: Any = 0) -> OneShot:
     if isinstance(iterable := as_iterable(started(iterable)), Generator):
         return calls.call(prelude.enumerate_, (iterable, start))
     found, first = take(iterable), as_size(definite(unions.as_integer(start)))
-    if found is None:
-        return Stream(lambda: zip((integer(first + k) for k in itertools.count()), iterate(iterable)))
-    return _stream(Counted(found.length, lambda i: (integer(first + i), found.at(i))))
+    if found is not None:
+        return _stream(Counted(found.length, lambda i: (integer(first + i), found.at(i))))
+
+    def numbered() -> Iterator[Any]:
+        stream.sources = [iterate(iterable)]
+        return zip((integer(first + k) for k in itertools.count()), *stream.sources)
+
+    return (stream := Stream(numbered))
 
 
 def backwards(sequence: Any) -> Stream:

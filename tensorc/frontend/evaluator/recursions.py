@@ -16,6 +16,7 @@ from ..control.flow import blame, branch
 from ..control.unions import options_of
 from ..growing import containers
 from ..jumps.recursion import Recursion
+from ..model import pace
 from ..model.python_trace import SHORT, Restart, tracer
 from ..model.stand_ins import Closure, Emulated, Method, OutsideObject, is_number
 from ..trace.refusals import NeedsUnrolling, unsupported
@@ -31,6 +32,7 @@ class _Activation:
     site: Hashable
     args: list[Any]
     born: int = field(default_factory=clock.__next__)
+    start: tuple[int, int] = field(default_factory=pace.work)
     calls: int = 0
     loop: Recursion | None = None
     handlers: int = 0
@@ -82,6 +84,7 @@ def _call_again(first: _Activation, this: _Activation) -> Any:
 def _consider(earlier: list[_Activation], this: _Activation) -> None:
     trace, first, last = tracer(), earlier[0], earlier[-1]
     first.calls += 1
+    pace.judge_recursion(len(earlier), first.start)
     sites = [region.site for region in opened_since(last.born)] if len(earlier) > 1 else []
     if list(map(_outline, this.args)) != list(map(_outline, last.args)):
         return

@@ -134,6 +134,7 @@ class Tracer(Trace):
         # The conditions that each block is traced under, and whether each is true there.
         self._assumed: dict[Block, list[tuple[Value, bool]]] = {}
         self.draft: Draft | None = None
+        self.unrollings: list[Any] = []  # the loops that are being unrolled; see `pace.py`
         self.loops = 0  # how many bodies of loops have been traced
         # The place in the program: a node, and the site of the call that it is in.
         self.site: Hashable = None
