@@ -88,12 +88,15 @@ class Program:
         """What fused, what was copied and why, and what this version is specialised on."""
         with COMPILING:
             from .codegen_llvm.schedule.line_costs import nanoseconds_by_line
+            from .passes.remarks import listening
             from .passes.report import explain
 
             traced, backend, work = self._traced, self._backend, None
-            if isinstance(backend, _targets.Cpu):
-                work = nanoseconds_by_line(self._stage("schedule").body.ops, backend.target)
-            return explain(self._stages, traced.specialised_on, traced.promotions, backend.is_native, work)
+            with listening() as remarks:
+                stages = backend.stages(traced.function)
+                if isinstance(backend, _targets.Cpu):
+                    work = nanoseconds_by_line(backend.schedule(stages["loops"]).body.ops, backend.target)
+            return explain(stages, traced.specialised_on, traced.promotions, backend.is_native, work, remarks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the traced IR and the present values of what it captured, for `tensorc.load`."""

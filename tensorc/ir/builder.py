@@ -21,7 +21,7 @@ from . import sizes
 from .array_ops import Cast, Constant, Elementwise, Empty, Iota, Reduce, SetSubtensor, Subtensor
 from .control import Check, If, Loop
 from .core import BOOL, I64, Block, Function, Index, Location, Op, Type, Value
-from .elementwise import identity
+from .elementwise import COMBINERS, identity
 from .facts import Facts
 from .interpreter import Frame
 from .loop_ops import Free, Load, Parallel, Store
@@ -49,6 +49,23 @@ def size_of(value: Value) -> Size:
         return value.op.element
     known = constant_of(value)
     return value.size if known is None else int(known)
+
+
+def implied(condition: Value, truth: bool = True) -> Iterator[Size]:
+    """Sizes that are at least 0 if a bool scalar has this value."""
+    match op := condition.op:
+        case Elementwise("invert", (inner,)):
+            yield from implied(inner, not truth)
+        case Elementwise(fn, args) if fn == ("bitwise_and" if truth else "bitwise_or"):
+            for arg in args:
+                yield from implied(arg, truth)
+        case Elementwise(fn, (a, b)) if fn in _COMPARISONS and a.dtype == I64:
+            yield from _COMPARISONS[fn if truth else _COMPARISONS[fn][1]][0](size_of(a) - size_of(b))
+        case If():  # `and` or `or`
+            yields = [arm.results[op.results.index(condition)] for arm in op.blocks]
+            for taken, given, other in zip((True, False), yields, yields[::-1]):
+                if constant_of(other) == (not truth):
+                    yield from (*implied(op.condition, taken), *implied(given, truth))
 
 
 class Builder:
@@ -176,15 +193,8 @@ class Builder:
 
     def assume(self, condition: Value, truth: bool = True) -> None:
         """Learn what a bool scalar says about sizes."""
-        match condition.op:
-            case Elementwise("invert", (inner,)):
-                self.assume(inner, not truth)
-            case Elementwise(fn, args) if fn == ("bitwise_and" if truth else "bitwise_or"):
-                for arg in args:
-                    self.assume(arg, truth)
-            case Elementwise(fn, (a, b)) if fn in _COMPARISONS and a.dtype == I64:
-                for size in _COMPARISONS[fn if truth else _COMPARISONS[fn][1]][0](size_of(a) - size_of(b)):
-                    self.facts.assume(size)
+        for size in implied(condition, truth):
+            self.facts.assume(size)
 
     def learn_shape(self, value: Value) -> None:
         for length in value.shape:
@@ -208,6 +218,8 @@ class Builder:
         self.block.ops.append(op)
         for result in op.results:
             self.learn_shape(result)
+        if type(op) is Cast and op.x.dtype.kind == "u" and op.x.dtype.itemsize < 8 and op.result.type == Type(I64):
+            self.facts.assume_below(op.result.size, 1 << 8 * op.x.dtype.itemsize)
 
     def add(self, op: Op) -> tuple[Value, ...]:
         """Append an operation as it is, with new results."""
@@ -248,6 +260,8 @@ class Builder:
                     return self.emit(Constant(np.array(op.evaluate(frame))))
             case Elementwise("where", (condition, a, b)):
                 known = constant_of(condition)
+                if known is None and a.dtype.kind == "i" and (constant_of(a), constant_of(b)) == (1, 0):
+                    return self.cast(condition, a.dtype)
                 return a if a is b else None if known is None else a if known else b
             case Elementwise(fn, (a, b)) if fn in _COMPARISONS and a.dtype == I64:
                 known = self._decide(fn, size_of(a) - size_of(b))
@@ -256,6 +270,8 @@ class Builder:
                 for one, other in ((a, b), (b, a)):
                     if (known := constant_of(one)) is not None:
                         return other if known == (fn == "bitwise_and") else one
+            case Elementwise(fn, (a, b)) if a.dtype.kind in "iu" and fn in COMBINERS and isinstance(a.op, Constant):
+                return b if constant_of(a) == identity(fn, a.dtype) else None
         return None
 
     def constant(self, data: Any, dtype: Any = I64) -> Value:

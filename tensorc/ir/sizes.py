@@ -19,6 +19,8 @@ serial = itertools.count()
 # Indices are substituted into each other only up to this `nesting`: two reshapes, or four rolls. Each level may double
 # the text, and is slower to run than a copy (benchmarks/compile_time.py).
 MAX_NESTING = 4
+# No array has more elements than this, and no loop runs more often.
+LONGEST = 1 << 53
 
 
 class Atom:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ..ir import Function
 from .arrays.infer_shapes import infer_shapes
@@ -11,15 +12,18 @@ from .arrays.simplify import simplify
 from .loops.buffers import plan_buffers
 from .loops.fuse import fuse
 from .loops.if_conversion import convert_ifs
-from .loops.parallelise import parallelise
-from .loops.reassociation import reassociate
+from .loops.parallelise import parallelise, peel_pivot
+from .loops.reductions import fold_totals
 from .loops.split_complex import split_complex
+from .loops.steps import Scope, follow, together
 from .lowering.algorithms import FOR_CPU, Algorithms
 from .lowering.lower import lower
 
 
-def finish_loops(function: Function) -> Function:
-    return plan_buffers(parallelise(convert_ifs(split_complex(function))))
+def finish_loops(function: Function, fastmath: bool = False) -> Function:
+    scope = Scope(function := split_complex(function), fastmath)
+    body = follow([together(convert_ifs, fold_totals, parallelise, peel_pivot)], scope)
+    return plan_buffers(function.with_body(body))
 
 
 PIPELINE: dict[str, Callable[[Function], Function]] = {
@@ -39,9 +43,10 @@ PIPELINE: dict[str, Callable[[Function], Function]] = {
 def run(traced: Function, algorithms: Algorithms = FOR_CPU, fastmath: bool = False) -> dict[str, Function]:
     """The function after each stage."""
     stages = {"traced": (function := traced)}
-    steps = PIPELINE | {"lower": lambda function: lower(function, algorithms)}
-    if fastmath:
-        steps["loops"] = lambda function: finish_loops(reassociate(function))
+    steps = PIPELINE | {
+        "lower": partial(lower, algorithms=algorithms),
+        "loops": partial(finish_loops, fastmath=fastmath),
+    }
     for name, step in steps.items():
         stages[name] = function = step(function)
     return stages

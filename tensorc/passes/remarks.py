@@ -1,13 +1,14 @@
-"""Each loop transformation says when it acts, to the logger `tensorc.loops` at `DEBUG`."""
+"""Each loop transformation says where it acts, and where an obstacle stops it. `explain()` listens."""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import enum
-import logging
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..ir import Location
-
-LOGGER = logging.getLogger("tensorc.loops")
 
 
 class Transformation(enum.Enum):
@@ -25,6 +26,7 @@ class Transformation(enum.Enum):
     IF_CONVERSION = "if-conversion"
     PEELING = "peeling of the one iteration that others depend on"
     PARALLELISATION = "parallelisation"
+    REDUCTION = "running total as a reduction"
     BUFFER_REUSE = "buffer reuse"
     # In the CPU's schedule
     OUTLINING = "outlining of equal nests"
@@ -45,6 +47,10 @@ class Transformation(enum.Enum):
     WAVEFRONT = "wavefront"
     INDEX_SET_SPLITTING = "index-set splitting"
     SCALAR_REPLACEMENT = "scalar replacement"
+    CARRYING = "carrying a stored element to the next iteration"
+    VERSIONING = "versioning of checks"
+    DISTRIBUTION = "distribution into reads and writes"
+    EDGE_PEELING = "peeling of edges"
     PRIVATISATION = "reduction privatisation"
     PREFETCHING = "prefetching"
     VECTORISATION = "vectorisation"
@@ -52,6 +58,26 @@ class Transformation(enum.Enum):
     HOISTING = "hoisting"
     BLOCKED_SUM = "sum that restarts"
 
-    def acted(self, location: Location | None) -> None:
-        where = f"{location.file}:{location.line}" if location else "an unknown line"
-        LOGGER.debug("%s at %s", self.value, where, extra={"transformation": self})
+    def acted(self, location: Location | None, obstacle: str = "") -> None:
+        """Or would have, but for an `obstacle`."""
+        for heard in _LISTENERS.get():
+            heard.append(Remark(self, location, obstacle))
+
+
+class Remark(NamedTuple):
+    transformation: Transformation
+    location: Location | None
+    obstacle: str  # none if it acted
+
+
+_LISTENERS = contextvars.ContextVar[tuple[list[Remark], ...]]("listeners", default=())
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[list[Remark]]:
+    heard: list[Remark] = []
+    token = _LISTENERS.set((*_LISTENERS.get(), heard))
+    try:
+        yield heard
+    finally:
+        _LISTENERS.reset(token)

@@ -30,9 +30,12 @@ from ..ir import (
 from .analysis.dependence import facts_inside, facts_of, learn
 from .analysis.effects import nested, written_by
 from .loops.fuse import drawback, obstacle
+from .remarks import Remark, Transformation
 
 Note = tuple[Location | None, str]
 SHOWN = 3  # places for each highlight
+# Fusion has notes of its own, and the others act nearly everywhere.
+_UNTOLD = {Transformation.FUSION, Transformation.BUFFER_REUSE, Transformation.HOISTING, Transformation.COALESCING}
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +103,7 @@ def explain(
     promotions: Iterable[Note] = (),
     is_native: Callable[[StridedCall], bool] = lambda call: True,
     work: Mapping[Location | None, float] | None = None,
+    remarks: Sequence[Remark] = (),
 ) -> Report:
     """`work` estimates the time of each line."""
     fused = stages["fuse"]
@@ -114,7 +118,7 @@ def explain(
     hosts = [op for op in calls if kinds[op].startswith("host")]
     promoted = [(location, f"promoted to float64: {text}") for location, text in promotions]
     notes = [*_membership(numbers), *_unfused(fused, numbers), *copies]
-    notes += [*((op.location, kind) for op, kind in kinds.items()), *promoted]
+    notes += [*((op.location, kind) for op, kind in kinds.items()), *promoted, *_transformations(remarks)]
     repeated = {op for loop in fused.body.walk() if isinstance(loop, Loop) for op in loop.body.walk()}
     concerns = {
         "Python runs in a loop": [op.location for op in hosts if op in repeated],
@@ -134,6 +138,18 @@ def explain(
         tuple(notes),
         (*_costliest(work or {}), *_concerns(concerns)),
     )
+
+
+def _transformations(remarks: Sequence[Remark]) -> Iterator[Note]:
+    """A line may have several loops. An obstacle is told only if the transformation acted on none of them."""
+    acted: dict[Location | None, dict[Transformation, None]] = defaultdict(dict)
+    for transformation, location, obstacle_found in remarks:
+        if location and not obstacle_found and transformation not in _UNTOLD:
+            acted[location][transformation] = None
+    yield from ((location, f"loops: {', '.join(each.value for each in found)}") for location, found in acted.items())
+    for transformation, location, reason in remarks:
+        if location and reason and transformation not in acted.get(location, ()):
+            yield location, f"no {transformation.value}: {reason}"
 
 
 def call_kind(op: ExternalCall, is_native: Callable[[StridedCall], bool]) -> str:

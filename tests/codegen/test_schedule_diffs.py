@@ -20,24 +20,26 @@ from tensorc.codegen_llvm.schedule.index_set_splitting import share_growing_fold
 from tensorc.codegen_llvm.schedule.owner_computes import share_scatters
 from tensorc.codegen_llvm.schedule.privatisation import share_tally
 from tensorc.codegen_llvm.schedule.register_tiling import tile
-from tensorc.codegen_llvm.schedule.scalar_replacement import keep_in_register
+from tensorc.codegen_llvm.schedule.scalar_replacement import carry_stores, keep_in_registers
+from tensorc.codegen_llvm.schedule.site import Site
 from tensorc.codegen_llvm.schedule.skewing import interleave_rows
 from tensorc.codegen_llvm.schedule.tasks import plan_threads
 from tensorc.codegen_llvm.schedule.time_tiling import advance_in_bands
-from tensorc.codegen_llvm.schedule.unroll_and_jam import interleave_chains
+from tensorc.codegen_llvm.schedule.unroll_and_jam import unroll_and_jam
 from tensorc.codegen_llvm.schedule.vectorisation import vectorise
-from tensorc.ir import I64, Type, Value, interpret
+from tensorc.ir import I64, Block, Parallel, Type, Value, interpret
 from tensorc.ir.cpu_ops import ThreadCount
 from tensorc.ir.interpreter import Frame
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
-from tensorc.passes.analysis.strides import Layout
 from tensorc.passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
 from tensorc.passes.loops.contraction import shrink_arrays
 from tensorc.passes.loops.fuse import fuse
 from tensorc.passes.loops.if_conversion import convert_ifs
-from tensorc.passes.loops.interchange import interchange_loops
-from tensorc.passes.loops.parallelise import parallelise
+from tensorc.passes.loops.interchange import interchange
+from tensorc.passes.loops.parallelise import parallelise, peel_pivot
+from tensorc.passes.loops.reductions import fold_totals
+from tensorc.passes.loops.steps import together
 from tensorc.passes.loops.strip_mining import split_divided_loops
 from tensorc.passes.loops.unrolling import unroll_short_loops
 from tensorc.passes.rewrite import with_ops
@@ -50,52 +52,44 @@ TARGET = Target("any", "+avx2", vector_bytes=32, registers=5, fma=True)
 LOW = Machine(thresholds=tuple((name, values[0]) for name, values in LOWERED.items() if "bodies" not in name))
 
 
-def on_loops(transform):
-    """From one that gives the operations which replace a loop, or None."""
-
-    def step(f, layout, threads):
-        return [new for op in f.body.ops for new in (op.blocks and transform(op, layout, threads)) or [op]]
-
-    return step
-
-
 STEPS = {
-    "fusion": lambda f, layout, threads: fuse(f).body,
-    "contraction": lambda f, layout, threads: shrink_arrays(f).body,
-    "if_conversion": lambda f, layout, threads: convert_ifs(f).body,
-    "peeling": lambda f, layout, threads: parallelise(f).body,
-    "interchange": lambda f, layout, threads: interchange_loops(f.body, layout),
-    "strip_mining": lambda f, layout, threads: split_divided_loops(f).body,
-    "unrolling": lambda f, layout, threads: unroll_short_loops(f).body,
-    "coalescing": lambda f, layout, threads: join_contiguous_loops(f.body, layout),
-    "outer_coalescing": on_loops(lambda op, layout, threads: [widen_outer_loop(op)]),
-    "time_tiling": lambda f, layout, threads: advance_in_bands(f.body, threads, TARGET),
-    "check_fusion": lambda f, layout, threads: check_while_gathering(f.body, f.writes),
-    "owner_computes": lambda f, layout, threads: share_scatters(f.body.ops, threads, layout),
-    "register_tiling": on_loops(lambda op, layout, threads: tile(op, TARGET, layout)),
-    "column_interchange": on_loops(lambda op, layout, threads: sweep_rows(op, layout)),
-    "blocked_transpose": on_loops(lambda op, layout, threads: in_blocks(op, layout)),
-    "unroll_and_jam": on_loops(lambda op, layout, threads: interleave_chains(op, layout)),
-    "skewing": on_loops(lambda op, layout, threads: interleave_rows(op, None)),
-    "wavefront": on_loops(lambda op, layout, threads: interleave_rows(op, threads)),
-    "index_set_splitting": on_loops(lambda op, layout, threads: share_growing_folds(op)),
-    "scalar_replacement": on_loops(lambda op, layout, threads: keep_in_register(op)),
-    "privatisation": on_loops(lambda op, layout, threads: share_tally(op, threads)),
-    "vectorisation": lambda f, layout, threads: vectorise(f.body, TARGET, layout),
-    "threading": lambda f, layout, threads: plan_threads(f.body, TARGET, layout),
-    "bodies": lambda f, layout, threads: plan_bodies(f.body, layout),
+    "fusion": lambda body, site: fuse(site.function).body,
+    "contraction": lambda body, site: shrink_arrays(site.function).body,
+    "if_conversion": convert_ifs,
+    "reduction": fold_totals,
+    "peeling": together(parallelise, peel_pivot),
+    "interchange": interchange,
+    "strip_mining": lambda body, site: split_divided_loops(site.function).body,
+    "unrolling": lambda body, site: unroll_short_loops(site.function).body,
+    "coalescing": join_contiguous_loops,
+    "outer_coalescing": widen_outer_loop,
+    "time_tiling": advance_in_bands,
+    "check_fusion": check_while_gathering,
+    "owner_computes": share_scatters,
+    "register_tiling": tile,
+    "column_interchange": sweep_rows,
+    "blocked_transpose": in_blocks,
+    "unroll_and_jam": unroll_and_jam,
+    "skewing": lambda body, site: interleave_rows(body, site.inside(Parallel(1, Block((Value(Type(I64)),))), body)),
+    "wavefront": interleave_rows,
+    "index_set_splitting": share_growing_folds,
+    "scalar_replacement": keep_in_registers,
+    "carrying": carry_stores,
+    "privatisation": share_tally,
+    "vectorisation": lambda body, site: vectorise(body, TARGET, site.layout),
+    "threading": lambda body, site: plan_threads(body, TARGET, site.layout),
+    "bodies": lambda body, site: plan_bodies(body, site.layout),
 }
 
 
 def transformed(path, text):
-    function, threads = parse(text), Value(Type(I64), "threads")
+    site = Site(function := parse(text), TARGET)
     with LOW.in_use():
-        body = STEPS[path.name.partition(".")[0]](function, Layout(function.strides), threads)
-    body = with_ops(function.body, body) if isinstance(body, list) else body
+        body = STEPS[path.name.partition(".")[0]](function.body, site)
     # Other passes make new parameters.
     writes = tuple(body.params[function.params.index(param)] for param in function.writes)
-    if any(threads in op.uses for op in body.ops):
-        body = with_ops(body, [ThreadCount().defining([threads]), *body.ops])
+    if any(site.thread_count in op.uses for op in body.ops):
+        body = with_ops(body, [ThreadCount().defining([site.thread_count]), *body.ops])
     return format_function(dataclasses.replace(function, body=body, writes=writes))
 
 

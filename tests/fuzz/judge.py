@@ -183,4 +183,4 @@ def report(program, thorough):
 
 def try_seed(seed, thorough_every):
     with transformations_applied() as applied:
-        return report(write_program(seed), thorough=seed % thorough_every == 0), applied
+        return report(write_program(seed), thorough=seed % thorough_every == 0), set(applied)

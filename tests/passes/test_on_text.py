@@ -4,12 +4,12 @@ import numpy as np
 
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
+from tensorc.passes import finish_loops
 from tensorc.passes.arrays.infer_shapes import infer_shapes
 from tensorc.passes.arrays.inplace import make_inplace
 from tensorc.passes.arrays.simplify import simplify
 from tensorc.passes.dead_code import remove_dead_code
 from tensorc.passes.loops.buffers import plan_buffers
-from tensorc.passes.loops.parallelise import parallelise
 from tests.stages import assert_same_meaning
 
 X = np.array([1.0, -0.0, 3.0, -4.0])
@@ -120,7 +120,7 @@ def test_a_reader_that_needs_both_values_forces_a_copy():
 
 
 def test_an_independent_loop_becomes_parallel_and_a_recurrence_does_not():
-    check_pass(parallelise, """
+    check_pass(finish_loops, """
         func @f(%x: f64[4]) writes (%x) lowered {
         - loop 2, () { (%i: i64)
         + parallel 2 { (%i: i64)

@@ -16,6 +16,7 @@ from ..._llvm.target import Target
 from ..._llvm.writer import Val, Writer, const, const_vector, vector
 from ...ir import (
     F64,
+    I64,
     Block,
     Cast,
     Check,
@@ -30,10 +31,11 @@ from ...ir import (
     Size,
     Store,
     Value,
+    size_of,
     sizes,
 )
 from ...passes.analysis.strides import Layout
-from ..schedule.lanes import continuation, diverges, selectors_of, store_groups, varying_values
+from ..schedule.lanes import continuation, diverges, flag_of, groups, mask_totals, selectors_of, varying_values
 from ..schedule.vectorisation import ALIGNED_VECTORS
 from . import vector_memory
 from .arithmetic import memory_type, register_type
@@ -49,8 +51,8 @@ class VectorEmitter(Emitter):
         self.lane: Value | None = None  # the vector loop's index; `values` has that of its first lane
         self.varying: set[Value] = set()
         self.mask: Val | None = None
-        self.groups: dict[Store, list[Store]] = {}
-        self.unstored: dict[Store, Val] = {}  # until the rest of their group comes
+        self.groups: dict[Op, list[Op]] = {}
+        self.waiting: dict[Op, Val] = {}  # what was loaded with its group, or will be stored with it
         self.is_full: dict[Val, Val] = {}  # for the masks that seldom have a lane off
         self.prefixes: dict[Val, int] = {}  # the masks that are known to have just their first lanes on
 
@@ -60,6 +62,28 @@ class VectorEmitter(Emitter):
                 "add", self.f.splat(self.values[value], self.lanes), const_vector("i64", range(self.lanes))
             )
         return super().value(value)
+
+    def op(self, op: Op) -> Sequence[Val]:
+        if self.lane and isinstance(op, Cast) and op.x.dtype == I64 and op.dtype.kind in "iu" and op.x in self.varying:
+            step, rest = sizes.split(size_of(op.x), self.lane) or (None, 0)
+            if step == 1 and self.varying.isdisjoint(sizes.symbols(rest)):  # narrow positions need no wide vectors
+                first = self.arithmetic.cast(
+                    self.f.binary("add", self.values[self.lane], self.size(rest)), I64, op.dtype
+                )
+                return [
+                    self.f.binary("add", self.f.splat(first, self.lanes), const_vector(first.type, range(self.lanes)))
+                ]
+        return super().op(op)
+
+    def combine(self, fn: str, total: Val, part: Value) -> Val:
+        if not self.lane or total.lanes > 1 or part not in self.varying or not (flag := flag_of(part, self.lane)):
+            return super().combine(fn, total, part)
+        bits = self.bits(self.active(self.value(flag[1])))
+        bits = self.f.intrinsic("ctpop", bits) if fn == "add" else bits
+        bits = self.f.convert("trunc" if self.lanes > 8 * part.dtype.itemsize else "zext", bits, total.type)
+        if fn != "add":
+            bits = self.apply("left_shift", I64, bits, self.values[self.lane])
+        return self.apply(fn, part.dtype, total, bits)
 
     def widened(self, values: Sequence[Value], registers: Sequence[Val]) -> list[Val]:
         return [self.f.splat(x, self.lanes) if v in self.varying else x for v, x in zip(values, registers)]
@@ -108,6 +132,14 @@ class VectorEmitter(Emitter):
         if not (spaced := self.spacing(op)):
             return self.load_unevenly(op)
         first, step = spaced
+        if op in self.groups:
+            if op not in self.waiting:
+                group = self.groups[op]
+                start = f.offset(first, -group.index(op), element)
+                self.waiting |= zip(
+                    group, vector_memory.load_interleaved(f, element, self.lanes, start, len(group), self.mask)
+                )
+            return self.waiting.pop(op)
 
         def read(step: int | Val) -> list[Val]:
             def load(mask: Val | None) -> list[Val]:
@@ -175,13 +207,12 @@ class VectorEmitter(Emitter):
 
     def store_in_group(self, op: Store, x: Val) -> None:
         group = self.groups[op]
-        self.unstored[op] = x
-        if all(member in self.unstored for member in group):
-            spaced = self.spacing(group[0])
+        self.waiting[op] = x
+        if all(member in self.waiting for member in group):
+            spaced = self.spacing(op)
             assert spaced
-            vector_memory.store_interleaved(
-                self.f, [self.unstored.pop(member) for member in group], spaced[0], self.mask
-            )
+            start = self.f.offset(spaced[0], -group.index(op), x.element)
+            vector_memory.store_interleaved(self.f, list(map(self.waiting.pop, group)), start, self.mask)
 
     def first_lane(self, array: Value, offset: Size) -> Val:
         lane, self.lane = self.lane, None
@@ -213,11 +244,18 @@ class VectorEmitter(Emitter):
         sides = []
         for block, taken in ((op.then, condition), (op.otherwise, self.f.binary("xor", condition, 1))):
             with self.under(mask := self.active(taken)):
-                pure = all(isinstance(inner, _PURE) for inner in block.ops)
+                pure = all(isinstance(inner, _PURE) or self.is_cheap_under_a_mask(inner) for inner in block.ops)
                 sides.append(
                     side(block) if pure else self.f.choose(self.any(mask), lambda: side(block), lambda: skipped)
                 )
         return [self.f.select(condition, a, b) for a, b in zip(*sides)]
+
+    def is_cheap_under_a_mask(self, op: Op) -> bool:
+        """Cheaper than a mispredicted test of whether any lane needs it (`clean_readings`)."""
+        if not (self.target.masks and self.lane and isinstance(op, Store)):
+            return False
+        outer = all(symbol not in self.varying or symbol is self.lane for symbol in sizes.symbols(*op.position))
+        return outer and self.layout.step(op, self.lane) == 1
 
     def loop(self, op: Loop) -> Sequence[Val]:
         if not self.lane:
@@ -319,7 +357,8 @@ class VectorEmitter(Emitter):
         bulk = op if long else None
         if not op.lanes:
             return self.iterate(bulk, start, stop, self.identities(op, 1), scalar)
-        f, totals = self.f, self.identities(op, op.lanes)
+        f, scalars = self.f, mask_totals(op, varying_values(op)) if op.combine else ()
+        totals = [self.identities(op, 1 if k in scalars else op.lanes)[k] for k in range(len(op.combine))]
         ragged = not isinstance(op.count, int) or op.count % op.lanes != 0
         if op.once:
             left = (
@@ -385,11 +424,11 @@ class VectorEmitter(Emitter):
             if op.masked:
                 self.is_full[mask] = f.compare("sge", left, lanes)
         self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
-        self.groups = store_groups(op, self.layout)
+        self.groups = groups(op, self.layout)
         with self.under(mask):
             new = self.accumulate(op, ops, first, totals)
         self.lanes, self.lane, self.varying = 1, None, set()
-        return [f.select(mask, a, b) for a, b in zip(new, totals)] if mask else new
+        return [f.select(mask, a, b) if mask and a.lanes > 1 else a for a, b in zip(new, totals)]
 
     def narrowed(self, op: Parallel, totals: Sequence[Val], lanes: int) -> list[Val]:
         """Combine each vector's halves until it has `lanes` lanes."""

@@ -93,6 +93,16 @@ def store_spaced(f: Writer, x: Val, first: Val, step: int | Val, mask: Val | Non
             f.store(f.extract(x, lane), f.offset(first, lane * step, x.element))
 
 
+def load_interleaved(f: Writer, element: str, lanes: int, first: Val, count: int, mask: Val | None) -> list[Val]:
+    """The parts of `lanes` records, each of `count` elements."""
+    whole = load_spaced(f, element, count * lanes, first, 1, mask and _repeated(f, mask, count))
+    return [f.shuffle(whole, None, range(k, count * lanes, count)) for k in range(count)]
+
+
+def _repeated(f: Writer, mask: Val, count: int) -> Val:
+    return f.shuffle(mask, None, [k // count for k in range(count * mask.lanes)])
+
+
 def store_interleaved(f: Writer, parts: Sequence[Val], first: Val, mask: Val | None) -> None:
     """Lane `k` of each part, and then lane `k + 1` of each."""
     count, lanes = len(parts), parts[0].lanes
@@ -100,7 +110,7 @@ def store_interleaved(f: Writer, parts: Sequence[Val], first: Val, mask: Val | N
     while len(joined) > 2:
         joined = [f.shuffle(a, b, range(2 * a.lanes)) for a, b in zip(joined[::2], joined[1::2])]
     woven = f.shuffle(joined[0], joined[1], [k % count * lanes + k // count for k in range(count * lanes)])
-    store_spaced(f, woven, first, 1, mask and f.shuffle(mask, None, [k // count for k in range(count * lanes)]))
+    store_spaced(f, woven, first, 1, mask and _repeated(f, mask, count))
 
 
 def store_sparingly(f: Writer, x: Val, first: Val, mask: Val, prefix: int | None) -> None:

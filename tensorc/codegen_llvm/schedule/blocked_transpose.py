@@ -5,23 +5,26 @@ Each block of such an array is first transposed into a buffer, so that every cac
 
 from __future__ import annotations
 
-from ...ir import Builder, Load, Op, Parallel, Shape, sizes
+from ...ir import Load, Op, Parallel, Shape, sizes
 from ...ir.cpu_ops import Transpose, can_transpose
-from ...passes.analysis.effects import written_by
+from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.folds import map_loops
-from ...passes.analysis.strides import Layout
 from ...passes.loops.elements import nest
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 from .lanes import SHUFFLED_STRIDE
+from .site import Site
 
 ROW_BYTES, HEIGHT = 512, 32  # of a block
 SHORTEST = 16
 
 
-def in_blocks(loop: Parallel, layout: Layout) -> list[Op] | None:
-    """The operations that replace `loop`, if it is such a nest."""
-    loops = map_loops(loop)
+@step(Transformation.BLOCKED_TRANSPOSE, Parallel, outside_in=True)
+def in_blocks(loop: Parallel, site: Site) -> list[Op] | None:
+    loops, layout = map_loops(loop), site.layout
+    if len(loops) < 2:
+        return None
     inner, known = loops[-1], {*loop.uses, *(each.index for each in loops)} - written_by(loop)
     if loop.combine or inner.count in range(SHORTEST) or any(op.blocks for op in inner.body.ops):
         return None
@@ -39,11 +42,10 @@ def in_blocks(loop: Parallel, layout: Layout) -> list[Op] | None:
     outer = next((outer for outer in options if any(crosses(op, outer) for op in inner.body.ops)), None)
     if outer is None:
         return None
-    Transformation.BLOCKED_TRANSPOSE.acted(loop.location)
+    demand(not is_barrier(loop), "it would read ahead of a check")
     crossing = [op for op in inner.body.ops if isinstance(op, Load) and crosses(op, outer)]
     sides = {outer: HEIGHT, inner: ROW_BYTES // max(op.array.dtype.itemsize for op in crossing)}
-    b = Builder()
-    b.location = loop.location
+    b = site.builder(loop)
 
     def block(position: Shape) -> None:
         corner = {each.index: k * sides.get(each, 1) for each, k in zip(loops, position)}

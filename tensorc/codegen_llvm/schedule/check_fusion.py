@@ -7,20 +7,22 @@ parallel i { y[i] = x[rows[i]] }                       y[i] = x[rows[i]] }
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from ...ir import Block, Builder, Cast, Check, Constant, Empty, Iota, Load, Op, Parallel, Size, Value, sizes
 from ...passes.analysis.effects import written_by
+from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
 
-def check_while_gathering(block: Block, arguments: Container[Value]) -> list[Op]:
-    """The operations of `block`. A gather that writes to `arguments` keeps its pass, for it must not start and fail."""
-    ops, users = list(block.ops), _users(block)
-    for scan in block.ops:
-        if not _finds_extremes(scan):
-            continue
+@step(None, Block)
+def check_while_gathering(block: Block, site: Site) -> list[Op]:
+    """A gather that writes to an argument keeps its pass, for it must not start and fail."""
+    ops, scans = list(block.ops), list(filter(_finds_extremes, block.ops))
+    users = _users(block) if scans else {}
+    for scan in scans:
         start = ops.index(scan)
         end = next(
             (k for k in range(start + 1, len(ops)) if not isinstance(ops[k], Check | Constant | Empty | Iota)), 0
@@ -34,7 +36,7 @@ def check_while_gathering(block: Block, arguments: Container[Value]) -> list[Op]
         its_own = {user for result in scan.results for user in users.get(result, ())} == set(checks)
         # Only within one statement may a bad shape be reported before a bad index.
         its_own &= all(op.location == check.location for op in of_shapes for check in checks)
-        if its_own and not any(array in arguments for array in written_by(gather)):
+        if its_own and not any(array in site.function.writes for array in written_by(gather)):
             Transformation.CHECK_FUSION.acted(gather.location)
             ops[start : end + 1] = [*(op for op in between if op not in checks), _with_checks(gather, scan, checks)]
     return ops

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import F32, F64, Builder, Load, Op, Parallel, Size, Value, sizes
-from ...passes.analysis.effects import written_by
+from ...ir import F32, F64, Load, Op, Parallel, Size, Value, sizes
+from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.graph import needed_for
-from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
 ROWS = 8
 LONG_SUM = 2048  # of more terms, float32 totals are kept in float64
@@ -23,9 +24,9 @@ TOTALS_BYTES = 4096  # for each fold, in the first-level cache
 NEAR_BYTES, SMALL_BYTES = 512, 256 << 10
 
 
-def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
-    """The operations that replace `loop`, if it is such a fold."""
-    regions = [op for op in loop.body.ops if op.blocks]
+@step(Transformation.COLUMN_INTERCHANGE, Parallel, outside_in=True)
+def sweep_rows(loop: Parallel, site: Site) -> list[Op] | None:
+    regions, layout = [op for op in loop.body.ops if op.blocks], site.layout
     if loop.combine or len(regions) != 1 or not isinstance(fold := regions[0], Parallel) or not fold.combine:
         return None
     before, written = needed_for(fold.uses, loop.body.ops), written_by(loop)
@@ -43,9 +44,8 @@ def sweep_rows(loop: Parallel, layout: Layout) -> list[Op] | None:
     if any(isinstance(n, int) and abs(n) * itemsize < least for n, least in limits) or fold.count in range(4 * ROWS):
         return None
 
-    Transformation.COLUMN_INTERCHANGE.acted(loop.location)
-    b, widest = Builder(), TOTALS_BYTES // itemsize
-    b.location = loop.location
+    demand(not is_barrier(loop), "it would read ahead of a check")
+    b, widest = site.builder(loop), TOTALS_BYTES // itemsize
     chunks = sizes.ceildiv(loop.count, widest)
     width = sizes.ceildiv(loop.count, 64 * chunks) * 64 if isinstance(chunks, int) else widest
 

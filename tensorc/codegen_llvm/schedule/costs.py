@@ -22,6 +22,7 @@ from ...ir import (
 )
 from ...ir.elementwise import FUNCTIONS
 from ...passes.analysis.trip_counts import likely
+from .lanes import flag_of
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
 WORK_PER_NS = 12
@@ -48,9 +49,8 @@ def widest(block: Block) -> int:
     fixed = {op for op in block.ops if isinstance(op, Load) and all(v in outer for v in op.operands)}
     moved = [op.array.dtype for op in block.walk() if isinstance(op, Load | Store) and op not in fixed]
     floats = [r.dtype for op in block.walk() for r in op.results if r.dtype.kind == "f" or op.blocks]
-    return max(
-        (max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *(r.dtype for r in block.results))), default=8
-    )
+    totals = [r.dtype for r in block.results if not flag_of(r, block.params[0])]
+    return max((max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *totals)), default=8)
 
 
 def work(op: Op, known: Container[Value], target: Target) -> Size:

@@ -14,15 +14,17 @@ from ...ir import I64, Builder, Facts, Loop, Op, Parallel, Size, Store, Type, Va
 from ...passes.analysis.dependence import Access, accesses, conflicts, instance, may_meet
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.graph import needed_for
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
 STEPS = 4
 MAX_OPS = 30
 
 
-def share_growing_folds(loop: Loop) -> list[Op] | None:
-    """The operations that replace `loop`, if it is such a loop."""
+@step(Transformation.INDEX_SET_SPLITTING, Loop)
+def share_growing_folds(loop: Loop, site: Site) -> list[Op] | None:
     regions = [op for op in loop.body.ops if op.blocks]
     if len(regions) != 1 or not isinstance(fold := regions[0], Parallel) or not fold.combine:
         return None
@@ -40,7 +42,8 @@ def share_growing_folds(loop: Loop) -> list[Op] | None:
         return None
     # The newest term is the last in a forward substitution, and the first in a backward one.
     slide = next((slide for slide in (0, 1) if _older_terms_are_final(loop, fold, slide)), None)
-    return None if slide is None else _several_at_once(loop, fold, before, slide)
+    demand(slide is not None, "a step changes a term that the next ones add")
+    return _several_at_once(loop, fold, before, slide or 0)
 
 
 def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
@@ -64,7 +67,6 @@ def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
 
 
 def _several_at_once(loop: Loop, fold: Parallel, before: list[Op], slide: int) -> list[Op]:
-    Transformation.INDEX_SET_SPLITTING.acted(loop.location)
     b, count = Builder(), sizes.maximum(loop.count or 0, 0)
     b.location = loop.location
 

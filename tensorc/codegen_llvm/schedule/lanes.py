@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir import Block, Check, If, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...ir import BOOL, Block, Cast, Check, Elementwise, If, Load, Loop, Op, Parallel, Size, Store, Value, sizes
 from ...passes.analysis.strides import Layout, selectors
 from ...passes.analysis.trip_counts import bound
 
@@ -63,21 +63,41 @@ def may_not_end(op: Op, outer: Parallel, layout: Layout) -> bool:
     return not walks and (op.count is None or not all(s in outer.uses for s in sizes.symbols(op.count)))
 
 
-def store_groups(loop: Parallel, layout: Layout) -> dict[Store, list[Store]]:
-    """Stores that leave gaps, but together fill them, such as the parts of a complex number; in memory's order."""
-    groups: dict[Store, list[Store]] = {}
+def groups(loop: Parallel, layout: Layout) -> dict[Op, list[Op]]:
+    """Accesses that leave gaps, but together fill them, such as the parts of a complex number; in memory's order."""
+    found: dict[Op, list[Op]] = {}
+    rows: dict[tuple[type, Value, Size], list[tuple[int, int]]] = {}
     ops = loop.body.ops
-    for array in dict.fromkeys(op.array for op in ops if isinstance(op, Store)):
-        stores = [op for op in ops if isinstance(op, Store) and op.array is array]
-        stores.sort(key=lambda op: sizes.terms(layout.offset(op)).get((), 0))
-        start = layout.offset(stores[0]) - len(stores) * loop.index.size
-        fills = all(layout.offset(op) - layout.offset(stores[0]) == k for k, op in enumerate(stores))
-        if fills and 1 < len(stores) <= SHUFFLED_STRIDE and layout.inputs(loop).keys() >= {*sizes.symbols(start)}:
-            places = list(map(ops.index, stores))
-            between = [op for op in ops[min(places) : max(places)] if op not in stores]
-            if not any(isinstance(op, Check) or op.blocks or array in op.operands for op in between):
-                groups |= dict.fromkeys(stores, stores)
-    return groups
+    for place, op in enumerate(ops):
+        if isinstance(op, Load | Store) and layout.step(op, loop.index) in range(2, SHUFFLED_STRIDE + 1):
+            shift = sizes.constant(offset := layout.offset(op))
+            rows.setdefault((type(op), op.array, offset - shift), []).append((shift, place))
+    for (kind, array, offset), members in rows.items():
+        shifts, places = zip(*sorted(members))
+        start, group = offset - len(members) * loop.index.size, [ops[place] for place in places]
+        fills = shifts == tuple(range(shifts[0], shifts[0] + len(members)))
+        if fills and layout.inputs(loop).keys() >= {*sizes.symbols(start)}:
+            between = [op for op in ops[min(places) : max(places)] if op not in group]
+            touch = [op for op in between if array in op.operands and not (kind is Load and isinstance(op, Load))]
+            if not touch and not any(isinstance(op, Check) or op.blocks for op in between):
+                found |= dict.fromkeys(group, group)
+    return found
+
+
+def flag_of(part: Value, index: Value) -> tuple[str, Value] | None:
+    """For a yield that counts a bool, or sets its iteration's bit: the combiner that does so, and the bool."""
+    match part.op:
+        case Cast(x, dtype) if x.dtype == BOOL and dtype.kind in "iu":
+            return "add", x
+        case Elementwise("left_shift", (Value(op=Cast(x)), shift)) if shift is index and x.dtype == BOOL:
+            return "bitwise_or", x
+    return None
+
+
+def mask_totals(loop: Parallel, varying: set[Value]) -> set[int]:
+    """The totals that are taken from masks, and so stay scalars."""
+    flags = [flag_of(part, loop.index) for part in loop.body.results]
+    return {k for k, flag in enumerate(flags) if flag and flag[0] == loop.combine[k] and flag[1] in varying}
 
 
 def selectors_of(op: Load, layout: Layout, index: Value, varying: set[Value]) -> list[Size] | None:

@@ -13,12 +13,13 @@ and what they hand each other never leaves the first-level cache.
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Container
 
 import numpy as np
 
 from ...ir import (
     I64,
+    Block,
     Builder,
     Cast,
     Check,
@@ -45,9 +46,11 @@ from ...passes.analysis.dependence import accesses
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
+from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 from .prefetching import start_of_row
+from .site import Site
 
 # Every owner looks at every index, which pays only for rows this long, and for this many owners at most.
 SHORTEST_ROW, MAX_OWNERS = 16, 8
@@ -58,10 +61,12 @@ _GOLDEN, _OTHER_MIX = 0x9E3779B1, 0x85EBCA6B
 _U8 = np.dtype("u1")
 
 
-def share_scatters(ops: Sequence[Op], threads: Value, layout: Layout) -> list[Op]:
-    """`ops` with each run of loops over the same scattered rows made one parallel loop."""
-    done: list[Op] = []
-    pending = list(ops)
+@step(None, Block)
+def share_scatters(block: Block, site: Site) -> list[Op]:
+    """Each run of loops over the same scattered rows becomes one parallel loop."""
+    if not (threads := site.threads) or not any(isinstance(op, Loop) for op in block.ops):
+        return block.ops
+    done, pending, layout = list[Op](), list(block.ops), site.layout
     while pending:
         group, length = None, 1
         for k, op in enumerate(pending):

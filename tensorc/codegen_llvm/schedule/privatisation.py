@@ -5,28 +5,33 @@ loop i { counts[bin(x[i])] += 1 }
 
 from __future__ import annotations
 
-from ...ir import Builder, Elementwise, Load, Loop, Op, Shape, Size, Store, Value, sizes
+from ...ir import Elementwise, Load, Loop, Op, Shape, Size, Store, Value, sizes
 from ...ir.elementwise import COMBINERS
 from ...passes.analysis.effects import is_barrier
+from ...passes.analysis.nests import Nest
+from ...passes.analysis.trip_counts import volume
 from ...passes.loops.elements import nest
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
 # A copy pays if it takes so many updates, and so many more for each of its elements.
 LEAST_UPDATES, UPDATES_PER_ELEMENT = 8192, 8
 
 
-def share_tally(loop: Loop, threads: Value) -> list[Op] | None:
-    """The operations that replace `loop`, if it is such a loop."""
-    if loop.init or (count := loop.count) is None or is_barrier(loop) or not (found := _only_update(loop)):
+@step(Transformation.PRIVATISATION, Loop, outside_in=True)
+def share_tally(loop: Loop, site: Site) -> list[Op] | None:
+    nested = Nest.of(loop, lambda op: isinstance(op, Loop) and not op.init)
+    if not site.threads or loop.init or (count := loop.count) is None or not (found := _only_update(nested.body.ops)):
         return None
     table, fn = found
-    worthwhile = count // (LEAST_UPDATES + UPDATES_PER_ELEMENT * sizes.product(table.shape))
-    if table.dtype.kind not in "biu" or worthwhile in (0, 1):
+    worthwhile = volume(nested.counts) // (LEAST_UPDATES + UPDATES_PER_ELEMENT * sizes.product(table.shape))
+    if worthwhile in (0, 1):
         return None
-    Transformation.PRIVATISATION.acted(loop.location)
-    b, parts = Builder(), sizes.minimum(worthwhile, threads.size)
-    b.location = loop.location
+    demand(table.dtype.kind in "biu", "floats would round differently")
+    demand(not is_barrier(loop), "it may raise")
+    b, parts = site.builder(loop), sizes.minimum(worthwhile, site.threads.size)
 
     def in_copies() -> None:
         copies, share = b.empty(table.dtype, (parts, *table.shape)), sizes.ceildiv(count, parts)
@@ -53,9 +58,8 @@ def share_tally(loop: Loop, threads: Value) -> list[Op] | None:
     return b.block.ops
 
 
-def _only_update(loop: Loop) -> tuple[Value, str] | None:
-    """The table and the function, if all that the loop does is `table[p] = fn(table[p], y)`."""
-    ops = loop.body.ops
+def _only_update(ops: list[Op]) -> tuple[Value, str] | None:
+    """The table and the function, if all that a loop does is `table[p] = fn(table[p], y)`."""
     stores = [op for op in ops if isinstance(op, Store)]
     if len(stores) != 1 or any(op.blocks for op in ops):
         return None

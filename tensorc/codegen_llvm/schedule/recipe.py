@@ -5,15 +5,16 @@ from __future__ import annotations
 import dataclasses
 
 from ..._llvm.target import Target
-from ...ir import I64, Block, Function, Loop, Op, Parallel, Type, Value
+from ...ir import Function
 from ...ir.cpu_ops import ThreadCount
-from ...passes.analysis.effects import is_barrier
-from ...passes.analysis.strides import Layout
 from ...passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
-from ...passes.loops.interchange import interchange_loops
+from ...passes.loops.edges import peel_edges
+from ...passes.loops.interchange import interchange
+from ...passes.loops.reductions import fold_totals
+from ...passes.loops.steps import follow
 from ...passes.loops.strip_mining import split_divided_loops
 from ...passes.loops.unrolling import unroll_short_loops
-from ...passes.rewrite import with_blocks, with_ops
+from ...passes.rewrite import with_ops
 from .blocked_transpose import in_blocks
 from .bodies import plan_bodies
 from .check_fusion import check_while_gathering
@@ -22,52 +23,54 @@ from .index_set_splitting import share_growing_folds
 from .outlining import outline_repeats
 from .owner_computes import share_scatters
 from .privatisation import share_tally
+from .read_ahead import read_before_writing
 from .register_tiling import tile
-from .scalar_replacement import keep_in_register
+from .scalar_replacement import carry_stores, hoist_loads, keep_in_registers
+from .site import Site
 from .skewing import interleave_rows
 from .tasks import plan_threads
 from .time_tiling import advance_in_bands
-from .unroll_and_jam import interleave_chains
+from .unroll_and_jam import unroll_and_jam
 from .vectorisation import vectorise
+from .versioning import version_checks
+
+RECIPE = (
+    # The order in which memory is visited
+    interchange,
+    advance_in_bands,
+    join_contiguous_loops,
+    check_while_gathering,
+    share_scatters,
+    # Blocks for the caches and the registers
+    tile,
+    sweep_rows,
+    in_blocks,
+    # Plain inner loops
+    read_before_writing,
+    version_checks,
+    peel_edges,
+    # Several chains at once
+    unroll_and_jam,
+    interleave_rows,
+    share_growing_folds,
+    # Elements in registers
+    keep_in_registers,
+    fold_totals,
+    carry_stores,
+    hoist_loads,
+    # Enough to share among threads
+    share_tally,
+    widen_outer_loop,
+)
 
 
 def schedule(function: Function, target: Target) -> Function:
     function = unroll_short_loops(split_divided_loops(function))
     function = outline_repeats(function, lambda kernel: schedule(kernel, target))
-    layout = Layout(function.strides)
-    threads = Value(Type(I64), "threads")
-
-    def arrange(block: Block, outermost: bool) -> Block:
-        ops: list[Op] = []
-        given = check_while_gathering(block, function.writes)
-        for op in share_scatters(given, threads, layout) if outermost else given:
-            if isinstance(op, Parallel):
-                # These read ahead, which a check in the loop may forbid.
-                if not is_barrier(op) and (
-                    new := tile(op, target, layout)
-                    or sweep_rows(op, layout)
-                    or in_blocks(op, layout)
-                    or interleave_chains(op, layout)
-                ):
-                    ops += new
-                    continue
-                op = widen_outer_loop(op) if outermost else op
-            op = with_blocks(op, [arrange(b, outermost and not isinstance(op, Parallel)) for b in op.blocks])
-            if isinstance(op, Loop) and (
-                new := interleave_rows(op, threads if outermost else None)
-                or share_growing_folds(op)
-                or keep_in_register(op)
-                or (share_tally(op, threads) if outermost else None)
-            ):
-                ops += new
-            else:
-                ops.append(op)
-        return with_ops(block, ops)
-
-    body = advance_in_bands(interchange_loops(function.body, layout), threads, target)
-    body = arrange(join_contiguous_loops(body, layout), True)
+    site = Site(function, target)
+    body = follow(RECIPE, site)
+    if any(site.thread_count in op.uses for op in body.ops):
+        body = with_ops(body, [ThreadCount().defining([site.thread_count]), *body.ops])
     # The loops now have their shapes. What remains is how each one runs.
-    body = plan_bodies(plan_threads(vectorise(body, target, layout), target, layout), layout)
-    if any(threads in op.uses for op in body.ops):
-        body = with_ops(body, [ThreadCount().defining([threads]), *body.ops])
+    body = plan_bodies(plan_threads(vectorise(body, target, site.layout), target, site.layout), site.layout)
     return dataclasses.replace(function, body=body, scheduled=True)

@@ -21,15 +21,18 @@ from typing import NamedTuple
 from ..._llvm.target import Target
 from ...ir import Builder, Load, Op, Parallel, Shape, Size, Store, Value, sizes
 from ...ir.cpu_ops import Transpose, can_transpose
-from ...passes.analysis.effects import nested, written_by
+from ...passes.analysis.effects import is_barrier, nested, written_by
 from ...passes.analysis.folds import folded_loads, indices_used, is_product, map_loops
 from ...passes.analysis.graph import needed_for
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound
 from ...passes.loops.elements import nest
+from ...passes.loops.jam import Jam
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 from .costs import op_cycles, widest
+from .site import Site
 from .vectorisation import HORIZONTAL
 
 # A task reuses its panel for about this many rows, which makes packing under 1% of the work.
@@ -55,17 +58,17 @@ def _length(count: Size) -> int:
     return UNKNOWN_LENGTH if (most := bound(count)) is None else max(most, 1)
 
 
-def tile(loop: Parallel, target: Target, layout: Layout) -> list[Op] | None:
-    """The tiled loop, with its lanes chosen; or None if tiles would not help."""
+@step(Transformation.REGISTER_TILING, Parallel, outside_in=True)
+def tile(loop: Parallel, site: Site) -> list[Op] | None:
+    """It chooses the lanes too."""
     if not is_product(loop):
         return None
-    product = _Product(loop, target, layout)
-    tiling = product.choose()
-    if tiling is None:
+    product = _Product(loop, site.target, site.layout)
+    demand(not is_barrier(loop), "the product may raise")
+    demand(product.is_regular(), "the product reads what it writes, or its length depends on data")
+    if (tiling := product.choose()) is None:
         return None
-    b = Builder()
-    b.location = loop.location
-    Transformation.REGISTER_TILING.acted(loop.location)
+    b = site.builder(loop)
     _TileWriter(b, product, tiling).write()
     return b.block.ops
 
@@ -95,8 +98,6 @@ class _Product:
         return True
 
     def choose(self) -> Tiling | None:
-        if not self.is_regular():
-            return None
         options = [t for pair in itertools.permutations(self.loops, 2) for t in self.tilings(*pair)]
         best = min(options, key=lambda tiling: tiling.cycles, default=None)
         if best and all(self.layout.step(load, folds[-1]) in (0, 1) for load, folds in self.loads.items()):
@@ -187,6 +188,18 @@ class _Product:
         return [loop for loop in self.loops if loop.index not in changing]
 
 
+class _FromPanels(Rewriter):
+    def __init__(self, b: Builder, panels: dict[Load, Value], folds: dict[Load, list[Value]], lane: Size) -> None:
+        super().__init__(b)
+        self.panels, self.folds, self.lane = panels, folds, lane
+
+    def rewrite(self, op: Op) -> Sequence[Value]:
+        if not isinstance(op, Load) or op not in self.panels:
+            return self.copy(op)
+        position = [self.size(k.size) for k in self.folds[op] if k in op.operands]
+        return [self.b.load(self.panels[op], (*position, self.lane))]
+
+
 class _TileWriter:
     def __init__(self, b: Builder, product: _Product, tiling: Tiling) -> None:
         self.b, self.product, self.tiling = b, product, tiling
@@ -209,8 +222,7 @@ class _TileWriter:
     def move(self, loops: Sequence[Parallel], steps: Shape) -> None:
         self.position |= {loop.index: step * self.stride(loop) for loop, step in zip(loops, steps)}
 
-    def rewriter(self, offsets: dict[Value, Size]) -> Rewriter:
-        rewriter = Rewriter(self.b)
+    def moved(self, rewriter: Rewriter, offsets: dict[Value, Size]) -> Rewriter:
         for index, corner in self.position.items():
             rewriter.bind([index], [self.b.scalar(corner + offsets.get(index, 0))])
         return rewriter
@@ -306,9 +318,11 @@ class _TileWriter:
 
         def lanes(lane: Size) -> None:
             # Rows beyond the last repeat it, and are then ignored.
-            rows = [self.rewriter({v: lane, u: sizes.minimum(r, last_row) if r else 0}) for r in range(tiling.height)]
+            places = [{v: lane, u: sizes.minimum(r, last_row) if r else 0} for r in range(tiling.height)]
+            rows = [self.moved(_FromPanels(b, self.panels, product.loads, lane), place) for place in places]
+            jam = Jam(rows, [u])
             for op in product.core:
-                self.jam([op], rows, lane)
+                jam.ops([op])
                 for result, (r, row) in itertools.product(tiles.keys() & op.results and op.results, enumerate(rows)):
                     b.store(tiles[result], (r, lane), row.value(result))
 
@@ -318,48 +332,11 @@ class _TileWriter:
         b.block.ops[-1] = b.block.ops[-1].replace(lanes=tiling.width, once=True)
         return tiles
 
-    def jam(self, ops: Sequence[Op], rows: list[Rewriter], lane: Size) -> None:
-        """Emit `ops` for every row: what the rows share once, then the rest row by row."""
-        b, u = self.b, self.tiling.rows.index
-        own: list[Op] = []
-
-        def flush() -> None:
-            for row in rows:
-                row.ops(own)
-            own.clear()
-
-        for op in ops:
-            if isinstance(op, Parallel):
-                flush()
-                self.jam_fold(op, rows, lane)
-            elif u in self.product.used[op.result]:
-                own.append(op)
-            else:
-                if isinstance(op, Load) and op in self.panels:
-                    position = [rows[0].size(k.size) for k in self.product.loads[op] if k in op.operands]
-                    shared: Sequence[Value] = [b.load(self.panels[op], (*position, lane))]
-                else:
-                    shared = rows[0].copy(op)
-                for row in rows:
-                    row.bind(op.results, shared)
-        flush()
-
-    def jam_fold(self, fold: Parallel, rows: list[Rewriter], lane: Size) -> None:
-        def step(k: Size) -> list[Value]:
-            for row in rows:
-                row.bind([fold.index], [self.b.scalar(k)])
-            self.jam(fold.body.ops, rows, lane)
-            return [row.value(result) for row in rows for result in fold.body.results]
-
-        totals = iter(self.b.parallel(rows[0].size(fold.count), step, fold.combine * len(rows)))
-        for row in rows:
-            row.bind(fold.results, itertools.islice(totals, len(fold.results)))
-
     def finish(self, tiles: dict[Value, Value]) -> None:
         b, tiling = self.b, self.tiling
 
         def element(position: Shape) -> None:
-            rewriter = self.rewriter(dict(zip((tiling.rows.index, tiling.columns.index), position)))
+            rewriter = self.moved(Rewriter(b), dict(zip((tiling.rows.index, tiling.columns.index), position)))
             rewriter.bind(tiles, [b.load(array, position) for array in tiles.values()])
             rewriter.ops(op for op in self.product.body.ops if op not in self.product.folds)
 

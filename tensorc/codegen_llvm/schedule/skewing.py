@@ -12,11 +12,13 @@ from __future__ import annotations
 
 import itertools
 
-from ...ir import Block, Builder, Check, ExternalCall, Load, Loop, Op, Parallel, Size, Store, Value, sizes
+from ...ir import Block, Builder, Check, ExternalCall, Loop, Op, Parallel, Size, sizes
 from ...passes.analysis.dependence import dependences
 from ...passes.analysis.effects import written_by
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
 ROWS = 4
 SLACK = 5  # columns, for a store to reach the row below through memory
@@ -24,11 +26,9 @@ MAX_LAG, MAX_OPS = 8, 60
 MAX_STRIPS = 16
 STRIP_COLUMNS, STRIP_ELEMENTS = 256, 1 << 17  # with fewer, passing the edges between cores costs what threads gain
 
-Access = Load | Store
 
-
-def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
-    """The operations that replace `outer`, if it is such a sweep. There are no `threads` within a parallel loop."""
+@step(Transformation.SKEWING, Loop)
+def interleave_rows(outer: Loop, site: Site) -> list[Op] | None:
     *before, inner = outer.body.ops or [outer]
     if not isinstance(inner, Loop) or outer.init or inner.init or outer.count in range(ROWS):
         return None
@@ -40,18 +40,13 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
     )
     if not plain or len(ops) > MAX_OPS or not inner.operands.keys() <= outer.uses.keys():
         return None
-    accesses = [op for op in ops if isinstance(op, Access) and op.array in written]
-    if (distances := dependences(outer, inner)) is None:
-        return None
-    lag = 0
-    for rows, columns in distances:
-        if rows is None or columns is None:
-            return None
-        lag = max(lag, -(columns // rows) if rows else 0)
-    if lag > MAX_LAG:
-        return None
-    Transformation.SKEWING.acted(outer.location)
-    wavefront = _Wavefront(outer, inner, accesses, lag + SLACK)
+    distances = dependences(outer, inner)
+    demand(
+        distances is not None and None not in itertools.chain(*distances), "its accesses are no fixed distance apart"
+    )
+    lag = max([0, *(-(columns // rows) for rows, columns in distances or () if rows and columns)])
+    demand(lag <= MAX_LAG, "a row needs elements far ahead in the row above")
+    wavefront, threads = _Wavefront(outer, inner, lag + SLACK), site.threads
     height, width = sizes.maximum(outer.count or 0, 0), sizes.maximum(inner.count or 0, 0)
     strips = sizes.minimum(width // STRIP_COLUMNS, height * width // STRIP_ELEMENTS)
     if threads and not lag and strips not in (0, 1):  # with a lag, a strip would wait for its right neighbour too
@@ -65,18 +60,10 @@ def interleave_rows(outer: Loop, threads: Value | None) -> list[Op] | None:
 
 
 class _Wavefront:
-    def __init__(self, outer: Loop, inner: Loop, accesses: list[Access], lag: int) -> None:
+    def __init__(self, outer: Loop, inner: Loop, lag: int) -> None:
         self.b, self.outer, self.inner, self.lag = Builder(), outer, inner, lag
         self.b.location = outer.location
         self.before = Block(outer.body.params, outer.body.ops[:-1])
-        # A load of what the row's last step stored takes it from a register.
-        self.carried: dict[Op, Store] = {}
-        for load in (op for op in inner.body.ops if isinstance(op, Load)):
-            stores = [op for op in accesses if isinstance(op, Store) and op.array is load.array]
-            steady = all(symbol is inner.index or symbol in inner.uses for symbol in sizes.symbols(*load.position))
-            if steady and len(stores) == 1 and stores[0] in inner.body.ops:
-                previous = tuple(sizes.substitute(c, {inner.index: inner.index.size - 1}) for c in stores[0].position)
-                self.carried |= {load: stores[0]} if load.position == previous else {}
 
     def row(self, i: Size) -> Rewriter:
         writer = Rewriter(self.b)
@@ -113,19 +100,8 @@ class _Wavefront:
         b.loop(height - bands * ROWS, (), lambda i: self.stretch(first + bands * ROWS + i, left, width))
 
     def together(self, rows: list[Rewriter], left: Size, count: Size) -> None:
-        b, body = self.b, self.inner.body
-
-        def move(step: Size) -> None:
+        def advance(step: Size) -> None:
             for r, writer in enumerate(rows):
-                writer.bind(body.params, [b.scalar(left + step + (ROWS - 1 - r) * self.lag)])
+                writer.inline(self.inner.body, left + step + (ROWS - 1 - r) * self.lag)
 
-        def advance(step: Size, *carried: Value) -> list[Value]:
-            move(step)
-            given = iter(carried)
-            for writer in rows:
-                writer.bind([load.result for load in self.carried], itertools.islice(given, len(self.carried)))
-                writer.ops(op for op in body.ops if op not in self.carried)
-            return [writer.value(store.value) for writer in rows for store in self.carried.values()]
-
-        move(0)
-        b.loop(count, [writer.copy(load)[0] for writer in rows for load in self.carried], advance)
+        self.b.loop(count, (), advance)

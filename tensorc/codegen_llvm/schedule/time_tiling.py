@@ -15,11 +15,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._llvm.target import Target
-from ...ir import Block, Builder, If, Loop, Op, Parallel, Shape, Size, Value, sizes
+from ...ir import Builder, Loop, Op, Parallel, Shape, Size, Value, sizes
 from ...passes.analysis.dependence import Access, accesses, distance
 from ...passes.analysis.effects import is_barrier, written_by
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
-from ...passes.rewrite import Rewriter, with_blocks, with_ops
+from ...passes.rewrite import Rewriter
+from .site import Site
 
 BANDS_IN_CACHE = 2
 SHARED_BYTES = 32 << 10  # less is one thread's work
@@ -32,20 +34,9 @@ class _Stage(NamedTuple):
     touched: list[Access]  # of the arrays that change, by their rows alone
 
 
-def advance_in_bands(block: Block, threads: Value, target: Target) -> Block:
-    ops: list[Op] = []
-    for op in block.ops:
-        if isinstance(op, Loop) and (new := _banded(op, threads, target)):
-            ops += new
-        elif isinstance(op, Loop | If):
-            ops.append(with_blocks(op, [advance_in_bands(inner, threads, target) for inner in op.blocks]))
-        else:
-            ops.append(op)
-    return with_ops(block, ops)
-
-
-def _banded(loop: Loop, threads: Value, target: Target) -> list[Op] | None:
-    if loop.count is None or loop.conditional or loop.count in range(4) or is_barrier(loop):
+@step(Transformation.TIME_TILING, Loop, outside_in=True)
+def advance_in_bands(loop: Loop, site: Site) -> list[Op] | None:
+    if not site.threads or loop.count is None or loop.conditional or loop.count in range(4) or is_barrier(loop):
         return None
     changing = {value for value in (*written_by(loop), *loop.carried, *loop.init) if value.rank}
     for op in loop.body.walk():
@@ -58,14 +49,12 @@ def _banded(loop: Loop, threads: Value, target: Target) -> list[Op] | None:
     # The arrays may swap, so any write counts against any access.
     pairs = itertools.product([access for stage in stages for access in stage.touched], repeat=2)
     distances = [distance(a, b) for a, b in pairs if a.writes]
-    if None in distances:
-        return None
+    demand(None not in distances, "a step reads rows that are no fixed distance from its own")
     reach = max([1, *(int(abs(steps)) for steps in distances if steps)])
     size = _bytes_in_a_step(stages, loop)
     if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
         return None
-    Transformation.TIME_TILING.acted(loop.location)
-    return _Bands(loop, stages, reach).write(size, threads, target)
+    return _Bands(loop, stages, reach).write(size, site.threads, site.target)
 
 
 def _bytes_in_a_step(stages: list[_Stage], loop: Loop) -> Size:

@@ -1,60 +1,69 @@
-"""Unroll-and-jam: independent rows that are each a chain of dependent operations advance together.
+"""Unroll-and-jam: several iterations of a parallel loop go through its inner loops together.
 
-parallel i { loop j { y[i, j] += y[i, j - 1] } }    ->    parallel i by 4 { loop j { the step of four rows } }
+That hides the latency of a recurrence along each row, and lets the rows of a product share what they read.
+
+    parallel i { loop j { y[i, j] += y[i, j - 1] } }    ->    parallel i by 4 { loop j { the step of four rows } }
 """
 
 from __future__ import annotations
 
-import itertools
-
-from ...ir import Builder, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
+from ...ir import Load, Loop, Op, Parallel, Shape, Size, Store, sizes
+from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import bound, likely
 from ...passes.loops.elements import nest
+from ...passes.loops.jam import Jam
+from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .site import Site
 
-ROWS = 4
-MAX_CHAIN = 20  # operations; a longer one does better in vector lanes
+ROWS = 4  # `cumsum_axis1` and `matvec`
+MAX_CHAIN, MAX_TERM = 20, 4  # operations; a longer chain does better in vector lanes (`tridiagonal_rows`)
+LONG_ROW = 64  # a shorter fold is mostly the joining of its lanes (`power_iteration`)
 
 
-def interleave_chains(loop: Parallel, layout: Layout) -> list[Op] | None:
-    """Independent rows, each a short recurrence along memory such as a running sum, go several at a time."""
+@step(Transformation.UNROLL_AND_JAM, Parallel, outside_in=True)
+def unroll_and_jam(loop: Parallel, site: Site) -> list[Op] | None:
     *outer, rows = map_loops(loop)
-    chains = [op for op in rows.body.ops if op.blocks]
-    if loop.combine or len(chains) != 1 or not isinstance(chain := chains[0], Loop) or chain.conditional:
+    inner = [op for op in rows.body.ops if op.blocks]
+    if loop.combine or rows.count in range(4 * ROWS) or any(r.rank for op in rows.body.walk() for r in op.results):
         return None
-    ops = list(rows.body.walk())
-    if chain.count is None or chain.count in range(4 * ROWS) or rows.count in range(4 * ROWS) or len(ops) > MAX_CHAIN:
+    if not any(_gains(op, rows, site.layout) for op in inner) or not all(_is_plain(op, loop) for op in inner):
         return None
-    if any(op.blocks for op in chain.body.ops) or any(r.rank for op in ops for r in op.results):
-        return None
-    steps = [layout.step(op, chain.index) for op in chain.body.ops if isinstance(op, Store)]
-    if not steps or any(step not in (1, -1) for step in steps) or not loop.uses.keys() >= {*sizes.symbols(chain.count)}:
-        return None
-    Transformation.UNROLL_AND_JAM.acted(loop.location)
-    b, place, count = Builder(), rows.body.ops.index(chain), sizes.maximum(rows.count, 0)
-    b.location = loop.location
+    demand(not is_barrier(loop), "a later row could raise first")
+    b, count = site.builder(loop), sizes.maximum(rows.count, 0)
 
     def together(position: Shape, first: Size, height: int) -> None:
-        writers = [Rewriter(b) for _ in range(height)]
-        for r, writer in enumerate(writers):
-            writer.bind([each.index for each in (*outer, rows)], map(b.scalar, (*position, first + r)))
-            writer.ops(rows.body.ops[:place])
-
-        def step(k: Size, *carried: Value) -> list[Value]:
-            given = iter(carried)
-            for writer in writers:
-                writer.bind(chain.carried, itertools.islice(given, len(chain.init)))
-            return [value for writer in writers for value in writer.inline(chain.body, k)]
-
-        results = iter(b.loop(chain.count, [writer.value(v) for writer in writers for v in chain.init], step))
-        for writer in writers:
-            writer.bind(chain.results, itertools.islice(results, len(chain.results)))
-            writer.ops(rows.body.ops[place + 1 :])
+        runs = [Rewriter(b) for _ in range(height)]
+        for r, run in enumerate(runs):
+            run.bind([each.index for each in (*outer, rows)], map(b.scalar, (*position, first + r)))
+        Jam(runs, [rows.index, *written_by(rows)]).ops(rows.body.ops)
+        b.location = loop.location
 
     counts = tuple(each.count for each in outer)
     nest(b, (*counts, count // ROWS), lambda i: together(i[:-1], i[-1] * ROWS, ROWS))
     if count % ROWS != 0:
-        nest(b, (*counts, count % ROWS), lambda i: together(i[:-1], count // ROWS * ROWS + i[-1], 1))
+        whole = count // ROWS * ROWS
+        nest(b, counts, lambda i: b.loop(count % ROWS, (), lambda r: together(i, whole + r, 1)))
     return b.block.ops
+
+
+def _is_plain(op: Op, nest: Parallel) -> bool:
+    """Whether `op` is a short innermost loop, of one length for all rows."""
+    if not isinstance(op, Loop | Parallel) or op.count is None or (isinstance(op, Loop) and op.conditional):
+        return False
+    is_short = len(op.body.ops) <= MAX_CHAIN and not any(inner.blocks for inner in op.body.ops)
+    return is_short and nest.uses.keys() >= {*sizes.symbols(op.count)}
+
+
+def _gains(op: Op, rows: Parallel, layout: Layout) -> bool:
+    if isinstance(op, Loop):  # lanes across the rows would scatter
+        steps = [layout.step(inner, op.index) for inner in op.body.ops if isinstance(inner, Store)]
+        return bool(steps) and all(each in (1, -1) for each in steps) and bound(op.count) not in range(4 * ROWS)
+    if not isinstance(op, Parallel) or len(op.combine) != 1 or len(op.body.ops) > MAX_TERM or op.has_effect:
+        return False
+    loads = [inner for inner in op.body.ops if isinstance(inner, Load)]
+    streams = all(layout.step(load, op.index) == 1 for load in loads) and likely(op.count) > LONG_ROW
+    return streams and {rows.index in load.operands for load in loads} == {True, False}

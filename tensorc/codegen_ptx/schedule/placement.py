@@ -47,7 +47,7 @@ from ...passes.analysis.effects import contains, nested, written_by
 from ...passes.analysis.graph import needed_for
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import Bounds, at_most
-from ...passes.loops.distribution import define_as
+from ...passes.loops.steps import replacing
 from ...passes.rewrite import Rewriter, with_blocks
 from .carrying import SameArrays, host_arrays, through_memory
 from .launches import launches
@@ -136,7 +136,7 @@ def _in_order(loop: Parallel) -> list[Op]:
     def step(i: Value, *totals: Value) -> list[Value]:
         return list(map(b.elementwise, loop.combine, totals, Rewriter(b).inline(loop.body, i)))  # type: ignore[arg-type]
 
-    define_as(b, loop.results, b.loop(loop.count, init, step))
+    replacing(b, loop, b.loop(loop.count, init, step))
     return b.block.ops
 
 

@@ -17,8 +17,8 @@ from ...passes.analysis.graph import needed_for
 from ...passes.analysis.nests import Nest
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import Bounds, at_most, exceeds, outermost_wide, volume
-from ...passes.loops.distribution import define_as
 from ...passes.loops.elements import nest as emit_nest
+from ...passes.loops.steps import replacing
 from ...passes.rewrite import Rewriter
 from .products import Product
 from .teams import walks_columns
@@ -78,7 +78,7 @@ def split_fold(nest: Nest, fold: Parallel, pieces: Size) -> list[Op]:
         return list(map(writer.value, nest.body.results))
 
     emit_nest(b, (count, *nest.counts), share)
-    define_as(b, nest.loop.results, emit_nest(b, nest.counts, finish, nest.combine))
+    replacing(b, nest.loop, emit_nest(b, nest.counts, finish, nest.combine))
     for array in partials:
         b.free(array)
     return b.block.ops

@@ -34,6 +34,7 @@ from ...ir import (
     sizes,
 )
 from ...ir.interpreter import Frame
+from ...ir.sizes import LONGEST
 from . import examples
 from .open_ints import OpenInts
 from .refusals import NeedsValue, unsupported
@@ -43,8 +44,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# No array has more elements than this, and no loop runs more often.
-LONGEST = 1 << 53
 # Three ints up to this add without wrapping. Times in nanoseconds are below it, and `sys.maxsize` is not.
 FAR = 1 << 61
 # Work on constant arrays up to this size is done at once, so that shapes computed with NumPy stay known.

@@ -2,17 +2,38 @@
 
 The builder has typed every operation already. This pass spreads the equalities that checks establish, removes
 clamps that cannot act and checks that cannot fail, and moves the rest out of loops where one test covers all
-iterations.
+iterations. It learns the ranges of a loop's counters, and its condition.
 
     loop %m { check %n - %i - 1 ... }      ->      check max(%n - %m, -%m) ... ; loop %m { ... }
 """
 
 from __future__ import annotations
 
+import math
+from collections import ChainMap
 from collections.abc import Sequence
 
-from ...ir import Block, Check, ExternalCall, Function, Loop, Op, Size, Value, sizes
+from ...ir import (
+    I64,
+    Block,
+    Builder,
+    Cast,
+    Check,
+    Elementwise,
+    ExternalCall,
+    Function,
+    Loop,
+    Op,
+    Size,
+    Type,
+    Value,
+    size_of,
+    sizes,
+)
+from ..analysis.counters import condition_facts, drift
 from ..rewrite import Rewriter
+
+MAX_TERMS = 4  # a longer sum of integers stays arithmetic, since each use of a size spells it out
 
 
 def infer_shapes(function: Function) -> Function:
@@ -34,6 +55,22 @@ class _Shapes(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.equal: dict[Value, Size] = {}  # among the new values
+        self.limits: dict[sizes.Atom, float] = {}  # on their magnitudes
+
+    def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
+        new = super().define(old)
+        self.limits |= {atom: sizes.LONGEST for value in new for n in value.shape if (atom := sizes.as_atom(n))}
+        return new
+
+    def magnitude(self, size: Size) -> float:
+        return sum(abs(c) * math.prod(map(self.limit, atoms)) for atoms, c in sizes.terms(size).items())
+
+    def limit(self, atom: sizes.Atom) -> float:
+        if atom not in self.limits and isinstance(atom, sizes.Call):
+            self.limits[atom] = 1 if atom.fn == "negative" else max(map(self.magnitude, atom.args))
+        if isinstance(atom, Value) and isinstance(atom.op, Cast) and atom.op.x.dtype.kind in "biu":
+            return 1 << 8 * atom.op.x.dtype.itemsize
+        return self.limits.get(atom, math.inf)
 
     def size(self, old: Size) -> Size:
         return self.b.facts.simplify(sizes.substitute(super().size(old), self.equal))
@@ -46,13 +83,64 @@ class _Shapes(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         new = self.translate(op)
+        if isinstance(new, Elementwise) and (exact := self.without_overflow(new)):
+            return [exact]
         results = self.emit(new, op)
         if isinstance(new, Check):
             for value, size in _equalities(new).items():
                 self.equal = {v: sizes.substitute(s, {value: size}) for v, s in self.equal.items()} | {value: size}
         elif isinstance(new, Loop):
             self.hoist_checks()
+            count = None if new.conditional or new.count is None else self.b.facts.call("max", new.count, 0)
+            return self.after_steps(new, results, count)
         return results
+
+    def without_overflow(self, op: Elementwise) -> Value | None:
+        """Arithmetic on integers that are known to be small is arithmetic on sizes."""
+        name, _, tests = op.fn.partition("_")
+        if name not in ("add", "subtract", "multiply") or any(arg.type != Type(I64) for arg in op.args):
+            return None
+        a, b = map(size_of, op.args)
+        exact = a + b if name == "add" else a - b if name == "subtract" else a * b
+        if not self.magnitude(exact) < 1 << 62:
+            return None
+        if tests:
+            return self.b.constant(False, bool)
+        return self.b.scalar(exact) if len(sizes.terms(exact)) <= MAX_TERMS else None
+
+    def enter(self, parent: Op, block: Block) -> None:
+        super().enter(parent, block)
+        if not isinstance(parent, Loop):
+            return
+        index = self.value(parent.index)
+        self.limits[index] = min(sizes.LONGEST, math.inf if parent.count is None else self.magnitude(parent.count))
+        self.bind(parent.carried, self.after_steps(parent, [self.value(p) for p in parent.carried], index.size))
+        if not parent.conditional:
+            return
+        entry = Builder(self.b.facts.child())
+        entry.assume(parent.init[0])
+        first = {p: size_of(v) for p, v in zip(parent.carried, parent.init) if p.type == Type(I64)}
+        for size in condition_facts(parent):
+            if entry.facts.nonnegative(sizes.substitute(size, ChainMap(first, self.sizes))):
+                self.b.facts.assume(self.size(size))
+
+    def after_steps(self, loop: Loop, values: Sequence[Value], steps: Size | None) -> list[Value]:
+        """Learn where the counters among a translated loop's `values` lie. One of a fixed step becomes a size."""
+        values, lengths = list(values), sizes.symbols(*(n for p in loop.carried for n in p.shape))
+        for k, value in enumerate(values):
+            if loop.carried[k] in lengths or not (moves := drift(loop, k)):
+                continue
+            first = size_of(loop.init[k])
+            if not (limit := self.magnitude(first) + moves.stride * sizes.LONGEST) < 1 << 60:
+                continue
+            self.limits[value] = limit
+            if moves.low == moves.high and steps is not None:
+                values[k] = self.b.scalar(first + int(moves.low) * steps)
+                continue
+            for sign, least in ((1, moves.low), (-1, -moves.high)):
+                if least >= 0 or (steps is not None and least > -math.inf):
+                    self.b.facts.assume(sign * (value.size - first) - (0 if least >= 0 else int(least) * (steps or 0)))
+        return values
 
     def hoist_checks(self) -> None:
         """Move checks out of the loop just emitted, if that cannot change which kind of error is raised."""

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Block, Builder, Iota, Load, Op, Parallel, Size, Store, Value, sizes
+from ...ir import Builder, Iota, Load, Op, Parallel, Size, Store, Value, sizes
 from ..analysis.effects import nested
 from ..analysis.folds import map_loops
 from ..analysis.strides import Layout
 from ..remarks import Transformation
-from ..rewrite import Rewriter, with_blocks, with_ops
+from ..rewrite import Rewriter
+from .steps import Scope, step
 
 # An outer loop shorter than this takes in the next one, so that threads get even shares.
 ENOUGH_TASKS = 32
@@ -71,23 +72,17 @@ def _is_used_as_a_value(index: Value, loop: Parallel) -> bool:
     return any(item is index or (isinstance(item, tuple) and index in item) for item in fields)
 
 
-def join_contiguous_loops(block: Block, layout: Layout) -> Block:
-    def visit(op: Op) -> Op:
-        op = with_blocks(op, [join_contiguous_loops(inner, layout) for inner in op.blocks])
-        if not isinstance(op, Parallel) or not is_contiguous(op, layout):
-            return op
-        Transformation.COALESCING.acted(op.location)
-        return _joined(op)
-
-    return with_ops(block, map(visit, block.ops))
+@step(Transformation.COALESCING, Parallel)
+def join_contiguous_loops(loop: Parallel, scope: Scope) -> list[Op] | None:
+    return [_joined(loop)] if is_contiguous(loop, scope.layout) else None
 
 
-def widen_outer_loop(loop: Parallel) -> Parallel:
+@step(Transformation.OUTER_COALESCING, Parallel)
+def widen_outer_loop(loop: Parallel, scope: Scope) -> list[Op] | None:
     """Join outer loops while there are few iterations to share. The innermost is left for the vectors."""
-    while len(loops := map_loops(loop)) > 2:
-        few = loop.count < ENOUGH_TASKS if isinstance(loop.count, int) else len(loops) > 3
-        if not few:
+    widened = loop
+    while scope.is_outermost and len(loops := map_loops(widened)) > 2:
+        if not (widened.count < ENOUGH_TASKS if isinstance(widened.count, int) else len(loops) > 3):
             break
-        Transformation.OUTER_COALESCING.acted(loop.location)
-        loop = _joined(loop)
-    return loop
+        widened = _joined(widened)
+    return None if widened is loop else [widened]

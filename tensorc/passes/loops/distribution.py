@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from ...ir import (
     Block,
     Builder,
-    Cast,
     Check,
     Empty,
     Free,
@@ -25,6 +24,7 @@ from ..analysis.nests import Nest
 from ..analysis.trip_counts import outermost_wide, volume
 from ..rewrite import Rewriter
 from .elements import nest as emit_nest
+from .steps import replacing
 
 
 def distribute(nest: Nest) -> list[Op] | None:
@@ -75,7 +75,7 @@ def distribute(nest: Nest) -> list[Op] | None:
         emit_nest(b, nest.counts, lambda position: run(position, step))
     if nest.combine:
         totals = emit_nest(b, nest.counts, lambda position: run(position, []), nest.combine)
-        define_as(b, nest.loop.results, totals)
+        replacing(b, nest.loop, totals)
     for home in homes.values():
         b.free(home)
     return b.block.ops
@@ -93,12 +93,6 @@ def _steps(ops: list[Op]) -> list[list[Op]]:
             steps.append([])
         steps[-1].append(op)
     return steps
-
-
-def define_as(b: Builder, results: Sequence[Value], values: Sequence[Value]) -> None:
-    """Give the results of a replaced operation the scalar `values`."""
-    for result, value in zip(results, values, strict=True):
-        b.append(Cast(value, value.dtype).defining([result]))
 
 
 class _Expander(Rewriter):

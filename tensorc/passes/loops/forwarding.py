@@ -42,14 +42,10 @@ class _Forwarder(Rewriter):
                     self.keep_apart(self.unseen, array, position)
                     self.known[array] = dict([*_latest(self.known, array), (position, self.emit(new, op)[0])])
                 return [self.known[array][position]]
-            case Store(array, position, value):
-                if earlier := self.unseen.get(array, {}).get(position):
-                    self.b.block.ops.remove(earlier)
-                self.keep_apart(self.known, array, position)
-                self.b.add(new)
-                self.known[array][position] = value
-                self.unseen.setdefault(array, {})[position] = new
-                return ()
+            case Store():
+                return self.store(new, None)
+            case If(condition, Block(ops=[Store() as store]), Block(ops=[])) if not op.results:
+                return self.store(self.translate(store), condition)
         if not op.blocks and not op.has_effect:
             return self.emit(new, op)
         self.unseen = {}
@@ -59,6 +55,27 @@ class _Forwarder(Rewriter):
         results = self.emit(new, op)
         self.known = after
         return results
+
+    def store(self, new: Op, condition: Value | None) -> Sequence[Value]:
+        """Stores to one element become one, even those under a `condition`."""
+        assert isinstance(new, Store)
+        b, (array, position, value) = self.b, new.fields
+        before = self.known.get(array, {}).get(position)
+        self.keep_apart(self.known, array, position)
+        if not condition or before:
+            self.known[array][position] = (
+                b.elementwise("where", condition, value, before) if condition and before else value
+            )
+        if earlier := self.unseen.get(array, {}).get(position):
+            b.block.ops.remove(earlier)
+            test, old = (earlier.condition, earlier.then.ops[0]) if isinstance(earlier, If) else (None, earlier)
+            value = b.elementwise("where", condition, value, old.fields[2]) if condition else value
+            condition = condition and test and b.elementwise("bitwise_or", condition, test)
+        new = new.replace(value=value)
+        b.append(If(condition, Block(ops=[new]), Block()) if condition else new)
+        self.keep_apart(self.unseen, array, position)
+        self.unseen[array][position] = b.block.ops[-1]
+        return ()
 
     def body(self, block: Block) -> tuple[Value, ...]:
         outer, self.known = self.known, dict(self.known)

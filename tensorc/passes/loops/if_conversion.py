@@ -1,79 +1,46 @@
 """If-conversion: a short branch becomes a selection, which cannot be mispredicted.
 
-LLVM does that by itself, but not where the arms store, or check that a counter fits.
+LLVM does that by itself, but not where the arms load or store, or check that a counter fits.
 
     if c { t[i] = t[i - 1] + 1 } { t[i] = u[i] }    ->    t[i] = where(c, t[i - 1] + 1, u[i])
 """
 
 from __future__ import annotations
 
-from ...ir import (
-    I64,
-    Block,
-    Cast,
-    Check,
-    Constant,
-    Elementwise,
-    Facts,
-    Function,
-    If,
-    Iota,
-    Load,
-    Op,
-    Store,
-    Type,
-    Value,
-    sizes,
-)
+from ...ir import I64, Block, Cast, Check, Constant, Elementwise, If, Iota, Load, Op, Store, Type, Value, sizes
 from ...ir.elementwise import FUNCTIONS
-from ..analysis.dependence import facts_inside, facts_of, learn
 from ..remarks import Transformation
-from ..rewrite import with_blocks, with_ops
+from .steps import Scope, demand, step
 
 # In additions, for both arms: about one misprediction (`longest_common_subsequence` and `monte_carlo_pi`).
 MAX_COST = 16
 
 
-def convert_ifs(function: Function) -> Function:
-    def visit(block: Block, facts: Facts) -> Block:
-        ops: list[Op] = []
-        for op in block.ops:
-            op = with_blocks(op, [visit(inner, facts_inside(facts, op, inner)) for inner in op.blocks])
-            ops += _selection(op) if isinstance(op, If) and _pays(op) and obstacle(op, facts) is None else [op]
-            learn(facts, op)
-        return with_ops(block, ops)
-
-    if not any(isinstance(op, If) and _pays(op) for op in function.body.walk()):
-        return function
-    return function.with_body(visit(function.body, facts_of(function)))
-
-
-def _pays(op: If) -> bool:
-    costs = [FUNCTIONS[o.fn].cost if isinstance(o, Elementwise) else 1 for arm in op.blocks for o in arm.walk()]
-    return op.has_effect and sum(costs) <= MAX_COST
+@step(Transformation.IF_CONVERSION, If)
+def convert_ifs(op: If, scope: Scope) -> list[Op] | None:
+    inside = [inner for arm in op.blocks for inner in arm.walk()]
+    cost = sum(FUNCTIONS[inner.fn].cost if isinstance(inner, Elementwise) else 1 for inner in inside)
+    if cost > MAX_COST or not any(inner.has_effect or isinstance(inner, Load) for inner in inside):
+        return None
+    (ours, first), (theirs, second) = map(_parts, op.blocks)
+    if any(result.rank for result in op.results) or not all(map(_only_computes, (*ours, *theirs))):
+        return None
+    demand((first and first.fields[:2]) == (second and second.fields[:2]), "its arms write different elements")
+    exist = all(scope.has_element(inner.array, inner.position) for inner in inside if isinstance(inner, Load))
+    demand(exist, "an arm reads what may not exist unless it is taken")
+    return _selection(op)
 
 
 def _parts(arm: Block) -> tuple[list[Op], Store | None]:
     return (arm.ops[:-1], last) if arm.ops and isinstance(last := arm.ops[-1], Store) else (arm.ops, None)
 
 
-def obstacle(op: If, facts: Facts) -> str | None:
-    """Why both arms may not always run, or None if they may."""
-    (ours, first), (theirs, second) = map(_parts, op.blocks)
-    if (first and first.fields[:2]) != (second and second.fields[:2]) or any(result.rank for result in op.results):
-        return "its arms write different elements"
-    for inner in (*ours, *theirs):
-        counts = isinstance(inner, Check) and inner.error == "OverflowError" and inner.operands
-        if not (counts or isinstance(inner, Constant | Iota | Elementwise | Cast | Load)):
-            return "an arm does more than compute"
-        places = zip(inner.position, inner.array.shape) if isinstance(inner, Load) else ()
-        if not all(facts.nonnegative(i) and facts.less(i, n) for i, n in places):
-            return "an arm reads what may not exist unless it is taken"
-    return None
+def _only_computes(op: Op) -> bool:
+    counts = isinstance(op, Check) and op.error == "OverflowError" and bool(op.operands)
+    return counts or isinstance(op, Constant | Iota | Elementwise | Cast | Load)
 
 
 def _selection(op: If) -> list[Op]:
-    Transformation.IF_CONVERSION.acted(op.location)
     (ours, first), (theirs, second) = map(_parts, op.blocks)
     taken = Cast(op.condition, I64).defining([Value(Type(I64))])
     ops: list[Op] = [taken] * any(isinstance(inner, Check) for inner in (*ours, *theirs))

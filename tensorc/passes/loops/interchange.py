@@ -10,39 +10,30 @@ from ..analysis.dependence import dependences
 from ..analysis.effects import is_barrier
 from ..analysis.strides import Layout
 from ..remarks import Transformation
-from ..rewrite import with_blocks, with_ops
+from ..rewrite import with_ops
+from .steps import Scope, demand, step
 
-SHORT = 8  # an inner loop of fewer iterations would cost more to enter than its strides do
-
-
-def interchange_loops(block: Block, layout: Layout) -> Block:
-    def visit(op: Op) -> Op:
-        op = with_blocks(op, [interchange_loops(inner, layout) for inner in op.blocks])
-        inner = op.body.ops[0] if isinstance(op, Loop | Parallel) and len(op.body.ops) == 1 else None
-        if not (isinstance(op, Loop | Parallel) and isinstance(inner, Loop | Parallel)):
-            return op
-        if not _pays(op, inner, layout) or obstacle(op, inner):
-            return op
-        Transformation.INTERCHANGE.acted(op.location)
-        return inner.replace(body=Block(inner.body.params, [op.replace(body=with_ops(op.body, inner.body.ops))]))
-
-    return with_ops(block, map(visit, block.ops))
+SHORT = 8  # an inner loop of fewer iterations would cost more to enter than its strides do (`stencil_column_order`)
 
 
-def obstacle(outer: Loop | Parallel, inner: Loop | Parallel) -> str | None:
-    """Why the two may not change places, or None if they may."""
-    if outer.results or inner.results or is_barrier(outer):
-        return "they carry values, or may raise"
-    if outer.index in inner.operands:
-        return "the inner loop's length depends on the outer one"
-    if isinstance(outer, Parallel):
+@step(Transformation.INTERCHANGE, Loop | Parallel)
+def interchange(outer: Loop | Parallel, scope: Scope) -> list[Op] | None:
+    inner = outer.body.ops[0] if len(outer.body.ops) == 1 else None
+    if (
+        not isinstance(inner, Loop | Parallel)
+        or outer.results
+        or inner.results
+        or not _pays(outer, inner, scope.layout)
+    ):
         return None
-    if isinstance(inner, Parallel):
-        return "the inner loop is parallel only within one step of the outer one"
-    found = dependences(outer, inner)
-    if found is None or any(a != 0 and b != 0 and (a is None or b is None or a * b < 0) for a, b in found):
-        return "an element would be read and written in another order"
-    return None
+    demand(not is_barrier(outer), "the loops may raise")
+    demand(outer.index not in inner.operands, "the inner loop's length depends on the outer one")
+    if isinstance(outer, Loop):
+        demand(isinstance(inner, Loop), "the inner loop is parallel only within one step of the outer one")
+        found = dependences(outer, inner)
+        keeps_order = found is not None and all(a == 0 or b == 0 or (a and b and a * b > 0) for a, b in found)
+        demand(keeps_order, "an element would be read and written in another order")
+    return [inner.replace(body=Block(inner.body.params, [outer.replace(body=with_ops(outer.body, inner.body.ops))]))]
 
 
 def _pays(outer: Loop | Parallel, inner: Loop | Parallel, layout: Layout) -> bool:

@@ -5,48 +5,31 @@ for j: d[j] = min(d[j], d[k] + e[j])    ->    parallel j < k { ... };  the step 
 
 from __future__ import annotations
 
-from ...ir import Block, Builder, Check, Facts, Function, Loop, Op, Parallel, Size, sizes
-from ..analysis.dependence import (
-    Access,
-    accesses,
-    conflicts,
-    facts_inside,
-    facts_of,
-    independent,
-    is_independent,
-    learn,
-)
+from ...ir import Check, Loop, Op, Parallel, Size, sizes
+from ..analysis.dependence import Access, accesses, conflicts, is_independent, meets_later
+from ..analysis.effects import contains
 from ..remarks import Transformation
-from ..rewrite import Rewriter, with_blocks, with_ops
+from ..rewrite import Rewriter
+from .steps import Obstacle, Scope, demand, step
 
 MAX_PEELED_OPS, SHORT = 60, 16  # `floyd_warshall` is peeled twice over
 
 
-def parallelise(function: Function) -> Function:
-    """A loop that may raise stays in order if it writes to an argument: nothing after the error may be seen."""
-
-    def convert(op: Op, facts: Facts) -> list[Op]:
-        op = with_blocks(op, [visit(inner, facts_inside(facts, op, inner)) for inner in op.blocks])
-        if not isinstance(op, Loop) or op.init or op.count is None or (found := accesses(op)) is None:
-            return [op]
-        may_raise = any(isinstance(inner, Check) for inner in op.body.walk())
-        if may_raise and any(access.writes and access.array in function.writes for access in found):
-            return [op]
-        if not independent(found, found, facts):
-            return (not may_raise and _peeled(op, found, facts)) or [op]
-        Transformation.PARALLELISATION.acted(op.location)
-        parallel = Parallel(op.count, op.body)
-        parallel.location = op.location
-        return [parallel]
-
-    def visit(block: Block, facts: Facts) -> Block:
-        ops: list[Op] = []
-        for op in block.ops:
-            ops += convert(op, facts)
-            learn(facts, op)
-        return with_ops(block, ops)
-
-    return function.with_body(visit(function.body, facts_of(function)))
+@step(Transformation.PARALLELISATION, Loop)
+def parallelise(loop: Loop, scope: Scope) -> list[Op] | None:
+    if loop.init or loop.count is None or (found := accesses(loop)) is None:
+        return None
+    # Nothing after an error may be seen.
+    is_seen = any(access.writes and access.array in scope.function.writes for access in found)
+    demand(not (is_seen and contains(loop, Check)), "it writes to an argument, and may raise")
+    for a, b in conflicts(found, found):
+        if meets_later(a, b, scope.facts):
+            array = f"`{a.array.name}`" if a.array.name else "an array"
+            later, earlier = "write" if b.writes else "read", "wrote" if a.writes else "read"
+            raise Obstacle(f"an iteration may {later} an element of {array} that an earlier one {earlier}")
+    parallel = Parallel(loop.count, loop.body)
+    parallel.location = loop.location
+    return [parallel]
 
 
 def _pivots(loop: Loop, found: list[Access]) -> set[Size]:
@@ -60,20 +43,20 @@ def _pivots(loop: Loop, found: list[Access]) -> set[Size]:
     return pivots
 
 
-def _peeled(loop: Loop, found: list[Access], facts: Facts) -> list[Op] | None:
+@step(Transformation.PEELING, Loop)
+def peel_pivot(loop: Loop, scope: Scope) -> list[Op] | None:
     """Only for a loop with little in it but loops that are already parallel, since its body is written three times."""
     inside = list(loop.body.walk())
-    if len(inside) > MAX_PEELED_OPS or any(isinstance(op, Loop) for op in inside) or loop.count in range(SHORT):
+    if loop.init or loop.count is None or loop.count in range(SHORT) or len(inside) > MAX_PEELED_OPS:
         return None
-    pivots, count = _pivots(loop, found), loop.count or 0
-    if len(pivots) != 1 or not (facts.nonnegative(pivot := pivots.pop()) and facts.less(pivot, count)):
+    if any(isinstance(op, Loop | Check) for op in inside) or len(pivots := _pivots(loop, accesses(loop) or [])) != 1:
         return None
-    b = Builder(facts.child())
-    b.location = loop.location
+    facts, count, b = scope.facts, loop.count, scope.builder(loop, with_facts=True)
+    if not (facts.nonnegative(pivot := pivots.pop()) and facts.less(pivot, count)):
+        return None
     b.parallel(pivot, lambda j: Rewriter(b).inline(loop.body, j))
     Rewriter(b).inline(loop.body, pivot)
     b.parallel(count - pivot - 1, lambda j: Rewriter(b).inline(loop.body, pivot + 1 + j))
     if not all(isinstance(op, Parallel) and is_independent(op, facts) for op in (b.block.ops[0], b.block.ops[-1])):
         return None
-    Transformation.PEELING.acted(loop.location)
     return b.block.ops

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ...ir import I64, Builder, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
@@ -20,7 +22,7 @@ COLUMN_BLOCK = 128
 # A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
 PRODUCT_BLOCK = 1024
 MASK_BLOCK = 16384  # elements, for one task of `nonzero`
-MASK_RUN = 32  # so many false elements in a row are skipped at once (`select_rare`)
+MASK_RUN = 64  # so many elements become the bits of one word (`select_rare`, `run_lengths`)
 
 
 def _in_blocks(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Value:
@@ -109,8 +111,12 @@ def scan(b: Builder, fn: str, x: Inlined, axis: int) -> Value:
     return out
 
 
+def _ones(b: Builder, bits: Value) -> Size:
+    return size_of(b.cast(b.elementwise("bitwise_count", b.cast(bits, np.dtype("u8"))), I64))
+
+
 def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
-    """Without a branch on the data: every offset is written, and the next one overwrites it unless it counted."""
+    """Long rows go by the bits of a word. Elsewhere every offset is written, and stays only if it counted."""
     out, (rows, *rest) = b.empty(I64, (count,)), mask.shape
 
     def write(first: Size, height: Size, start: Value, end: Size) -> None:
@@ -127,8 +133,21 @@ def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
 
             def run(k: Size, found: Value) -> Sequence[Value]:
                 start = first + k * MASK_RUN
-                (any_true,) = b.parallel(MASK_RUN, lambda i: [mask.element((*outer, start + i))], ["bitwise_or"])
-                return b.branch(any_true, lambda: each(start, MASK_RUN, found), lambda: [found])
+                offset = sizes.flatten((*outer, start), sizes.row_major_strides(mask.shape))
+
+                def bit(i: Size) -> list[Value]:
+                    return [b.elementwise("left_shift", b.cast(mask.element((*outer, start + i)), I64), b.scalar(i))]
+
+                def lowest(k: Size, bits: Value) -> list[Value]:
+                    below = b.elementwise("subtract", bits, b.constant(1))
+                    zeros = b.elementwise("bitwise_and", below, b.elementwise("invert", bits))
+                    b.store(out, [size_of(found) + k], b.scalar(offset + _ones(b, zeros)))
+                    return [b.elementwise("bitwise_and", bits, below)]
+
+                (bits,) = b.parallel(MASK_RUN, bit, ["bitwise_or"])
+                hits = sizes.minimum(_ones(b, bits), end - size_of(found))  # another thread may change the mask
+                b.loop(hits, [bits], lowest)
+                return [b.scalar(size_of(found) + hits)]
 
             if len(outer) < len(rest) or b.facts.less(count, 2 * MASK_RUN):
                 return each(first, count, found)

@@ -14,6 +14,8 @@ from ..analysis.pointwise import own_cost, repeats
 
 # Up to this many additions' worth of work on one array is cheaper to repeat than to store (layer norm's `x - mean`).
 CHEAP = 2
+# Within one loop, where all comes from the cache, so much more work in all is cheaper too (`sobel_edges`).
+REPEATED = 12
 # Inlining recurses, so a long chain is cut; fusion joins the pieces again.
 MAX_DEPTH = 40
 
@@ -25,6 +27,7 @@ class _Demand:
     """How an array's elements will be asked for."""
 
     sites: set[object] = field(default_factory=set)  # a loop nest, and the indices on the way to it
+    nests: set[object] = field(default_factory=set)
     repeated: bool = False  # each element many times, by a broadcast or a loop
     stored: bool = False
     depth: int = 0
@@ -59,7 +62,7 @@ class _Planner:
                 parts = [self.cost.get(v, (0, frozenset([v]))) for v in streamed]
                 work = own_cost(op) + sum(work for work, _ in parts)
                 arrays = frozenset().union(*(arrays for _, arrays in parts))
-                self.cost[op.result] = (work, arrays) if work <= CHEAP else (CHEAP + 1, frozenset())
+                self.cost[op.result] = (work, arrays) if work <= REPEATED else (REPEATED + 1, frozenset())
 
     def block(self, block: Block, depth: int) -> None:
         for result in block.results:
@@ -67,7 +70,7 @@ class _Planner:
         for op in reversed(block.ops):
             for inner in op.blocks:
                 self.block(inner, depth + isinstance(op, Loop))
-            passed = _Demand({op})
+            passed = _Demand({op}, {op})
             if isinstance(op, POINTWISE) and op.result.rank and self.should_inline(op):
                 self.inlined.add(op.result)
                 passed = self.demands[op.result]
@@ -83,12 +86,16 @@ class _Planner:
             return False
         if own_cost(op) == 0 and not isinstance(op, Copy):
             return True
-        return not demand.repeated and (len(demand.sites) <= 1 or (work <= CHEAP and len(arrays) <= 1))
+        again = len(demand.sites) - 1
+        is_stencil = len(demand.nests) == 1 and again * work <= REPEATED
+        return not demand.repeated and (again <= 0 or is_stencil or (work <= CHEAP and len(arrays) <= 1))
 
     def pass_on(self, op: Op, operand: Value, passed: _Demand, depth: int) -> None:
         demand = self.demands[operand]
         through = isinstance(op, Subtensor) and operand is op.x
-        if len(demand.sites) < 2:  # only "one" and "many" matter
+        if len(demand.nests) < 2:  # only "one" and "many" matter
+            demand.nests |= passed.nests
+        if len(demand.sites) <= REPEATED + 1:
             demand.sites.update((site, op) if through else site for site in passed.sites)
         demand.repeated |= passed.repeated or depth > self.loop_depth.get(operand, 0)
         demand.repeated |= isinstance(op, Subtensor) and through and repeats(op)
@@ -96,4 +103,5 @@ class _Planner:
         demand.nesting = max(demand.nesting, passed.nesting + _nesting(op))
         if isinstance(op, SetSubtensor) and operand is op.x:
             demand.sites.add("overwritten")
+            demand.nests.add("overwritten")
         demand.stored |= op.has_effect or bool(op.blocks)
