@@ -7,11 +7,11 @@ fields, so a new one declares only its fields, its result type and its meaning.
 from __future__ import annotations
 
 import dataclasses
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -25,6 +25,20 @@ DTYPES: dict[str, np.dtype] = {"bool": np.dtype(bool)} | {
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 BOOL, I64, F32, F64 = (DTYPES[name] for name in ("bool", "i64", "f32", "f64"))
+V = TypeVar("V")
+
+
+class cached_property(Generic[V]):
+    """Before Python 3.12, that of `functools` takes a lock, which was 5% of a compilation."""
+
+    def __init__(self, compute: Callable[[Any], V]) -> None:
+        self.compute, self.name = compute, compute.__name__
+
+    def __get__(self, instance: Any, owner: type) -> V:
+        if instance is None:
+            raise AttributeError(self.name)
+        setattr(instance, self.name, found := self.compute(instance))
+        return found
 
 
 class IRError(Exception):
@@ -58,7 +72,7 @@ class Value(sizes.Atom):
     __slots__ = ("name", "op", "type")
 
     def __init__(self, type: Type, name: str = "") -> None:
-        self.type, self.name = type, name
+        self.type, self.name, self._size = type, name, None
         self.op: Op | None = None
         self.order = (next(sizes.serial), 0)
 
@@ -136,10 +150,12 @@ class Block:
     def captures(self) -> dict[Value, None]:
         """The outer values that the block uses, in order."""
         used = dict.fromkeys(sizes.symbols(*(n for p in self.params for n in p.shape)))
+        defined = list(self.params)
         for op in self.ops:
             used.update(op.uses)
+            defined += op.results
         used.update(dict.fromkeys(self.results))
-        for value in (*self.params, *(r for op in self.ops for r in op.results)):
+        for value in defined:
             used.pop(value, None)
         return used
 
@@ -187,7 +203,7 @@ class Op:
         for block in self.blocks:
             found.update(block.captures())
         for result in self.results:
-            _collect(result.shape, found)
+            _collect(result.type.shape, found)
         for result in self.results:
             found.pop(result, None)
         return found
@@ -210,26 +226,28 @@ class Op:
         return self
 
 
-def _collect(item: Any, found: dict[Value, None]) -> None:
-    kind = type(item)
-    if kind is Value:
-        found[item] = None
-    elif kind is tuple:
-        for part in item:
-            _collect(part, found)
-    elif kind is Poly:
-        found.update({s: None for s in sizes.symbols(item) if type(s) is Value})
-    elif kind is Index:
-        _collect((item.coordinates, item.shape), found)
+def _collect(items: tuple[Any, ...], found: dict[Value, None]) -> None:
+    for item in items:
+        if (kind := type(item)) is Value:
+            found[item] = None
+        elif kind is tuple:
+            _collect(item, found)
+        elif kind is Poly:
+            _collect(sizes.symbols(item), found)
+        elif kind is Index:
+            _collect(item.coordinates + item.shape, found)
+
+
+_PLAIN = frozenset([int, bool, str, type(None), Block])
 
 
 def map_field(item: Any, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Any:
     """Rebuild a field with its values and sizes replaced. Blocks are left alone."""
     kind = type(item)
+    if kind is tuple:
+        return tuple([x if type(x) in _PLAIN else map_field(x, value, size) for x in item])
     if kind is Value:
         return value(item)
-    if kind is tuple:
-        return tuple([map_field(part, value, size) for part in item])
     if kind is Poly:
         return size(item)
     if kind is Index:
@@ -247,6 +265,9 @@ def op(cls: type[T]) -> type[T]:
     made: Any = dataclass(eq=False)(cls)
     made.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
+    # Quicker ways to the same answers, since every pass asks them of every operation.
+    made.fields = property(operator.attrgetter(*made.field_names)) if len(made.field_names) > 1 else vars(Op)["fields"]
+    made.blocks = vars(Op)["blocks"] if any("Block" in str(f.type) for f in dataclasses.fields(made)) else ()
     OPS[made.name] = made
     return made
 

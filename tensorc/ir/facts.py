@@ -37,6 +37,7 @@ class Facts:
         self._failed: set[Size] = set()  # in the present proof
         self._proven: set[Size] = set()
         self._steps = 0
+        self._ranges: list[tuple[Size, Size]] = []  # not yet among the bounds, since most loops are asked nothing
 
     def child(self) -> Facts:
         """Facts for a nested region. What it learns stays there."""
@@ -44,6 +45,7 @@ class Facts:
 
     def assume(self, size: Size) -> None:
         """Record `size >= 0`."""
+        self._enter_ranges()
         pending, left = [size], CONSEQUENCES
         while pending and left:
             if isinstance(size := pending.pop(), int) or size in self._proven:
@@ -69,6 +71,17 @@ class Facts:
 
     def assume_below(self, index: Size, count: Size) -> None:
         """Record `0 <= index < count`."""
+        self._ranges.append((index, count))
+        if sizes.depth(index, count):  # what follows from a call depends on what is known by now
+            self._enter_ranges()
+
+    def _enter_ranges(self) -> None:
+        if self._ranges:
+            ranges, self._ranges = self._ranges, []
+            for index, count in ranges:
+                self._enter_range(index, count)
+
+    def _enter_range(self, index: Size, count: Size) -> None:
         self.assume(index)
         self.assume(count - 1)
         atom = sizes.as_atom(count)
@@ -79,6 +92,8 @@ class Facts:
     def nonnegative(self, size: Size) -> bool:
         if isinstance(size, int):
             return size >= 0
+        for scope in self._scopes():
+            scope._enter_ranges()
         self._steps = EFFORT
         self._failed.clear()
         if proven := self._prove(size):

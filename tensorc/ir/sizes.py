@@ -26,12 +26,17 @@ LONGEST = 1 << 53
 class Atom:
     """An indivisible integer. `order` sorts an atom after everything that it is defined from."""
 
-    __slots__ = ("__weakref__", "order")
+    __slots__ = ("__weakref__", "_size", "order")
     order: tuple[int, ...]
+    _size: Poly | None
 
     @property
     def size(self) -> Poly:
-        return Poly({(self,): 1})
+        """It is kept, and with it its hash."""
+        if self._size is None:
+            self._size = Poly({(self,): 1})
+            self._size._symbols = (self,)
+        return self._size
 
 
 class Axis(Atom):
@@ -40,7 +45,7 @@ class Axis(Atom):
     __slots__ = ("number",)
 
     def __init__(self, number: int) -> None:
-        self.number = number
+        self.number, self._size = number, None
         self.order = (1 << 62, number)
 
 
@@ -53,6 +58,10 @@ class Call(Atom):
         self.fn, self.args = fn, args
         self.symbols, self.depth = symbols(*args), 1 + depth(*args)
         self.order = (*max(s.order for s in self.symbols)[:2], next(serial))
+
+    @property
+    def size(self) -> Poly:
+        return Poly({(self,): 1})  # a cycle would keep the call interned until some collection
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -173,21 +182,22 @@ def atoms(size: Size) -> Iterator[Atom]:
 
 def symbols(*sizes: Size) -> tuple[Any, ...]:
     """The values and axes that the sizes mention, each once."""
+    if len(sizes) == 1 and type(size := sizes[0]) is Poly and size._symbols:
+        return size._symbols
     found: dict[Atom, None] = {}
     for size in sizes:
         if isinstance(size, Poly):
             if size._symbols is None:
                 inner = (a.symbols if isinstance(a, Call) else (a,) for a in atoms(size))
                 size._symbols = tuple(dict.fromkeys(itertools.chain.from_iterable(inner)))
-            if len(sizes) == 1:
-                return size._symbols
             found.update(dict.fromkeys(size._symbols))
     return tuple(found)
 
 
 def depth(*sizes: Size) -> int:
     """How deeply calls nest. Each level may double the text, and what a proof has to try."""
-    return max((atom.depth for size in sizes for atom in atoms(size) if isinstance(atom, Call)), default=0)
+    found = [a.depth for size in sizes if type(size) is Poly for m in size.terms for a in m if type(a) is Call]
+    return max(found) if found else 0
 
 
 def nesting(*sizes: Size) -> int:
@@ -328,10 +338,12 @@ def _evaluate(size: Size, leaf: Callable[[Any], Any], call: Callable[..., Any], 
 
 def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
     """Replace symbols, all at once."""
-    if isinstance(size, int) or not any(s in replacements for s in symbols(size)):
+    if isinstance(size, int):
         return size
     if (atom := as_atom(size)) in replacements:
         return replacements[atom]
+    if replacements.keys().isdisjoint(symbols(size)):
+        return size
     return evaluate(size, lambda s: replacements.get(s, s.size), lambda fn, *a: CALLS[fn](*a))
 
 

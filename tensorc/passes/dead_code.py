@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from ..ir import Block, Free, Function, If, Loop, Op, Parallel, Store, Value, sizes
 
@@ -31,7 +32,7 @@ def _collect(block: Block, parent: Op | None, needs: dict[Value | Op | None, lis
     for op in block.ops:
         needs[op].append(parent)
         for result in op.results:
-            needs[result] += [op, *sizes.symbols(*result.shape)]
+            needs[result] += [op, *sizes.symbols(*shape)] if (shape := result.type.shape) else [op]
         for inner in op.blocks:
             _collect(inner, op, needs)
         match op:
@@ -60,12 +61,14 @@ def _prune(op: Op, live: set[Value | Op | None]) -> Op:
     def kept(items: Iterable) -> tuple:
         return tuple(item for item, result in zip(items, op.results) if result in live)
 
-    changes: dict[str, object] = {}
+    changes: dict[str, Any] = {}
     for name, item in zip(op.field_names, op.fields):
         if isinstance(item, Block):
             params = (op.index, *kept(op.carried)) if isinstance(op, Loop) else item.params
             results = kept(item.results) if isinstance(op, If | Loop | Parallel) else item.results
             changes[name] = Block(params, _sweep(item, live), results)
+    if live.issuperset(op.results) and all(new.ops == old.ops for new, old in zip(changes.values(), op.blocks)):
+        return op.defining(op.results)  # with what it has found out about itself
     if isinstance(op, Loop):
         changes["init"] = kept(op.init)
     elif isinstance(op, Parallel):

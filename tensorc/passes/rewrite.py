@@ -43,7 +43,7 @@ class Rewriter:
     def bind(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         for before, after in zip(old, new, strict=True):
             self.values[before] = after
-            if before.dtype == I64:
+            if before.type.dtype == I64:
                 self.sizes[before] = size_of(after)
 
     def define(self, old: Sequence[Value]) -> tuple[Value, ...]:

@@ -50,8 +50,9 @@ def facts_inside(facts: Facts, op: Op, block: Block) -> Facts:
     if isinstance(op, If):
         builder.assume(op.condition, block is op.then)
     elif isinstance(op, Loop | Parallel):
-        builder.facts.assume(op.index.size)
-        if op.count is not None:
+        if op.count is None:
+            builder.facts.assume(op.index.size)
+        else:
             builder.facts.assume_below(op.index.size, op.count)
     return builder.facts
 
@@ -59,6 +60,7 @@ def facts_inside(facts: Facts, op: Op, block: Block) -> Facts:
 def accesses(loop: Loop | Parallel) -> list[Access] | None:
     """The loop's accesses to arrays from outside, or None if it uses one in some other way."""
     found: dict[Access, None] = {}
+    arrays = {value for value in loop.uses if value.rank}
 
     def visit(block: Block, loops: tuple[Loop | Parallel, ...]) -> bool:
         for op in block.ops:
@@ -69,11 +71,12 @@ def accesses(loop: Loop | Parallel) -> list[Access] | None:
                 for k, array in enumerate(op.arrays):
                     if array in loop.uses:
                         found[Access(array, _within(op.views[k]), k in op.written, loops)] = None
-            elif isinstance(op, ExternalCall) or any(v.rank and v in loop.uses for v in op.operands):
+            elif isinstance(op, ExternalCall) or not arrays.isdisjoint(op.operands):
                 return False
-            if not all(visit(inner, (*loops, op) if isinstance(op, Loop | Parallel) else loops) for inner in op.blocks):
-                return False
-        return not any(v.rank and v in loop.uses for v in block.results)
+            for inner in op.blocks:
+                if not visit(inner, (*loops, op) if isinstance(op, Loop | Parallel) else loops):
+                    return False
+        return arrays.isdisjoint(block.results)
 
     return list(found) if visit(loop.body, (loop,)) else None
 
@@ -129,7 +132,12 @@ def dependences(outer: Loop | Parallel, inner: Loop | Parallel) -> set[tuple[Fra
 
 def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     """Whether `a` may touch an element that `b` touches in a later iteration."""
-    if _never_meet(a, b) or ((steps := distance(a, b)) is not None and (steps <= 0 or steps.denominator > 1)):
+    if (a.loops[0].index.size, b.loops[0].index.size) in zip(a.position, b.position):  # the usual case
+        return False
+    if _never_meet(a, b):
+        return False
+    steps, count = distance(a, b), b.loops[0].count
+    if steps is not None and (steps <= 0 or steps.denominator > 1 or (isinstance(count, int) and steps >= count)):
         return False
     facts = facts.child()
     early, late = Value(Type(I64)).size, Value(Type(I64)).size
@@ -177,7 +185,8 @@ def instance(access: Access, index: Size, facts: Facts) -> dict[Value, Size]:
     names = {s: Value(s.type).size for s in local} | {outer.index: index}
     for loop in access.loops:
         if loop.index in names:
-            facts.assume(names[loop.index])
-            if loop.count is not None:
+            if loop.count is None:
+                facts.assume(names[loop.index])
+            else:
                 facts.assume_below(names[loop.index], sizes.substitute(loop.count, names))
     return names

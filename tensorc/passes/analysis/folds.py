@@ -25,10 +25,11 @@ def indices_used(block: Block, indices: list[Value]) -> dict[Value, frozenset[Va
 
     def visit(ops: list[Op]) -> None:
         for op in ops:
+            inputs = list(op.operands)
             for inner in op.blocks:
                 visit(inner.ops)
-            inputs = [*op.operands, *(r for inner in op.blocks for r in inner.results)]
-            used.update(dict.fromkeys(op.results, frozenset().union(*(used.get(v, ()) for v in inputs))))
+                inputs += inner.results
+            used.update(dict.fromkeys(op.results, frozenset().union(*filter(None, map(used.get, inputs)))))
 
     visit(block.ops)
     return used

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...ir import Constant, Elementwise, Op, Value
@@ -22,10 +22,16 @@ def needed_for(values: Iterable[Value], ops: Sequence[Op], keep: Container[Op] =
 
 def dependence_graph(ops: Sequence[Op], lowered: bool) -> Any:
     """Each edge has a `kind`: "value" (a result is used), "memory" or "check"."""
-    import networkx as nx  # 140 ms, which a program from the disk cache need not pay
+    import networkx as nx  # it takes longer than a small compilation
 
     graph = nx.DiGraph()
     graph.add_nodes_from(range(len(ops)))
+    graph.add_edges_from((j, k, {"kind": x}) for k, edges in enumerate(_edges(ops, lowered)) for j, x in edges.items())
+    return graph
+
+
+def _edges(ops: Sequence[Op], lowered: bool) -> Iterator[dict[int, str]]:
+    """Those that lead to each operation."""
     definer: dict[Value, int] = {}
     writer: dict[Value, int] = {}
     readers: dict[Value, list[int]] = defaultdict(list)
@@ -45,51 +51,67 @@ def dependence_graph(ops: Sequence[Op], lowered: bool) -> Any:
                     readers[array].append(k)
                 edges.update(dict.fromkeys(earlier, "memory"))
         edges.update({definer[value]: "value" for value in op.uses if value in definer})
-        graph.add_edges_from((source, k, {"kind": kind}) for source, kind in edges.items())
+        yield edges
         definer.update(dict.fromkeys(op.results, k))
         barrier = k if is_barrier(op) else barrier
-    return graph
 
 
 class Reachability:
-    """Which nodes come before which, as bitsets: a networkx query for each would be twenty times slower."""
+    """Which nodes come before which, as bitsets: a networkx query for each would be twenty times slower.
 
-    def __init__(self, graph: Any) -> None:
-        self.graph = graph
-        self.ancestors: dict[int, int] = {}
-        for node in graph:  # in the block's order, which is topological
-            self.ancestors[node] = 0
-            for before in graph.pred[node]:
-                self.ancestors[node] |= self.ancestors[before] | 1 << before
+    A node gets its bitset when it is first asked about, so a change need not spread to the rest of the block.
+    """
+
+    def __init__(self, ops: Sequence[Op], lowered: bool) -> None:
+        self._before = dict(enumerate(map(set, _edges(ops, lowered))))
+        self._after: dict[int, set[int]] = {node: set() for node in self._before}
+        self._ancestors: list[int] = []
+        for node, earlier in self._before.items():
+            for other in earlier:
+                self._after[other].add(node)
+
+    def _reach(self, last: int) -> None:
+        for node in range(len(self._ancestors), last + 1):  # those that no change has touched are in a valid order
+            bits = 0
+            for other in self._before[node]:
+                bits |= self._ancestors[other] | 1 << other
+            self._ancestors.append(bits)
 
     def precedes(self, first: int, second: int) -> bool:
-        return bool(self.ancestors[second] >> first & 1)
+        self._reach(max(first, second))
+        return bool(self._ancestors[second] >> first & 1)
 
-    def add_edge(self, first: int, second: int, kind: str) -> None:
-        self.graph.add_edge(first, second, kind=kind)
-        self._spread(second, self.ancestors[first] | 1 << first)
+    def has_between(self, first: int, second: int) -> bool:
+        return any(self.precedes(first, other) for other in self._before[second])
+
+    def add_edge(self, first: int, second: int) -> None:
+        self._reach(max(first, second))
+        self._after[first].add(second)
+        self._before[second].add(first)
+        self._spread([second], self._ancestors[first] | 1 << first)
 
     def merge(self, kept: int, absorbed: int) -> None:
         """Make one node of two that no third lies between."""
-        graph = self.graph
-        edges = [(a, kept, data) for a, data in graph.pred[absorbed].items() if a != kept]
-        edges += [(kept, b, data) for b, data in graph.succ[absorbed].items() if b != kept]
-        graph.remove_node(absorbed)
-        graph.add_edges_from(edges)
-        self.ancestors[kept] |= self.ancestors.pop(absorbed) & ~(1 << kept)
-        for after in list(graph.succ[kept]):
-            self._spread(after, self.ancestors[kept] | 1 << kept)
+        self._reach(max(kept, absorbed))
+        for ours, theirs in ((self._before, self._after), (self._after, self._before)):
+            for other in ours.pop(absorbed):
+                theirs[other].discard(absorbed)
+                if other != kept:
+                    theirs[other].add(kept)
+                    ours[kept].add(other)
+        self._ancestors[kept] |= self._ancestors[absorbed] & ~(1 << kept)
+        self._spread(list(self._after[kept]), self._ancestors[kept] | 1 << kept)
 
-    def _spread(self, node: int, bits: int) -> None:
-        pending = [node]
+    def _spread(self, pending: list[int], bits: int) -> None:
         while pending:
-            node = pending.pop()
-            if bits & ~self.ancestors[node]:
-                self.ancestors[node] |= bits
-                pending += self.graph.succ[node]
+            if (node := pending.pop()) < len(self._ancestors) and bits & ~self._ancestors[node]:
+                self._ancestors[node] |= bits
+                pending += self._after[node]
 
     def order(self) -> list[int]:
         """A valid order that keeps the original one wherever it can."""
+        if all(node < other for node, later in self._after.items() for other in later):
+            return list(self._after)
         import networkx as nx
 
-        return list(nx.lexicographical_topological_sort(self.graph))
+        return list(nx.lexicographical_topological_sort(nx.from_dict_of_lists(self._after, nx.DiGraph)))

@@ -31,7 +31,7 @@ from ...ir import (
     Value,
     sizes,
 )
-from ..analysis.graph import Reachability, dependence_graph
+from ..analysis.graph import Reachability
 from ..analysis.origins import Origins
 from ..analysis.pointwise import each_once, is_inflated
 from ..rewrite import Rewriter, with_ops
@@ -81,10 +81,10 @@ def _readers_first(block: Block) -> Block:
     late += [(r, k) for v, k in consumers for r in _reductions_of(v, block.ops, users, MAX_CHAIN) if r > k]
     if not late:
         return block
-    order = Reachability(dependence_graph(block.ops, lowered=False))
+    order = Reachability(block.ops, lowered=False)
     for reader, consumer in late:
         if not order.precedes(consumer, reader):
-            order.add_edge(reader, consumer, "memory")
+            order.add_edge(reader, consumer)
     return with_ops(block, (block.ops[k] for k in order.order()))
 
 

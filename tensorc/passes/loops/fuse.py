@@ -10,11 +10,14 @@ What was stored only to be loaded again then stays in a register, or shrinks to 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from ...ir import Block, Check, Facts, Function, Load, Op, Parallel, Store, Value, sizes
 from ..analysis.dependence import accesses, facts_inside, facts_of, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops
-from ..analysis.graph import Reachability, dependence_graph
+from ..analysis.graph import Reachability
 from ..dead_code import remove_dead_code
 from ..remarks import Transformation
 from ..rewrite import Rewriter, with_blocks, with_ops
@@ -26,6 +29,7 @@ MAX_OPS = 300
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
 _KEPT_WHOLE = {"product", "columns"}
+T = TypeVar("T")
 
 
 def fuse(function: Function) -> Function:
@@ -47,7 +51,7 @@ def obstacle(first: Parallel, second: Parallel, facts: Facts) -> str | None:
 
 def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
     """Why merging two loops would probably not pay, or None if it would."""
-    if _is_too_long(first, second):
+    if _length(first) + _length(second) > MAX_OPS:
         return "the merged loop would be too long"
     if _sweeps(first).isdisjoint(_sweeps(second)):
         return "they share no array along their outer loops"
@@ -63,20 +67,29 @@ def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
     return None
 
 
-def _is_too_long(first: Parallel, second: Parallel) -> bool:
-    return sum(1 for loop in (first, second) for _ in loop.body.walk()) > MAX_OPS
+def _remembered(find: Callable[[Parallel], T]) -> Callable[[Parallel], T]:
+    """A loop is tried with several others."""
+    known: WeakKeyDictionary[Parallel, T] = WeakKeyDictionary()
+    return lambda loop: known[loop] if loop in known else known.setdefault(loop, find(loop))
 
 
+@_remembered
+def _length(loop: Parallel) -> int:
+    return len(list(loop.body.walk()))
+
+
+@_remembered
 def _style(loop: Parallel) -> str:
     if not any(op.blocks for op in map_loops(loop)[-1].body.ops):
         return "map"
     return "product" if is_product(loop) else "columns" if is_column_fold(loop) else "rows"
 
 
-def _sweeps(loop: Parallel) -> set[tuple[Value, int]]:
-    """The arrays, and their axes, that the loop's index moves along."""
+@_remembered
+def _sweeps(loop: Parallel) -> set[tuple[object, int]]:
+    """The arrays, and their axes, that the loop's index moves along. It holds no value, which might hold the loop."""
     moves = [op for op in loop.body.walk() if isinstance(op, Load | Store)]
-    return {(op.array, k) for op in moves for k, c in enumerate(op.position) if loop.index in sizes.symbols(c)}
+    return {(op.array.order, k) for op in moves for k, c in enumerate(op.position) if loop.index in sizes.symbols(c)}
 
 
 def _merge(first: Parallel, second: Parallel) -> Parallel:
@@ -105,7 +118,7 @@ def _fuse_block(block: Block, facts: Facts) -> Block:
 def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
     """Each loop joins the latest earlier one that it can, if no third operation must run between them."""
     ops = dict(enumerate(original))
-    order = Reachability(dependence_graph(original, lowered=True))
+    order = Reachability(original, lowered=True)
     users: dict[Value, list[int]] = defaultdict(list)
     for k, op in enumerate(original):
         if isinstance(op, Check):
@@ -120,9 +133,9 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
             early, late = (node, other) if order.precedes(node, other) else (other, node)
             first, second = ops[early], ops[late]
             assert isinstance(first, Parallel) and isinstance(second, Parallel)
-            if any(order.precedes(early, between) for between in order.graph.pred[late]):
+            if order.has_between(early, late) or not facts.equal(first.count, second.count):
                 continue
-            if not (_is_too_long(first, second) or obstacle(first, second, facts) or drawback(first, second, facts)):
+            if not (drawback(first, second, facts) or obstacle(first, second, facts)):
                 Transformation.FUSION.acted(second.location)
                 del ops[other]
                 ops[node] = _merge(first, second)
