@@ -9,6 +9,7 @@ Only the first version can be a warm start, since each later one depends on what
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import logging
@@ -91,19 +92,20 @@ class Versions:
         start, is_first = time.perf_counter(), not (self.count or self._history)
         kept = _warm_start.entry_for(self._fn, args, kwargs, self._options) if is_first else None
         if kept and (found := kept.load()):
-            (version, self._read_notes), why = found, "this is its first call, and the disk cache had it"
+            (*versions, self._read_notes), why = found, "this is its first call, and the disk cache had it"
         else:
             with _collecting_seldom(), building_meanwhile(self._options.cache):
-                version, built, why = self._compile(args, kwargs)
+                versions, built, why = self._compile(args, kwargs)
             if kept:
-                kept.store(version, built, (self._history, self._conditions))
-        self._all = [*self._all[1 - MAX_VERSIONS :], version]
+                kept.store(versions[-1], built, (self._history, self._conditions))
+        self._all = [*self._all, *versions][-MAX_VERSIONS:]
         self._entry = library().entry(functools.partial(self.on_miss, self.count + 1), *self._all)
         self.count += 1
         self._install(self._entry)
         _LOGGER.info("compiled %s in %.3f s: %s", self._name, time.perf_counter() - start, why)
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Version, bytes, str]:
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Version], bytes, str]:
+        """The last version is the general one. It is compiled with the narrow one, so that no new size waits again."""
         from ._driver import ExampleCall, build_version
         from ._reasons import Conditions, reason
         from .frontend.capture.inputs import History
@@ -111,7 +113,11 @@ class Versions:
         if self._read_notes:
             (self._history, self._conditions), self._read_notes = self._read_notes(), None
         self._history = self._history or History()
-        traced = ExampleCall(self._fn, args, kwargs, self._options).trace(self._history)
+        call = ExampleCall(self._fn, args, kwargs, self._options)
+        traced, narrow = call.trace(self._history), []
         last, self._conditions = self._conditions, Conditions(traced.signature, traced.specialised_on)
         why = reason(last, self._conditions) if _LOGGER.isEnabledFor(logging.INFO) else ""
-        return *build_version(traced.function, traced.signature, self._options), why
+        if traced.could_be_narrower:
+            narrow = [call.trace(dataclasses.replace(self._history, narrow=True))]
+        built = [build_version(each.function, each.signature, self._options) for each in (*narrow, traced)]
+        return [version for version, _ in built], built[-1][1], why

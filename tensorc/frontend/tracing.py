@@ -38,6 +38,7 @@ class Traced(NamedTuple):
     signature: Signature
     specialised_on: list[str]
     promotions: list[tuple[Location | None, str]]
+    could_be_narrower: bool = False
 
 
 class _EvaluatingTracer(Tracer):
@@ -162,7 +163,8 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     strides = {x.param: steps for x in tracer.inputs.arrays.values() if (steps := x.storage.value_strides)}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)
     tracer.inputs.remember()
-    return Traced(function, signature, tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items()))
+    specialised_on, notes = tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items())
+    return Traced(function, signature, specialised_on, notes, tracer.inputs.could_be_narrower)
 
 
 def _must_wait_for_the_run(tracer: Tracer, raised: Raised) -> bool:

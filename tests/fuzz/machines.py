@@ -12,6 +12,9 @@ THREAD_COUNTS = (2, 3, 1, 5)  # a process has one for life, so seeds are grouped
 CPUS = ("", "", "x86-64", "x86-64-v2", "haswell", "skylake-avx512")
 # Each threshold of size, with values so low that a few thousand elements pass it. None may change a result.
 LOWERED = {
+    "frontend.capture.inputs.LARGE": (100, 1 << 14),
+    "frontend.library.reductions.SEARCHED_BLOCK": (1, 7, 4096),
+    "codegen_llvm.schedule.register_tiling.SYMMETRIC_DEPTH": (0,),
     "frontend.library.searching.BLOCK": (3, 16, 256),
     "frontend.library.searching.FEW": (0, 4, 64),
     "passes.lowering.overlap.BAND_BYTES": (8, 200, 3000),

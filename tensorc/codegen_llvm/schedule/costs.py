@@ -35,6 +35,12 @@ def call_nanoseconds(op: StridedCall) -> Size:
     return CALL_NS + ELEMENT_NS * op.elements
 
 
+def stays_in_cache(array: Value, target: Target) -> bool:
+    """From one loop to the next. An array of unknown size is taken not to."""
+    size = sizes.product(array.shape) * array.dtype.itemsize
+    return isinstance(size, int) and size < 2 * target.cache_bytes
+
+
 def op_cycles(op: Op) -> float:
     if isinstance(op, ExternalCall):
         return CALL_NS * WORK_PER_NS / 4

@@ -15,6 +15,7 @@ from ...passes.loops.steps import follow
 from ...passes.loops.strip_mining import split_divided_loops
 from ...passes.loops.unrolling import unroll_short_loops
 from ...passes.rewrite import with_ops
+from .block_fusion import fuse_by_blocks
 from .blocked_transpose import in_blocks
 from .bodies import plan_bodies
 from .check_fusion import check_while_gathering
@@ -31,7 +32,7 @@ from .skewing import interleave_rows
 from .tasks import plan_threads
 from .time_tiling import advance_in_bands
 from .unroll_and_jam import unroll_and_jam
-from .vectorisation import vectorise
+from .vectorisation import bound_short_counts, vectorise
 from .versioning import version_checks
 
 RECIPE = (
@@ -41,7 +42,9 @@ RECIPE = (
     join_contiguous_loops,
     check_while_gathering,
     share_scatters,
+    bound_short_counts,
     # Blocks for the caches and the registers
+    fuse_by_blocks,
     tile,
     sweep_rows,
     in_blocks,

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._llvm.target import Target
-from ...ir import Builder, Load, Op, Parallel, Shape, Size, Store, Value, sizes
+from ...ir import Builder, Elementwise, Load, Op, Parallel, Shape, Size, Store, Value, sizes
 from ...ir.cpu_ops import Transpose, can_transpose
 from ...passes.analysis.effects import is_barrier, nested, written_by
 from ...passes.analysis.folds import folded_loads, indices_used, is_product, map_loops
@@ -42,6 +42,9 @@ NEAR_BYTES = 512  # rows further apart than this compete for the same sets of th
 LINE_COST = 1.5
 LATENCY = 8  # with fewer totals than this, each waits for its own last addition
 UNKNOWN_LENGTH = 384  # a guess that favours no tile shape
+SYMMETRIC_DEPTH = (
+    8  # vectors; over fewer terms, mirroring a result costs more than computing it (`cosine_similarities`)
+)
 DOUBT = 1.3  # such a length may well be short, so a known one is preferred
 
 
@@ -182,6 +185,18 @@ class _Product:
             found.append(Tiling(cycles, columns, rows, width, height, packed))
         return [tiling for tiling in found if tiling.width <= 128]
 
+    def is_symmetric(self, tiling: Tiling) -> bool:
+        """Whether the one fold is the same with its row and column exchanged, and is worth computing by half."""
+        u, v, (fold, *others) = tiling.rows.index, tiling.columns.index, self.folds
+        match fold.body.ops:
+            case [Load() as a, Load() as b, Elementwise("multiply", args) as term] if not others:
+                mirrored = tuple(sizes.substitute(n, {u: v.size, v: u.size}) for n in a.position)
+                alike = (b.array, b.position, {*args}) == (a.array, mirrored, {a.result, b.result})
+                square = tiling.rows.count == tiling.columns.count and _length(tiling.rows.count) > 2 * tiling.width
+                deep = _length(fold.count) >= SYMMETRIC_DEPTH * self.lanes and fold.body.results == term.results
+                return alike and square and deep and self.core == [fold]
+        return False
+
     def sharing(self, packed: Sequence[Load]) -> list[Parallel]:
         """The loops along which the panels stay the same."""
         changing = self.sizing.union(*(self.used[load.result] for load in packed))
@@ -205,6 +220,9 @@ class _TileWriter:
         self.b, self.product, self.tiling = b, product, tiling
         self.position: dict[Value, Size] = {}  # of the current tile's corner
         self.panels: dict[Load, Value] = {}
+        self.is_halved = product.is_symmetric(tiling)  # only what lies on or above the diagonal is computed
+        if self.is_halved:
+            Transformation.SYMMETRY.acted(b.location)
 
     def steps(self, loop: Parallel) -> Size:
         return sizes.ceildiv(sizes.maximum(loop.count, 0), self.stride(loop))
@@ -218,6 +236,10 @@ class _TileWriter:
         """How much of the current tile lies within the result."""
         stride = self.stride(loop)
         return stride if loop.count % stride == 0 else sizes.minimum(loop.count - self.position[loop.index], stride)
+
+    def below_diagonal(self) -> Size:
+        """How far the current tile's corner is."""
+        return self.position[self.tiling.rows.index] - self.position[self.tiling.columns.index]
 
     def move(self, loops: Sequence[Parallel], steps: Shape) -> None:
         self.position |= {loop.index: step * self.stride(loop) for loop, step in zip(loops, steps)}
@@ -247,7 +269,8 @@ class _TileWriter:
 
             def one_tile(steps: Shape) -> None:
                 self.move(whole, steps)
-                self.finish(self.multiply())
+                above = self.b.compare("less", self.below_diagonal() if self.is_halved else 0, tiling.width)
+                self.b.branch(above, lambda: self.finish(self.multiply()))
 
             def one_step(step: Shape) -> None:
                 self.move(cut, sizes.unflatten(first + step[0], cut_steps))
@@ -335,11 +358,22 @@ class _TileWriter:
     def finish(self, tiles: dict[Value, Value]) -> None:
         b, tiling = self.b, self.tiling
 
-        def element(position: Shape) -> None:
-            rewriter = self.moved(Rewriter(b), dict(zip((tiling.rows.index, tiling.columns.index), position)))
-            rewriter.bind(tiles, [b.load(array, position) for array in tiles.values()])
+        height, width, gap = self.extent(tiling.rows), self.extent(tiling.columns), self.below_diagonal()
+
+        def element(r: Size, c: Size, mirrored: bool = False) -> None:
+            offsets = (c - gap, r + gap) if mirrored else (r, c)
+            rewriter = self.moved(Rewriter(b), dict(zip((tiling.rows.index, tiling.columns.index), offsets)))
+            rewriter.bind(tiles, [b.load(array, (r, c)) for array in tiles.values()])
             rewriter.ops(op for op in self.product.body.ops if op not in self.product.folds)
 
-        nest(b, (self.extent(tiling.rows), self.extent(tiling.columns)), element)
+        def from_diagonal(r: Size) -> None:
+            first = sizes.maximum(gap + r, 0)
+            b.parallel(width - first, lambda c: element(r, first + c))
+
+        if self.is_halved:
+            b.parallel(height, from_diagonal)
+            b.loop(width, (), lambda c: b.loop(sizes.minimum(c - gap, height), (), lambda r: element(r, c, True)))
+        else:
+            nest(b, (height, width), lambda position: element(position[0], position[1]))
         for array in tiles.values():
             b.free(array)

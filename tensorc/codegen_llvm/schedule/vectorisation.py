@@ -11,15 +11,26 @@ from ..._llvm.target import Target
 from ...ir import Block, Check, Elementwise, Empty, If, Load, Loop, Op, Parallel, Store, Value, sizes
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
-from ...passes.analysis.trip_counts import bound, likely
+from ...passes.analysis.trip_counts import bound, likely, proven_bound
+from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
 from .costs import op_cycles, widest
 from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
+from .site import Site
 
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
 LOOP_OVERHEAD, HORIZONTAL = 3, 8
 ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves
+
+
+@step(Transformation.SHORT_COUNT, Parallel)
+def bound_short_counts(loop: Parallel, site: Site) -> list[Op] | None:
+    """Write what a version's guards say of a count into the count, where the estimates see it."""
+    if bound(loop.count) is not None or not site.guarded & {*sizes.symbols(loop.count)}:
+        return None
+    most = proven_bound(loop.count, site.facts)
+    return None if most is None else [loop.replace(count=sizes.minimum(loop.count, most)).defining(loop.results)]
 
 
 def vectorise(block: Block, target: Target, layout: Layout) -> Block:

@@ -34,6 +34,9 @@ from ..trace.storage import Storage
 STATIC, CAPTURED, ARGUMENT = "static", "captured", "argument"
 
 MAX_WASTED = 500  # then ints are compiled in, whatever their use
+# With an array this large, a version for short or settled lengths is worth compiling beside the general one.
+LARGE = 1 << 14
+FEW = 4  # such a version is for just this length, if it is no longer, so that its loops unroll
 
 _SUPPORTED = {dtype: dtype for dtype in DTYPES.values()}
 
@@ -46,6 +49,7 @@ class History:
     varied: set[Hashable] = field(default_factory=set)
     anything_varies: bool = False
     pins_all: bool = False
+    narrow: bool = False  # what never varied stays pinned, and short lengths stay short
     worth_knowing: set[str] = field(default_factory=set)  # the names of ints that do more than arithmetic
     wasted: int = 0  # how many statements were traced in vain to find those
 
@@ -88,6 +92,13 @@ class Inputs:
         self._varied: set[Hashable] = set()
         self._uses: collections.Counter[str] = collections.Counter()
         self._named: dict[str, Value] = {}
+        self._batches: set[int] = set()  # the first lengths of the large arrays
+        self._short: set[int] = set()  # among the open lengths
+        self._frees_the_settled = False
+
+    @property
+    def could_be_narrower(self) -> bool:
+        return bool(self._batches and (self._frees_the_settled or self._short - self._batches))
 
     def is_on_device(self, x: Any) -> bool:
         return self._devices is not None and self._devices.is_on_device(x)
@@ -105,8 +116,12 @@ class Inputs:
         history = self.history
         if history.pins_all:
             return False
-        if history.anything_varies or key in history.varied:
+        if key in history.varied:
             return True
+        if history.anything_varies:
+            is_settled = history.first.get(key) == repr(value)
+            self._frees_the_settled |= is_settled
+            return not (is_settled and history.narrow)
         self._seen[key] = repr(value)
         if history.first.get(key, repr(value)) == repr(value):
             return False
@@ -164,12 +179,16 @@ class Inputs:
         return param
 
     def _size(self, key: Hashable, name: str, value: int, signed: bool = False) -> Size:
-        if not self._varies(key, value):
+        if not self._varies(key, value) or (self.history.narrow and abs(value) <= FEW):
             return value
         trace = tracer()
         param = trace.param(Type(I64), name) if signed else trace.size_param(name)
         trace.hints[param] = value
         trace.limits[param] = LONGEST
+        if most := next((n for n in sizes.SHORT_LENGTHS if abs(value) <= (FEW if signed else n)), None):
+            self._short.add(value)
+            if self.history.narrow:
+                trace.guard(most - param.size)
         return param.size
 
     # Arrays
@@ -209,6 +228,7 @@ class Inputs:
         if width and key in self.on_device:
             raise unsupported(f"`{name}` is byte-swapped or unaligned, and on the GPU", "pass a native, aligned copy")
         shape = tuple(self._size((key, example.ndim, k), f"{name}_{k}", n) for k, n in enumerate(example.shape))
+        self._batches.update(example.shape[: example.size >= LARGE])
         for k, length in enumerate(shape):
             if not isinstance(length, int):
                 self.scalars[sizes.as_atom(length)] = Item(Attribute(source, "shape"), k), example.shape[k]

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...ir import BOOL, I64, Scan, Size, UnsupportedError, sizes
+from ...ir import BOOL, I64, Index, Scan, Size, UnsupportedError, sizes
 from ...ir.elementwise import COMBINERS, FUNCTIONS, identity
 from ..arrays import layout
 from ..arrays.array import Array, wrap
@@ -22,6 +22,7 @@ from .creation import full
 from .output import as_output, deliver, deliver_as, folding_dtype
 from .registry import implements, np
 
+SEARCHED_BLOCK = 4096  # elements (`argmax_all`)
 ON_BOOL = {
     **dict.fromkeys(["add", "maximum", "fmax", "logical_or", "bitwise_or"], "bitwise_or"),
     **dict.fromkeys(["multiply", "minimum", "fmin", "logical_and", "bitwise_and"], "bitwise_and"),
@@ -196,6 +197,29 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
         require([n - 1], ValueError, f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")
     if not axes:
         return np.int64(0)
+    is_plain = array.dtype.kind in "iuf" and layout.memory_order([array], array.ndim) == tuple(range(array.ndim))
+    if len(axes) == array.ndim and is_plain and (current().hint(sizes.product(lengths)) or 0) > 16 * SEARCHED_BLOCK:
+        return keeping(_first_by_blocks(ufunc, array), axes, keepdims)
+    return keeping(_first_along(ufunc, array, axes), axes, keepdims)
+
+
+def _first_by_blocks(ufunc: np.ufunc, array: Array) -> Any:
+    """One pass finds the block that has the extreme, and only that is searched. The last overlaps its neighbour."""
+    rows, row = array.sizes[0], sizes.product(array.sizes[1:])
+    height = sizes.minimum(sizes.ceildiv(SEARCHED_BLOCK, row), rows)
+    shape, within = (height, *array.sizes[1:]), tuple(range(array.ndim))
+    number, step, *rest = sizes.axes(array.ndim + 1)
+    coordinates = (sizes.minimum(number * height, rows - height) + step, *rest)
+    peaks = reduce(
+        ufunc, array.view_at(Index(coordinates, (sizes.ceildiv(rows, height), *shape))), (*within[1:], array.ndim)
+    )
+    start = sizes.minimum(as_size(_first_along(ufunc, peaks, (0,))) * height, rows - height)
+    block = array.view_at(Index((start + number, *sizes.axes(array.ndim)[1:]), shape))
+    return _first_along(ufunc, block, within) + wrap(builder().scalar(start * row))
+
+
+def _first_along(ufunc: np.ufunc, array: Array, axes: tuple[int, ...]) -> Any:
+    lengths = tuple(array.sizes[k] for k in axes)
     extreme = keeping(reduce(ufunc, array, axes), axes, len(axes) < array.ndim)
     hits = array == extreme
     if array.dtype.kind == "f":
@@ -207,7 +231,7 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
     narrow = isinstance(total, int) and total < 1 << 31 and array.itemsize <= 4  # twice as many fit a vector
     dtype = np.dtype(np.int32) if narrow else I64
     first = combine("minimum", np.where(hits, cast(positions, dtype), np.iinfo(dtype).max), axes, dtype, first=True)
-    return keeping(cast(first, I64), axes, keepdims)
+    return cast(first, I64)
 
 
 def _rehearse_argmax(a: Any, out: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from ...ir import Load, Loop, Op, Parallel, Prefix, Shape, Size, Value, sizes
+from ...ir import Facts, Load, Loop, Op, Parallel, Prefix, Shape, Size, Value, sizes
 from .effects import nested
 
 # A guess at the length of a loop that depends on data, such as a row of a sparse matrix.
@@ -107,6 +107,13 @@ def bound(count: Size | None) -> int | None:
     if isinstance(atom, sizes.Call) and atom.fn == "min":
         return min((a for a in atom.args if isinstance(a, int)), default=None)
     return max(count, 0) if isinstance(count, int) else None
+
+
+def proven_bound(count: Size, facts: Facts) -> int | None:
+    """The same, for a count that may be among the `SHORT_LENGTHS`."""
+    if isinstance(count, int) or not facts.at_most(count, sizes.SHORT_LENGTHS[-1]):
+        return bound(count)
+    return next(most for most in sizes.SHORT_LENGTHS if facts.at_most(count, most))
 
 
 def likely(count: Size | None) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from ...ir import I64, Builder, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
+from ..analysis.trip_counts import proven_bound
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
 from .overlap import Put, write_overlapping
@@ -18,9 +19,10 @@ from .sorting import sort
 from .writes import write_over
 
 # A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
-COLUMN_BLOCK = 128
+# Long rows go down to a quarter as many, for a block to stay in the cache (`normal_equations_step`).
+COLUMN_BLOCK, BLOCK_BYTES = 128, 384 << 10
 # A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
-PRODUCT_BLOCK = 1024
+PRODUCT_BLOCK, FEW_RESULTS = 1024, 4096  # `gram_tall`
 MASK_BLOCK = 16384  # elements, for one task of `nonzero`
 MASK_RUN = 64  # so many elements become the bits of one word (`select_rare`, `run_lengths`)
 
@@ -32,7 +34,8 @@ def _in_blocks(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Value:
         return fill(b, whole)
     results: list[Value] = []
     ops = draft(b, lambda: results.append(fill(b, whole)))
-    block = _block_length(ops[-1], sizes.product(whole.shape), [x.shape[k] for k in axes if k >= split])
+    outputs = sizes.product(proven_bound(n, b.facts) or n for n in whole.shape)
+    block = _block_length(ops[-1], outputs, x.dtype.itemsize, [x.shape[k] for k in axes if k >= split])
     if block is None or b.facts.at_most(x.shape[split], 2 * block):
         b.block.ops += ops
         return results[0]
@@ -58,17 +61,18 @@ def _reduce(b: Builder, op: Reduce, x: Inlined) -> Value:
     return _in_blocks(b, op.fn, x, op.axes)
 
 
-def _block_length(loop: object, outputs: Size, folded: Sequence[Size]) -> int | None:
+def _block_length(loop: object, outputs: Size, itemsize: int, folded: Sequence[Size]) -> int | None:
     """How much of the outermost folded axis to take at a time, if not all."""
     if not isinstance(loop, Parallel):
         return None
     inner = sizes.product(n for n in folded[1:] if isinstance(n, int))
     assert isinstance(inner, int)
     if is_product(loop):
-        if not isinstance(outputs, int) or not (inner >= 64 or isinstance(folded[0], int)):
+        if not isinstance(outputs, int) or not (inner >= 64 or isinstance(folded[0], int) or outputs <= FEW_RESULTS):
             return None
         return max(max(PRODUCT_BLOCK, outputs // 32) // max(inner, 1), 1)
-    return max(COLUMN_BLOCK // max(inner, 1), 1) if is_column_fold(loop) else None
+    fitting = BLOCK_BYTES // max(outputs * itemsize, 1) // 8 * 8 if isinstance(outputs, int) else COLUMN_BLOCK // 2
+    return max(min(max(fitting, COLUMN_BLOCK // 4), COLUMN_BLOCK) // max(inner, 1), 1) if is_column_fold(loop) else None
 
 
 def reduced(b: Builder, fn: str, x: Inlined, axes: tuple[int, ...]) -> Inlined:
