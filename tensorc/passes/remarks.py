@@ -32,6 +32,7 @@ class Transformation(enum.Enum):
     OUTLINING = "outlining of equal nests"
     STRIP_MINING = "strip-mining"
     FULL_UNROLLING = "full unrolling"
+    PARTIAL_UNROLLING = "unrolling by four"
     INTERCHANGE = "interchange"
     COALESCING = "coalescing of contiguous loops"
     OUTER_COALESCING = "coalescing of outer loops"

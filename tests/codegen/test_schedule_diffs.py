@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tensorc._llvm.target import Target
+from tensorc.codegen_llvm.schedule.block_fusion import fuse_by_blocks
 from tensorc.codegen_llvm.schedule.blocked_transpose import in_blocks
 from tensorc.codegen_llvm.schedule.bodies import plan_bodies
 from tensorc.codegen_llvm.schedule.check_fusion import check_while_gathering
@@ -19,14 +20,16 @@ from tensorc.codegen_llvm.schedule.column_interchange import sweep_rows
 from tensorc.codegen_llvm.schedule.index_set_splitting import share_growing_folds
 from tensorc.codegen_llvm.schedule.owner_computes import share_scatters
 from tensorc.codegen_llvm.schedule.privatisation import share_tally
+from tensorc.codegen_llvm.schedule.read_ahead import read_before_writing
 from tensorc.codegen_llvm.schedule.register_tiling import tile
-from tensorc.codegen_llvm.schedule.scalar_replacement import carry_stores, keep_in_registers
+from tensorc.codegen_llvm.schedule.scalar_replacement import carry_stores, hoist_loads, keep_in_registers
 from tensorc.codegen_llvm.schedule.site import Site
 from tensorc.codegen_llvm.schedule.skewing import interleave_rows
 from tensorc.codegen_llvm.schedule.tasks import plan_threads
 from tensorc.codegen_llvm.schedule.time_tiling import advance_in_bands
 from tensorc.codegen_llvm.schedule.unroll_and_jam import unroll_and_jam
 from tensorc.codegen_llvm.schedule.vectorisation import vectorise
+from tensorc.codegen_llvm.schedule.versioning import version_checks
 from tensorc.ir import I64, Block, Parallel, Type, Value, interpret
 from tensorc.ir.cpu_ops import ThreadCount
 from tensorc.ir.interpreter import Frame
@@ -34,6 +37,7 @@ from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tensorc.passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
 from tensorc.passes.loops.contraction import shrink_arrays
+from tensorc.passes.loops.edges import peel_edges
 from tensorc.passes.loops.fuse import fuse
 from tensorc.passes.loops.if_conversion import convert_ifs
 from tensorc.passes.loops.interchange import interchange
@@ -41,7 +45,7 @@ from tensorc.passes.loops.parallelise import parallelise, peel_pivot
 from tensorc.passes.loops.reductions import fold_totals
 from tensorc.passes.loops.steps import together
 from tensorc.passes.loops.strip_mining import split_divided_loops
-from tensorc.passes.loops.unrolling import unroll_short_loops
+from tensorc.passes.loops.unrolling import unroll_brief_bodies, unroll_short_loops
 from tensorc.passes.rewrite import with_ops
 from tests.fuzz.machines import LOWERED, Machine
 from tests.passes.test_on_text import sides
@@ -75,10 +79,16 @@ STEPS = {
     "index_set_splitting": share_growing_folds,
     "scalar_replacement": keep_in_registers,
     "carrying": carry_stores,
+    "hoisting": hoist_loads,
+    "edge_peeling": peel_edges,
+    "distribution": read_before_writing,
+    "versioning": version_checks,
+    "partial_unrolling": unroll_brief_bodies,
+    "block_fusion": fuse_by_blocks,
     "privatisation": share_tally,
     "vectorisation": lambda body, site: vectorise(body, TARGET, site.layout),
     "threading": lambda body, site: plan_threads(body, TARGET, site.layout),
-    "bodies": lambda body, site: plan_bodies(body, site.layout),
+    "bodies": lambda body, site: plan_bodies(body, TARGET, site.layout),
 }
 
 

@@ -311,10 +311,109 @@ for t in range(len(x)):
     for j in range(len(x)):
         x[j] = (x[j] == x[<t|t|len(x) - 1 - t|t // 2>]) + s[t, j]
 """
+COUNTERS = """
+r0 = <0|0|k|2**62>
+for j in range(1, len(line) - 1):
+    if line[j] != line[j - 1] <and|or> line[j] == line[j + <1|1|2>]:
+        r0 <+= 1|+= 1|-= 2|+= j % 3|+= r0 % 2>
+r0 = np.int64(r0 % 1000)
+--
+r0, r1 = np.int64(k), np.int64(<0|5>)
+for i in range(len(a)):
+    for j in range(<a.shape[1]|i % 7>):
+        r0 <+=|-=|^=|*=> <a[i, j % a.shape[1]] == 1|j|jdx[i]>
+        r1 = <max|min>(r1, <jdx[i] - j|r0>)
+--
+at = <0|0|1|-2>
+for j in range(len(x)):
+    <if x[j] != 1:|if j % 3:|if True:>
+        line[at] = x[j] + <1|line[at - 1]>
+        at += <1|1|2|-1>
+r0 = np.int64(at)
+--
+for i in range(1, len(x)):
+    item, j = x[i], i
+    while j <!= 0|!= -1|in range(1, len(x))> and x[j - 1] != item:
+        x[j] = x[j - 1]
+        j -= 1
+    x[j] = item
+--
+i = j = <0|0|1|-1>
+while np.less(i, len(x)) <&|and> np.<less|less|less_equal>(j, len(y)):
+    if x[i] == y[j] or i % 2:
+        line[i + j] = x[i]
+        i += 1
+    else:
+        line[i + j] = y[j]
+        j += <1|2>
+r0 = np.int64(i - j)
+--
+r0 = np.zeros(<256|256|200>, int)
+for i in range(len(a)):
+    for j in range(a.shape[1]):
+        r0[<np.uint8(jdx[i] * j % 256)|np.uint8(j % 256)|np.int8(jdx[i] % 99 - 9)>] += 1
+"""
+SHIFTS = """
+for t in range(3):
+    for j in range(len(line) - <2|2|jdx[t]>):
+        line[j] = line[j <+ 1|+ 2|- 1|+ jdx[t]|- jdx[t]>] - <line[j]|1|line[0]|line[-1]>
+--
+for t in range(<3|len(x)>):
+    for j in range(len(y) - 1, <jdx[t] - 1|jdx[t] - 1|idx[t]|-1>, -1):
+        y[j] = y[j <- jdx[t]|- jdx[t]|- idx[t]|- 1>] + <x[t]|(y[j] == 1)>
+--
+for j in range(len(x)):
+    line[<j + jdx[0]|j + idx[0]|idx[0] - j|2 * j + k>] <=|+=> x[<j|j - k|j - idx[-1]>]
+"""
+EDGES = """
+r0 = {G} + np.roll({G}, <1|-1|2|-3>, -1) - np.roll({G}, <1|-2|k>, <-1|0>)
+--
+for i in range(1, len(a)):
+    for j in range(a.shape[1]):
+        v = a[i - 1, <j|j - 1|(j + 1) % a.shape[1]|max(j - 2, 0)|min(j + 1, a.shape[1] - 1)>]
+        if j <!= 0|== 0|!= a.shape[1] - 1|== 1>:
+            v = v - b[i, j - 1]
+        a[i, j] = v
+--
+edge = {G}[2:] - {G}[:-2] * <2|{G}[1:-1]>
+<r0|{G}[2:-2]> = edge[2:] + edge[:-2] <- edge[1:-1]|>
+"""
+MASKS = """
+{G} += 1
+low, high = {G} == 1, {G} == <1|2|3>
+{G}[low] <*= -1|= 3>
+{G}[<high|high|low>] <= 2|-= 2>
+--
+for j in range(1, len(line)):
+    if line[j] == 1:
+        line[<j|j|j - 1>] = 2
+    if line[<j|j - 1>] <==|!=> 2:
+        line[j] = x[0]
+--
+r0 = <np.count_nonzero({G} == 1)|({G} != 2).sum(<-1|0>)|({G} == 1).sum(dtype='i1')>
+--
+r0 = <cube[:, 0] * cube[:, 1]|line[:-1:2] - line[1::2]|line[:-2:3] + line[1:-1:3] * line[2::3]>
+--
+u, v = line[:-1:2] + line[1::2], line[:-1:2] * 2
+line[:-1:2], line[1::2] = <v, u|u, v>
+--
+for i in range(len(a)):
+    for j in range(a.shape[1]):
+        if a[i, j] == <1|9>:
+            <x[i]|x[i]|b[i, 0]|x[0]> += b[i, j]
+            b[i, <-1|0>] -= 1
+"""
+TWO_PRODUCTS = """
+r0, r1 = <tall @ y, tall[:, 0] @ tall|tall.sum(0), tall.sum(1)>
+--
+r0 = (tall @ y == 1)<||[::-1]> @ tall
+--
+<s += a @ a.T|r0 = <a @ a.T|tall @ tall.T + 1|a.T @ a|a @ a.T - s|a[1:] @ a[:-1].T|a @ a.conj().T>>
+"""
 FOR_ANY = (
     WINDOWS, OVERLAPS, OVERLAPS, ROW_MOVES, SCATTERS, SWEEPS, CHAINS, ACCUMULATIONS, STENCILS, PRODUCTS, PRODUCTS,
     FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES, REPEATS,
-    SEARCHES, COLUMN_ORDER, CHOICES, CHOICES,
+    SEARCHES, COLUMN_ORDER, CHOICES, CHOICES, COUNTERS, COUNTERS, SHIFTS, EDGES, MASKS, MASKS, TWO_PRODUCTS,
 )  # fmt: skip
 FOR_INTEGERS = (*FOR_ANY, SUBSTITUTIONS, SUBSTITUTIONS)
 

@@ -370,7 +370,11 @@ class VectorEmitter(Emitter):
             return f.choose(
                 enough,
                 lambda: self.overlapping(op, ops, start, stop),
-                lambda: self.iterate(None, start, stop, (), scalar),
+                lambda: (
+                    self.vector_step(op, ops, op.tail, start, f.binary("sub", stop, start), ())
+                    if self.target.masks
+                    else self.iterate(None, start, stop, (), scalar)
+                ),
             )
         masked = op.masked and ragged
         end = f.binary("sub", stop, 0 if masked else op.lanes - 1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
+from ..._llvm.target import Target
 from ...ir import (
     F64,
     I64,
@@ -41,7 +42,7 @@ SCALAR_SUM_BLOCK, LANE_SUM_BLOCK = 128, 512  # with no lanes, and where lanes do
 UNROLLED_STEPS, UNROLLED_OPS = 8, 120
 
 
-def plan_bodies(body: Block, layout: Layout) -> Block:
+def plan_bodies(body: Block, target: Target, layout: Layout) -> Block:
     def in_block(block: Block, varying: set[Value], fetches: Mapping[Op, list[Op]], continuing: Op | None) -> Block:
         """Within a vector loop, some values are `varying`."""
         return with_ops(block, (visit(op, varying, fetches.get(op, []), op is continuing) for op in block.ops))
@@ -52,7 +53,9 @@ def plan_bodies(body: Block, layout: Layout) -> Block:
         restart = _restart_in_lanes(op, varying) if varying and not continues else _restart(op)
         unrolled = bool(varying) and _is_short(op) and (continues or not restart)
         following = continuation(op) if varying and not diverges(op, varying) else None
-        inner = in_block(op.body, varying_values(op) if op.lanes else varying, fetch_next_rows(op, layout), following)
+        inner = in_block(
+            op.body, varying_values(op) if op.lanes else varying, fetch_next_rows(op, target, layout), following
+        )
         fixed, rest = _split_invariants(op, inner.ops)
         if fixed:
             Transformation.HOISTING.acted(op.location)

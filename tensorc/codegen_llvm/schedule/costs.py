@@ -29,6 +29,7 @@ WORK_PER_NS = 12
 # A library's routine takes about this to start, and for each element that it reads or writes: `scipy.special.j0` 10, a
 # transform of 256 points 3, and solving 3 equations 15 or a hundred 5.
 CALL_NS, ELEMENT_NS = 30, 8
+CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own
 
 
 def call_nanoseconds(op: StridedCall) -> Size:
@@ -38,7 +39,7 @@ def call_nanoseconds(op: StridedCall) -> Size:
 def stays_in_cache(array: Value, target: Target) -> bool:
     """From one loop to the next. An array of unknown size is taken not to."""
     size = sizes.product(array.shape) * array.dtype.itemsize
-    return isinstance(size, int) and size < 2 * target.cache_bytes
+    return isinstance(size, int) and size < CACHES_BETWEEN_LOOPS * target.cache_bytes
 
 
 def op_cycles(op: Op) -> float:

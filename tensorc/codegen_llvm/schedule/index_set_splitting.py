@@ -31,7 +31,9 @@ def share_growing_folds(loop: Loop, site: Site) -> list[Op] | None:
     if loop.count is None or loop.conditional or loop.count in range(4 * STEPS) or is_barrier(loop):
         return None
     at_first = fold.count - loop.index.size
-    if not isinstance(at_first, int) or at_first < 0 or len(list(loop.body.walk())) > MAX_OPS:
+    if not loop.uses.keys() >= {*sizes.symbols(at_first)} or len(list(loop.body.walk())) > MAX_OPS:
+        return None
+    if not site.facts.nonnegative(at_first):
         return None
     before, written = needed_for(fold.uses, loop.body.ops), written_by(loop)
     if any(op.blocks or op.has_effect for op in fold.body.ops) or any(not written.isdisjoint(op.uses) for op in before):
@@ -41,15 +43,15 @@ def share_growing_folds(loop: Loop, site: Site) -> list[Op] | None:
     if any(r.rank for op in loop.body.ops for r in op.results):
         return None
     # The newest term is the last in a forward substitution, and the first in a backward one.
-    slide = next((slide for slide in (0, 1) if _older_terms_are_final(loop, fold, slide)), None)
+    slide = next((slide for slide in (0, 1) if _older_terms_are_final(loop, fold, slide, site.facts.child())), None)
     demand(slide is not None, "a step changes a term that the next ones add")
     return _several_at_once(loop, fold, before, slide or 0)
 
 
-def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int) -> bool:
+def _older_terms_are_final(loop: Loop, fold: Parallel, slide: int, facts: Facts) -> bool:
     if (found := accesses(loop)) is None:
         return False
-    facts, first, k = Facts(), Value(Type(I64)).size, Value(Type(I64)).size
+    first, k = Value(Type(I64)).size, Value(Type(I64)).size
     facts.assume(first)
     facts.assume_below(k, sizes.substitute(fold.count, {loop.index: first}))
     stored_earlier = {op.array for op in loop.body.ops[: loop.body.ops.index(fold)] if isinstance(op, Store)}

@@ -6,14 +6,14 @@ So the longest pass between them fetches the next row of each input, and this ro
 
 from __future__ import annotations
 
+from ..._llvm.target import Target
 from ...ir import Load, Op, Parallel, Size, Store, Value, sizes
 from ...ir.cpu_ops import Prefetch
 from ...passes.analysis.strides import Layout
 from ...passes.remarks import Transformation
-from .costs import op_cycles
+from .costs import op_cycles, stays_in_cache
 
-# A smaller array is probably in the cache, and a longer row would not stay there.
-LEAST_BYTES, LONGEST_ROW_BYTES = 1 << 20, 64 << 10
+LONGEST_ROW_BYTES = 64 << 10  # a longer row would not stay in the cache (`softmax`)
 SLACK, MOST_BYTES, USUAL_BYTES = 63, 512, 320  # a row may start anywhere in a line
 
 
@@ -23,7 +23,7 @@ def start_of_row(array: Value) -> int:
     return min(length + SLACK, MOST_BYTES) if isinstance(length, int) else USUAL_BYTES
 
 
-def fetch_next_rows(rows: Parallel, layout: Layout) -> dict[Op, list[Op]]:
+def fetch_next_rows(rows: Parallel, target: Target, layout: Layout) -> dict[Op, list[Op]]:
     """What to add to which of the loops in `rows`."""
     passes = [op for op in rows.body.ops if isinstance(op, Parallel) and not any(o.blocks for o in op.body.ops)]
     if len(passes) < 2 or len({op.count for op in passes}) > 1 or not any(op.combine for op in passes):
@@ -37,7 +37,7 @@ def fetch_next_rows(rows: Parallel, layout: Layout) -> dict[Op, list[Op]]:
                 continue
             seen.add(op.array)
             known = all(v in rows.uses or v in (rows.index, each.index) for v in op.operands)
-            if known and rows.index in op.operands and each is not host and _is_far(op.array, each.count):
+            if known and rows.index in op.operands and each is not host and _is_far(op.array, each.count, target):
                 row = rows.index.size + (number < passes.index(host))
                 offset = sizes.substitute(layout.offset(op), {rows.index: row, each.index: host.index.size})
                 fetches[op.array, offset] = None
@@ -47,8 +47,6 @@ def fetch_next_rows(rows: Parallel, layout: Layout) -> dict[Op, list[Op]]:
     return {host: [Prefetch(array, offset, array.dtype.itemsize) for array, offset in fetches]}
 
 
-def _is_far(array: Value, length: Size) -> bool:
-    whole, row = sizes.product(array.shape) * array.dtype.itemsize, length * array.dtype.itemsize
-    return not (isinstance(whole, int) and whole < LEAST_BYTES) and not (
-        isinstance(row, int) and row > LONGEST_ROW_BYTES
-    )
+def _is_far(array: Value, length: Size, target: Target) -> bool:
+    row = length * array.dtype.itemsize
+    return not stays_in_cache(array, target) and not (isinstance(row, int) and row > LONGEST_ROW_BYTES)

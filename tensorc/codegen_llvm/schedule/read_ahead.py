@@ -28,7 +28,8 @@ def read_before_writing(loop: Loop, site: Site) -> list[Op] | None:
     direction, found = site.layout.step(store, loop.index), accesses(loop)
     if direction not in (1, -1) or not all(s is loop.index or s in loop.uses for s in sizes.symbols(*store.position)):
         return None
-    if found is None or any(a.writes and meets_later(a, b, site.facts) for a, b in conflicts(found, found)):
+    writes_first = [a.writes for a, b in conflicts(found or [], found or []) if meets_later(a, b, site.facts)]
+    if not writes_first or any(writes_first):
         return None
     b, total = site.builder(loop), loop.count
     values = b.empty(store.array.dtype, (STRIP,))

@@ -13,7 +13,7 @@ from ...passes.loops.interchange import interchange
 from ...passes.loops.reductions import fold_totals
 from ...passes.loops.steps import follow
 from ...passes.loops.strip_mining import split_divided_loops
-from ...passes.loops.unrolling import unroll_short_loops
+from ...passes.loops.unrolling import unroll_brief_bodies, unroll_short_loops
 from ...passes.rewrite import with_ops
 from .block_fusion import fuse_by_blocks
 from .blocked_transpose import in_blocks
@@ -48,14 +48,13 @@ RECIPE = (
     tile,
     sweep_rows,
     in_blocks,
-    # Plain inner loops
-    read_before_writing,
-    version_checks,
-    peel_edges,
-    # Several chains at once
+    # Several iterations at once
     unroll_and_jam,
     interleave_rows,
     share_growing_folds,
+    read_before_writing,
+    version_checks,
+    peel_edges,
     # Elements in registers
     keep_in_registers,
     fold_totals,
@@ -75,5 +74,6 @@ def schedule(function: Function, target: Target) -> Function:
     if any(site.thread_count in op.uses for op in body.ops):
         body = with_ops(body, [ThreadCount().defining([site.thread_count]), *body.ops])
     # The loops now have their shapes. What remains is how each one runs.
-    body = plan_bodies(plan_threads(vectorise(body, target, site.layout), target, site.layout), site.layout)
+    body = unroll_brief_bodies(vectorise(body, target, site.layout), site)
+    body = plan_bodies(plan_threads(body, target, site.layout), target, site.layout)
     return dataclasses.replace(function, body=body, scheduled=True)

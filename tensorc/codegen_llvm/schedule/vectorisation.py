@@ -102,12 +102,13 @@ class _Planner:
             followed = followed or isinstance(op, Check) or any(checks)
         return False
 
-    def vector_cycles(self, block: Block, index: Value, varying: set[Value], lanes: int) -> float:
+    def vector_cycles(self, block: Block, index: Value, varying: set[Value], lanes: int, parted: bool = False) -> float:
         total = 0.0
         for op in block.ops:
             if op.blocks:
-                inside = 1 + sum(self.vector_cycles(inner, index, varying, lanes) for inner in op.blocks)
-                parting = (2 if self.target.vector_bytes > 16 else lanes) if diverges(op, varying) else 1
+                parts = not parted and diverges(op, varying)
+                inside = 1 + sum(self.vector_cycles(b, index, varying, lanes, parted or parts) for b in op.blocks)
+                parting = (2 if self.target.vector_bytes > 16 else lanes) if parts else 1
                 total += inside * parting * (likely(op.count) if isinstance(op, Loop | Parallel) else 1)
             elif varying.isdisjoint(op.operands):
                 total += op_cycles(op)
@@ -153,16 +154,22 @@ class _Planner:
         cheap_masks = self.target.masks or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)
-        if cheap_masks and count <= width and bound(loop.count) is not None:
+        repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
+        repeatable, is_open = repeatable and work <= 20, not isinstance(loop.count, int)
+        if (
+            cheap_masks
+            and count <= width
+            and bound(loop.count) is not None
+            and not (repeatable and is_open and count > lanes)
+        ):
             return loop.replace(lanes=max(2, 1 << (count - 1).bit_length()), once=True)
         if self.target.masks and (nested or work > 20):
             return loop.replace(lanes=width, masked=True)
         if not cheap_masks:
             return loop.replace(lanes=width if count >= 2 * width else lanes, tail=1)
-        repeatable = not (nested or totals) and written_by(loop).isdisjoint(o.array for o in ops if isinstance(o, Load))
-        if repeatable and work <= 20:
+        if repeatable:
             aligned = sum(isinstance(op, Load) for op in ops) > 2 and self.may_be_misaligned(loop, lanes)
-            overlap = aligned or not self.target.masks
+            overlap = aligned or is_open or not self.target.masks  # masks are slow on memory that is not in cache
             return loop.replace(lanes=width, tail=lanes, overlap=overlap, aligned=aligned)
         return loop.replace(lanes=width, tail=min(2 * lanes, width) if work > 20 else lanes)
 

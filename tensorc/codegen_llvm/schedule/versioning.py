@@ -2,7 +2,7 @@
 
     loop j { check j + w;  y[j] = y[j + w] }    ->    if w >= 0 and ... { loop j { y[j] = y[j + w] } } { as it was }
 
-The copy is kept only if it gains vectors.
+The copy is kept only if another transformation then acts on it.
 """
 
 from __future__ import annotations
@@ -17,11 +17,15 @@ from ...passes.loops.reductions import fold_totals
 from ...passes.loops.steps import replacing, step, together
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .index_set_splitting import share_growing_folds
 from .read_ahead import LEAST_COUNT, read_before_writing
 from .site import Site
+from .skewing import interleave_rows
+from .time_tiling import advance_in_bands
 
+MAX_OPS = 100  # since they are compiled twice
 MAX_WEIGHT = 256  # of a size's coefficients together, so that with symbols up to `LONGEST` it cannot wrap
-_GAINS = together(fold_totals, parallelise, read_before_writing)
+_GAINS = together(fold_totals, parallelise, read_before_writing, interleave_rows, share_growing_folds, advance_in_bands)
 
 
 @step(Transformation.VERSIONING, Loop)
@@ -29,7 +33,8 @@ def version_checks(loop: Loop, site: Site) -> list[Op] | None:
     inside = list(loop.body.walk())
     if loop.conditional or loop.count is None or likely(loop.count) < LEAST_COUNT or any(v.rank for v in loop.init):
         return None
-    if not any(isinstance(op, Check) for op in inside) or any(op.blocks and not isinstance(op, If) for op in inside):
+    checks = [op for op in inside if isinstance(op, Check)]
+    if not checks or len(inside) > MAX_OPS or not all(op in loop.body.ops for op in checks):
         return None
     trusting = _Trusting(loop)
     trusting.ops([loop])
@@ -64,9 +69,9 @@ class _Trusting(Rewriter):
         return plain and known and abs(sizes.constant(size)) <= sizes.LONGEST and bool(sizes.split(size, index))
 
     def assume_small(self, size: Size) -> None:
-        for atom in (*sizes.atoms(size), *sizes.atoms(self.loop.count or 0)):
-            if atom is not self.value(self.loop.index):
-                self.assumed |= dict.fromkeys([sizes.LONGEST - atom.size, sizes.LONGEST + atom.size])
+        atoms = [atom.size for atom in sizes.atoms(size) if atom is not self.value(self.loop.index)]
+        for part in (*atoms, self.loop.count or 0):
+            self.assumed |= dict.fromkeys([sizes.LONGEST - part, sizes.LONGEST + part])
 
     def assume(self, size: Size) -> None:
         self.assume_small(size)
@@ -76,14 +81,15 @@ class _Trusting(Rewriter):
 
     def size(self, old: Size) -> Size:
         def call(fn: str, *args: Size) -> Size:
-            if (
-                fn != "negative"
-                or self.values.get(self.loop.index) not in sizes.symbols(*args)
-                or not self.is_linear(*args)
-            ):
-                return sizes.CALLS[fn](*args)
-            self.assume(*args)
-            return 0
+            """An index does not wrap, and a slice is not cut short."""
+            moves = [self.values.get(self.loop.index) in sizes.symbols(arg) for arg in args]
+            if fn == "negative" and moves[0] and self.is_linear(*args):
+                self.assume(*args)
+                return 0
+            if fn == "max" and sum(moves) == 1 and self.is_linear(gap := args[moves[1]] - args[moves[0]]):
+                self.assume(gap)
+                return args[moves[1]]
+            return sizes.CALLS[fn](*args)
 
         return sizes.evaluate(super().size(old), lambda symbol: symbol.size, call)
 

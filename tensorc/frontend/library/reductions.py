@@ -197,7 +197,7 @@ def _first_extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *, keepdims: Any =
         require([n - 1], ValueError, f"attempt to get arg{ufunc.__name__[:3]} of an empty sequence")
     if not axes:
         return np.int64(0)
-    is_plain = array.dtype.kind in "iuf" and layout.memory_order([array], array.ndim) == tuple(range(array.ndim))
+    is_plain = array.dtype.kind in "iuf" and list(layout.memory_order([array], array.ndim)) == list(range(array.ndim))
     if len(axes) == array.ndim and is_plain and (current().hint(sizes.product(lengths)) or 0) > 16 * SEARCHED_BLOCK:
         return keeping(_first_by_blocks(ufunc, array), axes, keepdims)
     return keeping(_first_along(ufunc, array, axes), axes, keepdims)

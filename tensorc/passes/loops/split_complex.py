@@ -110,6 +110,10 @@ class _PartsRewriter(Rewriter):
                 return [self.view(x, dtype) if bits else self.cast(x, dtype)]
             case Parallel(combine=combine) if ("multiply", True) in zip(combine, map(_is_pair, op.results)):
                 return self.serial_fold(new)
+            case Parallel(combine=("add",), body=Block(results=(Value(op=Elementwise("multiply")),))) if _is_pair(
+                op.result
+            ):
+                return [self.dot_product(new)]
             case HostCall() if isinstance(op, HostCall):
                 pairs = tuple(k for k, v in enumerate((*op.args, *op.results)) if _is_complex(v) and v.rank)
                 return self.emit(new.replace(pairs=pairs), op)
@@ -191,6 +195,20 @@ class _PartsRewriter(Rewriter):
         blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
         self.b.append(new.replace(**blocks).defining(results := self.define_flat(old.results)))
         return self.regroup(old.results, results)
+
+    def dot_product(self, fold: Parallel) -> Value:
+        """Four real sums of products, each of which takes one fused multiply-add."""
+        product, b = fold.body.results[0].op, self.b
+        assert isinstance(product, Elementwise)
+
+        def terms(index: Size) -> list[Value]:
+            self.inline(fold.body, index)
+            x, y = (self.parts(self.value(factor)) for factor in product.args)
+            return [b.elementwise("multiply", p, q) for p in x for q in y]
+
+        location, (ac, ad, bc, bd) = b.location, b.parallel(fold.count, terms, ["add"] * 4)
+        b.location = location
+        return self.join(b.elementwise("subtract", ac, bd), b.elementwise("add", ad, bc))
 
     def serial_fold(self, fold: Parallel) -> Sequence[Value]:
         """A complex product mixes the parts, which no combiner can do."""

@@ -1,22 +1,40 @@
-"""Full unrolling of very short loops."""
+"""Unrolling: in full of very short loops, and in part of scalar loops with very short bodies."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
 
-from ...ir import Block, Function, Op, Parallel, Value
+from ...ir import (
+    Block,
+    Cast,
+    Constant,
+    Elementwise,
+    Function,
+    Iota,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Size,
+    Store,
+    Value,
+    sizes,
+)
 from ..analysis.folds import is_product
 from ..analysis.strides import Layout
+from ..analysis.trip_counts import likely
 from ..dead_code import remove_dead_code
 from ..remarks import Transformation
 from ..rewrite import Rewriter
 from .coalescing import is_contiguous
 from .forwarding import forward_stores
+from .steps import Scope, step
 
 # Loops up to this long are unrolled: coordinates in space, and the windows of pooling.
 SHORT = 4
 MAX_UNROLLED_OPS = 200
+BRIEF, LONG = 4, 64  # operations and iterations (`grey_levels` and `sieve`)
 
 
 def unroll_short_loops(function: Function) -> Function:
@@ -33,6 +51,26 @@ def unroll_short_loops(function: Function) -> Function:
                 keep.update(op.body.walk())
     chosen = {op for op in function.body.walk() if _is_short(op) and op not in keep}
     return remove_dead_code(forward_stores(_Unroller(chosen).run(function))) if chosen else function
+
+
+@step(Transformation.PARTIAL_UNROLLING, Loop | Parallel)
+def unroll_brief_bodies(loop: Loop | Parallel, scope: Scope) -> list[Op] | None:
+    """Counting and jumping would be much of their time."""
+    work = [op for op in loop.body.ops if not isinstance(op, Constant | Iota | Cast)]
+    if loop.results or loop.count is None or likely(loop.count) < LONG or not 0 < len(work) <= BRIEF:
+        return None
+    if not all(isinstance(op, Load | Store | Elementwise) for op in work):
+        return None
+    b, count = scope.builder(loop), sizes.maximum(loop.count, 0)
+
+    def runs(first: Size, many: int) -> None:
+        for k in range(many):
+            Rewriter(b).inline(loop.body, first + k)
+
+    repeat = b.parallel if isinstance(loop, Parallel) else lambda n, body: b.loop(n, (), body)
+    repeat(count // SHORT, lambda k: runs(k * SHORT, SHORT))
+    b.loop(count % SHORT, (), lambda k: runs(count // SHORT * SHORT + k, 1))
+    return b.block.ops
 
 
 def _is_short(op: Op) -> bool:
