@@ -13,6 +13,7 @@ import pytest
 
 import tensorc
 from tensorc import _versions
+from tensorc._function import versions_of
 from tensorc.ir.parser import parse
 from tensorc.ir.text import format_function
 from tests.scripts import python, script
@@ -224,3 +225,12 @@ def test_a_child_forked_during_the_first_call_of_another_thread_can_compile(modu
 def test_every_public_name_exists():
     assert all(getattr(tensorc, name) for name in tensorc.__all__)
     assert {name for name in dir(tensorc) if not name.startswith("_")} >= set(tensorc.__all__)
+
+
+def test_short_and_settled_lengths_get_a_version_without_a_further_compilation():
+    compiled = tensorc.compile(lambda x, w: (x @ w).sum(axis=1))
+    shapes = [(5000, 3, 100), (5001, 3, 100), (5002, 9, 100), (6000, 12, 100), (6000, 17, 100), (70, 3, 101), (1, 1, 1)]
+    for n, k, m in shapes:
+        x, w = np.arange(n * k).reshape(n, k) % 5, np.arange(k * m).reshape(k, m) % 3
+        np.testing.assert_array_equal(compiled(x, w), (x @ w).sum(axis=1))
+    assert compiled.compilations == 3 and len(versions_of(compiled)._all) == 4

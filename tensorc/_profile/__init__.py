@@ -19,8 +19,8 @@ import numpy as np
 from .. import _targets
 from .._driver import ExampleCall, loaded
 from ..codegen_llvm.emit import cpu, timers
+from ..codegen_llvm.schedule.costs import THREADED_NS
 from ..codegen_llvm.schedule.line_costs import nanoseconds_by_line
-from ..codegen_llvm.schedule.tasks import THREADED_NS
 from ..frontend.tracing import first_line
 from ..ir import Block, Empty, ExternalCall, Free, Function, Location, Loop, Op, Parallel, UnsupportedError, abi
 from ..ir.cpu_ops import Invoke, Transpose

@@ -49,6 +49,7 @@ class Transformation(enum.Enum):
     UNROLL_AND_JAM = "unroll-and-jam"
     SKEWING = "skewing"
     WAVEFRONT = "wavefront"
+    VECTOR_WAVEFRONT = "wavefront in lanes"
     INDEX_SET_SPLITTING = "index-set splitting"
     SCALAR_REPLACEMENT = "scalar replacement"
     CARRYING = "carrying a stored element to the next iteration"

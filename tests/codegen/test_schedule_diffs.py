@@ -75,6 +75,7 @@ STEPS = {
     "blocked_transpose": in_blocks,
     "unroll_and_jam": unroll_and_jam,
     "skewing": lambda body, site: interleave_rows(body, site.inside(Parallel(1, Block((Value(Type(I64)),))), body)),
+    "diagonals": lambda *args: STEPS["skewing"](*args),
     "wavefront": interleave_rows,
     "index_set_splitting": share_growing_folds,
     "scalar_replacement": keep_in_registers,

@@ -67,8 +67,13 @@ def test_random_programs(threads):
 
 def test_random_programs_reach_every_transformation():
     # While the templates stay as they are. Each names its CPU, so they reach the same on any machine that has AVX2.
-    quickest = (24, 50, 101, 165, 173, 188, 219, 269, 277, 280, 338, 344, 382, 409)
+    quickest = (18, 88, 169, 219, 220, 268, 273, 290, 303, 314, 349, 360, 383, 406, 412, 427, 471, 484, 489)
     with transformations_applied() as applied:
+        nest = NestWriter(110).write()  # only calls at two sizes make a version for short lengths
+        with nest.machine.in_use():
+            compiled = tensorc.compile(nest.function(), target="cpu", cache=False)
+            for k in (0, 2):
+                compiled(*nest.inputs(k))
         for seed in (*quickest, *range(400)):
             nest = NestWriter(seed).write()
             with nest.machine.in_use(), contextlib.suppress(tensorc.UnsupportedError):

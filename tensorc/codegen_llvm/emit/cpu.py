@@ -20,9 +20,8 @@ from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Va
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
-from ..schedule.costs import op_cycles
+from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from ..schedule.lanes import has_lanes
-from ..schedule.tasks import TASK_NS, THREADED_NS
 from .draws import DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces

@@ -16,8 +16,8 @@ from ...passes.rewrite import Rewriter
 from .lanes import SHUFFLED_STRIDE
 from .site import Site
 
-ROW_BYTES, HEIGHT = 512, 32  # of a block
-SHORTEST = 16
+ROW_BYTES, HEIGHT = 512, 32  # of a block (`transpose_copy`)
+SHORTEST = 16  # a shorter side is read in place (`nchw_to_nhwc`)
 
 
 @step(Transformation.BLOCKED_TRANSPOSE, Parallel, outside_in=True)

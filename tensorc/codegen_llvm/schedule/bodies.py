@@ -38,7 +38,7 @@ from .prefetching import fetch_next_rows
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
 SCALAR_SUM_BLOCK, LANE_SUM_BLOCK = 128, 512  # with no lanes, and where lanes do not share the terms
-# A fold inside a vector loop is unrolled up to these: the taps of a convolution.
+# A fold inside a vector loop is unrolled up to these: the taps of a convolution (`conv3d`).
 UNROLLED_STEPS, UNROLLED_OPS = 8, 120
 
 

@@ -15,13 +15,12 @@ from ...passes.analysis.trip_counts import bound
 from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .costs import near_bytes
 from .site import Site
 
-ROWS = 8
+ROWS, TOTALS_BYTES = 8, 4096  # at a time; each fold's totals stay in the first-level cache (`column_stats`)
 LONG_SUM = 2048  # of more terms, float32 totals are kept in float64
-TOTALS_BYTES = 4096  # for each fold, in the first-level cache
-# With rows closer than this, or with so few bytes in all, the hardware fetches ahead well enough.
-NEAR_BYTES, SMALL_BYTES = 512, 256 << 10
+SMALL_SHARE = 0.5  # of the cache; with fewer bytes, the order of the reads hardly matters (`mlp_step`)
 
 
 @step(Transformation.COLUMN_INTERCHANGE, Parallel, outside_in=True)
@@ -40,7 +39,8 @@ def sweep_rows(loop: Parallel, site: Site) -> list[Op] | None:
     ):
         return None
     itemsize, pitch = loads[0].array.dtype.itemsize, layout.step(loads[0], fold.index)
-    limits = (pitch, NEAR_BYTES), (loop.count, NEAR_BYTES), (loop.count * fold.count, SMALL_BYTES)
+    near, small = near_bytes(site.target), SMALL_SHARE * site.target.cache_bytes
+    limits = (pitch, near), (loop.count, near), (loop.count * fold.count, small)
     if any(isinstance(n, int) and abs(n) * itemsize < least for n, least in limits) or fold.count in range(4 * ROWS):
         return None
 

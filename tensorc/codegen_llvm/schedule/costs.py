@@ -1,4 +1,7 @@
-"""Estimates of time. A wrong one may lose speed, but never changes a result."""
+"""The cost model: cycles for arithmetic and for memory, and what fits which cache. A wrong estimate loses only speed.
+
+Here and in each transformation, a name in backquotes beside a constant is the benchmark that depends on it.
+"""
 
 from __future__ import annotations
 
@@ -22,14 +25,22 @@ from ...ir import (
 )
 from ...ir.elementwise import FUNCTIONS
 from ...passes.analysis.trip_counts import likely
-from .lanes import flag_of
+from .lanes import SHUFFLED_STRIDE, flag_of
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
 WORK_PER_NS = 12
 # A library's routine takes about this to start, and for each element that it reads or writes: `scipy.special.j0` 10, a
 # transform of 256 points 3, and solving 3 equations 15 or a hundred 5.
 CALL_NS, ELEMENT_NS = 30, 8
-CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own
+# Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar (`nearest_centre`).
+LOOP_OVERHEAD, HORIZONTAL = 3, 8
+LATENCY = 8  # with fewer totals than this, each waits for its own last addition (`tall_skinny`)
+LINE_COST = 1.5  # cycles for the first touch of a cache line (`mlp_step`)
+NEAR_LINES = 8  # rows no further apart are fetched ahead, and do not compete for sets of the cache (`conv2d_grad`)
+CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own (`softmax`)
+# Sharing less work than this costs more than it gains, even with the workers awake (`sparse_adam`).
+TASK_NS = 1500
+THREADED_NS = 2 * TASK_NS
 
 
 def call_nanoseconds(op: StridedCall) -> Size:
@@ -40,6 +51,17 @@ def stays_in_cache(array: Value, target: Target) -> bool:
     """From one loop to the next. An array of unknown size is taken not to."""
     size = sizes.product(array.shape) * array.dtype.itemsize
     return isinstance(size, int) and size < CACHES_BETWEEN_LOOPS * target.cache_bytes
+
+
+def near_bytes(target: Target) -> int:
+    return NEAR_LINES * target.line_bytes
+
+
+def access_cycles(op: Load | Store, step: Size | None, lanes: int) -> float:
+    """For a vector of elements `step` apart, or anywhere if that is None."""
+    if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:
+        return max(1, 1.5 * abs(step) - 0.5)
+    return lanes * (1 if isinstance(op, Load) else 2) * (2 if step is None else 1)
 
 
 def op_cycles(op: Op) -> float:

@@ -19,8 +19,7 @@ from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 from .site import Site
 
-STEPS = 4
-MAX_OPS = 30
+STEPS, MAX_OPS = 4, 30  # `cholesky_rows` and `back_substitution`
 
 
 @step(Transformation.INDEX_SET_SPLITTING, Loop)

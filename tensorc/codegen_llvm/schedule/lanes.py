@@ -6,7 +6,7 @@ from ...ir import BOOL, Block, Cast, Check, Elementwise, If, Load, Loop, Op, Par
 from ...passes.analysis.strides import Layout, selectors
 from ...passes.analysis.trip_counts import bound
 
-# Up to this stride, whole vectors are loaded and shuffled.
+# Up to this stride, whole vectors are loaded and shuffled (`rotate_by_quaternions`).
 SHUFFLED_STRIDE = 4
 
 

@@ -53,10 +53,10 @@ from .prefetching import start_of_row
 from .site import Site
 
 # Every owner looks at every index, which pays only for rows this long, and for this many owners at most.
-SHORTEST_ROW, MAX_OWNERS = 16, 8
-ELEMENTS_PER_OWNER = 8192
-AHEAD = 6  # rows
-SLOTS_PER_ROW = 16  # in the table that finds repeats; a row that shares its slot is taken for one
+SHORTEST_ROW, MAX_OWNERS = 16, 8  # `scatter_add`
+ELEMENTS_PER_OWNER = 8192  # `sparse_adam`
+AHEAD = 6  # rows (`sparse_adam`)
+SLOTS_PER_ROW = 16  # in the table that finds repeats, where sharing a slot counts as one (`sparse_adam`)
 _GOLDEN, _OTHER_MIX = 0x9E3779B1, 0x85EBCA6B
 _U8 = np.dtype("u1")
 

@@ -14,7 +14,7 @@ from ...passes.remarks import Transformation
 from .costs import op_cycles, stays_in_cache
 
 LONGEST_ROW_BYTES = 64 << 10  # a longer row would not stay in the cache (`softmax`)
-SLACK, MOST_BYTES, USUAL_BYTES = 63, 512, 320  # a row may start anywhere in a line
+SLACK, MOST_BYTES, USUAL_BYTES = 63, 512, 320  # a row may start anywhere in a line (`sparse_adam`)
 
 
 def start_of_row(array: Value) -> int:

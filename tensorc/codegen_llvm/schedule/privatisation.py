@@ -17,7 +17,7 @@ from ...passes.rewrite import Rewriter
 from .site import Site
 
 # A copy pays if it takes so many updates, and so many more for each of its elements.
-LEAST_UPDATES, UPDATES_PER_ELEMENT = 8192, 8
+LEAST_UPDATES, UPDATES_PER_ELEMENT = 8192, 8  # `group_means_bincount`
 
 
 @step(Transformation.PRIVATISATION, Loop, outside_in=True)

@@ -31,21 +31,14 @@ from ...passes.loops.jam import Jam
 from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
-from .costs import op_cycles, widest
+from .costs import HORIZONTAL, LATENCY, LINE_COST, access_cycles, near_bytes, op_cycles, widest
 from .site import Site
-from .vectorisation import HORIZONTAL
 
-# A task reuses its panel for about this many rows, which makes packing under 1% of the work.
-ROWS_PER_TASK = 384
-ENOUGH_TASKS = 16
-NEAR_BYTES = 512  # rows further apart than this compete for the same sets of the cache, unless they are packed
-LINE_COST = 1.5
-LATENCY = 8  # with fewer totals than this, each waits for its own last addition
-UNKNOWN_LENGTH = 384  # a guess that favours no tile shape
-SYMMETRIC_DEPTH = (
-    8  # vectors; over fewer terms, mirroring a result costs more than computing it (`cosine_similarities`)
-)
-DOUBT = 1.3  # such a length may well be short, so a known one is preferred
+# A task reuses its panel for about this many rows, which makes packing under 1% of the work (`matmul`).
+ROWS_PER_TASK, ENOUGH_TASKS = 384, 16
+# The guess at an open length favours no tile shape. It may well be short, so a known one is preferred (`lenet_step`).
+UNKNOWN_LENGTH, DOUBT = 384, 1.3
+SYMMETRIC_DEPTH = 8  # vectors; over fewer terms, mirroring costs more than computing (`cosine_similarities`)
 
 
 class Tiling(NamedTuple):
@@ -111,8 +104,7 @@ class _Product:
         return best
 
     def access_cycles(self, access: Load | Store, index: Value) -> float:
-        step = self.layout.step(access, index)
-        return 1 if step in (0, 1) else 3 if step in (-1, 2) else self.lanes
+        return access_cycles(access, self.layout.step(access, index), self.lanes)
 
     def turned(self, load: Load, column: Value) -> int:
         """How many of the innermost folds run through memory as one, if packing had better transpose those."""
@@ -132,7 +124,7 @@ class _Product:
 
     def new_lines(self, load: Load, row: Value, height: int) -> float:
         """How many cache lines the rows of a tile first touch, in each step of the fold."""
-        line, run, step = 64 // load.array.dtype.itemsize, 1, self.layout.step(load, row)
+        line, run, step = self.target.line_bytes // load.array.dtype.itemsize, 1, self.layout.step(load, row)
         for fold in reversed(self.loads[load]):
             if self.layout.step(load, fold) not in (run, -run):
                 break
@@ -142,7 +134,7 @@ class _Product:
     def is_near(self, load: Load) -> bool:
         """Whether successive steps of the fold read close together, as the taps of a convolution do."""
         step = self.layout.step(load, self.loads[load][-1])
-        return isinstance(step, int) and abs(step) * load.array.dtype.itemsize <= NEAR_BYTES
+        return isinstance(step, int) and abs(step) * load.array.dtype.itemsize <= near_bytes(self.target)
 
     def tilings(self, columns: Parallel, rows: Parallel) -> list[Tiling]:
         v, u = columns.index, rows.index

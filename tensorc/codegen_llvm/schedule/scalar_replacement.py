@@ -11,14 +11,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
-from ...ir import BOOL, Block, Builder, Empty, If, Load, Loop, Op, Shape, Size, Store, Value, sizes
+from ...ir import BOOL, Block, Builder, Empty, If, Load, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.loops.steps import replacing, step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter, with_blocks, with_ops
 from .site import Site
 
-MAX_ELEMENTS = 8  # of one loop, since they take registers
+MAX_ELEMENTS = 8  # of one loop, since they take registers (`nbody_pairs`)
 
 Element = tuple[Value, Shape]
 
@@ -48,7 +48,7 @@ def _if_it_runs(b: Builder, loop: Loop, run: Callable[[], Sequence[Value]]) -> l
 
 @step(Transformation.SCALAR_REPLACEMENT, Loop)
 def keep_in_registers(loop: Loop, site: Site) -> list[Op] | None:
-    elements: dict[Element, bool] = {}  # whether every iteration stores it
+    elements: dict[Element, bool] = {}  # whether it may be stored even if it has not changed
     may_raise, in_order = is_barrier(loop), set(_in_order(loop.body))
 
     def exists(array: Value, position: Shape) -> bool:
@@ -63,6 +63,8 @@ def keep_in_registers(loop: Loop, site: Site) -> list[Op] | None:
         distinct = all(itertools.starmap(_apart, itertools.combinations(positions, 2)))
         if fixed and distinct and in_order.issuperset(users) and all(exists(array, p) for p in positions):
             stored = {op.position for op in users if isinstance(op, Store) and op in loop.body.ops}
+            indices = [op.index.size for op in site.around if isinstance(op, Parallel)]
+            stored |= {p for p in positions if isinstance(array.op, Empty) and all(index in p for index in indices)}
             elements |= {(array, position): position in stored for position in positions}
     if not elements:
         return None

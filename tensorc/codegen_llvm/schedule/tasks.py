@@ -8,12 +8,8 @@ from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
-from .costs import WORK_PER_NS, work
+from .costs import THREADED_NS, WORK_PER_NS, work
 from .lanes import may_not_end
-
-# Sharing less work than this costs more than it gains, even with the workers awake.
-TASK_NS = 1500
-THREADED_NS = 2 * TASK_NS
 
 
 def plan_threads(block: Block, target: Target, layout: Layout, depth: int = 0) -> Block:

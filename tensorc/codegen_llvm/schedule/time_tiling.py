@@ -23,9 +23,9 @@ from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
 from .site import Site
 
-BANDS_IN_CACHE = 2
-SHARED_BYTES = 32 << 10  # less is one thread's work
-MAX_STEPS, MAX_SLOPE = 16, 16  # steps at a time, and rows given up in each
+BANDS_IN_CACHE = 2  # `heat_steps`
+SHARED_BYTES = 32 << 10  # less is one thread's work (`wave_steps`)
+MAX_STEPS, MAX_SLOPE = 16, 16  # steps at a time, and rows given up in each (`heat_steps`)
 
 
 class _Stage(NamedTuple):

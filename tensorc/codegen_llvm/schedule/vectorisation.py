@@ -15,13 +15,11 @@ from ...passes.analysis.trip_counts import bound, likely, proven_bound
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
-from .costs import op_cycles, widest
-from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
+from .costs import HORIZONTAL, LOOP_OVERHEAD, access_cycles, op_cycles, widest
+from .lanes import diverges, has_lanes, may_not_end, selectors_of, varying_values
 from .site import Site
 
-# Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar.
-LOOP_OVERHEAD, HORIZONTAL = 3, 8
-ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves
+ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves (`heat_steps`)
 
 
 @step(Transformation.SHORT_COUNT, Parallel)
@@ -121,11 +119,8 @@ class _Planner:
             step = self.layout.step(op, index)
             if step is None and isinstance(op, Load) and selectors_of(op, self.layout, index, varying) is not None:
                 return 1 + lanes / 2
-            if step is None or any(s in varying and s is not index for s in sizes.symbols(*op.position)):
-                return lanes * (2 if isinstance(op, Load) else 4)
-            if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:
-                return max(1, 1.5 * abs(step) - 0.5)
-            return lanes * (1 if isinstance(op, Load) else 2)
+            is_even = not any(s in varying and s is not index for s in sizes.symbols(*op.position))
+            return access_cycles(op, step if is_even else None, lanes)
         if (
             isinstance(op, Elementwise)
             and op.fn in ("floor_divide", "remainder", "fmod")

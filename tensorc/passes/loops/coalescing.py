@@ -16,7 +16,7 @@ from ..rewrite import Rewriter
 from .steps import Scope, step
 
 # An outer loop shorter than this takes in the next one, so that threads get even shares.
-ENOUGH_TASKS = 32
+ENOUGH_TASKS = 32  # `pad_5d`
 
 
 def is_contiguous(outer: Parallel, layout: Layout) -> bool:

@@ -32,8 +32,8 @@ from .forwarding import forward_stores
 from .steps import Scope, step
 
 # Loops up to this long are unrolled: coordinates in space, and the windows of pooling.
-SHORT = 4
-MAX_UNROLLED_OPS = 200
+SHORT = 4  # `normalise_points` and `max_pool_grad`
+MAX_UNROLLED_OPS = 200  # `batched_3x3`
 BRIEF, LONG = 4, 64  # operations and iterations (`grey_levels` and `sieve`)
 
 

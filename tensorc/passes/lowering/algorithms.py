@@ -23,7 +23,7 @@ from .writes import write_over
 COLUMN_BLOCK, BLOCK_BYTES = 128, 384 << 10
 # A deep product with few results, such as the gradient of a kernel, likewise sums this many terms at a time.
 PRODUCT_BLOCK, FEW_RESULTS = 1024, 4096  # `gram_tall`
-MASK_BLOCK = 16384  # elements, for one task of `nonzero`
+MASK_BLOCK = 16384  # elements, for one task of `nonzero` (`select_half`)
 MASK_RUN = 64  # so many elements become the bits of one word (`select_rare`, `run_lengths`)
 
 

@@ -15,9 +15,9 @@ from ..loops.elements import Inlined, draft, nest
 from ..remarks import Transformation
 
 # A band's new values wait in a buffer of about this size, which stays in the second-level cache.
-BAND_BYTES = 64 << 10
+BAND_BYTES = 64 << 10  # `jacobi`
 # A write smaller than this is one thread's work, and its whole buffer fits the cache.
-SMALL_BYTES = 1 << 20
+SMALL_BYTES = 1 << 20  # `slice_chain`
 MAX_REACH = 16
 
 Put = Callable[[Shape, Value], None]

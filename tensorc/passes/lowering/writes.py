@@ -11,7 +11,7 @@ from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
 from .overlap import Put, write_independent
 
-MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass
+MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass (`unpool`)
 
 Coordinates = Callable[[Shape], Shape]
 
