@@ -77,6 +77,44 @@ def test_a_condition_that_the_first_iteration_skips_proves_nothing():
         compiled(np.zeros(5), np.int64(5))
 
 
+@pytest.mark.parametrize("limit", [7, 0, -1, -(2**63), 2**63 - 1])
+def test_a_while_loop_that_only_counts_has_a_count(limit):
+    def double(x, limit):
+        i, stop = 1, limit[0]
+        while i < stop:
+            x[i] *= 2
+            i += 2
+        return i
+
+    compiled, x = tensorc.compile(double), np.ones(9)
+    assert "conditional" not in compiled.lower(x, np.array([limit])).ir("loops")
+    if limit < len(x):
+        assert_matches_numpy(compiled, x, np.array([limit]))
+    else:
+        with pytest.raises(IndexError):
+            compiled(x, np.array([limit]))
+
+
+def test_a_check_for_the_last_of_very_many_iterations_does_not_wrap():
+    def clear(x, count):
+        for i in range(count[0]):
+            x[8 * i] = 0
+
+    with pytest.raises(IndexError):
+        tensorc.compile(clear)(np.ones(9), np.array([2**61 + 1]))
+
+
+def test_steps_that_update_one_row_are_jammed(acted):  # noqa: F811
+    def product(a, b):
+        c = np.zeros((len(a), b.shape[1]))
+        for k in range(len(b)):
+            c[0] += a[0, k] / 3 * b[k]
+        return c
+
+    check(product, *[[whole(2, k), whole(k, m)] for k, m in ((19, 40), (3, 7), (8, 1))])
+    assert Transformation.UNROLL_AND_JAM in acted
+
+
 def test_a_test_before_the_loop_chooses_between_its_versions(acted):  # noqa: F811
     check(knapsack, [np.zeros(700, int), np.array([3, 0, 1, 650, 701, 40])], [np.zeros(90, int), np.array([89, 2])])
     assert {Transformation.VERSIONING, Transformation.DISTRIBUTION} <= acted

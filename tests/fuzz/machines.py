@@ -29,7 +29,7 @@ LOWERED = {
     "passes.lowering.sorting.COUNTED": (0, 4, 40),
     "passes.loops.edges.LEAST_INTERIOR": (0, 1, 16),
     "codegen_llvm.schedule.costs.CACHES_BETWEEN_LOOPS": (0,),
-    "codegen_llvm.schedule.read_ahead.STRIP": (3, 16, 512),
+    "codegen_llvm.schedule.read_ahead.VECTORS": (1, 4),
     "codegen_llvm.schedule.read_ahead.LEAST_COUNT": (2,),
     "codegen_llvm.schedule.versioning.LEAST_COUNT": (2,),
     "codegen_llvm.schedule.unroll_and_jam.LONG_ROW": (4, 64),

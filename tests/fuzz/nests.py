@@ -365,6 +365,31 @@ for t in range(<3|len(x)>):
 for j in range(len(x)):
     line[<j + jdx[0]|j + idx[0]|idx[0] - j|2 * j + k>] <=|+=> x[<j|j - k|j - idx[-1]>]
 """
+WHILES = """
+j = <0|0|1|-2|len(x)>
+while j <!= len(x)|in range(len(x))>:
+    x[j] += 1
+    j += 1
+--
+j = <0|0|2|-3>
+while np.<less|less|less_equal>(j, <len(x)|len(x) - 1|jdx[0]|k>):
+    line[j] = <line[j] * 2|line[j - 1] + 1|j % 5>
+    j += <1|1|2|3>
+r0 = np.int64(j)
+--
+j = len(x) - 1
+while np.<greater|greater_equal>(j, <0|idx[0]>):
+    x[j] -= x[<j - 1|0>]
+    j -= <1|2>
+r0 = np.int64(j)
+--
+for i in range(len(a)):
+    for t in range(len(b)):
+        for j in range(<0|0|1>, a.shape[1]):
+            a[i, j] <+=|-=|=> (s[i, t] == 1) * <b[t, j]|b[t, j]|a[t, j]|a[i, j - 1]|a[i, 0]>
+--
+r0 = np.<packbits({G} == 1)|packbits({G} != 2, <0|-1>, bitorder='little')>
+"""
 EDGES = """
 r0 = {G} + np.roll({G}, <1|-1|2|-3>, -1) - np.roll({G}, <1|-2|k>, <-1|0>)
 --
@@ -414,6 +439,7 @@ FOR_ANY = (
     WINDOWS, OVERLAPS, OVERLAPS, ROW_MOVES, SCATTERS, SWEEPS, CHAINS, ACCUMULATIONS, STENCILS, PRODUCTS, PRODUCTS,
     FOLDS, ROW_PASSES, TRANSPOSES, REARRANGEMENTS, REARRANGEMENTS, BATCHES, GATHERS, SELECTIONS, TALLIES, REPEATS,
     SEARCHES, COLUMN_ORDER, CHOICES, CHOICES, COUNTERS, COUNTERS, SHIFTS, EDGES, MASKS, MASKS, TWO_PRODUCTS,
+    WHILES,
 )  # fmt: skip
 FOR_INTEGERS = (*FOR_ANY, SUBSTITUTIONS, SUBSTITUTIONS)
 

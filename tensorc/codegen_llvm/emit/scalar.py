@@ -86,9 +86,14 @@ class Emitter:
         for k, atom in enumerate(monomial):
             if isinstance(atom, sizes.Call) and atom.fn == "negative":  # a mask is quicker than a product
                 rest = self.term(monomial[:k] + monomial[k + 1 :], coefficient)
-                return self.f.binary("and", *self.align([self.f.binary("ashr", self.size(atom.args[0]), 63), rest]))
+                return self.f.binary("and", *self.align([self.sign_mask(atom.args[0]), rest]))
         factors = [const("i64", coefficient)] * (coefficient != 1 or not monomial) + list(map(self.atom, monomial))
         return functools.reduce(lambda a, b: self.f.binary("mul", *self.align([b, a])), factors)
+
+    def sign_mask(self, size: Size, known: Val | None = None) -> Val:
+        """All ones if `size` is negative."""
+        x = self.size(size)
+        return self.f.once(("sign", x), lambda: known or self.f.binary("ashr", x, 63))
 
     def atom(self, atom: sizes.Atom) -> Val:
         if isinstance(atom, Value):

@@ -222,11 +222,25 @@ class VectorEmitter(Emitter):
 
     def check(self, op: Check) -> None:
         if not self.lane:
-            return super().check(op)
+            return self.check_index(op) if len(op.holds) == 2 and op.error == "IndexError" else super().check(op)
         failing = self.active(self.failing(op))
         with self.f.when(self.any(failing), unlikely=True):
             lane = self.f.intrinsic("cttz", self.bits(failing), const("i1", 1))
             self.fail(op, [self.f.extract(self.f.splat(self.size(d), self.lanes), lane) for d in op.details])
+
+    def check_index(self, op: Check) -> None:
+        """For `-n <= i < n`, one test finds the usual index, which also needs no wrapping (`breadth_first_search`)."""
+        length, odd = sizes.divide(op.holds[0] + op.holds[1] + 1, 2)
+        if odd or self.target.gpu or any(symbol.op for symbol in sizes.symbols(length)):
+            return super().check(op)
+        f, index = self.f, op.holds[0] - length
+
+        def unusual() -> list[Val]:
+            Emitter.check(self, op)
+            return [const("i64", -1)]
+
+        is_unusual = f.compare("uge", self.size(index), f.intrinsic("smax", self.size(length), const("i64", 0)))
+        self.sign_mask(index, f.choose(is_unusual, unusual, lambda: [const("i64", 0)], unlikely=True)[0])
 
     # Regions inside a vector loop
 
@@ -244,7 +258,7 @@ class VectorEmitter(Emitter):
         sides = []
         for block, taken in ((op.then, condition), (op.otherwise, self.f.binary("xor", condition, 1))):
             with self.under(mask := self.active(taken)):
-                pure = all(isinstance(inner, _PURE) or self.is_cheap_under_a_mask(inner) for inner in block.ops)
+                pure = all(map(self.is_cheap_under_a_mask, block.ops))
                 sides.append(
                     side(block) if pure else self.f.choose(self.any(mask), lambda: side(block), lambda: skipped)
                 )
@@ -252,6 +266,8 @@ class VectorEmitter(Emitter):
 
     def is_cheap_under_a_mask(self, op: Op) -> bool:
         """Cheaper than a mispredicted test of whether any lane needs it (`clean_readings`)."""
+        if isinstance(op, _PURE) or (isinstance(op, If) and self.target.masks and diverges(op, self.varying)):
+            return all(self.is_cheap_under_a_mask(inner) for block in op.blocks for inner in block.ops)
         if not (self.target.masks and self.lane and isinstance(op, Store)):
             return False
         outer = all(symbol not in self.varying or symbol is self.lane for symbol in sizes.symbols(*op.position))

@@ -13,9 +13,10 @@ from ...passes.analysis.trip_counts import likely
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
+from .costs import widest
 from .site import Site
 
-STRIP, LEAST_COUNT = 512, 24  # iterations (`knapsack`)
+VECTORS, LEAST_COUNT = 4, 24  # in a strip, which then stays in registers; and iterations (`knapsack`)
 
 
 @step(Transformation.DISTRIBUTION, Loop)
@@ -31,27 +32,27 @@ def read_before_writing(loop: Loop, site: Site) -> list[Op] | None:
     writes_first = [a.writes for a, b in conflicts(found or [], found or []) if meets_later(a, b, site.facts)]
     if not writes_first or any(writes_first):
         return None
-    b, total = site.builder(loop), loop.count
-    values = b.empty(store.array.dtype, (STRIP,))
+    b, total = site.builder(loop), sizes.maximum(loop.count, 0)
+    width = VECTORS * site.target.vector_bytes // widest(loop.body)
+    values = b.empty(store.array.dtype, (width,))
 
-    def strip(number: Size) -> None:
-        count = b.scalar(sizes.minimum(total - number * STRIP, STRIP)).size
-
+    def strip(first: Size, count: Size) -> None:
         def at(k: Size) -> Rewriter:
             writer = Rewriter(b)
-            writer.bind([loop.index], [b.scalar(number * STRIP + (k if direction == 1 else count - 1 - k))])
+            writer.bind([loop.index], [b.scalar(first + (k if direction == 1 else count - 1 - k))])
             return writer
 
         def compute(k: Size) -> None:
             (writer := at(k)).ops(work)
             b.store(values, [k], writer.value(store.value))
 
-        b.parallel(sizes.minimum(count, STRIP), compute)
-        b.parallel(
-            sizes.minimum(count, STRIP),
-            lambda k: b.store(store.array, at(k).shape(store.position), b.load(values, [k])),
-        )
+        b.location = loop.location
+        b.parallel(count, compute)
+        b.parallel(count, lambda k: b.store(store.array, at(k).shape(store.position), b.load(values, [k])))
 
-    b.loop(sizes.ceildiv(total, STRIP), (), strip)
+    b.loop(total // width, (), lambda number: strip(number * width, width))
+    if total % width != 0:
+        left = total % width
+        strip(total - left, left if isinstance(left, int) else sizes.minimum(left, width))
     b.free(values)
     return b.block.ops

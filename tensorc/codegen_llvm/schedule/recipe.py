@@ -31,7 +31,7 @@ from .site import Site
 from .skewing import interleave_rows
 from .tasks import plan_threads
 from .time_tiling import advance_in_bands
-from .unroll_and_jam import unroll_and_jam
+from .unroll_and_jam import jam_updates, unroll_and_jam
 from .vectorisation import bound_short_counts, vectorise
 from .versioning import version_checks
 
@@ -50,6 +50,7 @@ RECIPE = (
     in_blocks,
     # Several iterations at once
     unroll_and_jam,
+    jam_updates,
     interleave_rows,
     share_growing_folds,
     read_before_writing,

@@ -6,6 +6,7 @@ from ..._llvm.target import Target
 from ...ir import Block, Check, Loop, Op, Parallel
 from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import at_most
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
 from .costs import THREADED_NS, WORK_PER_NS, work
@@ -20,10 +21,9 @@ def plan_threads(block: Block, target: Target, layout: Layout, depth: int = 0) -
             inside = depth + isinstance(op, Loop)
             return with_blocks(op, [plan_threads(inner, target, layout, inside) for inner in op.blocks])
         nanoseconds = work(op, op.uses, target) // WORK_PER_NS
-        if isinstance(nanoseconds, int):
-            small = nanoseconds < THREADED_NS
-        else:  # a single loop deep within others is a row or a column
-            small = depth > 1 and not any(inner.blocks for inner in op.body.ops)
+        # A single loop of unknown length deep within others is a row or a column.
+        is_row = not isinstance(nanoseconds, int) and depth > 1 and not any(inner.blocks for inner in op.body.ops)
+        small = is_row or at_most(nanoseconds, THREADED_NS - 1)
         # A task has no slot for a complex scalar.
         if small or any(v.dtype.kind == "c" for inner in nested(op) for v in inner.operands):
             return op

@@ -1,18 +1,20 @@
-"""Unroll-and-jam: several iterations of a parallel loop go through its inner loops together.
+"""Unroll-and-jam: several iterations of a loop go through its inner loops together.
 
-That hides the latency of a recurrence along each row, and lets the rows of a product share what they read.
+That hides the latency of a recurrence along each row, and lets the rows of a product share what they read or write.
 
     parallel i { loop j { y[i, j] += y[i, j - 1] } }    ->    parallel i by 4 { loop j { the step of four rows } }
 """
 
 from __future__ import annotations
 
-from ...ir import Load, Loop, Op, Parallel, Shape, Size, Store, sizes
-from ...passes.analysis.effects import is_barrier, written_by
+from ...ir import Builder, Load, Loop, Op, Parallel, Shape, Size, Store, sizes
+from ...passes.analysis.dependence import dependences
+from ...passes.analysis.effects import is_barrier, is_repeatable, written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound, likely
 from ...passes.loops.elements import nest
+from ...passes.loops.forwarding import Forwarder
 from ...passes.loops.jam import Jam
 from ...passes.loops.steps import demand, step
 from ...passes.remarks import Transformation
@@ -50,7 +52,39 @@ def unroll_and_jam(loop: Parallel, site: Site) -> list[Op] | None:
     return b.block.ops
 
 
-def _is_plain(op: Op, nest: Parallel) -> bool:
+@step(Transformation.UNROLL_AND_JAM, Loop)
+def jam_updates(loop: Loop, site: Site) -> list[Op] | None:
+    """Several steps that each update the same row do so in one pass over it, in their order."""
+    *before, row = loop.body.ops or [loop]
+    if loop.init or loop.count is None or loop.count in range(2 * ROWS) or not isinstance(row, Parallel) or row.combine:
+        return None
+    stores, written = [op for op in row.body.ops if isinstance(op, Store)], written_by(loop)
+    if not (stores and _is_plain(row, loop) and all(is_repeatable(op, written) for op in before)):
+        return None
+    if any(
+        symbol is not row.index and symbol not in loop.uses for op in stores for symbol in sizes.symbols(*op.position)
+    ):
+        return None
+    demand(not is_barrier(loop), "a later step could raise first")
+    distances = dependences(loop, row)
+    demand(distances and all(along == 0 for _, along in distances), "a step reads other elements of the row")
+    b, count = site.builder(loop), sizes.maximum(loop.count, 0)
+
+    def together(first: Size, many: int) -> None:
+        draft = Builder()
+        runs = [Rewriter(draft) for _ in range(many)]
+        for k, run in enumerate(runs):
+            run.bind([loop.index], [run.b.scalar(first + k)])
+        Jam(runs, [loop.index, *written]).ops(loop.body.ops)
+        Forwarder(b).ops(draft.block.ops)
+
+    b.loop(count // ROWS, (), lambda k: together(k * ROWS, ROWS))
+    if count % ROWS != 0:
+        b.loop(count % ROWS, (), lambda k: together(count // ROWS * ROWS + k, 1))
+    return b.block.ops
+
+
+def _is_plain(op: Op, nest: Loop | Parallel) -> bool:
     """Whether `op` is a short innermost loop, of one length for all rows."""
     if not isinstance(op, Loop | Parallel) or op.count is None or (isinstance(op, Loop) and op.conditional):
         return False

@@ -119,10 +119,15 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Array:
     if array.dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
     *outer, n = (bits := moveaxis(array, axis, -1)).sizes
-    padded = zeros((*outer, (n + 7) // 8 * 8), np.uint8)
+    count, is_big = (n + 63) // 64, _is_big(bitorder)
+    padded = zeros((*outer, 64 * count), bool)
     section(padded, len(outer), 0, n)[...] = bits != 0
-    shifted = layout.reshaped(padded, (*outer, (n + 7) // 8, 8)) << _bit_places(bitorder)
-    return layout.copy(moveaxis(shifted.sum(-1, np.uint8), -1, axis))
+    places = wrap(builder().iota(sizes.axis(0), (64,)))  # a word of these is just a vector's mask
+    words = np.bitwise_or.reduce(layout.reshaped(padded, (*outer, count, 64)).astype(np.int64) << places, -1)
+    for gap, low in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F))[: 3 * is_big]:
+        words = (words & low) << gap | words >> gap & low
+    packed = layout.reshaped((words[..., None] >> np.arange(0, 64, 8)).astype(np.uint8), (*outer, 8 * count))
+    return layout.copy(moveaxis(section(packed, len(outer), 0, (n + 7) // 8), -1, axis))
 
 
 @implements(np.unpackbits)
@@ -131,7 +136,8 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     if array.dtype != np.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
     *outer, n = (packed := moveaxis(array, axis, -1)).sizes
-    bits = layout.reshaped(packed[..., None] >> _bit_places(bitorder) & 1, (*outer, 8 * n))
+    places = np.arange(8, dtype=np.uint8)[:: -1 if _is_big(bitorder) else 1]
+    bits = layout.reshaped(packed[..., None] >> places & 1, (*outer, 8 * n))
     if count is not None:
         length = as_size(count) + 8 * n * is_negative(as_size(count))
         require([length], ValueError, "-count larger than number of elements")
@@ -139,10 +145,10 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     return layout.copy(moveaxis(bits, -1, axis))
 
 
-def _bit_places(order: str) -> Any:
+def _is_big(order: str) -> bool:
     if not str.startswith(order, ("b", "l")):
         raise ValueError("'order' must be either 'little' or 'big'")
-    return np.arange(8, dtype=np.uint8)[:: -1 if order[0] == "b" else 1]
+    return order[0] == "b"
 
 
 # Differences and sums

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...ir import BOOL, I64, Cast, Elementwise, If, Iota, Loop, Size, Value, constant_of, size_of, sizes
+from ...ir import BOOL, I64, Cast, Elementwise, If, Iota, Loop, Size, Value, size_of, sizes
 from ...ir.builder import implied
 
 MAX_DEPTH = 40  # of the operations between a counter and its next value
@@ -44,12 +44,24 @@ def drift(loop: Loop, k: int) -> Drift | None:
             found[value] = None if depth > MAX_DEPTH else from_definition(value, depth + 1)
         return found[value]
 
+    def moved(size: Size, depth: int) -> Drift | None:
+        """For one value, plus a constant and narrow integers."""
+        move, bases = Drift(0, 0, 0), []
+        for atoms, factor in sizes.terms(size).items():
+            if ends := _range(atoms):
+                low, high = sorted(factor * end for end in ends)
+                move = move.then(Drift(low, high, max(-low, high)))
+            else:
+                bases.append(sizes.as_atom(sizes.from_terms({atoms: factor})))
+        before = of(bases[0], depth) if len(bases) == 1 and isinstance(bases[0], Value) else None
+        return before and before.then(move)
+
     def from_definition(value: Value, depth: int) -> Drift | None:
         match op := value.op:
-            case Iota(element) if isinstance(base := sizes.as_atom(element - (step := sizes.constant(element))), Value):
-                return (before := of(base, depth)) and before.then(Drift(step, step, abs(step)))
-            case Elementwise("add" | "subtract" as fn, (a, b)) if move := _step(b, 1 if fn == "add" else -1):
-                return (before := of(a, depth)) and before.then(move)
+            case Iota(element):
+                return moved(element, depth)
+            case Elementwise("add" | "subtract" as fn, (a, b)):
+                return moved(a.size + size_of(b) * (1 if fn == "add" else -1), depth)
             case Elementwise("where", (_, a, b)):
                 return (first := of(a, depth)) and (second := of(b, depth)) and first.either(second)
             case If():
@@ -63,11 +75,13 @@ def drift(loop: Loop, k: int) -> Drift | None:
     return of(loop.body.results[k], 0) if start.dtype == I64 and not start.rank else None
 
 
-def _step(term: Value, sign: int) -> Drift | None:
-    if (known := constant_of(term)) is not None:
-        return Drift(sign * int(known), sign * int(known), abs(int(known)))
-    is_flag = isinstance(term.op, Cast) and term.op.x.dtype == BOOL
-    return Drift(min(sign, 0), max(sign, 0), 1) if is_flag else None
+def _range(atoms: sizes.Monomial) -> tuple[int, int] | None:
+    match atoms:
+        case ():
+            return 1, 1
+        case (Value(op=Cast(x)),) if x.dtype.kind in "biu" and x.dtype.itemsize == 1:
+            return (0, 1) if x.dtype == BOOL else (0, 255) if x.dtype.kind == "u" else (-128, 127)
+    return None
 
 
 def condition_facts(loop: Loop) -> Iterator[Size]:

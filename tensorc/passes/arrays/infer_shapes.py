@@ -27,12 +27,15 @@ from ...ir import (
     Size,
     Type,
     Value,
+    constant_of,
     size_of,
     sizes,
 )
+from ...ir.builder import implied
 from ..analysis.counters import condition_facts, drift
 from ..rewrite import Rewriter
 
+FAR = 1 << 61  # two integers below this add without wrapping
 MAX_TERMS = 4  # a longer sum of integers stays arithmetic, since each use of a size spells it out
 
 
@@ -49,6 +52,12 @@ def _equalities(check: Check) -> dict[Value, Size]:
             if (parts := sizes.split(size, latest)) and parts[0] == -1 and sizes.depth(parts[1]) <= 1:
                 found[latest] = parts[1]
     return found
+
+
+def _gap(test: Value) -> Size | None:
+    """A size that is at least 0 just if a comparison holds."""
+    compares = isinstance(test.op, Elementwise) and test.op.fn.startswith(("less", "greater"))
+    return next(implied(test), None) if compares else None
 
 
 class _Shapes(Rewriter):
@@ -90,10 +99,35 @@ class _Shapes(Rewriter):
             for value, size in _equalities(new).items():
                 self.equal = {v: sizes.substitute(s, {value: size}) for v, s in self.equal.items()} | {value: size}
         elif isinstance(new, Loop):
+            loop = self.b.block.ops[-1] = self.counted(self.b.block.ops[-1])
             self.hoist_checks()
-            count = None if new.conditional or new.count is None else self.b.facts.call("max", new.count, 0)
+            count = None if loop.conditional or loop.count is None else self.b.facts.call("max", loop.count, 0)
             return self.after_steps(new, results, count)
         return results
+
+    def counted(self, loop: Op) -> Loop:
+        """A `while` loop that only compares its counter with a limit has a count."""
+        assert isinstance(loop, Loop)
+        if not loop.conditional or loop.count is not None or (gap := _gap(test := loop.body.results[0])) is None:
+            return loop
+        slope, rest = sizes.split(gap, loop.index) or (0, 0)
+        if not (isinstance(slope, int) and slope < 0 and loop.uses.keys() >= {*sizes.symbols(rest)}):
+            return loop
+        starts_alike = _gap(loop.init[0]) == rest - slope
+        for side in map(
+            size_of, test.op.operands if test.op else ()
+        ):  # no loop runs long enough to tell a limit that is further off
+            if isinstance(limit := sizes.as_atom(side), Value) and not self.magnitude(side) < FAR:
+                clamped = sizes.maximum(sizes.minimum(side, FAR), -FAR)
+                rest, self.limits[next(sizes.atoms(clamped))] = sizes.substitute(rest, {limit: clamped}), FAR
+        if not (
+            self.magnitude(rest) < FAR + sizes.LONGEST * 16
+            and -slope <= 64
+            and (starts_alike or constant_of(loop.init[0]))
+        ):
+            return loop
+        count = self.b.facts.call("max", rest // -slope + 2, 1 - starts_alike)
+        return loop.replace(count=count, conditional=False).defining(loop.results)
 
     def without_overflow(self, op: Elementwise) -> Value | None:
         """Arithmetic on integers that are known to be small is arithmetic on sizes."""
@@ -102,7 +136,7 @@ class _Shapes(Rewriter):
             return None
         a, b = map(size_of, op.args)
         exact = a + b if name == "add" else a - b if name == "subtract" else a * b
-        if not self.magnitude(exact) < 1 << 62:
+        if not self.magnitude(exact) < 2 * FAR:
             return None
         if tests:
             return self.b.constant(False, bool)
@@ -131,7 +165,9 @@ class _Shapes(Rewriter):
             if loop.carried[k] in lengths or not (moves := drift(loop, k)):
                 continue
             first = size_of(loop.init[k])
-            if not (limit := self.magnitude(first) + moves.stride * sizes.LONGEST) < 1 << 60:
+            is_even = loop.count is not None and math.isfinite(moves.high - moves.low)  # no inner loop moves it
+            most = min(self.magnitude(loop.count or 0) if is_even else math.inf, sizes.LONGEST)
+            if not (limit := self.magnitude(first) + moves.stride * most) < FAR:
                 continue
             self.limits[value] = limit
             if moves.low == moves.high and steps is not None:
@@ -154,7 +190,7 @@ class _Shapes(Rewriter):
             for op in loop.body.ops
             if isinstance(op, Check)
             and local.isdisjoint(op.operands)
-            and (moved := _for_all(op, loop.index, loop.count))
+            and (moved := _for_all(op, loop.index, loop.count, self.magnitude(loop.count)))
         }
         effects = [op for op in loop.body.walk() if isinstance(op, Check | ExternalCall)]
         kinds = {op.error if isinstance(op, Check) else op.name for op in effects} - {"OverflowError"}
@@ -168,7 +204,7 @@ class _Shapes(Rewriter):
         self.b.append(loop.replace(body=body).defining(loop.results))
 
 
-def _for_all(check: Check, index: Value, count: Size) -> list[Check] | None:
+def _for_all(check: Check, index: Value, count: Size, most: float) -> list[Check] | None:
     """Checks that pass just if `check` does for each `index` below `count`, and report the first that fails."""
     moved = []
     for size in check.holds:
@@ -181,7 +217,9 @@ def _for_all(check: Check, index: Value, count: Size) -> list[Check] | None:
         slope, start = sizes.split(size, index) or (None, 0)
         if not isinstance(slope, int):
             return None
-        worst = start + min(slope, 0) * (count - 1)
+        # A vast count must not wrap the position. One that has got this far is past the end of any array.
+        reached = sizes.minimum(count, FAR // -slope) if slope < -1 and most * -slope > FAR else count
+        worst = start + min(slope, 0) * (reached - 1)
         first = sizes.maximum(start // -slope + 1, 0) if slope < 0 else 0
         details = tuple(sizes.substitute(detail, {index: first}) for detail in check.details)
         moved.append(check.replace(holds=(sizes.maximum(worst, excuse),), details=details))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import Block, Function, If, Load, Op, Shape, Store, Value
+from ...ir import Block, Builder, Function, If, Load, Op, Shape, Store, Value
 from ..analysis.effects import written_by
 from ..rewrite import Rewriter
 
@@ -14,16 +14,16 @@ REMEMBERED = 48
 
 def forward_stores(function: Function) -> Function:
     """Reuse what was just loaded or stored, and drop a store that is overwritten before anything can see it."""
-    return _Forwarder().run(function)
+    return Forwarder().run(function)
 
 
 def _latest(table: dict[Value, dict], array: Value) -> list:
     return list(table.get(array, {}).items())[-REMEMBERED:]
 
 
-class _Forwarder(Rewriter):
-    def __init__(self) -> None:
-        super().__init__()
+class Forwarder(Rewriter):
+    def __init__(self, builder: Builder | None = None) -> None:
+        super().__init__(builder)
         self.known: dict[Value, dict[Shape, Value]] = {}
         self.unseen: dict[Value, dict[Shape, Op]] = {}  # stores of this block that nothing has read
 

@@ -18,7 +18,7 @@ from ..remarks import Transformation
 BAND_BYTES = 64 << 10  # `jacobi`
 # A write smaller than this is one thread's work, and its whole buffer fits the cache.
 SMALL_BYTES = 1 << 20  # `slice_chain`
-MAX_REACH = 16
+MAX_REACH, BRIEF = 16, 5  # rows, and operations
 
 Put = Callable[[Shape, Value], None]
 
@@ -42,12 +42,19 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
     pairs = [(w, r) for w, r in conflicts(found, found) if w.writes and not r.writes]
     size = sizes.product(y.shape) * y.dtype.itemsize
     small = size < SMALL_BYTES if isinstance(size, int) else len(y.shape) == 1
+    # The schedule gives a brief loop in order vectors, and one pass then beats two on twice the threads.
+    is_brief = len(y.shape) == 1 and len(outer.body.ops) <= BRIEF and not any(op.blocks for op in outer.body.ops)
+    if is_brief and _in_order(b, y, put, pairs):
+        return True
     if not small and (reach := _reach(pairs)) is not None:
         Transformation.BANDED_OVERLAP.acted(b.location)
         _in_bands(b, y, put, reach)
         return True
-    if len(y.shape) < 2 or not _all_independent(outer.body.ops, facts_inside(b.facts, outer, outer.body)):
-        return False
+    has_rows = len(y.shape) > 1 and _all_independent(outer.body.ops, facts_inside(b.facts, outer, outer.body))
+    return has_rows and _in_order(b, y, put, pairs)
+
+
+def _in_order(b: Builder, y: Inlined, put: Put, pairs: list[tuple[Access, Access]]) -> bool:
     forwards = not any(meets_later(w, r, b.facts) for w, r in pairs)
     if not forwards and any(meets_later(r, w, b.facts) for w, r in pairs):
         return False
