@@ -40,7 +40,7 @@ MAX_TERMS = 4  # a longer sum of integers stays arithmetic, since each use of a 
 
 
 def infer_shapes(function: Function) -> Function:
-    return _Shapes().run(function)
+    return _Shapes(function).run(function)
 
 
 def _equalities(check: Check) -> dict[Value, Size]:
@@ -61,14 +61,15 @@ def _gap(test: Value) -> Size | None:
 
 
 class _Shapes(Rewriter):
-    def __init__(self) -> None:
+    def __init__(self, function: Function) -> None:
         super().__init__()
+        self.lengths = {sizes.as_atom(n) for param in function.params for n in param.shape}
         self.equal: dict[Value, Size] = {}  # among the new values
         self.limits: dict[sizes.Atom, float] = {}  # on their magnitudes
 
     def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
         new = super().define(old)
-        self.limits |= {atom: sizes.LONGEST for value in new for n in value.shape if (atom := sizes.as_atom(n))}
+        self.limits |= {after: sizes.LONGEST for before, after in zip(old, new) if before in self.lengths}
         return new
 
     def magnitude(self, size: Size) -> float:
