@@ -129,6 +129,33 @@ def test_a_table_is_filled_by_antidiagonals(acted):  # noqa: F811
     assert Transformation.SKEWING in acted and (Transformation.VECTOR_WAVEFRONT in acted) == has_wide_vectors
 
 
+def test_a_grid_that_is_read_under_a_test_is_not_copied_whole(acted):  # noqa: F811
+    def sweep(t, corner):
+        for i in range(1, t.shape[0]):
+            for j in range(1, t.shape[1]):
+                v = max(t[i, j - 1], t[i - 1, j])
+                if i < corner.shape[0] and j < corner.shape[1]:
+                    v += corner[i, j]
+                t[i, j] = v
+
+    check(sweep, [whole(130, 300, dtype="i4"), whole(5, 7, dtype="i4")])
+    assert Transformation.SKEWING in acted and Transformation.VECTOR_WAVEFRONT not in acted
+
+
+def test_a_length_on_a_path_not_taken_says_nothing_of_an_int():
+    def fourfold(k, x):
+        n, total = int(k[0]), 0.0
+        if x[0] > 0:
+            grown = np.zeros(n)
+            for v in x:
+                grown = grown + v
+            total = grown.sum()
+        return total, n * 4
+
+    with pytest.raises(OverflowError):
+        tensorc.compile(fourfold)(np.array([2**62]), np.zeros(9))
+
+
 @pytest.mark.parametrize("shift", [1, -1, 3])
 def test_only_the_edges_of_a_roll_wrap(shift, acted):  # noqa: F811
     check(lambda x: x - np.roll(x, shift, 1), *[[whole(3, n)] for n in (200, 131, 4, 1, 0)])

@@ -42,6 +42,8 @@ def grids(outer: Loop, inner: Loop, lag: int, layout: Layout) -> list[Grid] | No
         first = (stores or accesses)[0]
         if not stores and not any({outer.index, inner.index} <= op.operands.keys() for op in accesses):
             continue
+        if not all(op in inner.body.ops for op in accesses):  # a whole block is copied, whatever the tests
+            return None
         slopes = [[(sizes.split(n, loop.index) or (None,))[0] for n in first.position] for loop in (outer, inner)]
         if sorted(map(repr, slopes[0] + slopes[1])) != ["0"] * (2 * first.array.rank - 2) + ["1", "1"]:
             return None
@@ -57,9 +59,7 @@ def grids(outer: Loop, inner: Loop, lag: int, layout: Layout) -> list[Grid] | No
                 columns
             ) < len(gaps):
                 return None
-            if max(abs(rows), abs(columns)) > MAX_SHIFT or (
-                op in stores and (rows or columns or op not in inner.body.ops)
-            ):
+            if max(abs(rows), abs(columns)) > MAX_SHIFT or (op in stores and (rows or columns)):
                 return None
             grid.shifts[op] = columns + lag * rows, rows
         found.append(grid)
