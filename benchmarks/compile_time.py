@@ -7,11 +7,13 @@ Each figure is from a new process with no disk cache: CPU seconds of the first c
 
 import argparse
 import concurrent.futures
+import functools
 import multiprocessing
 import resource
 import sys
 import time
 
+import networkx  # noqa: F401  (only some programs import it, and no figure should include that)
 import numpy as np
 
 import tensorc
@@ -136,13 +138,18 @@ def many_arguments(n):
 
 @family(2)
 def nested_loops(n):
-    def level(x, depth):
-        total = 0.0
-        for i in range(len(x)):
-            total += level(x, depth - 1) if depth else x[i]
-        return total
+    """Each level is a function of its own, since a deep recursion would become one loop over a stack."""
 
-    return lambda x: level(x, n - 1), np.ones(1)
+    def around(inner):
+        def level(x):
+            total = 0.0
+            for i in range(len(x)):
+                total += inner(x) if inner else x[i]
+            return total
+
+        return level
+
+    return functools.reduce(lambda inner, _: around(inner), range(n), None), np.ones(1)
 
 
 @family(10)

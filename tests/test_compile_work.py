@@ -117,6 +117,17 @@ def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold, monkeyp
     assert cold == ["driver"] * is_cold
 
 
+def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypatch):
+    fn, *args = FAMILIES["many_arguments"][0](4)
+    seen, translate = [], translation.translate
+    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
+    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    monkeypatch.setattr(partition, "CROWDED", 10)
+    for_any_size(fn)(*args)
+    assert [text.count("define") for text, _, pipeline, _ in seen if pipeline == "crowded"] == [1]
+    np.testing.assert_array_equal(args[0], np.full((4, 8, 8), 0.9))
+
+
 def test_an_error_in_any_part_is_raised():
     good = partition.Part("define void @f() {\n  ret void\n}", "none")
     for parts in itertools.permutations([good, good, partition.Part("nonsense", "none")]):

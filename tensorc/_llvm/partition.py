@@ -13,6 +13,8 @@ from typing import NamedTuple
 SCALAR_LOOP = "; a scalar loop"
 # In characters. Such a part takes about 0.1 s, of which 3 ms go on setting LLVM up.
 PART_SIZE = 40_000
+# Parameters times branches, as which the memory of LLVM's good register allocator grows. This is some 20 MB.
+CROWDED = 150_000
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
 _MENTION = re.compile(r"@([\w.]+)")
@@ -28,10 +30,11 @@ def partition(text: str, optimise: bool) -> list[Part]:
     if len(text) < 2 * PART_SIZE:
         return [Part(text, "scalar" if optimise else "none")]
     entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
-    groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": []}
+    groups: dict[str, list[dict[str, str]]] = {"scalar": [], "crowded": [], "none": []}
     for name, entity in sorted(entities.items(), key=lambda item: -len(item[1])):
         if entity.startswith("define"):
-            alike = groups["scalar" if optimise and SCALAR_LOOP in entity else "none"]
+            plain = "crowded" if _is_crowded(entity) and _is_cold(entity) else "none"
+            alike = groups["scalar" if optimise and SCALAR_LOOP in entity else plain]
             if not alike or sum(map(len, alike[-1].values())) >= PART_SIZE:
                 alike.append({})
             alike[-1][name] = _shared(entity.replace("noinline", "noinline optnone", 1) if _is_cold(entity) else entity)
@@ -41,6 +44,10 @@ def partition(text: str, optimise: bool) -> list[Part]:
 def _is_cold(function: str) -> bool:
     """Whether it only prepares and starts kernels, in which its time then goes."""
     return "@kernel" in function.partition("\n")[2] and not re.search(r"\nloop|= f(add|sub|mul|div)", function)
+
+
+def _is_crowded(function: str) -> bool:
+    return function.partition("\n")[0].count(",") * function.count(" br ") > CROWDED
 
 
 def _shared(entity: str) -> str:

@@ -56,7 +56,11 @@ def _promote_variables(module: llvm.ModuleRef, target: llvm.TargetMachine) -> No
     _run(passes, module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
 
 
-PIPELINES = {"none": lambda module, target: None, "variables": _promote_variables, "scalar": _optimise}
+def _no_passes(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
+    pass
+
+
+PIPELINES = {"crowded": _no_passes, "none": _no_passes, "variables": _promote_variables, "scalar": _optimise}
 
 
 @contextlib.contextmanager
@@ -103,17 +107,18 @@ def prepare(text: str, target: llvm.TargetMachine, pipeline: str) -> Callable[..
 def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:
     pending, results = collections.deque(enumerate(parts)), {}
 
-    def work(own: llvm.TargetMachine) -> None:
+    def work(own: Callable[..., llvm.TargetMachine]) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 number, part = pending.popleft()
-                results[number] = translate(part.text, own, part.pipeline, assembly)
+                made = own(target.cpu, target.features, 0 if part.pipeline == "crowded" else 3)
+                results[number] = translate(part.text, made, part.pipeline, assembly)
 
-    # Each helper has a new machine, since after Ctrl-C it may still be at work when the next program comes.
-    machines = [machine.__wrapped__(target.cpu, target.features) for _ in range(min(threads, len(parts)) - 1)]
+    # Each helper has new machines, since after Ctrl-C it may still be at work when the next program comes.
+    machines = [functools.cache(machine.__wrapped__) for _ in range(min(threads, len(parts)) - 1)]
     waits = [in_background(work, own) for own in machines]
     try:
-        work(machine(target.cpu, target.features))
+        work(machine)
     finally:
         pending.clear()
         for wait in waits:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ...ir import DTYPES, I64, Index, Shape, Size, Type, Value, sizes
 from ...ir.signature import ArrayInput, Attribute, Computed, Guard, Item, Param, ScalarInput, Source
@@ -329,11 +330,12 @@ class Inputs:
     def _check_overlaps(self) -> bool:
         """Start again if a written array shares elements. Otherwise, say whether any are interleaved."""
         examples = {made: made.example for made in self.arrays.values() if made.example is not None}
-        interleaved = False
-        for made, example in examples.items():
+        interleaved, inputs = False, list(examples)
+        low, high = np.array([byte_bounds(x) if x.size else (0, 0) for x in examples.values()], "u8").reshape(-1, 2).T
+        for k, (made, example) in enumerate(examples.items()):
             if not made.storage.written:
                 continue
-            near = [other for other, x in examples.items() if other is not made and np.may_share_memory(example, x)]
+            near = [inputs[j] for j in np.flatnonzero((low < high[k]) & (low[k] < high)) if j != k]
             sharing = [other for other in near if views.share(example, examples[other])]
             if sharing or views.may_overlap_itself(example):
                 self._merge([key for member in (made, *sharing) for key in member.keys])
