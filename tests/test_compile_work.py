@@ -124,7 +124,7 @@ def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypa
     monkeypatch.setattr(partition, "PART_SIZE", 1)
     monkeypatch.setattr(partition, "CROWDED", 10)
     for_any_size(fn)(*args)
-    assert [text.count("define") for text, _, pipeline, _ in seen if pipeline == "crowded"] == [1]
+    assert [pipeline for text, _, pipeline, _ in seen if "define hidden i64 @driver" in text] == ["crowded"]
     np.testing.assert_array_equal(args[0], np.full((4, 8, 8), 0.9))
 
 
