@@ -170,13 +170,13 @@ class Recording:
         return self._rebuild_result([next(items) if y else None if is_numeric(leaf) else leaf for leaf, y in parts])
 
     def backward(self, cotangents: Sequence[Value], nonlinear: bool = False) -> list[Value]:
-        """From one cotangent for each output that is not None, one for each input. See `pull_back`."""
-        from ..passes.gradient import pull_back
+        """From one cotangent for each output that is not None, one for each input. See `gradient`."""
+        from ..passes.gradient import gradient
 
         seeds = list(zip(filter(None, self.outputs), cotangents, strict=True))
         again = current().gradient_order > 0
         with _at_its_line():
-            return pull_back(builder(), self._call.block, self.ops, self.inputs, seeds, again, nonlinear)
+            return gradient(builder(), self._call.block, self.ops, self.inputs, seeds, again, nonlinear)
 
     def forward(self, tangents: Sequence[Value]) -> tuple[list[Op], list[Value]]:
         """Operations to `replace` the call's with, and from one tangent for each input, one for each output."""

@@ -36,34 +36,39 @@ def grids(outer: Loop, inner: Loop, lag: int, layout: Layout) -> list[Grid] | No
     for op in inner.body.walk():
         if isinstance(op, Load | Store):
             by_array.setdefault(op.array, []).append(op)
-    found = []
-    for accesses in by_array.values():
-        stores = [op for op in accesses if isinstance(op, Store)]
-        first = (stores or accesses)[0]
-        if not stores and not any({outer.index, inner.index} <= op.operands.keys() for op in accesses):
-            continue
-        if not all(op in inner.body.ops for op in accesses):  # a whole block is copied, whatever the tests
+    found = [
+        _grid(accesses, outer, inner, lag, layout)
+        for accesses in by_array.values()
+        if any(isinstance(op, Store) or {outer.index, inner.index} <= op.operands.keys() for op in accesses)
+    ]
+    return None if None in found else list(filter(None, found))
+
+
+def _grid(accesses: list[Access], outer: Loop, inner: Loop, lag: int, layout: Layout) -> Grid | None:
+    first = next((op for op in accesses if isinstance(op, Store)), accesses[0])
+    # A whole block is copied, whatever tests lie around an access.
+    if not (all(op in inner.body.ops for op in accesses) and can_transpose(first.array.dtype)):
+        return None
+    down, along = (_moving_axis(first, index) for index in (outer.index, inner.index))
+    if down is None or along is None or down == along or layout.step(first, inner.index) != 1:
+        return None
+    if not all(s in outer.uses or s in (outer.index, inner.index) for s in sizes.symbols(*first.position)):
+        return None
+    grid = Grid(first, {})
+    for op in accesses:
+        gaps = [p - q for p, q in zip(op.position, first.position)]
+        limits = [MAX_SHIFT * (isinstance(op, Load) and k in (down, along)) for k in range(len(gaps))]
+        shifts = [gap for gap, limit in zip(gaps, limits) if isinstance(gap, int) and abs(gap) <= limit]
+        if shifts != gaps:
             return None
-        slopes = [[(sizes.split(n, loop.index) or (None,))[0] for n in first.position] for loop in (outer, inner)]
-        if sorted(map(repr, slopes[0] + slopes[1])) != ["0"] * (2 * first.array.rank - 2) + ["1", "1"]:
-            return None
-        down, along = (each.index(1) for each in slopes)
-        known = all(s in outer.uses or s in (outer.index, inner.index) for s in sizes.symbols(*first.position))
-        if not (known and down != along and layout.step(first, inner.index) == 1 and can_transpose(first.array.dtype)):
-            return None
-        grid = Grid(first, {})
-        for op in accesses:
-            gaps = [p - q for p, q in zip(op.position, first.position)]
-            rows, columns = gaps[down], gaps[along]
-            if not (isinstance(rows, int) and isinstance(columns, int)) or gaps.count(0) + bool(rows) + bool(
-                columns
-            ) < len(gaps):
-                return None
-            if max(abs(rows), abs(columns)) > MAX_SHIFT or (op in stores and (rows or columns)):
-                return None
-            grid.shifts[op] = columns + lag * rows, rows
-        found.append(grid)
-    return found
+        grid.shifts[op] = shifts[along] + lag * shifts[down], shifts[down]
+    return grid
+
+
+def _moving_axis(op: Access, index: Value) -> int | None:
+    """The only one, if each iteration takes one step along it."""
+    axes = [k for k, coordinate in enumerate(op.position) if index in sizes.symbols(coordinate)]
+    return axes[0] if len(axes) == 1 and index not in sizes.symbols(op.position[axes[0]] - index.size) else None
 
 
 class Diagonals(NamedTuple):

@@ -5,13 +5,13 @@
 
 `sweep.py` walks the operations backwards and asks `rules.py` and `derivatives.py` what each passes on. The result is
 ordinary IR, so it can be differentiated again. What a loop or a branch must remember is the job of `primals.py`,
-`keeping.py` and `tapes.py`. `widening.py` first turns loops of products into array operations. Library calls have
-tangent rules, in `linear_algebra.py`.
+`keeping.py` and `tapes.py`. `widening.py` first turns loops of products into array operations. `modes.py` spares
+some loops their tapes. Library calls have tangent rules, in `linear_algebra.py`.
 """
 
 from . import checkpoints, library_calls  # noqa: F401 (they add to `rules.pass_back`)
 from .activity import NoGradient
 from .forward import push_forward
-from .sweep import pull_back
+from .modes import gradient
 
-__all__ = ["NoGradient", "pull_back", "push_forward"]
+__all__ = ["NoGradient", "gradient", "push_forward"]

@@ -40,6 +40,10 @@ class NoGradient(UnsupportedError):
         self.location = location
 
 
+class Linearised(CustomGradient):
+    """One result of a loop, and the slopes from forward mode. Like a singular function's, they may be infinite."""
+
+
 class Activity(NamedTuple):
     active: set[Value]
     nonlinear: set[Value]  # those that the outputs are not linear in, even piece by piece
@@ -61,6 +65,7 @@ def analyse(
     curved = [v for op in used if not is_linear(op, active) for v in op.operands]
     nonlinear = active & _reach([*curved, *(outputs if outputs_are_nonlinear else ())], backwards)
     singular = [op.result for op in used if isinstance(op, Elementwise) and op.fn in SINGULAR | {"hypot"}]
+    singular += [op.result for op in used if isinstance(op, Linearised)]
     return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards), again=again)
 
 

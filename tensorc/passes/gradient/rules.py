@@ -31,7 +31,7 @@ from ...ir import (
     sizes,
 )
 from ..rewrite import Rewriter
-from .activity import NoGradient
+from .activity import Linearised, NoGradient
 from .cotangents import Cotangents
 from .derivatives import PARTIAL, PLAIN, RULES, SELECTING, SINGULAR, is_flat
 from .lengths import is_length
@@ -75,7 +75,18 @@ def _(op: CustomGradient, c: Cotangents) -> None:
     inliner.bind(captures, map(c.primals.value, captures))
     inliner.bind(op.rule.params, map(c.get, op.results))
     for value, g in zip(op.inputs, inliner.body(op.rule)):
-        c.add(value, g)
+        part = Term(c.b, g)
+        c.add(
+            value, where(_is_idle(op.result, c) & apply("isnan", part), 0, part).value if type(op) is Linearised else g
+        )
+
+
+def _is_idle(value: Value, c: Cotangents) -> Term:
+    """Whether the cotangent is a zero that is sure."""
+    vanishes = Term(c.b, c.get(value)).equals(0)
+    if value not in c.activity.nonlinear:
+        return vanishes
+    return _is_left_out(value, c) | (vanishes & apply("isnan", c.primal(value)))
 
 
 @pass_back.register
