@@ -17,7 +17,9 @@ from tensorc._llvm import partition, translation
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.frontend.capture.inputs import History
+from tensorc.ir import Builder
 from tensorc.ir.text import format_function
+from tensorc.passes.analysis.graph import Reachability
 from tests.numpy_api.harness import for_any_size
 from tests.stages import check_stages
 
@@ -38,6 +40,13 @@ def work(name, n, is_open):
 def test_twice_the_program_is_not_much_more_than_twice_the_work(name, n, is_open):
     small, large = work(name, n, is_open), work(name, 2 * n, is_open)
     assert large[0] < 3 * small[0] and large[1] < 3 * small[1]
+
+
+def test_of_two_further_edges_that_make_a_cycle_the_first_is_kept():
+    b = Builder()
+    b.block.results = tuple(b.constant(k) for k in range(4))
+    assert Reachability(b.block.ops, lowered=False).order_with([(3, 0), (2, 1)]) == [2, 1, 3, 0]
+    assert Reachability(b.block.ops, lowered=False).order_with([(3, 0), (0, 3), (2, 1)]) == [2, 1, 3, 0]
 
 
 def test_equal_layers_are_compiled_once():

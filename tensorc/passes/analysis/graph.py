@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
@@ -84,12 +85,6 @@ class Reachability:
     def has_between(self, first: int, second: int) -> bool:
         return any(self.precedes(first, other) for other in self._before[second])
 
-    def add_edge(self, first: int, second: int) -> None:
-        self._reach(max(first, second))
-        self._after[first].add(second)
-        self._before[second].add(first)
-        self._spread([second], self._ancestors[first] | 1 << first)
-
     def merge(self, kept: int, absorbed: int) -> None:
         """Make one node of two that no third lies between."""
         self._reach(max(kept, absorbed))
@@ -112,6 +107,18 @@ class Reachability:
         """A valid order that keeps the original one wherever it can."""
         if all(node < other for node, later in self._after.items() for other in later):
             return list(self._after)
+        return self.order_with([])
+
+    def order_with(self, edges: Sequence[tuple[int, int]]) -> list[int]:
+        """`order`, with each of these further edges that makes no cycle with those before it. It is the last use."""
         import networkx as nx
 
-        return list(nx.lexicographical_topological_sort(nx.from_dict_of_lists(self._after, nx.DiGraph)))
+        graph = nx.from_dict_of_lists(self._after, nx.DiGraph)
+        graph.add_edges_from((first, second) for first, second in edges if not self.precedes(second, first))
+        with contextlib.suppress(nx.NetworkXUnfeasible):
+            return list(nx.lexicographical_topological_sort(graph))
+        for first, second in edges:  # one by one, which may take quadratic time
+            if not self.precedes(second, first):
+                self._after[first].add(second)
+                self._spread([second], self._ancestors[first] | 1 << first)
+        return self.order()

@@ -65,6 +65,7 @@ class _Shapes(Rewriter):
         super().__init__()
         self.lengths = {sizes.as_atom(n) for param in function.params for n in param.shape}
         self.equal: dict[Value, Size] = {}  # among the new values
+        self.mentioned: set[Value] = set()  # by any size that has been in `equal`
         self.limits: dict[sizes.Atom, float] = {}  # on their magnitudes
 
     def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
@@ -98,7 +99,10 @@ class _Shapes(Rewriter):
         results = self.emit(new, op)
         if isinstance(new, Check):
             for value, size in _equalities(new).items():
-                self.equal = {v: sizes.substitute(s, {value: size}) for v, s in self.equal.items()} | {value: size}
+                if value in self.mentioned:
+                    self.equal = {v: sizes.substitute(s, {value: size}) for v, s in self.equal.items()}
+                self.equal = self.equal | {value: size}
+                self.mentioned.update(sizes.symbols(size))
         elif isinstance(new, Loop):
             loop = self.b.block.ops[-1] = self.counted(self.b.block.ops[-1])
             self.hoist_checks()

@@ -81,11 +81,7 @@ def _readers_first(block: Block) -> Block:
     late += [(r, k) for v, k in consumers for r in _reductions_of(v, block.ops, users, MAX_CHAIN) if r > k]
     if not late:
         return block
-    order = Reachability(block.ops, lowered=False)
-    for reader, consumer in late:
-        if not order.precedes(consumer, reader):
-            order.add_edge(reader, consumer)
-    return with_ops(block, (block.ops[k] for k in order.order()))
+    return with_ops(block, (block.ops[k] for k in Reachability(block.ops, lowered=False).order_with(late)))
 
 
 def _reductions_of(value: Value, ops: Sequence[Op], users: Mapping[Value, list[int]], depth: int) -> set[int]:
