@@ -82,6 +82,7 @@ ARRAY_FUNCTIONS = {
     "scans": lambda x: (x.cumsum(0), x.cumprod(1), np.maximum.accumulate(x), np.logaddexp.accumulate(x[0])),
     "sorts": lambda x: (np.sort(x), np.sort(x, 0), np.median(x)),
     "products": lambda x: (x @ x.T, x[0] @ x[1], np.einsum("ij,kj,kl->il", x, x, x), np.outer(x, x[0])),
+    "rolls": lambda x: (np.roll(x, -2) * x, np.roll(x, (1, len(x) + 2), (0, -1)) * x),
     "joins": lambda x: (np.concatenate([x, x * x]), np.pad(x, 1, "reflect"), np.roll(x, 1), np.tile(x, 2)),
     "selection": lambda x: (np.where(x > 0.5, x, -x * x), np.clip(x, 0.4, 0.7), np.interp(x, [0, 1], x[0, :2])),
     "functional": lambda x: (tensorc.set_subtensor(x[1], x[0] ** 2), tensorc.inc_subtensor(x[ROWS], x[0])),

@@ -41,6 +41,7 @@ from . import vector_memory
 from .arithmetic import memory_type, register_type
 from .scalar import Emitter, Step
 
+PIECES = 2  # unmasked stores that may stand for a masked one (`rolling_correlation` in the kernels)
 _PURE = (Constant, Iota, Elementwise, Cast)
 
 
@@ -194,7 +195,9 @@ class VectorEmitter(Emitter):
         if not (spaced := self.spacing(op)):
             return vector_memory.scatter(self.f, x, self.address(op.array, self.layout.offset(op)), self.mask)
         first, step = spaced
-        if step == 1 and self.mask and not self.target.masks:
+        # A load of the next row would wait for a masked store, whose idle lanes lie over it.
+        has_few_pieces = self.mask in self.prefixes and self.prefixes[self.mask].bit_count() <= PIECES
+        if step == 1 and self.mask and (has_few_pieces or not self.target.masks):
             return vector_memory.store_sparingly(self.f, x, first, self.mask, self.prefixes.get(self.mask))
         if step == 1:
             self.seldom_masked(lambda mask: vector_memory.store_spaced(self.f, x, first, 1, mask))

@@ -149,10 +149,11 @@ class _Product:
         count = len(self.folds)  # they run one after another
         arithmetic = max(1, sum(2 * op_cycles(op) for op in inner if {u, v} <= self.used[op.result]) / count)
         stores = sum(self.access_cycles(op, v) + 2 for op in self.body.ops if isinstance(op, Store))
+        held = max(sum(kinds[op] == {v} for op in fold.body.walk() if op in kinds) for fold in self.folds)
         found = []
         for vectors, height in itertools.product((1, 2, 4), range(2, 13)):
             totals = max(len(fold.results) for fold in self.folds) * vectors * height
-            if totals + vectors + 1 + (arithmetic > 1 or not self.target.fma) > self.target.registers:
+            if totals + vectors * held + 1 + (arithmetic > 1 or not self.target.fma) > self.target.registers:
                 continue
             width = vectors * self.lanes
             in_place = [load for load in packable if self.layout.step(load, v) == 1]

@@ -70,7 +70,7 @@ class Cotangents:
                 index = Index(index.coordinates, (*index.shape, sizes.minimum(reads, 1)))
                 g = b.subtensor(g, Index(sizes.axes(g.rank), index.shape))
         whole = _is_reshape(index, shape)
-        if whole and (inverse := _unmerged(index.shape, shape)):
+        if inverse := _unmerged(index.shape, shape) if whole else _rolled_back(index, shape):
             self.add(value, b.subtensor(g, inverse))
         elif whole and value not in self.sums:
             self.sums[value] = b.set_subtensor(b.empty(value.dtype, shape), index, g, unique=True)
@@ -149,6 +149,19 @@ def _unmerged(merged: Shape, shape: Shape) -> Index | None:
             coordinate, covered = coordinate * shape[k] + sizes.axis(k), covered * shape[k]
         position.append(coordinate)
     return Index(tuple(position), shape)
+
+
+def _rolled_back(index: Index, shape: Shape) -> Index | None:
+    """The index that undoes a roll, so that its cotangent is read in parallel rather than scattered."""
+    coordinates = []
+    for axis, coordinate, n in zip(sizes.axes(len(shape)), index.coordinates, shape):
+        wraps = [a for a in sizes.atoms(coordinate) if isinstance(a, sizes.Call) and a.fn == "negative"]
+        shifts = [axis - wrap.args[0] for wrap in wraps if not _axes_in(axis - wrap.args[0])]
+        shift = next((s for s in shifts if coordinate == axis - s + n * sizes.negative(axis - s)), None)
+        if shift is None and coordinate != axis:
+            return None
+        coordinates.append(axis if shift is None else axis + shift - n + n * sizes.negative(axis + shift - n))
+    return Index(tuple(coordinates), shape) if index.shape == shape and not index.arrays else None
 
 
 def _is_reshape(index: Index, shape: Shape) -> bool:
