@@ -17,7 +17,11 @@ def cache_folder(tmp_path_factory):
 
 
 def pytest_collection_finish():
-    from tests.conformance.isolate import collect_seldom
-
-    collect_seldom()
+    gc.freeze()
     gc.enable()
+
+
+def pytest_runtest_logstart():
+    from tests.conformance.isolate import settle_garbage  # which loads NumPy
+
+    settle_garbage()

@@ -65,19 +65,23 @@ def run_in_fork(fn, *args):
         child.end()
 
 
-def collect_seldom():
-    """For a process that compiles hundreds of programs. By default it spends a tenth of its time looking for cycles."""
+def settle_garbage():
+    """For a process that runs hundreds of tests, before each. What a test leaves, such as modules, stays for good.
+
+    A compilation's cycles are found as soon as it ends, while they are young and in the processor's cache.
+    """
+    gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(3000, 30, 100)
 
 
 def serve(fresh, pipe):
     if CAN_FORK:
         os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
-    if not fresh:
-        collect_seldom()
     with contextlib.suppress(EOFError):
         while True:
+            if not fresh:
+                settle_garbage()
             environment, call = pipe.recv()
             os.environ.clear()
             os.environ.update(environment)
