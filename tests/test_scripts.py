@@ -4,13 +4,15 @@ import ast
 import importlib
 import sys
 
+import numpy as np
 import pytest
 
 from benchmarks import gpu
+from benchmarks.idioms.__main__ import difference
 from benchmarks.limits import MEMORY_BOUND
 from benchmarks.results import Result, Run
 from tensorc.runtime.cuda import context, driver
-from tests.scripts import ROOT
+from tests.scripts import ROOT, python
 
 SCRIPTS = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -28,6 +30,12 @@ def test_it_imports_and_needs_no_tests(name):
     if name in ("benchmarks.pymc_models", "examples.pymc_cars"):
         pytest.importorskip("pymc", reason="`make test-pymc` runs it")
     importlib.import_module(name)
+
+
+def test_the_idioms_are_timed_with_open_sizes_and_a_wrong_result_is_seen():
+    output = python("-m", "benchmarks.idioms", "--only", "kronecker", "--symbolic", "--cpu-time", "--rounds=1")
+    assert output.splitlines()[1].split()[:3] == ["kronecker", "layout", "numpy"] and "CRASHED" not in output
+    assert difference((np.ones(3),), (np.array([1, 1, 1.001]),), typed=True) == "1 of 3 elements differ"
 
 
 def test_the_gpu_benchmark_says_that_there_is_no_gpu(monkeypatch):

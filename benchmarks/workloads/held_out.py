@@ -1,4 +1,4 @@
-"""More workloads. The compiler is not tuned on them, so they show how its rules generalise."""
+"""More workloads, which show how the compiler's rules carry over from the main ones."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -191,8 +191,9 @@ def test_half_of_a_symmetric_product_is_computed(acted):  # noqa: F811
     assert Transformation.SYMMETRY in acted
 
 
-def test_two_products_read_their_matrix_once(acted):  # noqa: F811
-    check(lambda a, x: (a @ x) @ a, *[[whole(n, m), whole(m)] for n, m in ((1001, 300), (130, 9), (1, 1))])
+@pytest.mark.parametrize("fn", [lambda a, x: (a @ x) @ a, lambda a, x: (a[:, 0] @ a, a @ x)])
+def test_two_products_read_their_matrix_once(fn, acted):  # noqa: F811
+    check(fn, *[[whole(n, m), whole(m)] for n, m in ((1001, 300), (130, 9), (1, 1))])
     assert Transformation.BLOCK_FUSION in acted
 
 

@@ -429,7 +429,7 @@ for i in range(len(a)):
             b[i, <-1|0>] -= 1
 """
 TWO_PRODUCTS = """
-r0, r1 = <tall @ y, tall[:, 0] @ tall|tall.sum(0), tall.sum(1)>
+r0, r1 = <tall @ y, tall[:, 0] @ tall|tall.sum(0), tall.sum(1)|tall[:, 0] @ tall, tall @ y|x @ a, a @ (x @ a)>
 --
 r0 = (tall @ y == 1)<||[::-1]> @ tall
 --

@@ -67,7 +67,7 @@ def test_random_programs(threads):
 
 def test_random_programs_reach_every_transformation():
     # While the templates stay as they are. Each names its CPU, so they reach the same on any machine that has AVX2.
-    quickest = (18, 88, 169, 219, 220, 268, 273, 290, 303, 314, 349, 360, 383, 406, 412, 427, 471, 484, 489)
+    quickest = (27, 46, 108, 185, 277, 342, 345, 349, 405, 419, 462, 471, 511, 531, 571)
     with transformations_applied() as applied:
         nest = NestWriter(110).write()  # only calls at two sizes make a version for short lengths
         with nest.machine.in_use():

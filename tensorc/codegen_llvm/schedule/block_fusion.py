@@ -6,8 +6,8 @@ parallel block { t[block] @ a[block] }        ->                      t[block] @
 
 from __future__ import annotations
 
-from ...ir import Block, Constant, Empty, Load, Op, Parallel, Size, sizes
-from ...passes.analysis.effects import is_barrier
+from ...ir import Block, Check, Constant, Empty, Iota, Load, Op, Parallel, Size, Value, sizes
+from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.folds import is_product
 from ...passes.loops.fuse import obstacle
 from ...passes.loops.steps import step
@@ -16,22 +16,49 @@ from ...passes.rewrite import Rewriter
 from .costs import stays_in_cache
 from .site import Site
 
+WINDOW = 12  # operations that may lie between the two (`both_sides`)
+
 
 @step(None, Block)
 def fuse_by_blocks(block: Block, site: Site) -> list[Op]:
-    ops, last = list[Op](), None  # the place of a loop after which nothing has run
-    for op in block.ops if site.is_outermost else ():
-        first = None if last is None else ops[last]
-        if isinstance(first, Parallel) and isinstance(op, Parallel) and (fused := _fused(first, op, site)):
-            ops.remove(first)
-            op = fused
+    if not site.is_outermost or sum(isinstance(op, Parallel) for op in block.ops) < 2:
+        return block.ops
+    ops: list[Op] = []
+    reads: dict[Op, set[Value]] = {op: _large_reads(op, site) for op in block.ops if isinstance(op, Parallel)}
+    for op in block.ops:
         ops.append(op)
-        last = last if isinstance(op, Empty | Constant) else len(ops) - 1
-    return ops or block.ops
+        for k in reversed(range(max(len(ops) - WINDOW, 0), len(ops) - 1)):
+            first, *between = ops[k:-1]
+            if reads.get(first, set()).isdisjoint(reads.get(op, ())):
+                continue
+            assert isinstance(first, Parallel) and isinstance(op, Parallel)
+            early: list[Op] = [each for each in between if isinstance(each, Empty | Constant | Iota | Check)]
+            late = [each for each in between if each not in early]
+            if _can_meet(first, early, late, op, site) and (fused := _fused(first, op, site)):
+                ops[k:] = [*early, fused, *late]
+                break
+    return ops
+
+
+def _large_reads(loop: Parallel, site: Site) -> set[Value]:
+    return {array for array in loop.uses if array.rank > 1 and not stays_in_cache(array, site.target)}
+
+
+def _can_meet(first: Op, early: list[Op], late: list[Op], second: Op, site: Site) -> bool:
+    """Whether the `early` operations may run before both loops, and the `late` ones after both."""
+    delayed = [first, *late]
+    if any(result in op.uses for source in delayed for result in source.results for op in (*early, second)):
+        return False
+    if any(is_barrier(op) or not written_by(op).isdisjoint(second.uses) for op in late):
+        return False
+    unseen = not any(isinstance(op, Check) for op in early) or all(
+        written_by(op).isdisjoint(site.function.writes) for op in delayed
+    )
+    return unseen and written_by(second).isdisjoint(value for op in late for value in op.uses)
 
 
 def _fused(first: Parallel, second: Parallel, site: Site) -> Op | None:
-    if first.combine or second.combine or first.count == second.count:
+    if first.combine or second.combine:
         return None
     for rows, blocks in ((first, second), (second, first)):
         if (height := _height(rows, blocks, site)) and not any(

@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ...ir import BOOL, Block, Builder, Empty, If, Load, Loop, Op, Parallel, Shape, Size, Store, Value, sizes
+from ...passes.analysis.dependence import apart
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.loops.steps import replacing, step
 from ...passes.remarks import Transformation
@@ -21,10 +22,6 @@ from .site import Site
 MAX_ELEMENTS = 8  # of one loop, since they take registers (`nbody_pairs`)
 
 Element = tuple[Value, Shape]
-
-
-def _apart(first: Shape, second: Shape) -> bool:
-    return any(isinstance(gap := p - q, int) and gap for p, q in zip(first, second))
 
 
 def _accesses(loop: Loop) -> dict[Value, list[Load | Store]]:
@@ -60,7 +57,7 @@ def keep_in_registers(loop: Loop, site: Site) -> list[Op] | None:
         if len(positions) + len(elements) > MAX_ELEMENTS or (may_raise and not isinstance(array.op, Empty)):
             continue
         fixed = all(symbol in loop.uses for position in positions for symbol in sizes.symbols(*position))
-        distinct = all(itertools.starmap(_apart, itertools.combinations(positions, 2)))
+        distinct = all(itertools.starmap(apart, itertools.combinations(positions, 2)))
         if fixed and distinct and in_order.issuperset(users) and all(exists(array, p) for p in positions):
             stored = {op.position for op in users if isinstance(op, Store) and op in loop.body.ops}
             indices = [op.index.size for op in site.around if isinstance(op, Parallel)]
@@ -140,8 +137,8 @@ def carry_stores(loop: Loop, site: Site) -> list[Op] | None:
         ):
             continue
         for load in (op for op in users if isinstance(op, Load) and op in loop.body.ops):
-            sources = [store for store, last in stores.items() if not _apart(last, load.position)]
-            is_clear = all(_apart(store.position, load.position) for store in stores)
+            sources = [store for store, last in stores.items() if not apart(last, load.position)]
+            is_clear = all(apart(store.position, load.position) for store in stores)
             if is_clear and len(sources) == 1 and stores[sources[0]] == load.position and sources[0] in loop.body.ops:
                 carried[load] = sources[0]
     if not carried:

@@ -21,7 +21,7 @@ from ...ir.core import I64, Block, Function, Index, Op, Type, Value
 from ...ir.facts import Facts
 from ...ir.library_ops import StridedCall
 from ...ir.loop_ops import Load, Parallel, Store
-from ...ir.sizes import Size
+from ...ir.sizes import Shape, Size
 
 
 class Access(NamedTuple):
@@ -154,6 +154,11 @@ def may_meet(a: Access, ours: Mapping[Value, Size], b: Access, theirs: Mapping[V
         if (factor and sizes.constant(gap) % factor) or facts.differ(gap, 0):
             return False
     return True
+
+
+def apart(first: Shape, second: Shape) -> bool:
+    """Whether two positions differ, for the same values of all that they mention."""
+    return any(isinstance(gap := p - q, int) and gap for p, q in zip(first, second))
 
 
 def _never_meet(a: Access, b: Access) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir import Block, Builder, Function, If, Load, Op, Shape, Store, Value
+from ..analysis.dependence import apart
 from ..analysis.effects import written_by
 from ..rewrite import Rewriter
 
@@ -29,11 +30,7 @@ class Forwarder(Rewriter):
 
     def keep_apart(self, table: dict[Value, dict], array: Value, position: Shape) -> None:
         """Forget the entries that may be at `position`."""
-
-        def apart(other: Shape) -> bool:
-            return any(isinstance(gap := p - q, int) and gap for p, q in zip(position, other))
-
-        table[array] = {other: item for other, item in _latest(table, array) if apart(other)}
+        table[array] = {other: item for other, item in _latest(table, array) if apart(position, other)}
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         match new := self.translate(op):
