@@ -13,7 +13,6 @@ import dataclasses
 import functools
 import gc
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -38,15 +37,11 @@ _LOGGER = logging.getLogger("tensorc")
 @contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
     """Nearly all that a compilation makes lives to its end. Looking for cycles in that took a third of its time."""
-    usual, is_first = gc.get_threshold(), f"{__package__}.frontend.tracing" not in sys.modules
+    usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), *usual[1:])
     try:
         yield
     finally:
-        if is_first and not gc.get_freeze_count():
-            # What is young is mostly the compiler's own modules. This makes it old without looking at it twice.
-            gc.freeze()
-            gc.unfreeze()
         gc.set_threshold(*usual)
 
 

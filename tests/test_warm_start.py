@@ -47,7 +47,7 @@ def test_a_warm_process_loads_only_the_runtime(tmp_path):
     (path := tmp_path / "softmax.py").write_text(COMPILED + "import sys; print(*sys.modules)")
     (cold, first), (warm, loaded) = (python(path, TENSORC_CACHE_DIR=tmp_path).splitlines() for _ in range(2))
     heavy = ("tensorc.ir", "tensorc.frontend", "tensorc.passes", "tensorc.codegen", "llvmlite.binding", "networkx")
-    assert cold == warm and "tensorc.frontend" in first.split()
+    assert cold == warm and "tensorc.frontend" in first.split() and "networkx" not in first.split()
     assert [name for name in loaded.split() if name.startswith(heavy)] == []
     assert sum(name.startswith("tensorc") for name in loaded.split()) <= 20
 
