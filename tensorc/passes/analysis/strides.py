@@ -13,6 +13,7 @@ class Layout:
     def __init__(self, strides: Mapping[Value, Shape]) -> None:
         self._strides = dict(strides)
         self._offsets: dict[Load | Store, Size] = {}
+        self._steps: dict[tuple[Load | Store, Value], Size | None] = {}
 
     def strides(self, array: Value) -> Shape:
         if array not in self._strides:
@@ -32,8 +33,10 @@ class Layout:
 
     def step(self, access: Load | Store, index: Value) -> Size | None:
         """How far the access moves from one iteration to the next, if that is always the same."""
-        parts = sizes.split(self.offset(access), index)
-        return parts and parts[0]
+        if (access, index) not in self._steps:
+            parts = sizes.split(self.offset(access), index)
+            self._steps[access, index] = parts and parts[0]
+        return self._steps[access, index]
 
 
 def selectors(size: Size, index: Value) -> list[Size] | None:
