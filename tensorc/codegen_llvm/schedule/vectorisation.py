@@ -142,6 +142,9 @@ class _Planner:
         if rereads and work < 8 and not isinstance(loop.count, int):
             # A vector cannot take what a scalar store has yet to deliver.
             return loop.replace(lanes=max(lanes, 8 // totals if totals in (2, 4) else 8), tail=1)
+        if loop.combine and not nested and not isinstance(loop.count, int) and self.gathers(loop, lanes):
+            # Its loads go one by one anyway, and a masked gather is slower still (`csr_matvec`).
+            return loop.replace(lanes=max(lanes // (1 + (likely(loop.count) < 2 * lanes)), 2), tail=1)
         narrow = [op for op in ops if isinstance(op, Load | Store) and op.array.dtype.itemsize < 4]
         spaced = sum(self.layout.step(op, loop.index) not in (None, 0, 1) for op in narrow)
         if spaced >= 8 and not self.target.masks:
@@ -167,6 +170,12 @@ class _Planner:
             overlap = aligned or is_open or not self.target.masks  # masks are slow on memory that is not in cache
             return loop.replace(lanes=width, tail=lanes, overlap=overlap, aligned=aligned)
         return loop.replace(lanes=width, tail=min(2 * lanes, width) if work > 20 else lanes)
+
+    def gathers(self, loop: Parallel, lanes: int) -> bool:
+        varying = varying_values(loop)
+        wide = [op for op in loop.body.ops if isinstance(op, Load) and op.array.dtype.itemsize == 8]
+        moving = [op for op in wide if not varying.isdisjoint(op.operands)]
+        return any(self.lane_cycles(op, loop.index, varying, lanes) >= lanes > SHUFFLED_STRIDE for op in moving)
 
     def may_be_misaligned(self, loop: Parallel, lanes: int) -> bool:
         """Whether the first store is along a long row that may start within a vector, as a grid's interior does."""
