@@ -16,7 +16,7 @@ from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
 from .costs import HORIZONTAL, LOOP_OVERHEAD, access_cycles, op_cycles, widest
-from .lanes import diverges, has_lanes, may_not_end, selectors_of, varying_values
+from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
 from .site import Site
 
 ALIGNED_VECTORS = 24  # in a loop of fewer, aligning costs more than it saves (`heat_steps`)
