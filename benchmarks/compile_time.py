@@ -1,8 +1,9 @@
 """How compile time and memory grow with the program: each family at one size and at ten times that.
 
-    python -m benchmarks.compile_time [FAMILY ...] [--scale 1]
+    python -m benchmarks.compile_time [FAMILY ...] [--scale 1] [--rounds 3]
 
-Each figure is from a new process with no disk cache: CPU seconds of the first call, and the growth of its peak memory.
+Each round is a new process with no disk cache: CPU seconds of the first call, and the growth of its peak memory. The
+figures are the least of the rounds, in which the two sizes take turns.
 """
 
 import argparse
@@ -205,16 +206,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(FAMILIES))
     parser.add_argument("--scale", type=float, default=1, help="multiplies both sizes")
+    parser.add_argument("--rounds", type=int, default=3)
     options, worst = parser.parse_args(), 0.0
     print(f"{'family':24} {'sizes':7} {'n':>5} {'seconds':>8} {'at 10 n':>8} {'ratio':>6} {'MiB':>6} {'at 10 n':>8}")
     for name in options.families or FAMILIES:
         n = max(round(FAMILIES[name][1] * options.scale), 1)
         for is_open in (False, True):
-            (seconds, memory), (later, more) = (in_a_new_process(name, size, is_open) for size in (n, 10 * n))
+            rounds = [[in_a_new_process(name, size, is_open) for size in (n, 10 * n)] for _ in range(options.rounds)]
+            (seconds, memory), (later, more) = np.min(rounds, axis=0)
             worst = max(worst, later / seconds, more / max(memory, LEAST_MIB))
             times = f"{seconds:8.2f} {later:8.2f} {later / seconds:6.1f}"
             print(f"{name:24} {'open' if is_open else 'pinned':7} {n:5} {times} {memory:6.0f} {more:8.0f}", flush=True)
-    return worst > LIMIT
+    return bool(worst > LIMIT)
 
 
 if __name__ == "__main__":

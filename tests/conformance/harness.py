@@ -94,8 +94,8 @@ class Session:
             for index in range(len(self.case.sets)):
                 call = self.prepare(index, seed).run(self.compiled)
                 call.error = None  # its traceback would keep the arguments alive
-        if (grown := peak_memory() - start) > LEAK_LIMIT:
-            raise Mismatch(f"memory grew by {grown >> 20} MiB in {LEAK_ROUNDS} rounds")
+            if (grown := peak_memory() - start) > LEAK_LIMIT:
+                raise Mismatch(f"memory grew by {grown >> 20} MiB in {seed + 1} rounds")
 
     def check_earlier_results(self):
         for label, got, want in self.results:
