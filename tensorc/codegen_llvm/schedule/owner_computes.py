@@ -46,6 +46,8 @@ from ...passes.analysis.dependence import accesses
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
+from ...passes.loops.forwarding import Forwarder
+from ...passes.loops.fuse import fuse_block
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
@@ -223,8 +225,10 @@ class _Group:
             i, single = size_of(b.load(mine, [k])), b.elementwise("equal", b.load(seen, slot(k)), one)
 
             def finish() -> None:
+                draft = Builder()
                 for loop in self.loops:
-                    _InScratch(b, scratch).inline(loop.body, i)
+                    _InScratch(draft, scratch).inline(loop.body, i)
+                Forwarder(b).body(fuse_block(draft.block, b.facts.child()))
 
             self.fetch_ahead(b, mine, k, count, self.tables)
             b.branch(single, finish)

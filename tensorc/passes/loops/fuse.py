@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 def fuse(function: Function) -> Function:
-    function = function.with_body(_fuse_block(function.body, facts_of(function)))
+    function = function.with_body(fuse_block(function.body, facts_of(function)))
     return shrink_arrays(remove_dead_code(forward_stores(function)))
 
 
@@ -106,11 +106,11 @@ def _merge(first: Parallel, second: Parallel) -> Parallel:
     return merged
 
 
-def _fuse_block(block: Block, facts: Facts) -> Block:
+def fuse_block(block: Block, facts: Facts) -> Block:
     ops = _merge_loops(block.ops, facts.child()) if sum(isinstance(op, Parallel) for op in block.ops) > 1 else block.ops
     fused = []
     for op in ops:
-        fused.append(with_blocks(op, [_fuse_block(inner, facts_inside(facts, op, inner)) for inner in op.blocks]))
+        fused.append(with_blocks(op, [fuse_block(inner, facts_inside(facts, op, inner)) for inner in op.blocks]))
         learn(facts, op)
     return with_ops(block, fused)
 
