@@ -150,3 +150,14 @@ def test_the_collector_is_left_as_it_was():
     with pytest.raises(ValueError, match="broadcast"):
         tensorc.compile(lambda x: x + x[1:], cache=False)(np.ones(3))
     assert gc.get_threshold() == before
+
+
+def test_unrolled_arithmetic_on_small_ints_does_not_nest_its_sizes():
+    def checksum(data):
+        k = 0
+        for i, _ in enumerate("." * 24):
+            k = (k + k // 3 + int(data[i])) % 50
+        return data[k]
+
+    program = tensorc.compile(checksum).lower(np.arange(64, dtype="u1"))
+    assert max(line.count("mod(") for line in program.ir("infer-shapes").splitlines()) <= 4

@@ -36,7 +36,7 @@ from ..analysis.counters import condition_facts, drift
 from ..rewrite import Rewriter
 
 FAR = 1 << 61  # two integers below this add without wrapping
-MAX_TERMS = 4  # a longer sum of integers stays arithmetic, since each use of a size spells it out
+MAX_TERMS = 4  # a longer sum of integers, or one with divisions, stays arithmetic: each use of a size spells it out
 
 
 def infer_shapes(function: Function) -> Function:
@@ -145,7 +145,7 @@ class _Shapes(Rewriter):
             return None
         if tests:
             return self.b.constant(False, bool)
-        return self.b.scalar(exact) if len(sizes.terms(exact)) <= MAX_TERMS else None
+        return self.b.scalar(exact) if len(sizes.terms(exact)) <= MAX_TERMS and not sizes.depth(exact) else None
 
     def enter(self, parent: Op, block: Block) -> None:
         super().enter(parent, block)
