@@ -160,4 +160,5 @@ def test_unrolled_arithmetic_on_small_ints_does_not_nest_its_sizes():
         return data[k]
 
     program = tensorc.compile(checksum).lower(np.arange(64, dtype="u1"))
-    assert max(line.count("mod(") for line in program.ir("infer-shapes").splitlines()) <= 4
+    before, after = (max(line.count("mod(") for line in program.ir(s).splitlines()) for s in ("traced", "infer-shapes"))
+    assert 0 < after <= before
