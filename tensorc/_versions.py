@@ -29,19 +29,22 @@ if TYPE_CHECKING:
 
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
-_YOUNG_OBJECTS = 200_000  # some 30 MB
+# For the collector: as many new objects as stay in the processor's cache, and how many such lots make 300 MB.
+_YOUNG_OBJECTS, _YOUNG_COLLECTIONS = 4000, 500
 _MISSED = object()
 _LOGGER = logging.getLogger("tensorc")
 
 
 @contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """Nearly all that a compilation makes lives to its end. Looking for cycles in that took a third of its time."""
+    """Nearly all that a compilation makes lives to its end. So each object is looked at once, while it is in cache."""
     usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), *usual[1:])
+    gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), max(usual[1], _YOUNG_COLLECTIONS))
     try:
         yield
     finally:
+        if usual[0] and gc.isenabled():
+            gc.collect(0)  # or else the call would at once wait for a collection of all that was made
         gc.set_threshold(*usual)
 
 

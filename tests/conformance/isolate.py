@@ -66,13 +66,10 @@ def run_in_fork(fn, *args):
 
 
 def settle_garbage():
-    """For a process that runs hundreds of tests, before each. What a test leaves, such as modules, stays for good.
-
-    A compilation's cycles are found as soon as it ends, while they are young and in the processor's cache.
-    """
+    """For a process that runs hundreds of tests, before each. What a test leaves, such as modules, stays for good."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(3000, 30, 100)
+    gc.set_threshold(3000, 100, 100)
 
 
 def serve(fresh, pipe):
