@@ -42,9 +42,11 @@ def _collecting_seldom() -> Iterator[None]:
     gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), max(usual[1], _YOUNG_COLLECTIONS))
     try:
         yield
-    finally:
+        # Or else the call would at once wait for a collection of all that was made. After an error it would only put
+        # off the collection of the trace, which holds the arguments.
         if usual[0] and gc.isenabled():
-            gc.collect(0)  # or else the call would at once wait for a collection of all that was made
+            gc.collect(0)
+    finally:
         gc.set_threshold(*usual)
 
 

@@ -1,5 +1,6 @@
 """Memory stays flat over many calls, errors and discarded functions."""
 
+import contextlib
 import gc
 import os
 import weakref
@@ -75,3 +76,16 @@ def test_an_impossible_size_is_a_memory_error():
         f(2**24)
     with pytest.raises((MemoryError, ValueError)):  # NumPy raises ValueError once bytes overflow
         f(2**32)
+
+
+def test_calls_that_fail_while_tracing_do_not_keep_their_arguments():
+    compiled, alive, thresholds = tensorc.compile(lambda x, y: x + y), [], gc.get_threshold()
+    gc.set_threshold(700, 10, 10)  # Python's own
+    try:
+        for _ in range(150):
+            alive.append(weakref.ref(x := np.ones(9)))
+            with contextlib.suppress(ValueError):
+                compiled(x, np.ones(7))
+    finally:
+        gc.set_threshold(*thresholds)
+    assert sum(ref() is not None for ref in alive) < 75
