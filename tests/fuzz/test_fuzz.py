@@ -40,6 +40,8 @@ FOUND = {
     ),
     "a sum that its element cannot hold": (["a = data('i1', n)"], ["a[0] = a.sum() + 999"], "a"),
     "an unsigned sum that no element holds": (["a = data('i8', n)"], ["a[:] = (a * a).sum(dtype='u8') + 2**63"], "a"),
+    "a scalar that copyto wraps": (["a = data('i1', n)"], ["np.copyto(a, a.sum() + 999)"], "a"),
+    "a maximum of every other byte": (["a = data('u1', 138)[::2]"], ["np.maximum(a, 1, out=a)"], "a"),
     "an earlier error of another kind": ([MATRIX], ["if a.sum() < 99:", "    a[...] = a.T", "a[9] = 0"], "a"),
 }
 

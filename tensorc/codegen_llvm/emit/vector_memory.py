@@ -82,7 +82,9 @@ def store_spaced(f: Writer, x: Val, first: Val, step: int | Val, mask: Val | Non
         store_spaced(f, _reversed(f, x), last, -step, mask and _reversed(f, mask))
     elif isinstance(step, int) and 0 < step <= SHUFFLED_STRIDE:
         span = _spread(f, mask, x.lanes, step)
-        wide = f.shuffle(x, None, [min(k // step, x.lanes - 1) for k in range(span.lanes)])
+        # With copies in the gaps, LLVM never finishes combining this with the shuffle of a load.
+        places = [x.lanes if k % step else min(k // step, x.lanes) for k in range(span.lanes)]
+        wide = f.shuffle(x, const(x.type, 0), places)
         _masked(f, "store", wide.type, first, span, wide)
     elif mask or isinstance(step, Val):
         scatter(

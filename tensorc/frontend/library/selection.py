@@ -238,8 +238,8 @@ def _check_cast(source: Any, target: Array, casting: Any) -> None:
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     target, source = _target(dst), operand(src)
     _check_cast(source, target, casting)
-    if where is True:
-        target[...] = source
+    if where is True:  # unlike an assignment, it wraps a NumPy integer that does not fit
+        target[...] = source if is_weak(source) else as_array(source)
         return
     mask = ufuncs.as_mask(where)
     require_fit(mask.sizes, target.sizes, "could not broadcast where mask from shape %s into shape %s")
