@@ -122,8 +122,9 @@ def peak_megabytes(impl: Impl, w: Workload, scale: float) -> float:
         status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
         return int(status[field].split()[0]) / 1024
 
-    # Loading the compiler is a fixed cost, so a trivial function pays it first.
-    impl.compile(w, lambda x: x + x, ())(np.ones(8))
+    # Loading the compiler is a fixed cost, so a trivial function pays it first. From the disk cache it would not.
+    if impl.name == "tensorc":
+        impl.tensorc.compile(lambda x: x + x, cache=False)(np.ones(8))
     w.fn.__globals__.update(impl.names(w))
     args = w.inputs(Data(0, scale))
     Path("/proc/self/clear_refs").write_text("5")  # resets this process's high-water mark
