@@ -21,6 +21,8 @@ serial = itertools.count()
 MAX_NESTING = 4
 # No array has more elements than this, and no loop runs more often.
 LONGEST = 1 << 53
+# Three ints up to this add without wrapping. Times in nanoseconds are below it, and `sys.maxsize` is not.
+FAR = 1 << 61
 # A version may be for open lengths up to one of these (`batched_16x16` and `gram_tall`).
 SHORT_LENGTHS = (8, 16, 32, 64)
 

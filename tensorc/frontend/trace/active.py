@@ -34,7 +34,7 @@ from ...ir import (
     sizes,
 )
 from ...ir.interpreter import Frame
-from ...ir.sizes import LONGEST
+from ...ir.sizes import FAR, LONGEST
 from . import examples
 from .open_ints import OpenInts
 from .refusals import NeedsValue, unsupported
@@ -44,8 +44,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Three ints up to this add without wrapping. Times in nanoseconds are below it, and `sys.maxsize` is not.
-FAR = 1 << 61
 # Work on constant arrays up to this size is done at once, so that shapes computed with NumPy stay known.
 FOLDED_ELEMENTS = 64
 # A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).

@@ -32,10 +32,10 @@ from ...ir import (
     sizes,
 )
 from ...ir.builder import implied
+from ...ir.sizes import FAR
 from ..analysis.counters import condition_facts, drift
 from ..rewrite import Rewriter
 
-FAR = 1 << 61  # two integers below this add without wrapping
 MAX_TERMS = 4  # a longer sum of integers, or one with divisions, stays arithmetic: each use of a size spells it out
 
 

@@ -1,6 +1,6 @@
 """Merges parallel loops that share an array, from the outside in, so that it is read while it is still in cache.
 
-What was stored only to be loaded again then stays in a register, or shrinks to one row (`scratch.py`).
+What was stored only to be loaded again then stays in a register, or shrinks to one row (`contraction.py`).
 
     parallel i { parallel j { e[i, j] = ... } }           parallel i {
     parallel i { s[i] = sum_j e[i, j] }             ->      s = parallel j { e[j] = ...; yield e[j] }
