@@ -82,12 +82,13 @@ def profile(call: ExampleCall) -> Profile:
         entry = library().entry(lambda *args, **kwargs: _MISSED, loaded(backend, built, traced.signature))
 
     def run(given: list[Any], count: int = 1) -> Any:
-        args, kwargs = given[: len(call.args)], dict(zip(call.kwargs, given[len(call.args) :]))
+        # Unpacking the arguments anew for each call would add a tenth to the briefest.
+        once = functools.partial(entry, *given[: len(call.args)], **dict(zip(call.kwargs, given[len(call.args) :])))
         backend.records[:] = backend.caller[:] = 0
         start = time.perf_counter()
         for _ in range(count - 1):
-            entry(*args, **kwargs)
-        result = entry(*args, **kwargs)
+            once()
+        result = once()
         seconds = time.perf_counter() - start
         runs.extend([(seconds / count, backend.records / count)] if result is not _MISSED else [])
         return result

@@ -35,7 +35,7 @@ def _is_one(n: Size) -> bool:
     return n == 1 or (not isinstance(n, int) and current().speculate(*same(n, 1)))
 
 
-def _require_any_equal(
+def require_any_equal(
     pairs: Sequence[tuple[Size, Size]], message: str, details: Sequence[Size], error: type[Exception] = ValueError
 ) -> None:
     trace = current()
@@ -74,7 +74,7 @@ def _meet(n: Size, m: Size, shapes: Sequence[Shape], what: str, error: type[Exce
     if _is_one(m) or _is_one(n):
         return n if _is_one(m) else m
     message = " ".join([what, *map(shape_text, shapes)])
-    _require_any_equal([(n, m), (n, 1), (m, 1)], message, [length for shape in shapes for length in shape], error)
+    require_any_equal([(n, m), (n, 1), (m, 1)], message, [length for shape in shapes for length in shape], error)
     for one in (n, m):
         if current().proves(differs(one, 1)):
             return one
@@ -93,7 +93,7 @@ def require_fit(shape: Shape, target: Shape, message: str = "") -> None:
         raise current().error(ValueError, message, details)
     for n, m in zip(reversed(shape), reversed(target)):
         if not (n == 1 or equal(n, m) or _is_one(n)):
-            _require_any_equal([(n, m), (n, 1)], message, details)
+            require_any_equal([(n, m), (n, 1)], message, details)
 
 
 def require_equal(n: Size, m: Size, message: str, *details: Size, error: type[Exception] = ValueError) -> None:

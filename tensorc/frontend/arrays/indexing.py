@@ -30,9 +30,9 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ..trace.active import FAR, LONGEST, builder, current, differs, require
+from ..trace.active import FAR, LONGEST, builder, current, differs, require, shape_text
 from .array import Array, wrap
-from .broadcasting import common_shape, require_equal, require_fit, stretch, stretching
+from .broadcasting import common_shape, require_any_equal, require_equal, require_fit, stretch, stretching
 from .conversion import as_array, as_item, convert, from_nested, operand, shape_of
 from .magnitudes import may_be_far
 from .operand import Operand
@@ -80,7 +80,7 @@ def put(array: Array, key: Any, source: Any) -> None:
         return
     index, kind, unique = select(array.sizes, key)
     if kind == "gather":
-        array.write(fitted(source, array.dtype, index.shape), index, unique=unique)
+        array.write(fitted(_reshaped(source, len(index.shape)), array.dtype, index.shape), index, unique=unique)
     elif not shape_of(source):
         array.write(as_item(source, array.dtype), index)
     elif kind == "element" and (error := _error_for_a_sequence(array.dtype)):
@@ -114,7 +114,22 @@ def _fit(source: Any, shape: Shape) -> Any:
         require_fit(own, shape)
         return source
     require_fit(own, (1,) * extra + shape)
-    return source.view_at(Index((0,) * extra + sizes.axes(len(shape)), own[extra:]))
+    return _without_axes(source, extra)
+
+
+def _reshaped(source: Any, rank: int) -> Any:
+    """With index arrays, NumPy drops surplus axes by a reshape. So those of an empty value may have any length."""
+    own = shape_of(source)
+    extra = len(own) - rank
+    if extra <= 0:
+        return source
+    message = f"shape mismatch: value array of shape {shape_text(own)} has more axes than the indexing result"
+    require_any_equal([(sizes.product(own[:extra]), 1), (sizes.product(own[extra:]), 0)], message, own)
+    return _without_axes(source, extra)
+
+
+def _without_axes(source: Array, leading: int) -> Array:
+    return source.view_at(Index((0,) * leading + sizes.axes(source.ndim - leading), source.sizes[leading:]))
 
 
 def _is_dense(array: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.conformance.case import case, each
+from tests.conformance.case import bad, case, each
 from tests.conformance.inputs import SPECIALS, cycle, f32, f64, ints, put
 
 
@@ -72,3 +72,14 @@ def written_buffer_then_broadcast(x, v):
     cell = np.zeros(1)
     cell[np.array([0])] = v
     return x + cell
+
+
+@case(
+    lambda: (f64(3, 2), ints(0, 3, 4), f64(1, 1, 2)),
+    lambda: (f64(3, 1), ints(0, 3, 0), f64(0, 0, 1)),
+    lambda: (f64(3, 0), ints(0, 3, 2), f64(5, 2, 0)),
+    bad(lambda: (f64(3, 2), ints(0, 3, 0), f64(0, 1, 2))),
+    bad(lambda: (f64(3, 2), ints(0, 3, 4), f64(2, 4, 2))),
+)
+def index_array_drops_surplus_axes(x, i, v):
+    x[i] = v
