@@ -43,6 +43,17 @@ def test_elimination_keeps_its_pivots_and_not_all_that_it_overwrites():
     assert pushes and not any("i1" in line for line in pushes)
 
 
+def test_an_array_that_grows_evenly_has_a_tape_of_the_right_size_at_once():
+    def f(x):
+        for _ in range(30):
+            x = np.sin(np.append(x, x.mean()))
+        return x.sum()
+
+    assert " if " not in tensorc.grad(f).lower(np.ones(70)).ir("simplify")
+    for n in (70, 65, 3):
+        tensorc.check_grad(f, rng.random(n))
+
+
 def test_a_product_that_is_written_over_its_operand_is_never_stored_whole():
     def f(matrix, cube):
         cube = cube.copy()

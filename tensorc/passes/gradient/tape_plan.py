@@ -13,7 +13,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...ir import I64, Block, Builder, If, Loop, Op, SetSubtensor, Subtensor, Type, Value, sizes
+from ...ir import I64, Block, Builder, If, Loop, Op, SetSubtensor, Size, Subtensor, Type, Value, size_of, sizes
+from ..analysis.counters import drift
 from ..analysis.pointwise import each_once
 from .tapes import Parts, Regions, Stack, Table, Tape
 
@@ -115,9 +116,12 @@ class TapePlan:
                 break
             loops, lengths = [op, *loops], (op.count or 0, *lengths)
         outer = [op for op in regions[: len(regions) - len(loops)] if isinstance(op, Loop) and not op.conditional]
-        inside = {s for s in sizes.symbols(*lengths, *(op.count or 0 for op in outer)) if s in self.home}
+        counters = _counters(outer)
+        needed = (sizes.substitute(n, counters) for n in (*lengths, *(op.count or 0 for op in outer)))
+        inside = {s for s in sizes.symbols(*needed) if s in self.home}
         foreseen = len(outer) + len(loops) == len(regions) and inside <= {op.index for op in outer}
-        self.tapes[value] = Table(value, loops) if len(loops) == len(regions) else Stack(value, loops, outer * foreseen)
+        is_table = len(loops) == len(regions)
+        self.tapes[value] = Table(value, loops) if is_table else Stack(value, loops, outer * foreseen, counters)
 
     def stacks_for(self, region: Op) -> list[Stack]:
         """Those that make room for all of a loop's iterations at once."""
@@ -180,3 +184,13 @@ class TapePlan:
                 b.append(op)
             push(*op.results, self.trips.get(op))
         return b
+
+
+def _counters(loops: list[Loop]) -> dict[Value, Size]:
+    """What nested loops carry that moves by a fixed step, such as the length of a growing array, by their indices."""
+    found: dict[Value, Size] = {}
+    for loop in loops:
+        for k, (param, init) in enumerate(zip(loop.carried, loop.init)):
+            if (moves := drift(loop, k)) and moves.low == moves.high:
+                found[param] = sizes.substitute(size_of(init), found) + int(moves.low) * loop.index.size
+    return found

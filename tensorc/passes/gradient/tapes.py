@@ -6,7 +6,7 @@ block. So tapes need no common order, and one that nothing reads is dead code.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from ...ir import I64, Builder, If, Index, Loop, Size, Subtensor, Type, Value, size_of, sizes
@@ -53,10 +53,12 @@ class Table(_Slots):
 class Stack(_Slots):
     """For all else: such tables, in a flat array that doubles when it is full. Its parts: capacity, top, array."""
 
-    def __init__(self, value: Value, loops: Sequence[Loop], outer: Sequence[Loop]) -> None:
-        """`outer` are the remaining loops, if their indices alone decide the tables' sizes. It then never grows."""
+    def __init__(
+        self, value: Value, loops: Sequence[Loop], outer: Sequence[Loop], counters: Mapping[Value, Size]
+    ) -> None:
+        """`outer` are the remaining loops, if their indices and `counters` decide the sizes. It then never grows."""
         super().__init__(value, loops)
-        self.outer, self.final = outer, self.fresh()
+        self.outer, self.counters, self.final = outer, counters, self.fresh()
 
     def fresh(self) -> Parts:
         capacity = Value(Type(I64))
@@ -64,12 +66,12 @@ class Stack(_Slots):
 
     def start(self, b: Builder) -> Parts:
         # A check inside may be what keeps a length from being negative.
-        size = sizes.product(sizes.maximum(n, 0) for n in self.shape)
+        size = sizes.substitute(sizes.product(sizes.maximum(n, 0) for n in self.shape), self.counters)
 
         def total(loops: Sequence[Loop], at: dict[Value, Size], before: Value) -> Value:
             if not loops:
                 return b.scalar(size_of(before) + sizes.substitute(size, at))
-            count = sizes.substitute(loops[0].count or 0, at)
+            count = sizes.substitute(sizes.substitute(loops[0].count or 0, self.counters), at)
             return b.loop(count, [before], lambda i, so_far: [total(loops[1:], at | {loops[0].index: i}, so_far)])[0]
 
         zero = b.constant(0)
