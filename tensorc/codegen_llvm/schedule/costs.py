@@ -41,6 +41,7 @@ CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own (`softma
 # Sharing less work than this costs more than it gains, even with the workers awake (`sparse_adam`).
 TASK_NS = 1500
 THREADED_NS = 2 * TASK_NS
+MOVED_BYTES_PER_NS = 10  # from one core's cache to another's (the gradient of `american_put`)
 
 
 def call_nanoseconds(op: StridedCall) -> Size:

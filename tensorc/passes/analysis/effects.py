@@ -57,8 +57,12 @@ class Touched(NamedTuple):
     def union(self, other: Touched) -> Touched:
         return Touched(self.reads | other.reads, self.writes | other.writes)
 
+    def contested(self, other: Touched) -> frozenset[Value]:
+        """What both touch, and at least one writes."""
+        return self.writes & (other.reads | other.writes) | self.reads & other.writes
+
     def conflicts(self, other: Touched) -> bool:
-        return bool(self.writes & (other.reads | other.writes) or self.reads & other.writes)
+        return bool(self.contested(other))
 
 
 def is_repeatable(op: Op, written: Container[Value]) -> bool:
