@@ -103,6 +103,11 @@ def mixed(x, w, counts):
     return x.T.copy()
 
 
+def in_many_parts(monkeypatch):
+    for name in ("LEAST_PART", "LARGE_PART"):
+        monkeypatch.setattr(partition, name, 1)
+
+
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimised(threads, monkeypatch):
     def outcome():
@@ -111,7 +116,7 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
 
     whole, seen, translate = outcome(), [], translation.translate
     monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
-    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    in_many_parts(monkeypatch)
     monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
     np.testing.assert_equal(outcome(), whole)
     optimised = [text for text, _, pipeline, _ in seen if pipeline == "scalar"]
@@ -120,7 +125,7 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
 
 @pytest.mark.parametrize(("then", "is_cold"), [(lambda x: x, True), (lambda x: x[0, 0] * 3, False), (np.trace, False)])
 def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold, monkeypatch):
-    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    in_many_parts(monkeypatch)
     text = tensorc.compile(lambda x: (y := np.exp(x), then(y))).lower(np.ones((500, 500))).llvm()
     cold = re.findall(r"define .*@(\w+).*optnone", "\n".join(part.text for part in partition.partition(text, False)))
     assert cold == ["driver"] * is_cold
@@ -130,7 +135,7 @@ def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypa
     fn, *args = FAMILIES["many_arguments"][0](4)
     seen, translate = [], translation.translate
     monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
-    monkeypatch.setattr(partition, "PART_SIZE", 1)
+    in_many_parts(monkeypatch)
     monkeypatch.setattr(partition, "CROWDED", 10)
     for_any_size(fn)(*args)
     assert [pipeline for text, _, pipeline, _ in seen if "define hidden i64 @driver" in text] == ["crowded"]

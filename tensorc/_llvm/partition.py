@@ -1,4 +1,4 @@
-"""Cuts a large module into parts that LLVM can compile at once, each with no more effort than it repays.
+"""Cuts a module into parts that LLVM can compile at once, each with no more effort than it repays.
 
 No function of ours gains by being inlined into another, so any can go anywhere. A part declares the others that it
 mentions, and has its own copy of any constants.
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 # A comment, in each function that gains from LLVM's scalar passes.
 SCALAR_LOOP = "; a scalar loop"
-# In characters. Such a part takes about 0.1 s, of which 3 ms go on setting LLVM up.
-PART_SIZE = 40_000
+# In lines, of which LLVM does some 15 in a millisecond. It takes 2 ms to set itself up for each part.
+LEAST_PART, LARGE_PART = 70, 800
 # Parameters times branches, as which the memory of LLVM's good register allocator grows. This is some 20 MB.
 CROWDED = 150_000
 
@@ -27,18 +27,23 @@ class Part(NamedTuple):
 
 def partition(text: str, optimise: bool) -> list[Part]:
     """The costliest part comes first."""
-    if len(text) < 2 * PART_SIZE:
+    if (total := _lines(text)) < 2 * LEAST_PART:
         return [Part(text, "scalar" if optimise else "none")]
     entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
     groups: dict[str, list[dict[str, str]]] = {"scalar": [], "crowded": [], "none": []}
-    for name, entity in sorted(entities.items(), key=lambda item: -len(item[1])):
+    for name, entity in sorted(entities.items(), key=lambda item: -_lines(item[1])):
         if entity.startswith("define"):
-            plain = "crowded" if _is_crowded(entity) and _is_cold(entity) else "none"
+            is_cold = total >= 2 * LARGE_PART and _is_cold(entity)  # a small program's calls may be very brief
+            plain = "crowded" if is_cold and _is_crowded(entity) else "none"
             alike = groups["scalar" if optimise and SCALAR_LOOP in entity else plain]
-            if not alike or sum(map(len, alike[-1].values())) >= PART_SIZE:
+            if not alike or sum(map(_lines, alike[-1].values())) >= min(0.4 * total, LARGE_PART):
                 alike.append({})
-            alike[-1][name] = _shared(entity.replace("noinline", "noinline optnone", 1) if _is_cold(entity) else entity)
+            alike[-1][name] = _shared(entity.replace("noinline", "noinline optnone", 1) if is_cold else entity)
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
+
+
+def _lines(text: str) -> int:
+    return text.count("\n")
 
 
 def _is_cold(function: str) -> bool:
