@@ -16,7 +16,7 @@ from tensorc.codegen_llvm.schedule.block_fusion import fuse_by_blocks
 from tensorc.codegen_llvm.schedule.blocked_transpose import in_blocks
 from tensorc.codegen_llvm.schedule.bodies import plan_bodies
 from tensorc.codegen_llvm.schedule.check_fusion import check_while_gathering
-from tensorc.codegen_llvm.schedule.column_interchange import sweep_rows
+from tensorc.codegen_llvm.schedule.column_interchange import separate_column_folds, sweep_rows
 from tensorc.codegen_llvm.schedule.index_set_splitting import share_growing_folds
 from tensorc.codegen_llvm.schedule.owner_computes import share_scatters
 from tensorc.codegen_llvm.schedule.privatisation import share_tally
@@ -71,6 +71,7 @@ STEPS = {
     "check_fusion": check_while_gathering,
     "owner_computes": share_scatters,
     "register_tiling": tile,
+    "column_distribution": separate_column_folds,
     "column_interchange": sweep_rows,
     "blocked_transpose": in_blocks,
     "unroll_and_jam": unroll_and_jam,

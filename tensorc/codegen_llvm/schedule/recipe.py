@@ -19,7 +19,7 @@ from .block_fusion import fuse_by_blocks
 from .blocked_transpose import in_blocks
 from .bodies import plan_bodies
 from .check_fusion import check_while_gathering
-from .column_interchange import sweep_rows
+from .column_interchange import separate_column_folds, sweep_rows
 from .index_set_splitting import share_growing_folds
 from .outlining import outline_repeats
 from .owner_computes import share_scatters
@@ -46,6 +46,7 @@ RECIPE = (
     # Blocks for the caches and the registers
     fuse_by_blocks,
     tile,
+    separate_column_folds,
     sweep_rows,
     in_blocks,
     # Several iterations at once
