@@ -27,6 +27,7 @@ from tensorc.codegen_llvm.schedule.site import Site
 from tensorc.codegen_llvm.schedule.skewing import interleave_rows
 from tensorc.codegen_llvm.schedule.tasks import plan_threads
 from tensorc.codegen_llvm.schedule.time_tiling import advance_in_bands
+from tensorc.codegen_llvm.schedule.turning import turn_temporaries
 from tensorc.codegen_llvm.schedule.unroll_and_jam import unroll_and_jam
 from tensorc.codegen_llvm.schedule.vectorisation import vectorise
 from tensorc.codegen_llvm.schedule.versioning import version_checks
@@ -63,6 +64,7 @@ STEPS = {
     "reduction": fold_totals,
     "peeling": together(parallelise, peel_pivot),
     "interchange": interchange,
+    "turning": turn_temporaries,
     "strip_mining": lambda body, site: split_divided_loops(site.function).body,
     "unrolling": lambda body, site: unroll_short_loops(site.function).body,
     "coalescing": join_contiguous_loops,

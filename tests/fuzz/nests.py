@@ -284,6 +284,20 @@ r0 = ({G} <==|!=> <1|2|9|{G}.max()>).<any|all|argmax|argmin>(<None|None|-1|-1|0>
 r0 = <{G}|{G}.T|line[::-1]|tall.cumsum(0)>.<argmax|argmin>(<None|None|-1|0>)
 """
 COLUMN_ORDER = """
+work = <np.zeros_like(a)|a * 2|np.ones(a.shape, a.dtype)>
+for j in <range(1, a.shape[1])|range(a.shape[1] - 1, 0, -1)>:
+    y[j] = y[j - 1] % 3
+    work[<:|1:|::-1>, j] {op} <work[:, j - 1] % 5 + y[j]|np.maximum(work[:, j - 1], work[:, j]) - 1|y[j]>
+    <x[0] += work[:, j].max()|b[:, j] = work[:, j] - work[:, j - 1]|pass>
+r0 = <work.sum(0)|work[:, -1] + 1|work + b|work>
+--
+for i in range(len(a) - 1, -1, -1):
+    y[:] = np.maximum(y - 1, a[i])
+    <b[i] = y|x[i] = y.max()>
+--
+for i in range(len(s)):
+    x[i] <=|+=> s[:, i].{fold}() <-|+> a[i].{fold}()
+--
 for j in range(2, a.shape[1] - 2):
     for i in range(2, len(a) - 2):
         a[i, j] {op} <a|a|b|b>[i {near}, j <-1|+0|+1|-2>] <-|+> <a[i-1, j]|b[i, j]|b[i, j]|a[i, j-1]|y[j]|x[i]|a[3, j]>

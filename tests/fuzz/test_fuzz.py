@@ -69,7 +69,7 @@ def test_random_programs(threads):
 
 def test_random_programs_reach_every_transformation():
     # While the templates stay as they are. Each names its CPU, so they reach the same on any machine that has AVX2.
-    quickest = (27, 46, 108, 185, 277, 342, 345, 349, 405, 419, 462, 471, 511, 531, 571)
+    quickest = (18, 27, 46, 108, 185, 277, 419, 437, 462, 471, 478, 531, 533, 544, 608, 625, 631, 695)
     with transformations_applied() as applied:
         nest = NestWriter(110).write()  # only calls at two sizes make a version for short lengths
         with nest.machine.in_use():

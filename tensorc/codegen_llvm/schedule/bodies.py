@@ -19,6 +19,7 @@ from ...ir import (
     Elementwise,
     Iota,
     Load,
+    Loop,
     Op,
     Parallel,
     Size,
@@ -33,7 +34,7 @@ from ...passes.analysis.trip_counts import bound, likely
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
 from .lanes import continuation, diverges, varying_values
-from .prefetching import fetch_next_rows
+from .prefetching import fetch_earlier_rows, fetch_next_rows
 
 # A sum restarts after this many terms, so that its error grows no faster than that of NumPy's pairwise sum.
 SUM_BLOCK = 4096
@@ -49,7 +50,8 @@ def plan_bodies(body: Block, target: Target, layout: Layout) -> Block:
 
     def visit(op: Op, varying: set[Value], hints: list[Op], continues: bool) -> Op:
         if not isinstance(op, Parallel):
-            return with_blocks(op, [in_block(block, varying, {}, None) for block in op.blocks])
+            fetches = fetch_earlier_rows(op, target, layout) if isinstance(op, Loop) and not varying else {}
+            return with_blocks(op, [in_block(block, varying, fetches, None) for block in op.blocks])
         restart = _restart_in_lanes(op, varying) if varying and not continues else _restart(op)
         unrolled = bool(varying) and _is_short(op) and (continues or not restart)
         following = continuation(op) if varying and not diverges(op, varying) else None

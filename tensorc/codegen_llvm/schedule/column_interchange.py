@@ -44,7 +44,7 @@ def _runs_down_columns(fold: Op, loop: Parallel, site: Site) -> bool:
     return not any(isinstance(n, int) and abs(n) * itemsize < least for n, least in limits)
 
 
-@step(Transformation.DISTRIBUTION, Parallel, outside_in=True)
+@step(Transformation.COLUMN_DISTRIBUTION, Parallel, outside_in=True)
 def separate_column_folds(loop: Parallel, site: Site) -> list[Op] | None:
     """In `x @ a + b @ y`, fusion has joined a fold of columns to one of rows. No order of the loops suits both."""
     regions = [op for op in loop.body.ops if op.blocks]

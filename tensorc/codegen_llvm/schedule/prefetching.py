@@ -7,11 +7,11 @@ So the longest pass between them fetches the next row of each input, and this ro
 from __future__ import annotations
 
 from ..._llvm.target import Target
-from ...ir import Load, Op, Parallel, Size, Store, Value, sizes
+from ...ir import Load, Loop, Op, Parallel, Size, Store, Value, sizes
 from ...ir.cpu_ops import Prefetch
 from ...passes.analysis.strides import Layout
 from ...passes.remarks import Transformation
-from .costs import op_cycles, stays_in_cache
+from .costs import near_bytes, op_cycles, stays_in_cache
 
 LONGEST_ROW_BYTES = 64 << 10  # a longer row would not stay in the cache (`softmax`)
 SLACK, MOST_BYTES, USUAL_BYTES = 63, 512, 320  # a row may start anywhere in a line (`sparse_adam`)
@@ -45,6 +45,29 @@ def fetch_next_rows(rows: Parallel, target: Target, layout: Layout) -> dict[Op, 
         return {}
     Transformation.PREFETCHING.acted(rows.location)
     return {host: [Prefetch(array, offset, array.dtype.itemsize) for array, offset in fetches]}
+
+
+def fetch_earlier_rows(steps: Loop, target: Target, layout: Layout) -> dict[Op, list[Op]]:
+    """For a loop that takes its rows backwards, as a gradient does. The hardware would fetch the other way."""
+    hints: dict[Op, list[Op]] = {}
+    for row in (op for op in steps.body.ops if isinstance(op, Parallel)):
+        offsets = {
+            op.array: layout.offset(op) + move
+            for op in row.body.ops
+            if isinstance(op, Load) and layout.step(op, row.index) == 1 and _is_far(op.array, row.count, target)
+            if (move := layout.step(op, steps.index)) is not None and _is_a_row_back(move, op.array, target)
+            if all(v in row.uses or v is row.index for v in op.operands)
+        }
+        if offsets:
+            Transformation.PREFETCHING.acted(row.location)
+            hints[row] = [Prefetch(array, offset, array.dtype.itemsize) for array, offset in offsets.items()]
+    return hints
+
+
+def _is_a_row_back(move: Size, array: Value, target: Target) -> bool:
+    if isinstance(move, int):
+        return -move * array.dtype.itemsize > near_bytes(target)
+    return all(factor < 0 for factor in sizes.terms(move).values())
 
 
 def _is_far(array: Value, length: Size, target: Target) -> bool:

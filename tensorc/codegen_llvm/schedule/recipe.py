@@ -31,6 +31,7 @@ from .site import Site
 from .skewing import interleave_rows
 from .tasks import plan_threads
 from .time_tiling import advance_in_bands
+from .turning import turn_temporaries
 from .unroll_and_jam import jam_updates, unroll_and_jam
 from .vectorisation import bound_short_counts, vectorise
 from .versioning import version_checks
@@ -38,6 +39,7 @@ from .versioning import version_checks
 RECIPE = (
     # The order in which memory is visited
     interchange,
+    turn_temporaries,
     advance_in_bands,
     join_contiguous_loops,
     check_while_gathering,
