@@ -1,17 +1,20 @@
 """NVIDIA's assembler and header, from its wheels or else from an installed toolkit."""
 
 import contextlib
+import functools
 import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
 
 
+@functools.cache
 def nvidia_file(package, path):
     wheel = importlib.util.find_spec("nvidia") and importlib.util.find_spec(f"nvidia.{package}")
     roots = [*(wheel.submodule_search_locations if wheel else ()), os.environ.get("CUDA_HOME"), "/usr/local/cuda"]
@@ -40,8 +43,11 @@ def assemble(ptx, arch):
 
 
 @contextlib.contextmanager
-def assembling_all():
-    """Every module that is loaded within the block must assemble for every architecture. Gives their texts."""
+def assembling_all(everywhere=False):
+    """Every module that is loaded within the block must assemble. Gives their texts.
+
+    That is for every architecture, or else for one, which the module's text picks.
+    """
     from tensorc.runtime.cuda.context import Device, wants_emulator
 
     texts, load = set(), Device.module
@@ -51,5 +57,7 @@ def assembling_all():
     finally:
         Device.module = load
     for ptx in texts if wants_emulator() else ():  # a real driver has assembled them
-        for arch in ARCHITECTURES:  # the text for the emulator's sm_90 uses nothing that sm_80 lacks
+        picked = ARCHITECTURES[zlib.crc32(ptx.encode()) % len(ARCHITECTURES)]
+        for arch in ARCHITECTURES if everywhere else [picked]:
+            # The text for the emulator's sm_90 uses nothing that sm_80 lacks.
             assemble(ptx.replace(".target sm_90", ".target sm_80"), arch)

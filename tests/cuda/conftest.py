@@ -22,11 +22,17 @@ def emulator(device, monkeypatch):
     return cuda.device().driver.library
 
 
+@pytest.fixture(params=[False, pytest.param(True, marks=pytest.mark.long)], ids=["one_arch", "every_arch"])
+def everywhere(request):
+    """Whether to assemble for every architecture."""
+    return request.param
+
+
 @pytest.fixture
-def on_gpu(monkeypatch):
+def on_gpu(monkeypatch, everywhere):
     """Makes `cuda` the default target, and assembles what the test loads."""
     monkeypatch.setenv("TENSORC_TARGET", "cuda")
-    with assembling_all() as loaded:
+    with assembling_all(everywhere) as loaded:
         yield
     assert loaded, "nothing ran on the GPU"
 

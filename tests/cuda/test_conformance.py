@@ -1,5 +1,6 @@
 """The conformance cases and the layer recordings, with `cuda` as the default target."""
 
+import functools
 import gc
 from unittest import mock
 
@@ -16,7 +17,7 @@ from tests.nn import test_recordings
 TOO_LARGE_TO_EMULATE = ("past_two_billion_elements", "long_loop_compiles_in_time")
 
 
-def check_and_assemble(name):
+def check_and_assemble(everywhere, name):
     """The emulator's first pass has exact blocks, which show stray accesses. Then they are reused, as on a GPU."""
     device, call_each_set = cuda.device(), Session.call_each_set
 
@@ -25,19 +26,19 @@ def check_and_assemble(name):
         device.pool.release()
         call_each_set(session, number)
 
-    with assembling_all(), mock.patch.object(Session, "call_each_set", call_with_pool):
+    with assembling_all(everywhere), mock.patch.object(Session, "call_each_set", call_with_pool):
         check_with_tensorc(name)
 
 
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.long] * (case.mode == "leak")) for name, case in CASES.items()]
 )
-def test_case(name, device):
+def test_case(name, device, everywhere):
     if device.emulated and name in TOO_LARGE_TO_EMULATE:
         pytest.skip("needs a real GPU")
     if CASES[name].mode == "fork" and not device.emulated:
         pytest.skip("CUDA does not survive a fork")
-    run_case(check_and_assemble, name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
+    run_case(functools.partial(check_and_assemble, everywhere), name, env={"TENSORC_TARGET": "cuda"}, timeout=240)
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.mode == "leak"])
