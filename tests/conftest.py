@@ -1,5 +1,6 @@
 """Keeps the tests out of the user's own disk cache, and their processes from wasting time."""
 
+import functools
 import gc
 import os
 
@@ -21,7 +22,9 @@ def pytest_collection_finish():
     gc.enable()
 
 
-def pytest_runtest_logstart():
-    from tests.conformance.isolate import settle_garbage  # which loads NumPy
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    from tests.conformance.isolate import settle_garbage, with_stack_room  # which loads NumPy
 
     settle_garbage()
+    item.runtest = functools.partial(with_stack_room, item.runtest)

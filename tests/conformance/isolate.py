@@ -72,6 +72,17 @@ def settle_garbage():
     gc.set_threshold(3000, 100, 100)
 
 
+def with_stack_room(call):
+    """CPython keeps frames in chunks of 16 kB, and maps and unmaps one whenever a call crosses the end of the last.
+
+    A compiler does that all the time. This frame claims just over half of a chunk of 1 MB, and leaves it the rest.
+    """
+    return call()
+
+
+with_stack_room.__code__ = with_stack_room.__code__.replace(co_stacksize=1 << 16)
+
+
 def serve(fresh, pipe):
     if CAN_FORK:
         os.setpgid(0, 0)  # so that a timeout ends this process's own forks too
@@ -87,7 +98,7 @@ def serve(fresh, pipe):
 
 def report_to(pipe, call):
     try:
-        call()
+        with_stack_room(call)
     except Exception:
         pipe.send(traceback.format_exc())
     else:

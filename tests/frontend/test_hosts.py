@@ -22,6 +22,7 @@ import pytest
 import tensorc
 from tensorc import UnsupportedError
 from tensorc.frontend.calltime.reachability import Reach
+from tests.conformance.isolate import run_isolated
 from tests.scripts import python, script
 
 X = np.arange(4.0)
@@ -300,11 +301,15 @@ def writes(state, call):
     call()
 
 
+def assert_clash(way, step):
+    with pytest.raises(UnsupportedError, match=r"both use `state\.(steps|w)`"):
+        tensorc.compile(step).lower(CURRENT, tensorc.host(READERS[way](CURRENT)))
+
+
 @pytest.mark.parametrize("step", [assigns, writes])
 @pytest.mark.parametrize("way", READERS)
 def test_what_compiled_code_changes_is_out_of_reach_by_any_way(way, step):
-    with pytest.raises(UnsupportedError, match=r"both use `state\.(steps|w)`"):
-        tensorc.compile(step).lower(CURRENT, tensorc.host(READERS[way](CURRENT)))
+    run_isolated(assert_clash, way, step)  # some ways lead to every module, and this process has all the tests
 
 
 @pytest.mark.parametrize(

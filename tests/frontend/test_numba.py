@@ -38,13 +38,12 @@ def test_numbers_have_numbas_types():
     check(lambda *args: arithmetic(*args), (single, byte, 3), (single[:3], byte[:3], 7))
 
 
-@numba.njit(["i4(f4[::1], i4)", "f8(f8[:], f8)"], locals={"low": numba.uint8})
-def declared(x, shift):
-    low = x[0] + shift
-    return low * 20_000_000 + shift
-
-
 def test_signatures_and_locals_are_casts():
+    @numba.njit(["i4(f4[::1], i4)", "f8(f8[:], f8)"], locals={"low": numba.uint8})
+    def declared(x, shift):
+        low = x[0] + shift
+        return low * 20_000_000 + shift
+
     x = np.array([250.0, 0, 1], np.float32)
     compiled = check(declared, (x, 2.75), (x.astype(float), 2.75))
     for fn in (declared, compiled):
@@ -76,16 +75,15 @@ def lazy(a, b):
     return a + b * width(a)
 
 
-@numba.guvectorize(["f8[:], f8[:], f8[:], i8[:]"], "(n),()->(n),()")
-def running(x, start, out, count):
-    total = start[0]
-    for i in range(width(x)):
-        total += x[i]
-        out[i] = total
-    count[0] = (x > 2).sum()
-
-
 def test_ufuncs_and_overloads():
+    @numba.guvectorize(["f8[:], f8[:], f8[:], i8[:]"], "(n),()->(n),()")
+    def running(x, start, out, count):
+        total = start[0]
+        for i in range(width(x)):
+            total += x[i]
+            out[i] = total
+        count[0] = (x > 2).sum()
+
     def fn(m):
         return lazy(m, m[0]), lazy(m[:0], 1), running(m, m[:, 0]), running(m, 1.5, axes=[(0,), (), (0,), ()])
 
