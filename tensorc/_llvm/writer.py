@@ -12,6 +12,7 @@ Where two operands must have one type, one of them may be a Python number.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -59,6 +60,10 @@ def mangle(type: str) -> str:
 
 def const(type: str, number: float) -> Val:
     """`number` in every lane."""
+    return _whole_const(type, number) if isinstance(number, int) else _const(type, number)  # -0.0 equals 0.0
+
+
+def _const(type: str, number: float) -> Val:
     element = element_of(type)
     if element in ("float", "double"):
         if element == "float":
@@ -72,8 +77,12 @@ def const(type: str, number: float) -> Val:
     return Val(type, text if type == element else f"splat ({element} {text})")
 
 
+_whole_const = functools.lru_cache(maxsize=4096)(_const)
+
+
 def const_vector(element: str, numbers: Sequence[float]) -> Val:
-    return Val(f"<{len(numbers)} x {element}>", f"<{', '.join(str(const(element, n)) for n in numbers)}>")
+    items = ", ".join([f"{element} {const(element, n).name}" for n in numbers])
+    return Val(f"<{len(numbers)} x {element}>", f"<{items}>")
 
 
 def _index(operand: Operand) -> Val:
