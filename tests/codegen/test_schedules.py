@@ -398,3 +398,16 @@ def test_a_narrowing_store_of_one_lane_leaves_its_neighbours(dtype, length):
     got, want, x = np.full(length + 8, 7, dtype), np.full(length + 8, 7, dtype), np.arange(-length, 0)
     tensorc.compile(narrow)(got, x), narrow(want, x)
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(("value", "cleared"), [(0.0, True), (-0.0, False), (1.0, False)])
+def test_only_a_long_run_of_zero_bytes_is_left_to_the_c_library(value, cleared):
+    def fill(a):
+        a[5:-7] = value
+
+    compiled = tensorc.compile(fill, cache=False)
+    assert ("@memset" in compiled.lower(np.ones(10**6)).llvm()) == cleared
+    for length, step in [(10**6, 1), (10**6 + 3, 1), (13, 1), (9, 1), (2 * 10**6, 2)]:
+        got, want = np.full(length, 3.0), np.full(length, 3.0)
+        compiled(got[::step]), fill(want[::step])
+        assert got.tobytes() == want.tobytes()

@@ -16,7 +16,7 @@ from typing import Any
 from ..._llvm.partition import SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Value, abi, sizes
+from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.strides import Layout
@@ -59,6 +59,13 @@ def _waits_on_latency(function: Function) -> bool:
     if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
         return False
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
+
+
+def _only_clears(loop: Parallel) -> Store | None:
+    match loop.body.ops:
+        case [Store(_, _, Value(op=Constant(data))) as store] if not (loop.combine or any(data.tobytes())):
+            return store
+    return None
 
 
 class _CpuModule(ProgramModule):
@@ -253,6 +260,15 @@ class CpuEmitter(MainEmitter, VectorEmitter):
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
         return super().parallel(op) if op.work is None else self.launch(op, self.size(op.work))
+
+    def part_of(self, op: Parallel, start: Val, stop: Val, whole: bool) -> Sequence[Val]:
+        """The C library clears a long stretch up to twice as fast, since it does not read what it overwrites."""
+        f, store = self.f, None if whole else _only_clears(op)
+        if not store or self.layout.step(store, op.index) != 1:
+            return super().part_of(op, start, stop, whole)
+        self.values[op.index], count = start, f.intrinsic("smax", f.binary("sub", stop, start), const("i64", 0))
+        f.call("ptr", "memset", self.place(store), const("i32", 0), f.binary("mul", count, store.array.dtype.itemsize))
+        return []
 
     def launch(self, op: Parallel, nanoseconds: Val) -> Sequence[Val]:
         f, captures = self.f, self.program.captures(op)
