@@ -1,9 +1,11 @@
 """A fuzzed program: its source, its arguments, and what plain NumPy makes of them."""
 
+import copy
 import itertools
 import linecache
+import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,9 +37,14 @@ class Program:
         lines = [*self.body, f"return {returned or ''.join(f'{result}, ' for result in self.results)}"]
         return f"def f({', '.join(self.parameters)}):\n" + "".join(f"    {line}\n" for line in lines)
 
+    def reading_first(self):
+        """With each right side copied. NumPy forgets to when it assigns a row to a column that crosses it."""
+        return replace(self, body=tuple(re.sub(r"^( *\w+\[[^=]*\]) = (.*)", r"\1 = copy(\2)", s) for s in self.body))
+
     def function(self, returned=None):
         text = self.source(returned)
         scope = {"np": np, "set_subtensor": set_subtensor, "inc_subtensor": inc_subtensor, "__name__": "fuzzed"}
+        scope["copy"] = copy.copy
         name = "<draft>" if returned else f"<fuzzed {hash(text):x}>"
         linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
         exec(compile(text, name, "exec"), scope)

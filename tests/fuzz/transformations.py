@@ -18,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 import tensorc
-from tests.fuzz.judge import is_decided, is_refusal
+from tests.fuzz.judge import is_decided, is_refusal, takes_out_of_bounds
 from tests.fuzz.processes import CRASHED, in_processes
 from tests.fuzz.shrinking import shrink, without_a_statement
 from tests.fuzz.writer import Writer
@@ -113,6 +113,7 @@ def composed(program, names, step=None):
 def expected(program, names, args):
     """With the error allowed. None where NumPy raises, or where the differences meet a kink or a jump."""
     step, tolerance = ACCURACY[sum(TRANSFORMATIONS[name][2] for name in names)]
+    program = program.reading_first()
     try:
         size = np.abs(summary(program)(*args)).max()
         want, *others = (composed(program, names, each)(*args) for each in (step, 2.7 * step, 0.6 * step))
@@ -134,7 +135,8 @@ def judge(program, names, native):
             try:
                 got = compiled(*args)
             except Exception as error:
-                return "refused" if is_refusal(error) else f"{type(error).__name__}: {error}"
+                refused = is_refusal(error) or (isinstance(error, IndexError) and takes_out_of_bounds(program, call))
+                return "refused" if refused else f"{type(error).__name__}: {error}"
             if np.shape(got) != np.shape(found[0]) or not (abs(got - found[0]) <= found[1]).all():
                 return f"Mismatch: {got}, not {found[0]}"
             outcome = "agreed"
