@@ -53,6 +53,7 @@ class VectorEmitter(Emitter):
         self.varying: set[Value] = set()
         self.mask: Val | None = None
         self.groups: dict[Op, list[Op]] = {}
+        self.read: set[Value] = set()  # the arrays that every iteration of the vector loop loads from
         self.waiting: dict[Op, Val] = {}  # what was loaded with its group, or will be stored with it
         self.is_full: dict[Val, Val] = {}  # for the masks that seldom have a lane off
         self.prefixes: dict[Val, int] = {}  # the masks that are known to have just their first lanes on
@@ -268,10 +269,13 @@ class VectorEmitter(Emitter):
         return [self.f.select(condition, a, b) for a, b in zip(*sides)]
 
     def is_cheap_under_a_mask(self, op: Op) -> bool:
-        """Cheaper than a mispredicted test of whether any lane needs it (`clean_readings`)."""
+        """Cheaper than a mispredicted test of whether any lane needs it (`clean_readings`).
+
+        A masked store fetches its line even if no lane is on, so it is cheap only where the loop reads that line too.
+        """
         if isinstance(op, _PURE) or (isinstance(op, If) and self.target.masks and diverges(op, self.varying)):
             return all(self.is_cheap_under_a_mask(inner) for block in op.blocks for inner in block.ops)
-        if not (self.target.masks and self.lane and isinstance(op, Store)):
+        if not (self.target.masks and self.lane and isinstance(op, Store) and op.array in self.read):
             return False
         outer = all(symbol not in self.varying or symbol is self.lane for symbol in sizes.symbols(*op.position))
         return outer and self.layout.step(op, self.lane) == 1
@@ -447,7 +451,7 @@ class VectorEmitter(Emitter):
             if op.masked:
                 self.is_full[mask] = f.compare("sge", left, lanes)
         self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
-        self.groups = groups(op, self.layout)
+        self.groups, self.read = groups(op, self.layout), {inner.array for inner in ops if isinstance(inner, Load)}
         with self.under(mask):
             new = self.accumulate(op, ops, first, totals)
         self.lanes, self.lane, self.varying = 1, None, set()

@@ -161,7 +161,8 @@ class _Planner:
             and not (repeatable and is_open and count > lanes)
         ):
             return loop.replace(lanes=max(2, 1 << (count - 1).bit_length()), once=True)
-        if self.target.masks and (nested or work > 20):
+        # One masked body is less to compile than two, but in a brief one the mask's cost shows (`clean_readings`).
+        if self.target.masks and (work > 20 or any(isinstance(op, Loop | Parallel) for op in ops)):
             return loop.replace(lanes=width, masked=True)
         if not cheap_masks:
             return loop.replace(lanes=width if count >= 2 * width else lanes, tail=1)

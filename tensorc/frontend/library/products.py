@@ -6,8 +6,6 @@ ones last. The schedule recognises matrix products in that form.
 
 from __future__ import annotations
 
-import collections
-import itertools
 import math
 import string
 from collections.abc import Hashable, Sequence
@@ -23,13 +21,13 @@ from ..arrays.ufuncs import NUMPY, loop_dtypes
 from ..trace.active import builder, current, require, same, shape_text
 from ..trace.refusals import unsupported
 from .common import accumulator, cast, detached, inexact, iota, require_cast, section, unwrapped, with_axes
+from .contraction_order import Labels, Product
 from .creation import zeros
 from .output import as_output, checked, deliver
 from .reductions import keeping
 from .registry import implements, np
 from .shapes import atleast_1d, broadcast_to, diagonal, moveaxis
 
-Labels = Sequence[Hashable]
 # From about here a dot product for each result of a convolution beats a vector of results (`autocorrelation`).
 LONG_KERNEL = 200
 
@@ -202,22 +200,28 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
 
 
+def _likely_lengths(terms: Sequence[Labelled]) -> dict[Hashable, int]:
+    lengths: dict[Hashable, int] = {}
+    for term in terms:
+        for label, n in zip(term.labels, term.array.sizes):
+            lengths[label] = max(lengths.get(label, 1), current().hint(n) or 100)
+    return lengths
+
+
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
-    """The two neighbours go first whose product is the least work."""
     chain = list(map(as_array, arrays))
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
     if len(chain) > 2 and any(x.ndim not in (2, 2 - (k in (0, len(chain) - 1))) for k, x in enumerate(chain)):
         raise np.linalg.LinAlgError("Array must be two-dimensional")
-
-    def work(k: int) -> int:
-        return math.prod(current().hint(n) or 100 for n in chain[k].sizes + chain[k + 1].sizes[1:])
-
-    while len(chain) > 2:
-        k = min(range(len(chain) - 1), key=work)
-        chain[k : k + 2] = [dot(chain[k], chain[k + 1])]
-    return dot(chain[0], chain[1], out)
+    # A vector at either end lacks its outer axis.
+    terms = [Labelled(x, [k, k + 1][-x.ndim :] if k == 0 else [k, k + 1][: x.ndim]) for k, x in enumerate(chain)]
+    order = Product([0, len(chain)], _likely_lengths(terms), is_chain=True)
+    while len(terms) > 2:
+        step = order.next_step([term.labels for term in terms])
+        terms = step.applied(terms, Labelled(dot(terms[step.first].array, terms[step.second].array), step.labels))
+    return dot(terms[0].array, terms[1].array, out)
 
 
 # einsum
@@ -275,8 +279,11 @@ def einsum(
         return unwrapped(terms[0].array.transposed([terms[0].labels.index(label) for label in kept]))
     layout.order_letter(order, "K")
     dtype = _einsum_dtype([term.array for term in terms], out, optimize, dtype, casting)
+    order = Product(kept, _likely_lengths(terms))
     while len(terms) > 2:
-        terms = _contract_cheapest(terms, kept, dtype)
+        step = order.next_step([term.labels for term in terms])
+        product = contract([terms[step.first], terms[step.second]], step.labels, dtype)
+        terms = step.applied(terms, Labelled(as_array(product), step.labels))
     result = contract(terms, kept, dtype)
     if result.ndim > 1:
         result.storage.order_known = False
@@ -297,24 +304,6 @@ def _einsum_dtype(arrays: list[Array], out: Any, optimize: Any, asked: Any, cast
     for x in operands:
         require_cast(x.dtype, dtype, casting)
     return dtype
-
-
-def _contract_cheapest(terms: list[Labelled], kept: Labels, dtype: np.dtype) -> list[Labelled]:
-    """Replace by their product the two terms for which that is smallest, and then least work."""
-    lengths = {label: current().hint(n) or 100 for term in terms for label, n in zip(term.labels, term.array.sizes)}
-    uses = collections.Counter([*kept, *[label for term in terms for label in term.labels]])
-
-    def needed(pair: tuple[int, int]) -> tuple[list[Hashable], list[Hashable]]:
-        own = collections.Counter(label for k in pair for label in terms[k].labels)
-        return [label for label in own if own[label] < uses[label]], list(own)
-
-    def cost(pair: tuple[int, int]) -> list[int]:
-        return [math.prod(map(lengths.__getitem__, labels)) for labels in needed(pair)]
-
-    pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
-    labels = needed(pair)[0]
-    product = Labelled(as_array(contract([terms[k] for k in pair], labels, dtype)), labels)
-    return [product, *[term for k, term in enumerate(terms) if k not in pair]]
 
 
 # Convolution
