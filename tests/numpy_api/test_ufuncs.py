@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import tensorc
+
 from .harness import check, check_raises, table
 
 
@@ -94,3 +96,9 @@ def growing_target(v, m):
 )
 def test_raises_as_numpy_does(fn):
     check_raises(fn)
+
+
+def test_a_long_segment_of_reduceat_is_as_accurate_as_a_sum():
+    x = np.full(10**6, 0.1, np.float32)
+    got = tensorc.compile(lambda x: np.add.reduceat(x, [0, 5]))(x)
+    np.testing.assert_allclose(got, np.add.reduceat(x.astype(float), [0, 5]), rtol=2e-6)

@@ -7,14 +7,14 @@ import math
 from typing import Any
 
 from ...ir import BOOL, Index, Size, Value, size_of, sizes
-from ...ir.elementwise import FUNCTIONS
+from ...ir.elementwise import COMBINERS, FUNCTIONS
 from ..arrays import indexing, layout, library_calls, ufuncs
 from ..arrays.array import Array, wrap
 from ..arrays.broadcasting import require_same_shape
 from ..arrays.conversion import as_array, as_axis, as_dtype, convert, promotion_type, strong
 from ..arrays.ufuncs import FORMULAS
 from ..trace.active import builder
-from .common import cast, with_axes, without_gradient
+from .common import accumulator, cast, with_axes, without_gradient
 from .output import deliver, folding_dtype
 from .reductions import COMBINES_NARROWED, ON_BOOL, accumulate, reduce
 from .registry import implements, np
@@ -162,8 +162,8 @@ def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value],
 
 
 def _fold_segments(name: str, x: Value, bounds: Value, count: Size) -> Value:
-    """Each segment is its first row, with any others combined into it in order."""
-    b = builder()
+    """Each segment is its first row, with any others combined into it. NumPy adds those pairwise, as in a sum."""
+    b, name = builder(), ON_BOOL.get(name, name) if x.dtype == BOOL else name
 
     def row(i: Size) -> Index:
         return Index((i, *sizes.axes(x.rank - 1)), x.shape[1:])
@@ -174,7 +174,12 @@ def _fold_segments(name: str, x: Value, bounds: Value, count: Size) -> Value:
         def step(i: Size, total: Value) -> list[Value]:
             return [b.cast(ufuncs.compute(name, total, b.subtensor(x, row(start + 1 + i)))[0], x.dtype)]
 
-        (total,) = b.loop(stop - start - 1, [b.subtensor(x, row(start))], step)
+        if name in COMBINERS and x.dtype.kind in FUNCTIONS[name].kinds:
+            length = sizes.maximum(stop - start, 1)
+            rows = Index((start + sizes.axis(0), *sizes.axes(x.rank)[1:]), (length, *x.shape[1:]))
+            total = b.cast(b.reduce(name, b.cast(b.subtensor(x, rows), accumulator(x.dtype)), [0]), x.dtype)
+        else:
+            (total,) = b.loop(stop - start - 1, [b.subtensor(x, row(start))], step)
         return [b.set_subtensor(result, row(k), total, unique=True)]
 
     return b.loop(count, [b.empty(x.dtype, (count, *x.shape[1:]))], segment)[0]

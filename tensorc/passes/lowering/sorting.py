@@ -74,8 +74,15 @@ def _packed(b: Builder, x: Inlined, ranks: Inlined | None) -> Value:
         kept = b.cast(b.elementwise("right_shift", key, b.cast(lost, U64)), I64)
         b.store(entries, i, b.elementwise("bitwise_or", b.elementwise("left_shift", kept, bits), b.scalar(i[-1])))
 
-    nest(b, x.shape, pack)
-    _call(b, "argsort", "(n),(m),(n),(),()->", entries, ranks, keys, bits, width)
+    def arrange() -> None:
+        nest(b, x.shape, pack)
+        _call(b, "argsort", "(n),(m),(n),(),()->", entries, ranks, keys, bits, width)
+
+    def falls(i: Shape) -> list[Value]:
+        return [b.elementwise("greater", b.load(keys, i), b.load(keys, (*i[:-1], i[-1] + 1)))]
+
+    (unsorted,) = nest(b, (*x.shape[:-1], sizes.maximum(x.shape[-1] - 1, 0)), falls, ["bitwise_or"])
+    b.branch(unsorted, arrange, lambda: nest(b, x.shape, lambda i: b.store(entries, i, b.scalar(i[-1]))))
     mask = b.elementwise("invert", b.elementwise("left_shift", b.constant(-1), bits))
     return fill(b, x._replace(dtype=I64, element=lambda i: b.elementwise("bitwise_and", b.load(entries, i), mask)))
 
