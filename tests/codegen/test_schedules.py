@@ -411,3 +411,18 @@ def test_only_a_long_run_of_zero_bytes_is_left_to_the_c_library(value, cleared):
         got, want = np.full(length, 3.0), np.full(length, 3.0)
         compiled(got[::step]), fill(want[::step])
         assert got.tobytes() == want.tobytes()
+
+
+def test_a_loop_that_divides_its_index_is_split_around_short_rows_too(acted):
+    check(lambda x: (np.tile(x, (2, 1)), np.repeat(x, 3, 0)), [whole(70, 7, dtype="i1")], [whole(1, 5)], [whole(0, 9)])
+    assert Transformation.STRIP_MINING in acted
+
+
+@pytest.mark.parametrize("rows", [0, 1, 70, 30_000])
+def test_a_mask_of_short_rows_is_searched_as_one_row_if_its_memory_allows(rows):
+    def fn(x):
+        return x[x > 2], np.nonzero(x[:, 1:] > 2), np.nonzero(x[:, :1] > x)
+
+    x = whole(rows, 3)
+    check(fn, [x])
+    assert ("bitwise_count" in tensorc.compile(lambda x: x[x > 2]).lower(x).ir("lower")) == (rows >= 70)

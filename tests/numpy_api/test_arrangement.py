@@ -165,3 +165,15 @@ def test_raises_as_numpy_does(fn):
 def test_what_cannot_be_compiled_says_so(fn, reason):
     with pytest.raises(tensorc.UnsupportedError, match=reason):
         interpreted.compile(fn)(np.ones(3))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_joining_and_shifting_keep_the_order_of_memory(order):
+    def fn(x):
+        moved = np.roll(x, 1, 0), np.concatenate([x, x], 1), np.delete(x, 1, 0), np.insert(x, 1, 0, 1), np.pad(x, 1)
+        return *moved, *[x[:, [3, 0]]] * (order == "F")
+
+    x = np.arange(20.0).reshape(4, 5).copy(order)
+    for got, want in zip(tensorc.compile(fn)(x), fn(x), strict=True):
+        np.testing.assert_array_equal(got, want)
+        assert got.strides == want.strides

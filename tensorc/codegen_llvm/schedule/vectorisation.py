@@ -146,9 +146,10 @@ class _Planner:
             # Its loads go one by one anyway, and a masked gather is slower still (`csr_matvec`).
             return loop.replace(lanes=max(lanes // (1 + (likely(loop.count) < 2 * lanes)), 2), tail=1)
         narrow = [op for op in ops if isinstance(op, Load | Store) and op.array.dtype.itemsize < 4]
-        spaced = sum(self.layout.step(op, loop.index) not in (None, 0, 1) for op in narrow)
-        if spaced >= 8 and not self.target.masks:
-            return loop.replace(lanes=lanes, tail=1)  # LLVM expands each lane by lane, and takes seconds over more
+        shuffled = range(-SHUFFLED_STRIDE, SHUFFLED_STRIDE + 1) if self.target.masks else (0, 1)
+        if sum(self.layout.step(op, loop.index) not in (None, *shuffled) for op in narrow) >= 8:
+            # LLVM expands each lane by lane, and takes seconds over more.
+            return loop.replace(lanes=min(lanes, 16), tail=1)
         cheap_masks = self.target.masks or (self.target.vector_bytes > 16 and (not narrow or work > 20))
         width = min(lanes * unroll, 128)
         count = likely(loop.count)

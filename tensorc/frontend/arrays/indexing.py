@@ -31,6 +31,7 @@ from ...ir import (
     sizes,
 )
 from ..trace.active import FAR, LONGEST, builder, current, differs, require, shape_text
+from . import layout
 from .array import Array, wrap
 from .broadcasting import common_shape, require_any_equal, require_equal, require_fit, stretch, stretching
 from .conversion import as_array, as_item, convert, from_nested, operand, shape_of
@@ -67,6 +68,9 @@ def get(array: Array, key: Any) -> Any:
         if _is_full_mask(array, key):
             builder().remember(("masked", value), lambda: (_identity(key), array.read()))
         elif value.rank > 1:
+            if value.rank == array.ndim and _keeps_axes(key):  # some columns of a table stay columns
+                order = layout.memory_order([array], array.ndim)
+                result = layout.arranged(result.transposed(order).read(), order).with_byte_order(array.swapped)
             # NumPy puts the index arrays' axes outermost, and follows their layout and the array's.
             result.storage.order_known = isinstance(key, Array) and key.ndim == 1 and _is_dense(array)
     result.origin = array, key
@@ -130,6 +134,11 @@ def _reshaped(source: Any, rank: int) -> Any:
 
 def _without_axes(source: Array, leading: int) -> Array:
     return source.view_at(Index((0,) * leading + sizes.axes(source.ndim - leading), source.sizes[leading:]))
+
+
+def _keeps_axes(key: Any) -> bool:
+    """For a gather of the same rank: whether one axis is picked from and the others are sliced."""
+    return isinstance(key, tuple) and sum(not isinstance(item, slice) and item is not ... for item in key) == 1
 
 
 def _is_dense(array: Array) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import DTYPES, F64, I64, Shape, sizes
@@ -46,6 +46,11 @@ def _new(shape: Any, dtype: np.dtype, fill: Any, order: list[int] | str, known: 
     # NumPy casts a float, where assigning it to an element would check it.
     fill = wrap(lift(fill).read()) if is_weak(fill) and not is_integer(fill) else fill
     return layout.arranged(spread(convert(fill, dtype), stored), axes, known)
+
+
+def empty_for(parts: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:
+    """In the memory order of the arrays that will be copied into it."""
+    return _new(shape, dtype, None, layout.memory_order(parts, len(shape)))
 
 
 @any_byte_order

@@ -115,7 +115,7 @@ def _arrays_in(items: Any) -> list[Array]:
 
 
 def _doubt_layout(result: Any, args: Any) -> None:
-    """Our results are row-major. NumPy's are too, but only surely if its arguments were."""
+    """NumPy's results surely lie as ours do only if the arguments are row-major."""
     made = [array for array in _arrays_in(result) if len(array.storage.shape) > 1]
     given = _arrays_in(args) if made else []
     made = [array for array in made if all(array.storage is not other.storage for other in given)]

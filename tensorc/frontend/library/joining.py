@@ -30,7 +30,7 @@ from .common import (
     with_axes,
     with_axis,
 )
-from .creation import array, empty, ones, slice_points, zeros
+from .creation import array, empty, empty_for, ones, slice_points, zeros
 from .output import checked, deliver
 from .reductions import ensure
 from .registry import implements, np
@@ -73,7 +73,7 @@ def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = Non
             )
             require_equal(first.sizes[k], part.sizes[k], message)
     starts: list[Size] = list(itertools.accumulate([part.sizes[axis] for part in parts], initial=0))
-    result = empty(replaced(first.sizes, axis, starts[-1]), dtype)
+    result = empty_for(parts, replaced(first.sizes, axis, starts[-1]), dtype)
     for part, start in zip(parts, starts):
         store(section(result, axis, start, part.sizes[axis]), part)
     return deliver(result, out)
@@ -223,7 +223,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     for i, n, total in zip(sizes.axes(source.ndim), source.sizes, totals):
         moved = i - total % n if n != 0 else i
         coordinates.append(i if moved == i else moved + n * sizes.negative(moved))
-    return detached(source.view_at(Index(tuple(coordinates), source.sizes)))
+    rolled, order = source.view_at(Index(tuple(coordinates), source.sizes)), layout.memory_order([source], source.ndim)
+    return detached(rolled.transposed(order)).transposed(layout.inverse(order))
 
 
 @implements(np.delete)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import Size, sizes
+from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import as_array, as_axis, strong
 from ..arrays.scalars import as_size, at_most, integer, is_integer
@@ -73,7 +74,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     widths = _widths(pad_width, source.ndim)
     shape = [before + n + after for n, (before, after) in zip(source.sizes, widths)]
     uniform = mode == "constant" and not _is_sequence(option)
-    result = full(shape, strong(option), source.declared_dtype) if uniform else empty(shape, source.declared_dtype)
+    by_columns = layout.memory_order([source], source.ndim) == [*reversed(range(source.ndim))]
+    dtype, order = source.declared_dtype, "F" if by_columns else "C"
+    result = full(shape, strong(option), dtype, order) if uniform else empty(shape, dtype, order)
 
     # Each item has whole axes where the one before it has only their interior.
     regions = [result]

@@ -9,22 +9,32 @@ from collections.abc import Sequence
 
 from ...ir import Function, Load, Op, Parallel, Size, Store, Value, sizes
 from ..analysis.strides import Layout
+from ..analysis.trip_counts import bound
 from ..remarks import Transformation
 from ..rewrite import Rewriter
 from .elements import nest
+
+SHORT_ROW = 64  # elements (`tile_block`)
 
 
 def split_divided_loops(function: Function) -> Function:
     layout, divisors = Layout(function.strides), {}
     for op in function.body.walk():
-        if isinstance(op, Parallel) and not any(inner.blocks for inner in op.body.ops):
-            offsets = [layout.offset(inner) for inner in op.body.ops if isinstance(inner, Load | Store)]
+        if isinstance(op, Parallel) and all(map(_is_brief, op.body.ops)):
+            offsets = [layout.offset(inner) for inner in op.body.walk() if isinstance(inner, Load | Store)]
             calls = [atom for offset in offsets for atom in sizes.atoms(offset) if isinstance(atom, sizes.Call)]
             for call in calls:
                 divides = call.fn in ("floordiv", "mod") and call.args[0] == op.index.size
                 if divides and _is_factor(call.args[1], op):
                     divisors[op] = call.args[1]
     return _StripMiner(divisors).run(function) if divisors else function
+
+
+def _is_brief(op: Op) -> bool:
+    """A long loop inside makes up for the division."""
+    if not isinstance(op, Parallel):
+        return not op.blocks
+    return bound(op.count) in range(SHORT_ROW) and not any(inner.blocks for inner in op.body.ops)
 
 
 def _is_factor(divisor: Size, loop: Parallel) -> bool:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ir import I64, Builder, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
+from ...ir import I64, Builder, Load, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
+from ..analysis.strides import Layout
 from ..analysis.trip_counts import proven_bound
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
@@ -119,8 +120,18 @@ def _ones(b: Builder, bits: Value) -> Size:
     return size_of(b.cast(b.elementwise("bitwise_count", b.cast(bits, np.dtype("u8"))), I64))
 
 
+def _as_one_row(b: Builder, x: Inlined) -> Inlined | None:
+    """If all that it reads runs on from each row to the next."""
+    flat = x._replace(shape=(sizes.product(x.shape),), element=lambda i: x.element(sizes.unflatten(i[0], x.shape)))
+    loops = [op for op in draft(b, lambda: fill(b, flat)) if isinstance(op, Parallel)]
+    steps = {Layout({}).step(op, loop.index) for loop in loops for op in loop.body.walk() if isinstance(op, Load)}
+    return flat if steps <= {0, 1} else None
+
+
 def nonzero(b: Builder, mask: Inlined, count: Size) -> Value:
     """Long rows go by the bits of a word. Elsewhere every offset is written, and stays only if it counted."""
+    if len(mask.shape) > 1 and mask.shape[-1] in range(1, 2 * MASK_RUN) and 0 not in mask.shape:
+        mask = _as_one_row(b, mask) or mask
     out, (rows, *rest) = b.empty(I64, (count,)), mask.shape
 
     def write(first: Size, height: Size, start: Value, end: Size) -> None:
