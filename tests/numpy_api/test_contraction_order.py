@@ -24,8 +24,8 @@ def chain(*factors):
 @pytest.mark.parametrize(
     ("fn", "shapes", "most"),
     [
-        (lambda g, c: np.einsum("pqrs,pi,qj,rk,sl", g, c, c, c, c), [(N,) * 4, (N, N)], N**5),
-        (lambda g, c: np.einsum("abcde,ai,bj,ck,dl,em", g, c, c, c, c, c), [(8,) * 5, (8, 8)], 8**6),
+        (lambda g, c: np.einsum("pqrs,pi,qj,rk,sl", g, c, c, c, c, optimize=True), [(N,) * 4, (N, N)], N**5),
+        (lambda g, c: np.einsum("abcde,ai,bj,ck,dl,em", g, *[c] * 5, optimize=True), [(8,) * 5, (8, 8)], 8**6),
         (lambda a, b, v: np.einsum("ij,jk,k,l", a, b, v, v), [(N, N), (N, N), (N,)], N**2),
         (chain, [(N, 1), (1, N), (N, N)], N**2),
         (chain, [(N,), (N, N), (N, N), (N,)], N**2),
