@@ -48,6 +48,7 @@ class Transformation(enum.Enum):
     COLUMN_DISTRIBUTION = "separation of a column fold"
     COLUMN_INTERCHANGE = "interchange of a column fold"
     BLOCKED_TRANSPOSE = "transposition in blocks"
+    PACKING = "packing of a strided vector"
     UNROLL_AND_JAM = "unroll-and-jam"
     SKEWING = "skewing"
     WAVEFRONT = "wavefront"

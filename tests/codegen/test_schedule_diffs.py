@@ -19,6 +19,7 @@ from tensorc.codegen_llvm.schedule.check_fusion import check_while_gathering
 from tensorc.codegen_llvm.schedule.column_interchange import separate_column_folds, sweep_rows
 from tensorc.codegen_llvm.schedule.index_set_splitting import share_growing_folds
 from tensorc.codegen_llvm.schedule.owner_computes import share_scatters
+from tensorc.codegen_llvm.schedule.packing import pack_strided_vectors
 from tensorc.codegen_llvm.schedule.privatisation import share_tally
 from tensorc.codegen_llvm.schedule.read_ahead import read_before_writing
 from tensorc.codegen_llvm.schedule.register_tiling import tile
@@ -76,6 +77,7 @@ STEPS = {
     "column_distribution": separate_column_folds,
     "column_interchange": sweep_rows,
     "blocked_transpose": in_blocks,
+    "packing": pack_strided_vectors,
     "unroll_and_jam": unroll_and_jam,
     "skewing": lambda body, site: interleave_rows(body, site.inside(Parallel(1, Block((Value(Type(I64)),))), body)),
     "diagonals": lambda *args: STEPS["skewing"](*args),

@@ -426,3 +426,28 @@ def test_a_mask_of_short_rows_is_searched_as_one_row_if_its_memory_allows(rows):
     x = whole(rows, 3)
     check(fn, [x])
     assert ("bitwise_count" in tensorc.compile(lambda x: x[x > 2]).lower(x).ir("lower")) == (rows >= 70)
+
+
+def test_a_product_that_updates_another_block_of_its_operand_gets_tiles(acted):
+    def schur(a):
+        a[20:, 20:] -= a[20:, :20] @ a[:20, 20:]
+
+    check(schur, [whole(90, 90)], [whole(21, 57)], [whole(20, 20)])
+    assert Transformation.REGISTER_TILING in acted
+
+
+def test_a_nest_whose_inner_length_follows_the_outer_index_gets_threads(acted):
+    check(lambda x: np.array([x[: len(x) - k] @ x[k:] for k in range(1, 100)]), [whole(2000)])
+    assert Transformation.THREADING in acted
+
+
+def test_an_operand_that_data_may_broadcast_is_read_in_vectors():
+    def shifted(reached, steps):
+        for w in steps:
+            reached[w:] |= reached[:-w].copy()
+
+    args = whole(300) > 2, np.array([7, 299, 150])
+    check(shifted, args, [whole(300) > 2, np.array([-299])])
+    assert "lanes=" in next(
+        s for s in tensorc.compile(shifted).lower(*args).ir("schedule").splitlines() if "parallel" in s
+    )

@@ -5,12 +5,16 @@ import copy
 import heapq
 from collections import Counter, OrderedDict, defaultdict, deque
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tensorc
+from tensorc.ir import Store
+from tensorc.passes import run
 from tests.conformance import assert_matches_numpy
+from tests.interpreted import Interpreted
 
 long = pytest.mark.long
 
@@ -393,3 +397,18 @@ def test_arguments_that_only_pythons_method_takes_are_refused():
 def test_a_refusal_names_the_method_though_unrolling_fails_too():
     with pytest.raises(tensorc.UnsupportedError, match="intersection"):
         tensorc.compile(lambda x: set(x).intersection({1}, {2}))(np.arange(20))
+
+
+def test_appending_what_an_item_gave_does_not_copy_the_other_items():
+    def fn(x, n):
+        items = [x]
+        for i in range(n):
+            items.append(items[-1][:1].repeat(1 + i % 3) + 1)
+        return items[-1]
+
+    lowered, stores = Interpreted(fn).through(lambda traced: run(traced)["lower"]), []
+    for n in np.array([20, 200]):
+        with mock.patch.object(Store, "evaluate", autospec=True, side_effect=Store.evaluate) as counted:
+            np.testing.assert_array_equal(lowered(np.ones(2), n), fn(np.ones(2), n))
+        stores.append(counted.call_count)
+    assert 0 < stores[1] < 15 * stores[0]

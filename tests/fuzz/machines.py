@@ -29,6 +29,8 @@ LOWERED = {
     "passes.lowering.sorting.COUNTED": (0, 4, 40),
     "passes.loops.edges.LEAST_INTERIOR": (0, 1, 16),
     "codegen_llvm.schedule.costs.CACHES_BETWEEN_LOOPS": (0,),
+    "codegen_llvm.schedule.packing.LEAST_ROWS": (0, 8),
+    "codegen_llvm.schedule.packing.LEAST_LENGTH": (0, 16),
     "codegen_llvm.schedule.read_ahead.VECTORS": (1, 4),
     "codegen_llvm.schedule.read_ahead.LEAST_COUNT": (2,),
     "codegen_llvm.schedule.versioning.LEAST_COUNT": (2,),

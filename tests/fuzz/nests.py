@@ -186,6 +186,16 @@ r0 = np.einsum('ijk,lk->lij', np.lib.stride_tricks.sliding_window_view(a, {w}, 1
 for i in range(len(s)):
     for j in range(<len(s)|i>):
         s[i, j] <=|+=> a[<i|i|jdx[i]>] @ <c[:, j]|b[j]>
+--
+<r0 =|x {op}|c[0] {op}|r0 = b[:, 0] +> <a @ c[:, -1]|(a * c[:, 0]).{fold}(1)|b @ line[::-len(x)]|a @ line[:: len(x)]>
+--
+<a|b[1:]> {op} c[:, 0] * y
+--
+h = len(s) // <2|3>
+s[h:, h:] {op} s[h:, :h] @ s[:h, h:]
+--
+h = <jdx[0]|jdx[-1] + 1>
+x[h:] <=|+=> <x[:-h]|x[:-h] + x[h:]|x[-h:][:1]>
 """
 FOLDS = """
 r0 = <{G}|tall|tall|(a * b)|hyper>.{fold}(<0|0|0|-1|None>)<| + 1>

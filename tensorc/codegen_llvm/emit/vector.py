@@ -35,7 +35,16 @@ from ...ir import (
     sizes,
 )
 from ...passes.analysis.strides import Layout
-from ..schedule.lanes import continuation, diverges, flag_of, groups, mask_totals, selectors_of, varying_values
+from ..schedule.lanes import (
+    continuation,
+    diverges,
+    flag_of,
+    groups,
+    is_switch,
+    mask_totals,
+    selectors_of,
+    varying_values,
+)
 from ..schedule.vectorisation import ALIGNED_VECTORS
 from . import vector_memory
 from .arithmetic import memory_type, register_type
@@ -151,8 +160,12 @@ class VectorEmitter(Emitter):
 
         if isinstance(step, int):
             return read(step)[0]
-        distance = self.size(step)  # often 1: a broadcast that is decided at run time
-        return f.choose(f.compare("eq", distance, 1), lambda: read(1), lambda: read(distance))[0]
+        distance, is_broadcast = self.size(step), is_switch(step) and not self.mask
+
+        def otherwise() -> list[Val]:
+            return [f.splat(f.load(element, first), self.lanes)] if is_broadcast else read(distance)
+
+        return f.choose(f.compare("eq", distance, 1), lambda: read(1), otherwise)[0]
 
     def load_unevenly(self, op: Load) -> Val:
         f, element, offset, lane = self.f, memory_type(op.array.dtype), self.layout.offset(op), self.lane

@@ -5,7 +5,7 @@ Here and in each transformation, a name in backquotes beside a constant is the b
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from ..._llvm.target import Target
 from ...ir import (
@@ -25,7 +25,7 @@ from ...ir import (
 )
 from ...ir.elementwise import FUNCTIONS
 from ...passes.analysis.trip_counts import likely
-from .lanes import SHUFFLED_STRIDE, flag_of
+from .lanes import SHUFFLED_STRIDE, flag_of, is_switch
 
 # Work is counted in quarters of a cycle, and a nanosecond is about three cycles.
 WORK_PER_NS = 12
@@ -60,6 +60,7 @@ def near_bytes(target: Target) -> int:
 
 def access_cycles(op: Load | Store, step: Size | None, lanes: int) -> float:
     """For a vector of elements `step` apart, or anywhere if that is None."""
+    step = 1 if is_switch(step) else step
     if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:
         return max(1, 1.5 * abs(step) - 0.5)
     return lanes * (1 if isinstance(op, Load) else 2) * (2 if step is None else 1)
@@ -83,23 +84,24 @@ def widest(block: Block) -> int:
     return max((max(d.itemsize, 4 * (d.kind == "f")) for d in (*moved, *floats, *totals)), default=8)
 
 
-def work(op: Op, known: Container[Value], target: Target) -> Size:
-    """For one run of `op`, from the sizes that are `known` before it."""
+def work(op: Op, known: Container[Value], target: Target, halfway: Mapping[Value, Size] | None = None) -> Size:
+    """For one run of `op`, from the sizes that are `known` before it. The loops around it are taken to be `halfway`."""
     if isinstance(op, StridedCall) and all(symbol in known for symbol in sizes.symbols(op.elements)):
         return call_nanoseconds(op) * WORK_PER_NS
     if not op.blocks:
         return round(4 * op_cycles(op))
-    inside = sum(work(inner, known, target) for block in op.blocks for inner in block.ops)
     if not isinstance(op, Loop | Parallel):
-        return inside
-    count = _estimate(op.count, known)
+        return sum(work(inner, known, target, halfway) for block in op.blocks for inner in block.ops)
+    halfway = halfway or {}
+    count = _estimate(op.count, known, halfway)
+    inside = sum(work(inner, known, target, {**halfway, op.index: count // 2}) for inner in op.body.ops)
     if isinstance(op, Parallel) and op.lanes:
         return count * inside * 2 // (target.vector_bytes // widest(op.body))
     return count * (inside + 2)
 
 
-def _estimate(count: Size | None, known: Container[Value]) -> Size:
+def _estimate(count: Size | None, known: Container[Value], halfway: Mapping[Value, Size]) -> Size:
     atom = sizes.as_atom(count or 0)
     bounds = atom.args if isinstance(atom, sizes.Call) and atom.fn == "min" else ()
-    options = [] if count is None else [count, *bounds]
+    options = [] if count is None else [count, *bounds, sizes.maximum(sizes.substitute(count, halfway), 0)]
     return next((n for n in options if all(s in known for s in sizes.symbols(n))), likely(count))

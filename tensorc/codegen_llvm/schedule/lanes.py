@@ -14,6 +14,13 @@ def has_lanes(op: Op) -> bool:
     return isinstance(op, Parallel) and op.lanes > 0
 
 
+def is_switch(step: Size | None) -> bool:
+    """Whether it is 1, or else 0 for an operand that turns out at run time to be broadcast."""
+    terms = sizes.terms(step or 0)
+    flags = all(isinstance(atom, sizes.Call) and atom.fn == "negative" for atoms in terms for atom in atoms)
+    return flags and list(terms.values()) == [1]
+
+
 def continuation(fold: Parallel) -> Parallel | None:
     """The fold that ends this one's body, if its results are all that this one combines. In lanes they share totals."""
     last = fold.body.ops[-1] if fold.body.ops else None

@@ -23,6 +23,7 @@ from .column_interchange import separate_column_folds, sweep_rows
 from .index_set_splitting import share_growing_folds
 from .outlining import outline_repeats
 from .owner_computes import share_scatters
+from .packing import pack_strided_vectors
 from .privatisation import share_tally
 from .read_ahead import read_before_writing
 from .register_tiling import tile
@@ -51,6 +52,7 @@ RECIPE = (
     separate_column_folds,
     sweep_rows,
     in_blocks,
+    pack_strided_vectors,
     # Several iterations at once
     unroll_and_jam,
     jam_updates,

@@ -84,8 +84,12 @@ class _Product:
         self.lanes = target.vector_bytes // max(widest(fold.body) for fold in self.folds)
 
     def is_regular(self) -> bool:
-        """Whether the folds only read, and their lengths follow from the position."""
-        written = written_by(self.loops[0])
+        """Whether the folds only read, and their lengths follow from the position.
+
+        The loops are parallel, so only an iteration's own earlier stores can change what its folds read.
+        """
+        earlier = self.body.ops[: self.body.ops.index(self.folds[-1])]
+        written = set[Value]().union(*map(written_by, earlier))
         for op in (inner for outer in self.core for inner in nested(outer)):
             if op.has_effect or any(r.rank for r in op.results) or not written.isdisjoint(op.operands):
                 return False

@@ -233,8 +233,11 @@ class _Lowering(Rewriter):
     # Regions
 
     def prepare(self, op: Loop | If) -> None:
-        """Put in memory what a region will overwrite, and whatever must not see that."""
-        self.protect([self.memory(value) for value in consumed_by(op)])
+        """Put in memory what a region will overwrite, and whatever must not see that.
+
+        A branch runs once, so what only its arms still read can wait for the write itself, which may never come.
+        """
+        self.protect([self.memory(value) for value in consumed_by(op)], but=op if isinstance(op, If) else None)
 
     @contextlib.contextmanager
     def nested(self) -> Iterator[Block]:

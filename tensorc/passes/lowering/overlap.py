@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...ir import Builder, Facts, Op, Parallel, Shape, Size, Value, sizes
+from ...ir import Builder, Facts, Load, Op, Parallel, Shape, Size, Value, sizes
 from ..analysis.dependence import Access, accesses, conflicts, distance, facts_inside, is_independent, meets_later
 from ..loops.elements import Inlined, draft, nest
 from ..remarks import Transformation
@@ -44,7 +44,7 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
     small = size < SMALL_BYTES if isinstance(size, int) else len(y.shape) == 1
     # The schedule gives a brief loop in order vectors, and one pass then beats two on twice the threads.
     is_brief = len(y.shape) == 1 and len(outer.body.ops) <= BRIEF and not any(op.blocks for op in outer.body.ops)
-    if is_brief and _in_order(b, y, put, pairs):
+    if is_brief and _has_fixed_steps(outer) and _in_order(b, y, put, pairs):
         return True
     if not small and (reach := _reach(pairs)) is not None:
         Transformation.BANDED_OVERLAP.acted(b.location)
@@ -52,6 +52,12 @@ def write_overlapping(b: Builder, y: Inlined, put: Put) -> bool:
         return True
     has_rows = len(y.shape) > 1 and _all_independent(outer.body.ops, facts_inside(b.facts, outer, outer.body))
     return has_rows and _in_order(b, y, put, pairs)
+
+
+def _has_fixed_steps(loop: Parallel) -> bool:
+    """Not so where only the data tell whether an operand is broadcast."""
+    positions = [n for op in loop.body.ops if isinstance(op, Load) for n in op.position]
+    return all((parts := sizes.split(n, loop.index)) and isinstance(parts[0], int) for n in positions)
 
 
 def _in_order(b: Builder, y: Inlined, put: Put, pairs: list[tuple[Access, Access]]) -> bool:
