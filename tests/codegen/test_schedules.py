@@ -451,3 +451,28 @@ def test_an_operand_that_data_may_broadcast_is_read_in_vectors():
     assert "lanes=" in next(
         s for s in tensorc.compile(shifted).lower(*args).ir("schedule").splitlines() if "parallel" in s
     )
+
+
+@pytest.mark.parametrize(("reach", "is_kept"), [(0, True), (1, False)])
+def test_an_element_stays_in_a_register_while_the_loop_reads_only_others(reach, is_kept, acted):
+    def longest_rise(a):
+        best = np.ones(len(a), np.int64)
+        for i in range(len(a)):
+            for j in range(i + reach):
+                if a[j] <= a[i] and best[j] + 1 > best[i]:
+                    best[i] = best[j] + 1
+        return best
+
+    check(longest_rise, [whole(40)], [whole(3)], [whole(0)])
+    assert (Transformation.SCALAR_REPLACEMENT in acted) == is_kept
+
+
+def test_a_check_under_a_branch_is_versioned(acted):
+    def paint(row, first, stop):
+        for j in range(first, stop):
+            if j % 4:
+                row[j] = 7
+
+    check(paint, *[[whole(50), *np.array(ends)] for ends in ([3, 48], [-9, 20], [9, 2])])
+    assert Transformation.VERSIONING in acted
+    assert_matches_numpy(paint, whole(50), *np.array([3, 60]), raises=IndexError)

@@ -301,6 +301,13 @@ for j in <range(1, a.shape[1])|range(a.shape[1] - 1, 0, -1)>:
     <x[0] += work[:, j].max()|b[:, j] = work[:, j] - work[:, j - 1]|pass>
 r0 = <work.sum(0)|work[:, -1] + 1|work + b|work>
 --
+work = np.empty_like(a, order='C')
+work[:, 0] = x
+for j in range(1, a.shape[1]):
+    work[:, j] = work[:, j - 1] % 5 + <y[j]|work[:, j - 1].max() % 3>
+    x[:] = np.maximum(x, work[<:|::-1>, j])
+r0 = <work[:, -1] + 1|x * 2>
+--
 for i in range(len(a) - 1, -1, -1):
     y[:] = np.maximum(y - 1, a[i])
     <b[i] = y|x[i] = y.max()>
@@ -378,6 +385,17 @@ for i in range(len(a)):
         r0[<np.uint8(jdx[i] * j % 256)|np.uint8(j % 256)|np.int8(jdx[i] % 99 - 9)>] += 1
 """
 SHIFTS = """
+<work = x.copy()|work = x>
+for i in range(len(x)):
+    for j in range(<i|i + 1|i + 1, len(x)|i, len(x)>):
+        if s[i, j] > 0 and work[j] + 1 > work[i]:
+            work[i] = work[j] + 1
+r0 = work
+--
+for i in range(jdx[0], jdx[-1] + <0|3>):
+    if i % 3 == k % 3:
+        x[i <+ 0|- 2|+ 1>] {op} i
+--
 for t in range(3):
     for j in range(len(line) - <2|2|jdx[t]>):
         line[j] = line[j <+ 1|+ 2|- 1|+ jdx[t]|- jdx[t]>] - <line[j]|1|line[0]|line[-1]>

@@ -63,7 +63,7 @@ def access_cycles(op: Load | Store, step: Size | None, lanes: int) -> float:
     step = 1 if is_switch(step) else step
     if isinstance(step, int) and abs(step) <= SHUFFLED_STRIDE:
         return max(1, 1.5 * abs(step) - 0.5)
-    return lanes * (1 if isinstance(op, Load) else 2) * (2 if step is None else 1)
+    return lanes * (1 if isinstance(op, Load) else 2) * (1 if isinstance(step, int) else 2)
 
 
 def op_cycles(op: Op) -> float:

@@ -52,13 +52,18 @@ def keep_in_registers(loop: Loop, site: Site) -> list[Op] | None:
         direct = any(op.position == position and op in loop.body.ops for op in users) and not may_raise
         return direct or site.has_element(array, position)
 
-    for array, users in _accesses(loop).items():
-        positions = list(dict.fromkeys(op.position for op in users))
+    def never_meet(moving: list[Load | Store], positions: list[Shape]) -> bool:
+        facts = site.inside(loop, loop.body).facts
+        return all(isinstance(op, Load) and any(map(facts.differ, op.position, p)) for op in moving for p in positions)
+
+    for array, every in _accesses(loop).items():
+        users = [op for op in every if all(symbol in loop.uses for symbol in sizes.symbols(*op.position))]
+        positions, moving = list(dict.fromkeys(op.position for op in users)), [op for op in every if op not in users]
         if len(positions) + len(elements) > MAX_ELEMENTS or (may_raise and not isinstance(array.op, Empty)):
             continue
-        fixed = all(symbol in loop.uses for position in positions for symbol in sizes.symbols(*position))
         distinct = all(itertools.starmap(apart, itertools.combinations(positions, 2)))
-        if fixed and distinct and in_order.issuperset(users) and all(exists(array, p) for p in positions):
+        distinct = distinct and (not moving or (bool(users) and never_meet(moving, positions)))
+        if distinct and in_order.issuperset(users) and all(exists(array, p) for p in positions):
             stored = {op.position for op in users if isinstance(op, Store) and op in loop.body.ops}
             indices = [op.index.size for op in site.around if isinstance(op, Parallel)]
             stored |= {p for p in positions if isinstance(array.op, Empty) and all(index in p for index in indices)}
@@ -96,8 +101,13 @@ class _InRegisters(Rewriter):
     def rewrite(self, op: Op) -> Sequence[Value]:
         if self.arrays.isdisjoint(op.uses):
             return self.copy(op)
+        if isinstance(op, Parallel):  # it reads only other elements
+            before, results = self.state, self.copy(op)
+            self.state = before
+            return results
         if isinstance(op, Load):
-            return [self.state[self.places.index((op.array, op.position))]]
+            place = op.array, op.position
+            return [self.state[self.places.index(place)]] if place in self.places else self.copy(op)
         if isinstance(op, Store):
             k = self.places.index((op.array, op.position))
             self.state[k], self.state[len(self.places) + k] = self.value(op.value), self.b.constant(True, BOOL)

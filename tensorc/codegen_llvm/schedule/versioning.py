@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from ...ir import I64, Builder, Check, Elementwise, If, Loop, Op, Size, Type, Value, constant_of, size_of, sizes
+from ...ir import I64, Block, Builder, Check, Elementwise, If, Loop, Op, Size, Type, Value, constant_of, size_of, sizes
 from ...passes.analysis.trip_counts import likely
 from ...passes.loops.parallelise import parallelise
 from ...passes.loops.reductions import fold_totals
@@ -34,7 +34,7 @@ def version_checks(loop: Loop, site: Site) -> list[Op] | None:
     if loop.conditional or loop.count is None or likely(loop.count) < LEAST_COUNT or any(v.rank for v in loop.init):
         return None
     checks = [op for op in inside if isinstance(op, Check)]
-    if not checks or len(inside) > MAX_OPS or not all(op in loop.body.ops for op in checks):
+    if not checks or len(inside) > MAX_OPS or not set(checks) <= set(_once(loop.body)):
         return None
     trusting = _Trusting(loop)
     trusting.ops([loop])
@@ -53,6 +53,12 @@ def version_checks(loop: Loop, site: Site) -> list[Op] | None:
         return None
     b.append(choice.replace(then=better).defining(results))
     return replacing(b, loop, results)
+
+
+def _once(block: Block) -> list[Op]:
+    """The operations that no inner loop holds."""
+    arms = (arm for op in block.ops if isinstance(op, If) for arm in op.blocks)
+    return [*block.ops, *(op for arm in arms for op in _once(arm))]
 
 
 class _Trusting(Rewriter):
@@ -95,7 +101,7 @@ class _Trusting(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         match new := self.translate(op):
-            case Check(holds) if op in self.loop.body.ops and all(map(self.is_linear, holds)):
+            case Check(holds) if all(map(self.is_linear, holds)):
                 for size in holds:
                     self.assume(size)
                 return ()
