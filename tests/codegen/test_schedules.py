@@ -476,3 +476,18 @@ def test_a_check_under_a_branch_is_versioned(acted):
     check(paint, *[[whole(50), *np.array(ends)] for ends in ([3, 48], [-9, 20], [9, 2])])
     assert Transformation.VERSIONING in acted
     assert_matches_numpy(paint, whole(50), *np.array([3, 60]), raises=IndexError)
+
+
+def test_lanes_do_not_take_a_loop_that_divides_in_each_and_that_they_leave_at_different_times():
+    def smallest_factors(n):
+        found = np.zeros(n, np.int64)
+        for i in range(2, n):
+            d = 2
+            while d * d <= i and i % d:
+                d += 1
+            found[i] = d
+        return found
+
+    check(smallest_factors, [500])
+    loops = tensorc.compile(smallest_factors).lower(500).ir("schedule").splitlines()
+    assert "lanes" not in next(line for line in loops if "parallel 498" in line)

@@ -6,7 +6,7 @@ parallel j { s = load scale[i];  y[j] = x[j] * s }    ->    parallel j, invarian
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ..._llvm.target import Target
 from ...ir import (
@@ -22,17 +22,16 @@ from ...ir import (
     Loop,
     Op,
     Parallel,
-    Size,
     Store,
     Type,
     Value,
-    sizes,
 )
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound, likely
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
+from .costs import divisions
 from .lanes import continuation, diverges, varying_values
 from .prefetching import fetch_earlier_rows, fetch_next_rows
 
@@ -89,18 +88,9 @@ def _fixed_divisions(loop: Parallel) -> list[Op]:
     """LLVM would not take these out of the loop. Once computed, they are shared by the sizes that mention them."""
     used = [n for op in loop.body.walk() for n in (op.position if isinstance(op, Load | Store) else ())]
     used += [op.count for op in loop.body.walk() if isinstance(op, Parallel)]
-    calls = dict.fromkeys(call for size in used for call in _divisions(size))
+    calls = dict.fromkeys(call for size in used for call in divisions(size))
     fixed = [call.size for call in calls if all(symbol in loop.uses for symbol in call.symbols)]
     return [Iota(size).defining([Value(Type(I64))]) for size in fixed]
-
-
-def _divisions(size: Size) -> Iterator[sizes.Call]:
-    """Those by a number that is not known, which are slow."""
-    for atom in sizes.atoms(size):
-        if isinstance(atom, sizes.Call):
-            if atom.fn in ("floordiv", "mod") and not isinstance(atom.args[1], int):
-                yield atom
-            yield from (inner for arg in atom.args for inner in _divisions(arg))
 
 
 def _needs_blocks(term: Value) -> bool:

@@ -5,7 +5,7 @@ Here and in each transformation, a name in backquotes beside a constant is the b
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from ..._llvm.target import Target
 from ...ir import (
@@ -13,6 +13,7 @@ from ...ir import (
     Cast,
     Elementwise,
     ExternalCall,
+    Iota,
     Load,
     Loop,
     Op,
@@ -35,6 +36,7 @@ CALL_NS, ELEMENT_NS = 30, 8
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar (`nearest_centre`).
 LOOP_OVERHEAD, HORIZONTAL = 3, 8
 LATENCY = 8  # with fewer totals than this, each waits for its own last addition (`tall_skinny`)
+DIVISION = FUNCTIONS["floor_divide"].cost / 2  # cycles
 LINE_COST = 1.5  # cycles for the first touch of a cache line (`mlp_step`)
 NEAR_LINES = 8  # rows no further apart are fetched ahead, and do not compete for sets of the cache (`conv2d_grad`)
 CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own (`softmax`)
@@ -66,7 +68,18 @@ def access_cycles(op: Load | Store, step: Size | None, lanes: int) -> float:
     return lanes * (1 if isinstance(op, Load) else 2) * (1 if isinstance(step, int) else 2)
 
 
+def divisions(size: Size) -> Iterator[sizes.Call]:
+    """Those by a number that is not known, which are slow."""
+    for atom in sizes.atoms(size):
+        if isinstance(atom, sizes.Call):
+            if atom.fn in ("floordiv", "mod") and not isinstance(atom.args[1], int):
+                yield atom
+            yield from (inner for arg in atom.args for inner in divisions(arg))
+
+
 def op_cycles(op: Op) -> float:
+    if isinstance(op, Iota) and any(divisions(op.element)):
+        return DIVISION
     if isinstance(op, ExternalCall):
         return CALL_NS * WORK_PER_NS / 4
     if isinstance(op, Elementwise):

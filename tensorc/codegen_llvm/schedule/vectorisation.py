@@ -8,14 +8,14 @@ estimated cycles, and a wrong estimate costs time only.
 from __future__ import annotations
 
 from ..._llvm.target import Target
-from ...ir import Block, Check, Elementwise, Empty, If, Load, Loop, Op, Parallel, Store, Value, sizes
+from ...ir import Block, Check, Elementwise, Empty, If, Iota, Load, Loop, Op, Parallel, Store, Value, sizes
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound, likely, proven_bound
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
-from .costs import HORIZONTAL, LOOP_OVERHEAD, access_cycles, op_cycles, widest
+from .costs import DIVISION, HORIZONTAL, LOOP_OVERHEAD, access_cycles, divisions, op_cycles, widest
 from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
 from .site import Site
 
@@ -111,16 +111,19 @@ class _Planner:
             elif varying.isdisjoint(op.operands):
                 total += op_cycles(op)
             else:
-                total += self.lane_cycles(op, index, varying, lanes)
+                total += self.lane_cycles(op, index, varying, lanes, parted)
         return total
 
-    def lane_cycles(self, op: Op, index: Value, varying: set[Value], lanes: int) -> float:
+    def lane_cycles(self, op: Op, index: Value, varying: set[Value], lanes: int, parted: bool = False) -> float:
         if isinstance(op, Load | Store):
             step = self.layout.step(op, index)
             if step is None and isinstance(op, Load) and selectors_of(op, self.layout, index, varying) is not None:
                 return 1 + lanes / 2
             is_even = not any(s in varying and s is not index for s in sizes.symbols(*op.position))
-            return access_cycles(op, step if is_even else None, lanes)
+            is_gathered = parted and isinstance(step, int) and abs(step) > SHUFFLED_STRIDE  # since it has a mask
+            return access_cycles(op, step if is_even and not is_gathered else None, lanes)
+        if isinstance(op, Iota) and any(not varying.isdisjoint(call.symbols) for call in divisions(op.element)):
+            return lanes * DIVISION
         if (
             isinstance(op, Elementwise)
             and op.fn in ("floor_divide", "remainder", "fmod")
