@@ -13,7 +13,6 @@ from ...ir import (
     Cast,
     Elementwise,
     ExternalCall,
-    Iota,
     Load,
     Loop,
     Op,
@@ -36,7 +35,6 @@ CALL_NS, ELEMENT_NS = 30, 8
 # Cycles to enter a vector loop and mask its tail, and to reduce one vector to a scalar (`nearest_centre`).
 LOOP_OVERHEAD, HORIZONTAL = 3, 8
 LATENCY = 8  # with fewer totals than this, each waits for its own last addition (`tall_skinny`)
-DIVISION = FUNCTIONS["floor_divide"].cost / 2  # cycles
 LINE_COST = 1.5  # cycles for the first touch of a cache line (`mlp_step`)
 NEAR_LINES = 8  # rows no further apart are fetched ahead, and do not compete for sets of the cache (`conv2d_grad`)
 CACHES_BETWEEN_LOOPS = 2  # each thread finds its part again in its own (`softmax`)
@@ -78,8 +76,6 @@ def divisions(size: Size) -> Iterator[sizes.Call]:
 
 
 def op_cycles(op: Op) -> float:
-    if isinstance(op, Iota) and any(divisions(op.element)):
-        return DIVISION
     if isinstance(op, ExternalCall):
         return CALL_NS * WORK_PER_NS / 4
     if isinstance(op, Elementwise):

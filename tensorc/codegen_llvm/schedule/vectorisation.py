@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from ..._llvm.target import Target
 from ...ir import Block, Check, Elementwise, Empty, If, Iota, Load, Loop, Op, Parallel, Store, Value, sizes
+from ...ir.elementwise import FUNCTIONS
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import bound, likely, proven_bound
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import with_blocks, with_ops
-from .costs import DIVISION, HORIZONTAL, LOOP_OVERHEAD, access_cycles, divisions, op_cycles, widest
+from .costs import HORIZONTAL, LOOP_OVERHEAD, access_cycles, divisions, op_cycles, widest
 from .lanes import SHUFFLED_STRIDE, diverges, has_lanes, may_not_end, selectors_of, varying_values
 from .site import Site
 
@@ -122,8 +123,8 @@ class _Planner:
             is_even = not any(s in varying and s is not index for s in sizes.symbols(*op.position))
             is_gathered = parted and isinstance(step, int) and abs(step) > SHUFFLED_STRIDE  # since it has a mask
             return access_cycles(op, step if is_even and not is_gathered else None, lanes)
-        if isinstance(op, Iota) and any(not varying.isdisjoint(call.symbols) for call in divisions(op.element)):
-            return lanes * DIVISION
+        if parted and isinstance(op, Iota) and any(divisions(op.element)):  # each lane divides, even an idle one
+            return lanes * FUNCTIONS["remainder"].cost / 2
         if (
             isinstance(op, Elementwise)
             and op.fn in ("floor_divide", "remainder", "fmod")
