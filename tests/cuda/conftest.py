@@ -1,4 +1,4 @@
-"""These tests run on the emulator, unless `TENSORC_CUDA_EMULATOR=0` sends them to a real GPU, as `make gpu` does."""
+"""These tests run on the emulator, unless `TENSORC_CUDA_EMULATOR=0` sends them to a real GPU."""
 
 import os
 

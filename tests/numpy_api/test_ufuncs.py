@@ -1,6 +1,7 @@
 """Ufuncs and operators: every loop's dtype and values, and the keywords and methods."""
 
 import numpy as np
+import pytest
 
 import tensorc
 
@@ -102,3 +103,12 @@ def test_a_long_segment_of_reduceat_is_as_accurate_as_a_sum():
     x = np.full(10**6, 0.1, np.float32)
     got = tensorc.compile(lambda x: np.add.reduceat(x, [0, 5]))(x)
     np.testing.assert_allclose(got, np.add.reduceat(x.astype(float), [0, 5]), rtol=2e-6)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply])
+@pytest.mark.parametrize("x", [[-0.0, -0.0, -0.0, 0.0, -1, 1], [complex(np.inf, 0), 2, -0j, -0j, 1j, 3]])
+def test_reduceat_starts_from_the_first_element(ufunc, x):
+    def fn(x):
+        return ufunc.reduceat(x, [0, 1, 3, 2, 4])
+
+    assert repr(tensorc.compile(fn)(np.array(x))) == repr(fn(np.array(x)))

@@ -161,6 +161,18 @@ def _at_one_by_one(ufunc: np.ufunc, a: Array, index: Index, others: list[Value],
     a.update_each(index, new)
 
 
+def _fold_rows(name: str, rows: Value) -> Value:
+    """As if from the first row. A reduction starts from 0.0, so it would lose the sign of a sum of negative zeros."""
+    b = builder()
+    if rows.dtype.kind == "c":
+        return b.elementwise("complex", *(_fold_rows(name, b.elementwise(part, rows)) for part in ("real", "imag")))
+    total = b.reduce(name, rows, [0])
+    if name != "add" or rows.dtype.kind != "f":
+        return total
+    signed = b.elementwise("negative", b.elementwise("subtract", b.constant(0, rows.dtype), total))
+    return b.elementwise("where", b.reduce("bitwise_and", b.elementwise("signbit", rows), [0]), signed, total)
+
+
 def _fold_segments(name: str, x: Value, bounds: Value, count: Size) -> Value:
     """Each segment is its first row, with any others combined into it. NumPy adds those pairwise, as in a sum."""
     b, name = builder(), ON_BOOL.get(name, name) if x.dtype == BOOL else name
@@ -174,10 +186,10 @@ def _fold_segments(name: str, x: Value, bounds: Value, count: Size) -> Value:
         def step(i: Size, total: Value) -> list[Value]:
             return [b.cast(ufuncs.compute(name, total, b.subtensor(x, row(start + 1 + i)))[0], x.dtype)]
 
-        if name in COMBINERS and x.dtype.kind in FUNCTIONS[name].kinds:
+        if name in COMBINERS and (x.dtype.kind != "c" or name == "add"):  # 1 + 0j is no identity for an infinity
             length = sizes.maximum(stop - start, 1)
             rows = Index((start + sizes.axis(0), *sizes.axes(x.rank)[1:]), (length, *x.shape[1:]))
-            total = b.cast(b.reduce(name, b.cast(b.subtensor(x, rows), accumulator(x.dtype)), [0]), x.dtype)
+            total = b.cast(_fold_rows(name, b.cast(b.subtensor(x, rows), accumulator(x.dtype))), x.dtype)
         else:
             (total,) = b.loop(stop - start - 1, [b.subtensor(x, row(start))], step)
         return [b.set_subtensor(result, row(k), total, unique=True)]
