@@ -76,7 +76,9 @@ def separate_column_folds(loop: Parallel, site: Site) -> list[Op] | None:
 @step(Transformation.COLUMN_INTERCHANGE, Parallel, outside_in=True)
 def sweep_rows(loop: Parallel, site: Site) -> list[Op] | None:
     regions = [op for op in loop.body.ops if op.blocks]
-    if loop.combine or len(regions) != 1 or not _runs_down_columns(fold := regions[0], loop, site):
+    if loop.combine or bound(loop.count) == 0 or len(regions) != 1:
+        return None
+    if not _runs_down_columns(fold := regions[0], loop, site):
         return None
     assert isinstance(fold, Parallel)
     demand(not is_barrier(loop), "it would read ahead of a check")
