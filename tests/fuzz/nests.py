@@ -191,8 +191,8 @@ for i in range(len(s)):
 --
 <a|b[1:]> {op} c[:, 0] * y
 --
-h = len(s) // <2|3>
-s[h:, h:] {op} s[h:, :h] @ s[:h, h:]
+h = min(a.shape) // <2|3>
+a[h:, h:] {op} a[h:, :h] @ a[:h, h:]
 --
 h = <jdx[0]|jdx[-1] + 1>
 x[h:] <=|+=> <x[:-h]|x[:-h] + x[h:]|x[-h:][:1]>
