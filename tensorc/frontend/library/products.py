@@ -217,9 +217,9 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         raise np.linalg.LinAlgError("Array must be two-dimensional")
     # A vector at either end lacks its outer axis.
     terms = [Labelled(x, [k, k + 1][-x.ndim :] if k == 0 else [k, k + 1][: x.ndim]) for k, x in enumerate(chain)]
-    order = Product([0, len(chain)], _likely_lengths(terms), is_chain=True)
+    whole = Product([0, len(chain)], _likely_lengths(terms), is_chain=True)
     while len(terms) > 2:
-        step = order.next_step([term.labels for term in terms])
+        step = whole.next_step([term.labels for term in terms])
         terms = step.applied(terms, Labelled(dot(terms[step.first].array, terms[step.second].array), step.labels))
     return dot(terms[0].array, terms[1].array, out)
 
@@ -279,9 +279,9 @@ def einsum(
         return unwrapped(terms[0].array.transposed([terms[0].labels.index(label) for label in kept]))
     layout.order_letter(order, "K")
     dtype = _einsum_dtype([term.array for term in terms], out, optimize, dtype, casting)
-    order = Product(kept, _likely_lengths(terms))
+    whole = Product(kept, _likely_lengths(terms))
     while len(terms) > 2:
-        step = order.next_step([term.labels for term in terms])
+        step = whole.next_step([term.labels for term in terms])
         product = contract([terms[step.first], terms[step.second]], step.labels, dtype)
         terms = step.applied(terms, Labelled(as_array(product), step.labels))
     result = contract(terms, kept, dtype)

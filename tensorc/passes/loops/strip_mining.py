@@ -14,7 +14,7 @@ from ..remarks import Transformation
 from ..rewrite import Rewriter
 from .elements import nest
 
-SHORT_ROW = 64  # elements (`tile_block`)
+SHORT_ROW = 64  # elements (`tile_short_rows`)
 
 
 def split_divided_loops(function: Function) -> Function:
