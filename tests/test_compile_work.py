@@ -104,7 +104,7 @@ def mixed(x, w, counts):
 
 
 def in_many_parts(monkeypatch):
-    for name in ("LEAST_PART", "LARGE_PART"):
+    for name in ("LEAST_SPLIT", "LARGE_PART"):
         monkeypatch.setattr(partition, name, 1)
 
 
@@ -123,22 +123,29 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
     assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @driver")
 
 
-@pytest.mark.parametrize(("then", "is_cold"), [(lambda x: x, True), (lambda x: x[0, 0] * 3, False), (np.trace, False)])
-def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold, monkeypatch):
-    in_many_parts(monkeypatch)
+def long_formula(x):
+    total = x[0, 0]
+    for _ in "." * 20:
+        total = total * total + 1
+    return total
+
+
+@pytest.mark.parametrize(
+    ("then", "is_cold"), [(lambda x: x[0, 0] * 3, True), (np.sum, True), (long_formula, False), (lambda x: np.cumsum(x[0]), False)]
+)
+def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold):
     text = tensorc.compile(lambda x: (y := np.exp(x), then(y))).lower(np.ones((500, 500))).llvm()
-    cold = re.findall(r"define .*@(\w+).*optnone", "\n".join(part.text for part in partition.partition(text, False)))
-    assert cold == ["driver"] * is_cold
+    cold = "\n".join(part.text for part in partition.partition(text, False) if part.pipeline == "cold")
+    others = {re.sub(r"_\w+_", "_", name) for name in re.findall(r"define .*@(\w+)", cold)}
+    assert others == {"tensorc_main", "kernel_task", *["driver"] * is_cold}
 
 
 def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypatch):
     fn, *args = FAMILIES["many_arguments"][0](4)
     seen, translate = [], translation.translate
     monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
-    in_many_parts(monkeypatch)
-    monkeypatch.setattr(partition, "CROWDED", 10)
     for_any_size(fn)(*args)
-    assert [pipeline for text, _, pipeline, _ in seen if "define hidden i64 @driver" in text] == ["crowded"]
+    assert [pipeline for text, _, pipeline, _ in seen if "define hidden i64 @driver" in text] == ["cold"]
     np.testing.assert_array_equal(args[0], np.full((4, 8, 8), 0.9))
 
 

@@ -9,12 +9,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-# A comment, in each function that gains from LLVM's scalar passes.
-SCALAR_LOOP = "; a scalar loop"
-# In lines, of which LLVM does some 15 in a millisecond. It takes 2 ms to set itself up for each part.
-LEAST_PART, LARGE_PART = 70, 800
-# Parameters times branches, as which the memory of LLVM's good register allocator grows. This is some 20 MB.
-CROWDED = 150_000
+# Comments: in each function that gains from LLVM's scalar passes, and in each whose time goes to those that it calls.
+SCALAR_LOOP, COLD = "; a scalar loop", "; cold"
+# In lines, of which LLVM does some 15 in a millisecond, or 70 with no effort. It takes 1 ms to set itself up.
+LEAST_SPLIT, LARGE_PART = 60, 800
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
 _MENTION = re.compile(r"@([\w.]+)")
@@ -27,32 +25,23 @@ class Part(NamedTuple):
 
 def partition(text: str, optimise: bool) -> list[Part]:
     """The costliest part comes first."""
-    if (total := _lines(text)) < 2 * LEAST_PART:
+    if _lines(text) < LEAST_SPLIT:
         return [Part(text, "scalar" if optimise else "none")]
     entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
-    groups: dict[str, list[dict[str, str]]] = {"scalar": [], "crowded": [], "none": []}
-    for name, entity in sorted(entities.items(), key=lambda item: -_lines(item[1])):
-        if entity.startswith("define"):
-            is_cold = total >= 2 * LARGE_PART and _is_cold(entity)  # a small program's calls may be very brief
-            plain = "crowded" if is_cold and _is_crowded(entity) else "none"
-            alike = groups["scalar" if optimise and SCALAR_LOOP in entity else plain]
-            if not alike or sum(map(_lines, alike[-1].values())) >= min(0.4 * total, LARGE_PART):
-                alike.append({})
-            alike[-1][name] = _shared(entity.replace("noinline", "noinline optnone", 1) if is_cold else entity)
+    functions = {name: entity for name, entity in entities.items() if entity.startswith("define")}
+    share = min(0.4 * sum(_lines(entity) for entity in functions.values() if COLD not in entity), LARGE_PART)
+    groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": [], "cold": []}
+    for name, entity in sorted(functions.items(), key=lambda item: -_lines(item[1])):
+        pipeline = "cold" if COLD in entity else "scalar" if optimise and SCALAR_LOOP in entity else "none"
+        alike = groups[pipeline]
+        if not alike or sum(map(_lines, alike[-1].values())) >= (LARGE_PART if pipeline == "cold" else share):
+            alike.append({})
+        alike[-1][name] = _shared(entity)
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
 
 
 def _lines(text: str) -> int:
     return text.count("\n")
-
-
-def _is_cold(function: str) -> bool:
-    """Whether it only prepares and starts kernels, in which its time then goes."""
-    return "@kernel" in function.partition("\n")[2] and not re.search(r"\nloop|= f(add|sub|mul|div)", function)
-
-
-def _is_crowded(function: str) -> bool:
-    return function.partition("\n")[0].count(",") * function.count(" br ") > CROWDED
 
 
 def _shared(entity: str) -> str:

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from .. import _system
-from .partition import Part
+from .partition import LEAST_SPLIT, Part
 from .target import Target
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def _no_passes(module: llvm.ModuleRef, target: llvm.TargetMachine) -> None:
     pass
 
 
-PIPELINES = {"crowded": _no_passes, "none": _no_passes, "variables": _promote_variables, "scalar": _optimise}
+PIPELINES = {"cold": _no_passes, "none": _no_passes, "variables": _promote_variables, "scalar": _optimise}
 
 
 @contextlib.contextmanager
@@ -107,23 +107,38 @@ def prepare(text: str, target: llvm.TargetMachine, pipeline: str) -> Callable[..
 def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:
     pending, results = collections.deque(enumerate(parts)), {}
 
-    def work(own: Callable[..., llvm.TargetMachine]) -> None:
-        with contextlib.suppress(IndexError):
+    def work() -> None:
+        with _own_machines() as own, contextlib.suppress(IndexError):
             while True:
                 number, part = pending.popleft()
-                made = own(target.cpu, target.features, 0 if part.pipeline == "crowded" else 3)
+                made = own(target.cpu, target.features, 0 if part.pipeline == "cold" else 3)
                 results[number] = translate(part.text, made, part.pipeline, assembly)
 
-    # Each helper has new machines, since after Ctrl-C it may still be at work when the next program comes.
-    machines = [functools.cache(machine.__wrapped__) for _ in range(min(threads, len(parts)) - 1)]
-    waits = [in_background(work, own) for own in machines]
+    sizable = sum(part.text.count("\n") >= LEAST_SPLIT // 2 for part in parts)
+    waits = [in_background(work) for _ in range(min(threads, sizable) - 1)]
     try:
-        work(machine)
+        work()
     finally:
         pending.clear()
         for wait in waits:
             wait()
     return [results[number] for number in range(len(parts))]
+
+
+_idle_machines: list[Callable[..., llvm.TargetMachine]] = []
+
+
+@contextlib.contextmanager
+def _own_machines() -> Iterator[Callable[..., llvm.TargetMachine]]:
+    """A `machine` for one thread. After Ctrl-C, a helper may still be at work when the next program comes."""
+    try:
+        own = _idle_machines.pop()
+    except IndexError:
+        own = functools.cache(machine.__wrapped__)
+    try:
+        yield own
+    finally:
+        _idle_machines.append(own)
 
 
 def in_background(work: Callable[..., T], *args: Any) -> Callable[[], T]:

@@ -14,6 +14,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import operator
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -94,6 +95,27 @@ def _pair(a: Operand, b: Operand) -> tuple[Val, Val]:
         return a, b if isinstance(b, Val) else const(a.type, b)
     b = _index(b)
     return const(b.type, a), b
+
+
+_ON_NUMBERS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "udiv": operator.floordiv, "and": operator.and_,
+    "smin": min, "umin": min, "smax": max, "slt": operator.lt, "sgt": operator.gt, "sge": operator.ge, "uge": operator.ge,
+}  # fmt: skip
+_NEUTRAL = {"add": "0", "sub": "0", "mul": "1", "and": "true"}
+
+
+def _folded(name: str, a: Val, b: Val) -> Val | None:
+    """The result, if it takes no instruction. With sizes pinned that is common, and LLVM takes long over each line."""
+    if name not in _ON_NUMBERS:
+        return None
+    if b.name == _NEUTRAL.get(name):
+        return a
+    if a.name == _NEUTRAL.get(name) and name != "sub":
+        return b
+    if a.name.isdigit() and b.name.isdigit() and (name, b.name) != ("udiv", "0"):  # so sign makes no difference
+        result = _ON_NUMBERS[name](int(a.name), int(b.name))
+        return const("i1" if isinstance(result, bool) else a.type, result)
+    return None
 
 
 class Module:
@@ -186,12 +208,12 @@ class Writer:
     def binary(self, opcode: str, a: Operand, b: Operand) -> Val:
         """`opcode` may carry flags, as in `"add nsw"`."""
         a, b = _pair(a, b)
-        return self.pure(a.type, f"{opcode} {a}, {b.name}")
+        return _folded(opcode, a, b) or self.pure(a.type, f"{opcode} {a}, {b.name}")
 
     def compare(self, predicate: str, a: Operand, b: Operand) -> Val:
         a, b = _pair(a, b)
         opcode = "fcmp" if a.element in ("half", "float", "double") else "icmp"
-        return self.pure(vector("i1", a.lanes), f"{opcode} {predicate} {a}, {b.name}")
+        return _folded(predicate, a, b) or self.pure(vector("i1", a.lanes), f"{opcode} {predicate} {a}, {b.name}")
 
     def select(self, condition: Val, a: Operand, b: Operand) -> Val:
         a, b = _pair(a, b)
@@ -204,6 +226,8 @@ class Writer:
 
     def intrinsic(self, name: str, *args: Val, result: str = "") -> Val:
         """A pure `llvm.<name>` that is overloaded on its first operand's type, which is the default result."""
+        if len(args) == 2 and (known := _folded(name, *args)):
+            return known
         symbol, result = f"llvm.{name}.{mangle(args[0].type)}", result or args[0].type
         self.module.declare(symbol, result, [a.type for a in args])
         return self.pure(result, f"call {result} @{symbol}({', '.join(map(str, args))})")

@@ -154,7 +154,7 @@ class _Cropper(Rewriter):
 
     def run(self, function: Function) -> Function:
         for param, runs in self.runs.items():
-            param.type = Type(param.dtype, tuple(map(len, runs)))
+            param.retype(Type(param.dtype, tuple(map(len, runs))))
         strides = {param: steps for param, steps in function.strides.items() if param not in self.runs}
         return super().run(dataclasses.replace(function, strides=strides))
 

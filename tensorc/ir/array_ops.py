@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import sizes
-from .core import BOOL, I64, Index, Op, Type, Value, op, require
+from .core import BOOL, I64, Index, IRError, Op, Type, Value, op, require
 from .elementwise import COMBINERS, FUNCTIONS, identity
 from .sizes import Shape, Size
 
@@ -62,15 +62,19 @@ class Elementwise(Op):
     args: tuple[Value, ...]
 
     def infer(self) -> list[Type]:
-        require(self.fn in FUNCTIONS, f"no elementwise function is named {self.fn}")
-        row = FUNCTIONS[self.fn]
-        require(len(self.args) == row.arity, f"{self.fn} takes {row.arity} operands")
-        dtype, shape = self.args[-1].dtype, next((a.shape for a in self.args if a.shape), ())
+        if not (row := FUNCTIONS.get(self.fn)):
+            raise IRError(f"no elementwise function is named {self.fn}")
+        if len(self.args) != row.arity:
+            raise IRError(f"{self.fn} takes {row.arity} operands")
+        dtype = self.args[-1].dtype
+        shape: Shape = ()
         for k, arg in enumerate(self.args):
-            require(arg.dtype == (BOOL if k == 0 and self.fn == "where" else dtype), f"{self.fn} of mixed dtypes")
-            require(not arg.shape or may_be_equal(arg.shape, shape), f"{self.fn} of different shapes")
+            if arg.dtype != (BOOL if k == 0 and self.fn == "where" else dtype):
+                raise IRError(f"{self.fn} of mixed dtypes")
+            if arg.rank and not may_be_equal(arg.shape, shape := shape or arg.shape):
+                raise IRError(f"{self.fn} of different shapes")
         if dtype.kind not in row.kinds:
-            require(False, f"{self.fn} does not take {dtype}")
+            raise IRError(f"{self.fn} does not take {dtype}")
         return [Type(row.result_dtype(dtype), shape)]
 
     def evaluate(self, frame: Any) -> Any:

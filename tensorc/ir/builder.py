@@ -128,7 +128,7 @@ class Builder:
         results = [Value(p.type, p.name) for p in carried]
         final = {p: r.size for p, r in zip(carried, results)}
         for result in results:
-            result.type = Type(result.dtype, tuple(sizes.substitute(n, final) for n in result.shape))
+            result.retype(Type(result.dtype, tuple(sizes.substitute(n, final) for n in result.shape)))
         loop = Loop(count, tuple(init), body, conditional)
         self.append(loop.defining(results))
         return loop

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
 
@@ -69,24 +69,17 @@ class Type(NamedTuple):
 class Value(sizes.Atom):
     """Defined once, by an operation or as a block's parameter. An i64 value can also be an atom of a size."""
 
-    __slots__ = ("name", "op", "type")
+    __slots__ = ("dtype", "name", "op", "rank", "shape", "type")
 
     def __init__(self, type: Type, name: str = "") -> None:
-        self.type, self.name, self._size = type, name, None
+        self.name, self._size = name, None
         self.op: Op | None = None
         self.order = (next(sizes.serial), 0)
+        self.retype(type)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
+    def retype(self, type: Type) -> None:
+        """Only before its first use, for a type that mentions values which were made with it."""
+        self.type, self.dtype, self.shape, self.rank = type, type.dtype, type.shape, len(type.shape)
 
     def __repr__(self) -> str:
         return f"%{self.name or self.order[0]}"
@@ -140,12 +133,14 @@ class Block:
     ops: list[Op] = field(default_factory=list)
     results: tuple[Value, ...] = ()
 
-    def walk(self) -> Iterator[Op]:
+    def walk(self) -> list[Op]:
         """Every operation, nested ones after their parent."""
+        found: list[Op] = []
         for op in self.ops:
-            yield op
+            found.append(op)
             for block in op.blocks:
-                yield from block.walk()
+                found += block.walk()
+        return found
 
     def captures(self) -> dict[Value, None]:
         """The outer values that the block uses, in order."""
@@ -188,6 +183,10 @@ class Op:
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         return tuple([item for item in self.fields if isinstance(item, Block)])
+
+    @cached_property
+    def is_innermost(self) -> bool:
+        return not any(op.blocks for block in self.blocks for op in block.ops)
 
     @cached_property
     def operands(self) -> dict[Value, None]:
@@ -267,7 +266,9 @@ def op(cls: type[T]) -> type[T]:
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
     # Quicker ways to the same answers, since every pass asks them of every operation.
     made.fields = property(operator.attrgetter(*made.field_names)) if len(made.field_names) > 1 else vars(Op)["fields"]
-    made.blocks = vars(Op)["blocks"] if any("Block" in str(f.type) for f in dataclasses.fields(made)) else ()
+    if not any("Block" in str(f.type) for f in dataclasses.fields(made)):
+        made.blocks = ()
+        made.has_effect = getattr(made, "has_effect", False)  # unless it declares that itself
     OPS[made.name] = made
     return made
 

@@ -9,8 +9,6 @@ so False means "not proven".
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from . import sizes
 from .sizes import Atom, Call, Size
 
@@ -18,10 +16,6 @@ from .sizes import Atom, Call, Size
 EFFORT = 150
 # Facts about the arguments of clamps that one fact may bring with it. Each nested clamp doubles them.
 CONSEQUENCES = 24
-
-
-def _latest(size: Size) -> Atom:
-    return max(sizes.atoms(size), key=lambda atom: atom.order)
 
 
 def _tighten(size: Size) -> Size:
@@ -32,12 +26,13 @@ def _tighten(size: Size) -> Size:
 
 class Facts:
     def __init__(self, parent: Facts | None = None) -> None:
-        self._parent = parent
-        self._bounds: dict[Atom, dict[Size, Size]] = {}  # of facts that differ by a constant, the strongest
+        self._outer = parent._scopes if parent else ()
+        # Of facts that differ by a constant, the strongest, and its slope in the atom.
+        self._bounds: dict[Atom, dict[Size, tuple[Size, int]]] = {}
         self._failed: set[Size] = set()  # in the present proof
         self._proven: set[Size] = set()
         self._steps = 0
-        self._ranges: list[tuple[Size, Size]] = []  # not yet among the bounds, since most loops are asked nothing
+        self._waiting: list[Size] = []  # not yet among the bounds, since most regions are asked nothing
 
     def child(self) -> Facts:
         """Facts for a nested region. What it learns stays there."""
@@ -45,18 +40,34 @@ class Facts:
 
     def assume(self, size: Size) -> None:
         """Record `size >= 0`."""
-        self._enter_ranges()
+        self._waiting.append(size)
+
+    def assume_below(self, index: Size, count: Size) -> None:
+        """Record `0 <= index < count`."""
+        self._waiting += index, count - 1
+        atom = sizes.as_atom(count)
+        if isinstance(atom, Call) and atom.fn == "max" and 0 in atom.args:
+            count = atom.args[atom.args[0] == 0]
+        self._waiting.append(count - index - 1)
+
+    def _enter_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for size in waiting:
+            self._enter(size)
+
+    def _enter(self, size: Size) -> None:
         pending, left = [size], CONSEQUENCES
         while pending and left:
             if isinstance(size := pending.pop(), int) or size in self._proven:
                 continue
             size, left = _tighten(size), left - 1
             self._proven.add(size)
-            bounds, varying = self._bounds.setdefault(_latest(size), {}), size - sizes.constant(size)
-            bounds[varying] = min(size, bounds.pop(varying, size), key=sizes.constant)
+            if weight := sizes.weight(size, latest := sizes.latest(size)):
+                bounds, varying = self._bounds.setdefault(latest, {}), size - sizes.constant(size)
+                bounds[varying] = min(size, bounds.pop(varying, (size,))[0], key=sizes.constant), weight
             for atom in reversed(dict.fromkeys(sizes.atoms(size))):
-                if isinstance(atom, Call) and (parts := sizes.split(size, atom)) and isinstance(parts[0], int):
-                    pending += reversed(self._of_arguments(atom, parts[0], parts[1]))
+                if isinstance(atom, Call) and (weight := sizes.weight(size, atom)):
+                    pending += reversed(self._of_arguments(atom, weight, size - weight * atom.size))
 
     def _of_arguments(self, call: Call, slope: int, rest: Size) -> list[Size]:
         """What follows from `slope * call + rest >= 0`."""
@@ -69,31 +80,12 @@ class Facts:
             return [slope * (call.args[0] - (divisor - 1) * (slope < 0)) + rest * divisor]
         return []
 
-    def assume_below(self, index: Size, count: Size) -> None:
-        """Record `0 <= index < count`."""
-        self._ranges.append((index, count))
-        if sizes.depth(index, count):  # what follows from a call depends on what is known by now
-            self._enter_ranges()
-
-    def _enter_ranges(self) -> None:
-        if self._ranges:
-            ranges, self._ranges = self._ranges, []
-            for index, count in ranges:
-                self._enter_range(index, count)
-
-    def _enter_range(self, index: Size, count: Size) -> None:
-        self.assume(index)
-        self.assume(count - 1)
-        atom = sizes.as_atom(count)
-        if isinstance(atom, Call) and atom.fn == "max" and 0 in atom.args:
-            count = atom.args[atom.args[0] == 0]
-        self.assume(count - index - 1)
-
     def nonnegative(self, size: Size) -> bool:
         if isinstance(size, int):
             return size >= 0
-        for scope in self._scopes():
-            scope._enter_ranges()
+        for scope in reversed(self._scopes):
+            if scope._waiting:
+                scope._enter_waiting()
         self._steps = EFFORT
         self._failed.clear()
         if proven := self._prove(size):
@@ -154,22 +146,21 @@ class Facts:
             return sizes.maximum(size + shift, max(least + shift, bound))
         return None
 
-    def _scopes(self) -> Iterator[Facts]:
-        scope: Facts | None = self
-        while scope:
-            yield scope
-            scope = scope._parent
+    @property
+    def _scopes(self) -> tuple[Facts, ...]:
+        return self, *self._outer
 
     def _prove(self, goal: Size) -> bool:
         if isinstance(goal, int):
             return goal >= 0
         goal = _tighten(goal)
-        if any(goal in scope._proven for scope in self._scopes()):
-            return True
+        for scope in self._scopes:
+            if goal in scope._proven:
+                return True
         if goal in self._failed or self._steps <= 0:
             return False
         self._steps -= 1
-        if not (proven := self._eliminate(_latest(goal), goal)):
+        if not (proven := self._eliminate(sizes.latest(goal), goal)):
             self._failed.add(goal)
         return proven
 
@@ -182,12 +173,9 @@ class Facts:
         rising = self._prove(slope)
         if not rising and not self._prove(-slope):
             return isinstance(atom, Call) and atom.fn == "negative" and self._prove(rest) and self._prove(slope + rest)
-        for scope in self._scopes():
-            for fact in reversed(scope._bounds.get(atom, {}).values()):
-                weight = (sizes.split(fact, atom) or (None,))[0]
-                if not isinstance(weight, int) or (weight > 0) != rising:
-                    continue
-                if self._prove(goal * abs(weight) - fact * (slope if rising else -slope)):
+        for scope in self._scopes:
+            for fact, weight in reversed(scope._bounds[atom].values()) if atom in scope._bounds else ():
+                if (weight > 0) == rising and self._prove(goal * abs(weight) - fact * (slope if rising else -slope)):
                     return True
         return isinstance(atom, Call) and self._prove_by_definition(atom, slope, rest, rising)
 
@@ -216,7 +204,7 @@ class Facts:
         if self._prove(goal) or self._prove(-condition - 1):
             return True
         case = self.child()
-        case.assume(condition)
+        case._enter(condition)
         case._steps = self._steps
         proven = case._prove(goal)
         self._steps = case._steps

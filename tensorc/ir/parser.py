@@ -121,7 +121,7 @@ class _Parser:
         if self.undefined.pop(name, None) is None:
             self.fail(f"{name} is defined twice")
         self.expect(":")
-        value.type = Type(self.dtype(), self.enclosed(self.size, "[]") if self.next == "[" else ())
+        value.retype(Type(self.dtype(), self.enclosed(self.size, "[]") if self.next == "[" else ()))
         return value
 
     def size(self) -> Size:

@@ -38,8 +38,7 @@ class Atom:
     def size(self) -> Poly:
         """It is kept, and with it its hash."""
         if self._size is None:
-            self._size = Poly({(self,): 1})
-            self._size._symbols = (self,)
+            self._size = Poly({(self,): 1}, (self,))
         return self._size
 
 
@@ -65,7 +64,7 @@ class Call(Atom):
 
     @property
     def size(self) -> Poly:
-        return Poly({(self,): 1})  # a cycle would keep the call interned until some collection
+        return Poly({(self,): 1}, self.symbols)  # a cycle would keep the call interned until some collection
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -79,10 +78,9 @@ class Poly:
 
     __slots__ = ("_hash", "_symbols", "terms")
 
-    def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = terms
+    def __init__(self, terms: dict[Monomial, int], symbols: tuple[Atom, ...] | None = None) -> None:
+        self.terms, self._symbols = terms, symbols
         self._hash: int | None = None
-        self._symbols: tuple[Atom, ...] | None = None
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -90,20 +88,32 @@ class Poly:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Poly) and self.terms == other.terms
+        return type(other) is Poly and self.terms == other.terms
 
     def __repr__(self) -> str:
         return format_size(self, repr)
 
+    def _shifted(self, number: int) -> Poly:
+        if not number:
+            return self
+        new = Poly(self.terms | {(): (total := self.terms.get((), 0) + number)}, self._symbols)
+        if not total:
+            del new.terms[()]
+        return new
+
     def __add__(self, other: Size) -> Size:
+        if not isinstance(other, Poly):
+            return self._shifted(other)
         total = dict(self.terms)
-        for monomial, coefficient in terms(other).items():
+        for monomial, coefficient in other.terms.items():
             total[monomial] = total.get(monomial, 0) + coefficient
         return from_terms(total)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int):
-            return self if other == 1 else from_terms({m: c * other for m, c in self.terms.items()})
+            if other in (0, 1):
+                return self if other else 0
+            return Poly({m: c * other for m, c in self.terms.items()}, self._symbols)
         total: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -118,8 +128,10 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
+        if not isinstance(other, Poly):
+            return self._shifted(-other)
         total = dict(self.terms)
-        for monomial, coefficient in terms(other).items():
+        for monomial, coefficient in other.terms.items():
             total[monomial] = total.get(monomial, 0) - coefficient
         return from_terms(total)
 
@@ -186,16 +198,16 @@ def atoms(size: Size) -> Iterator[Atom]:
 
 def symbols(*sizes: Size) -> tuple[Any, ...]:
     """The values and axes that the sizes mention, each once."""
-    if len(sizes) == 1 and type(size := sizes[0]) is Poly and size._symbols:
-        return size._symbols
-    found: dict[Atom, None] = {}
+    found: list[Atom] = []
     for size in sizes:
-        if isinstance(size, Poly):
+        if type(size) is Poly:
             if size._symbols is None:
-                inner = (a.symbols if isinstance(a, Call) else (a,) for a in atoms(size))
-                size._symbols = tuple(dict.fromkeys(itertools.chain.from_iterable(inner)))
-            found.update(dict.fromkeys(size._symbols))
-    return tuple(found)
+                inner = [s for m in size.terms for a in m for s in (a.symbols if type(a) is Call else (a,))]
+                size._symbols = tuple(dict.fromkeys(inner))
+            if len(sizes) == 1:
+                return size._symbols
+            found += size._symbols
+    return tuple(dict.fromkeys(found) if len(found) > 1 else found)
 
 
 def depth(*sizes: Size) -> int:
@@ -227,11 +239,27 @@ def split(size: Size, atom: Atom) -> tuple[Size, Size] | None:
                 return None
         if atom not in monomial:
             rest[monomial] = coefficient
+        elif len(monomial) == 1:
+            slope[()] = coefficient
         elif monomial.count(atom) > 1:
             return None
         else:
             slope[tuple([a for a in monomial if a is not atom])] = coefficient
     return from_terms(slope), from_terms(rest)
+
+
+def weight(size: Size, atom: Atom) -> int:
+    """The slope of `split` if that is a number, and otherwise 0."""
+    for monomial in terms(size):
+        for a in monomial:
+            if (a is atom and len(monomial) > 1) or (type(a) is Call and atom in a.symbols):
+                return 0
+    return terms(size).get((atom,), 0)
+
+
+def latest(size: Size) -> Atom:
+    """The outermost atom that no other is defined from."""
+    return max([monomial[-1] for monomial in terms(size) if monomial], key=_by_order)
 
 
 def divide(size: Size, divisor: Size) -> tuple[Size, Size]:
@@ -348,7 +376,20 @@ def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
         return replacements[atom]
     if replacements.keys().isdisjoint(symbols(size)):
         return size
-    return evaluate(size, lambda s: replacements.get(s, s.size), lambda fn, *a: CALLS[fn](*a))
+    return _substituted(size, replacements, {})
+
+
+def _substituted(size: Size, replacements: Mapping[Any, Size], known: dict[Atom, Size]) -> Size:
+    total: dict[Monomial, int] = {}
+    for monomial, coefficient in terms(size).items():
+        term: Size = 1
+        for a in monomial:
+            if type(a) is Call and a not in known:
+                known[a] = CALLS[a.fn](*[_substituted(x, replacements, known) for x in a.args])
+            term = (known[a] if a in known else replacements[a] if a in replacements else a.size) * term
+        for m, c in terms(term).items():
+            total[m] = total.get(m, 0) + c * coefficient
+    return from_terms(total)
 
 
 def cancel_remainders(size: Size) -> Size:
@@ -369,7 +410,7 @@ def _divisions(size: Size) -> int:
 
 def common_factor(size: Size) -> int:
     """The greatest common divisor of the coefficients of all but the constant term."""
-    return math.gcd(*(c for m, c in terms(size).items() if m))
+    return math.gcd(*[c for m, c in terms(size).items() if m])
 
 
 def row_major_strides(shape: Shape) -> Shape:

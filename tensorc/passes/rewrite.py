@@ -43,7 +43,7 @@ class Rewriter:
     def bind(self, old: Iterable[Value], new: Iterable[Value]) -> None:
         for before, after in zip(old, new, strict=True):
             self.values[before] = after
-            if before.type.dtype == I64:
+            if before.dtype == I64:
                 self.sizes[before] = size_of(after)
 
     def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
@@ -51,8 +51,9 @@ class Rewriter:
         new = tuple(Value(v.type, v.name) for v in old)
         self.bind(old, new)
         for value in new:
-            value.type = Type(value.dtype, self.shape(value.shape))
-            self.b.learn_shape(value)
+            if value.rank:
+                value.retype(Type(value.dtype, self.shape(value.shape)))
+                self.b.learn_shape(value)
         return new
 
     def ops(self, ops: Iterable[Op]) -> None:

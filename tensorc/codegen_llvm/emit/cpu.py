@@ -13,12 +13,13 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..._llvm.partition import SCALAR_LOOP
+from ..._llvm.partition import COLD, SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
+from ...ir import Block, Constant, Elementwise, Empty, Free, Function, If, Loop, Op, Parallel, Store, Value, abi, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
+from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from ..schedule.lanes import has_lanes
@@ -34,12 +35,14 @@ MAX_TASKS = 256
 STACK_BYTES = 128 << 10
 INLINE_DRAWS = 16  # a program with more calls shared functions, or LLVM's time would grow with their square
 LONG_FORMULA = 20  # cycles
+COLD_ARITHMETIC = 16  # scalar operations, which take no longer than starting a kernel does
 
 
 def generate(
     scheduled: Function, target: Target, fastmath: bool = False, make_emitter: Callable[..., CpuEmitter] | None = None
 ) -> abi.Compiled:
     def driver(f: Writer, call: Val) -> CpuEmitter:
+        _mark_if_cold(f, scheduled)
         emitter = program.emitter(f, call)
         emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
@@ -59,6 +62,28 @@ def _waits_on_latency(function: Function) -> bool:
     if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
         return False
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
+
+
+def _mark_if_cold(f: Writer, function: Function) -> None:
+    """So it is if it only prepares and starts kernels."""
+
+    def outside_kernels(block: Block) -> Iterator[Op]:
+        for op in block.ops:
+            yield op
+            if isinstance(op, If):
+                yield from (*outside_kernels(op.then), *outside_kernels(op.otherwise))
+
+    ops = list(outside_kernels(function.body))
+    calls = [op for op in ops if isinstance(op, Invoke) or (isinstance(op, Parallel) and op.work is not None)]
+    loops = sum(isinstance(op, Invoke | Loop | Parallel) for op in ops)
+    if 0 < len(calls) == loops and sum(isinstance(op, Elementwise) for op in ops) <= COLD_ARITHMETIC * len(calls):
+        f.effect("void", COLD)
+
+
+def _is_scalar(loop: Op) -> bool:
+    """Whether it does something, and none of that in vectors."""
+    ops = list(nested(loop))
+    return len(ops) > 1 and not any(map(has_lanes, ops))
 
 
 def _only_clears(loop: Parallel) -> Store | None:
@@ -85,6 +110,7 @@ class _CpuModule(ProgramModule):
     def define(self, callee: Function) -> None:
         types = ["ptr", "ptr", *param_types(callee.params)]
         with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
+            _mark_if_cold(f, callee)
             for k, result in enumerate(CpuEmitter(self, f, call).block(callee.body, *params)):
                 f.store(result, f.offset(results, 8 * k))
             f.ret(abi.OK)
@@ -120,6 +146,7 @@ class _CpuModule(ProgramModule):
             f.ret(abi.OK)
         name = self.keep_once("kernel")
         with self.module.function(f"{name}_task", "i64", ["ptr", "ptr", "i64"], "internal") as (f, (call, env, number)):
+            f.effect("void", COLD)
             types = ["i64", "i64", "ptr", *map(llvm_type, captures)]
             count, chunk, totals, *registers = (f.load(type, f.offset(env, 8 * k)) for k, type in enumerate(types))
             start = f.binary("mul", number, chunk)
@@ -202,7 +229,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
     # Loops
 
     def loop(self, op: Loop) -> Sequence[Val]:
-        self.program.scalar_loops |= not self.lane and not any(map(has_lanes, op.body.walk()))
+        self.program.scalar_loops |= not self.lane and _is_scalar(op)
         return super().loop(op)
 
     @contextlib.contextmanager
@@ -217,7 +244,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
     ) -> Iterator[OpenLoop]:
         """In strips, as `polls.py` has it."""
         f, pace = self.f, self.program.paces.get(op) if op else None
-        if op and not self.lane and not any(map(has_lanes, Block((), [op]).walk())):
+        if op and not self.lane and _is_scalar(op):
             f.effect("void", SCALAR_LOOP)
         if not pace or not pace.strip or pace.whole:
             with f.loop(start, stop, init, step, proceed) as loop:
@@ -299,5 +326,5 @@ class CpuEmitter(MainEmitter, VectorEmitter):
             return [f.load(llvm_type(r), f.offset(first, 8 * k)) for k, r in enumerate(op.results)]
 
         worthwhile = f.binary("and", f.compare("uge", nanoseconds, THREADED_NS), f.compare("sgt", count, 1))
-        (tasks,) = f.choose(worthwhile, shared, alone)
+        (tasks,) = shared() if worthwhile == const("i1", 1) else f.choose(worthwhile, shared, alone)
         return self.fold_parts(op, const("i64", 0), tasks, task_totals) if op.results else []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..._llvm.partition import COLD
 from ..._llvm.writer import Module, Val, Writer, const
 from ..._tracebacks import stack_of
 from ...ir import I64, Check, Constant, Elementwise, Empty, Free, Function, HostCall, Op, Value, abi, sizes
@@ -60,6 +61,7 @@ class ProgramModule:
                 driver.write_slot(result, f.offset(slots, k * abi.SLOT))
             f.ret(abi.OK)
         with self.module.function(abi.MAIN, "i64", ["ptr", "ptr"]) as (f, (call, slots)):
+            f.effect("void", COLD)
             places = [f.offset(slots, k * abi.SLOT) for k, p in enumerate(function.params) if p.rank]
             f.ret(f.call("i64", "driver", call, slots, *[f.load("ptr", place) for place in places]))
 

@@ -37,12 +37,14 @@ def transposer(module: Module, target: Target, itemsize: int) -> str:
             lanes = const_vector("i32", range(side))
             return count and f.compare("slt", lanes, f.splat(f.convert("trunc", count, "i32"), side))
 
-        def square(height: Val | None = None, width: Val | None = None) -> None:
-            read = lines(address(source, source_pitch, i.index, j.index), source_pitch, height)
-            turned = _turned(f, [vector_memory.load_spaced(f, element, side, line, 1, below(width)) for line in read])
-            written = lines(address(result, result_pitch, j.index, i.index), result_pitch, width)
-            for line, x in reversed(list(zip(written, turned))):  # so the last row is written last
-                vector_memory.store_spaced(f, x, line, 1, below(height))
+        def read(height: Val | None = None, width: Val | None = None) -> list[Val]:
+            firsts = lines(address(source, source_pitch, i.index, j.index), source_pitch, height)
+            return [vector_memory.load_spaced(f, element, side, first, 1, below(width)) for first in firsts]
+
+        def write(turned: list[Val], height: Val | None = None, width: Val | None = None) -> None:
+            firsts = lines(address(result, result_pitch, j.index, i.index), result_pitch, width)
+            for first, x in reversed(list(zip(firsts, turned))):  # so the last row is written last
+                vector_memory.store_spaced(f, x, first, 1, below(height))
 
         def one_by_one() -> None:
             with (
@@ -57,8 +59,12 @@ def transposer(module: Module, target: Target, itemsize: int) -> str:
                 f.intrinsic("smin", f.binary("sub", n, k.index), const("i64", side))
                 for n, k in ((rows, i), (columns, j))
             )
-            edge = (lambda: square(height, width)) if target.masks else one_by_one
-            f.choose(f.compare("eq", f.binary("add", height, width), 2 * side), square, edge)
+            is_whole = f.compare("eq", f.binary("add", height, width), 2 * side)
+            if target.masks:  # the shuffles are written once, since LLVM takes long over them
+                turned = _turned(f, f.choose(is_whole, read, lambda: read(height, width)))
+                f.choose(is_whole, lambda: write(turned), lambda: write(turned, height, width))
+            else:
+                f.choose(is_whole, lambda: write(_turned(f, read())), one_by_one)
         f.ret()
     return name
 

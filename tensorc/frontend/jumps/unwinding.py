@@ -80,7 +80,7 @@ class Unwinder:
         new = tuple(Value(value.type, value.name) for value in old)
         self.values.update(zip(old, new))
         for value in new:
-            value.type = Type(value.dtype, tuple(map(self.size, value.shape)))
+            value.retype(Type(value.dtype, tuple(map(self.size, value.shape))))
         return new
 
     def copy(self, block: Block) -> list[Value]:

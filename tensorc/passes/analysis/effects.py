@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from ...ir import Check, ExternalCall, Free, Load, Loop, Op, Store, Value
+from ...ir import Block, Check, ExternalCall, Free, Load, Loop, Op, Store, Value
 from ...ir.cpu_ops import Transpose
 
 
-def nested(op: Op) -> Iterable[Op]:
+def nested(op: Op) -> list[Op]:
     """`op` and everything in it."""
-    yield op
-    for block in op.blocks:
-        yield from block.walk()
+    return Block((), [op]).walk() if op.blocks else [op]
 
 
 def is_barrier(op: Op) -> bool:
@@ -31,7 +29,7 @@ def written_by(op: Op) -> set[Value]:
             found.update(inner.targets)
         elif isinstance(inner, Transpose):
             found.add(inner.target)
-        elif not isinstance(inner, Load):
+        elif inner.blocks:
             found.update(inner.init if isinstance(inner, Loop) else (), *(block.results for block in inner.blocks))
     return {value for value in found if value.rank}
 

@@ -84,7 +84,7 @@ class _PartsRewriter(Rewriter):
         new = super().define(old)
         for value in new:
             if _is_complex(value) and value.rank:
-                value.type = Type(_part_dtype(value.dtype), (*value.shape, 2))
+                value.retype(Type(_part_dtype(value.dtype), (*value.shape, 2)))
         return new
 
     def rewrite(self, op: Op) -> Sequence[Value]:

@@ -6,7 +6,6 @@ and `explain()` passes that on. A recipe is a list of steps, and each sees what 
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -38,8 +37,8 @@ class Scope:
         self._facts: Facts | None = None
 
     def inside(self, op: Op | None, block: Block) -> Self:
-        inner = copy.copy(self)
-        inner.passed, inner._facts = [], None
+        inner = object.__new__(type(self))
+        vars(inner).update(vars(self), passed=[], _facts=None)
         if op:
             inner.around, inner._first_facts = (*self.around, op), lambda: facts_inside(self.facts, op, block)
         return inner
@@ -76,7 +75,8 @@ class Step:
 
     def __call__(self, block: Block, scope: Scope, parent: Op | None = None) -> Block:
         """A block in which nothing changes stays the same object, with all that its operations have cached."""
-        scope, ops = scope.inside(parent, block), list[Op]()
+        scope = scope.inside(parent, block)
+        ops: list[Op] = []
         for op in self.rewrite(block, scope) or () if self.kind is Block else block.ops:
             if not op.blocks or (isinstance(op, Parallel) and op.lanes):
                 new = [op]
@@ -89,7 +89,9 @@ class Step:
         return block if ops == block.ops else with_ops(block, ops)
 
     def within(self, op: Op, scope: Scope) -> Op:
-        blocks = tuple(self(inner, scope, op) for inner in op.blocks)
+        if self.kind is not Block and op.is_innermost:
+            return op
+        blocks = tuple([self(inner, scope, op) for inner in op.blocks])
         return op if blocks == op.blocks else with_blocks(op, blocks)
 
     def at(self, op: Op, scope: Scope) -> list[Op]:

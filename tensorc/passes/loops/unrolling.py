@@ -69,7 +69,8 @@ def unroll_brief_bodies(loop: Loop | Parallel, scope: Scope) -> list[Op] | None:
 
     repeat = b.parallel if isinstance(loop, Parallel) else lambda n, body: b.loop(n, (), body)
     repeat(count // SHORT, lambda k: runs(k * SHORT, SHORT))
-    b.loop(count % SHORT, (), lambda k: runs(count // SHORT * SHORT + k, 1))
+    if count % SHORT != 0:
+        b.loop(count % SHORT, (), lambda k: runs(count // SHORT * SHORT + k, 1))
     return b.block.ops
 
 
