@@ -183,6 +183,40 @@ def heads(n):
     return repeated(attend, n), np.ones((32, 8))
 
 
+@family(1)
+def transformer(n):
+    """A training step with Adam."""
+
+    def normalise(x, gain):
+        centred = x - x.mean(-1, keepdims=True)
+        return centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + 1e-5) * gain
+
+    def block(x, p):
+        h = normalise(x, p["gain1"])
+        q, k, v = [(h @ p[name]).reshape(*x.shape[:2], 4, -1).transpose(0, 2, 1, 3) for name in "qkv"]
+        scores = q @ k.transpose(0, 1, 3, 2) / 4
+        scores = np.exp(scores - scores.max(-1, keepdims=True))
+        x = x + (scores / scores.sum(-1, keepdims=True) @ v).transpose(0, 2, 1, 3).reshape(x.shape) @ p["o"]
+        h = normalise(x, p["gain2"]) @ p["up"] + p["bias"]
+        return x + 0.5 * h * (1 + np.tanh(0.8 * (h + 0.045 * h * h * h))) @ p["down"]
+
+    def loss(blocks, x, wanted):
+        return np.mean((functools.reduce(block, blocks, x) - wanted) ** 2)
+
+    def step(blocks, means, squares, t, x, wanted):
+        value, gradients = tensorc.value_and_grad(loss)(blocks, x, wanted)
+        for p, g, m, v in zip(blocks, gradients, means, squares):
+            for name in p:
+                m[name][...] = 0.9 * m[name] + 0.1 * g[name]
+                v[name][...] = 0.999 * v[name] + 0.001 * g[name] ** 2
+                p[name] -= 1e-3 * m[name] / (1 - 0.9**t) / (np.sqrt(v[name] / (1 - 0.999**t)) + 1e-8)
+        return value
+
+    shapes = dict.fromkeys("qkvo", (64, 64)) | dict(gain1=64, gain2=64, up=(64, 256), bias=256, down=(256, 64))
+    state = [[{name: np.full(shape, 0.01, "f") for name, shape in shapes.items()} for _ in range(n)] for _ in "pmv"]
+    return step, *state, 1, np.ones((8, 32, 64), "f"), np.ones((8, 32, 64), "f")
+
+
 def peak_mib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

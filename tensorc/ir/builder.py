@@ -36,6 +36,7 @@ _COMPARISONS: dict[str, tuple[Callable[[Size], list[Size]], str]] = {
     "equal": (lambda gap: [gap, -gap], "not_equal"),
     "not_equal": (lambda gap: [], "equal"),
 }
+_SHARED = (Elementwise, Constant, Iota, Cast, Subtensor, Reduce)
 
 
 def constant_of(value: Value) -> Any:
@@ -45,10 +46,9 @@ def constant_of(value: Value) -> Any:
 
 def size_of(value: Value) -> Size:
     """An i64 scalar as a size, looking through its definition. An i64 array becomes an atom for an `Index`."""
-    if isinstance(value.op, Iota):
-        return value.op.element
-    known = constant_of(value)
-    return value.size if known is None else int(known)
+    if isinstance(op := value.op, Iota):
+        return op.element
+    return int(op.data) if isinstance(op, Constant) and not value.rank else value.size
 
 
 def implied(condition: Value, truth: bool = True) -> Iterator[Size]:
@@ -217,7 +217,8 @@ class Builder:
         op.location = op.location or self.location
         self.block.ops.append(op)
         for result in op.results:
-            self.learn_shape(result)
+            if result.rank:
+                self.learn_shape(result)
         if type(op) is Cast and op.x.dtype.kind == "u" and op.x.dtype.itemsize < 8 and op.result.type == Type(I64):
             self.facts.assume_below(op.result.size, 1 << 8 * op.x.dtype.itemsize)
 
@@ -232,46 +233,55 @@ class Builder:
         """The value of an operation with one result, which may be one that exists already."""
         (type,) = op.infer() or ()
         key: Any = None
-        if not type.shape and isinstance(op, Constant | Iota | Elementwise | Cast | Subtensor | Reduce):
+        if not type.shape and isinstance(op, _SHARED):
             if (folded := self._fold(op)) is not None:
                 return folded
             key = (op.data.dtype, op.data.tobytes()) if isinstance(op, Constant) else (op.name, op.fields)
             for scope in self._scalars:
                 if key in scope:
                     return scope[key]
-        self.append(op.defining([Value(type)]))
+        self.append(op.defining([result := Value(type)]))
         if key:
-            self._scalars[-1][key] = op.result
-        return op.result
+            self._scalars[-1][key] = result
+        return result
 
     def _fold(self, op: Op) -> Value | None:
-        match op:
-            case Iota(element):
-                atom = sizes.as_atom(element)
-                return atom if isinstance(atom, Value) else self.constant(element) if isinstance(element, int) else None
-            case Elementwise() | Cast() | Subtensor() if all(isinstance(v.op, Constant) for v in op.operands):
-                frame = Frame()
-                frame.values = {v: v.op.data for v in op.operands if isinstance(v.op, Constant)}
-                if isinstance(op, Subtensor) and not all(
-                    0 <= i < n for i, n in zip(frame.shape(op.index.coordinates), frame[op.x].shape)
-                ):
-                    return None  # it follows a check that always fails
-                with np.errstate(all="ignore"):
-                    return self.emit(Constant(np.array(op.evaluate(frame))))
-            case Elementwise("where", (condition, a, b)):
-                known = constant_of(condition)
-                if known is None and a.dtype.kind == "i" and (constant_of(a), constant_of(b)) == (1, 0):
-                    return self.cast(condition, a.dtype)
-                return a if a is b else None if known is None else a if known else b
-            case Elementwise(fn, (a, b)) if fn in _COMPARISONS and a.dtype == I64:
-                known = self._decide(fn, size_of(a) - size_of(b))
-                return None if known is None else self.constant(known, BOOL)
-            case Elementwise("bitwise_and" | "bitwise_or" as fn, (a, b)) if a.dtype == BOOL:
-                for one, other in ((a, b), (b, a)):
-                    if (known := constant_of(one)) is not None:
-                        return other if known == (fn == "bitwise_and") else one
-            case Elementwise(fn, (a, b)) if a.dtype.kind in "iu" and fn in COMBINERS and isinstance(a.op, Constant):
-                return b if constant_of(a) == identity(fn, a.dtype) else None
+        if isinstance(op, Iota):
+            atom = sizes.as_atom(element := op.element)
+            return atom if isinstance(atom, Value) else self.constant(element) if isinstance(element, int) else None
+        for operand in op.args if isinstance(op, Elementwise) else op.operands:
+            if not isinstance(operand.op, Constant):
+                return self._fold_partly(op.fn, *op.args) if isinstance(op, Elementwise) else None
+        if isinstance(op, (Constant, Reduce)):
+            return None
+        frame = Frame()
+        frame.values = {v: v.op.data for v in op.operands if isinstance(v.op, Constant)}
+        if isinstance(op, Subtensor) and not all(
+            0 <= i < n for i, n in zip(frame.shape(op.index.coordinates), frame[op.x].shape)
+        ):
+            return None  # it follows a check that always fails
+        with np.errstate(all="ignore"):
+            return self.emit(Constant(np.array(op.evaluate(frame))))
+
+    def _fold_partly(self, fn: str, *args: Value) -> Value | None:
+        if fn == "where":
+            condition, a, b = args
+            known = constant_of(condition)
+            if known is None and a.dtype.kind == "i" and (constant_of(a), constant_of(b)) == (1, 0):
+                return self.cast(condition, a.dtype)
+            return a if a is b else None if known is None else a if known else b
+        if len(args) != 2 or args[0].dtype.kind not in "biu":
+            return None
+        a, b = args
+        if fn in _COMPARISONS and a.dtype == I64:
+            known = self._decide(fn, size_of(a) - size_of(b))
+            return None if known is None else self.constant(known, BOOL)
+        if fn in ("bitwise_and", "bitwise_or") and a.dtype == BOOL:
+            for one, other in ((a, b), (b, a)):
+                if (known := constant_of(one)) is not None:
+                    return other if known == (fn == "bitwise_and") else one
+        elif a.dtype != BOOL and fn in COMBINERS and isinstance(a.op, Constant):
+            return b if constant_of(a) == identity(fn, a.dtype) else None
         return None
 
     def constant(self, data: Any, dtype: Any = I64) -> Value:

@@ -75,7 +75,7 @@ class Value(sizes.Atom):
         self.name, self._size = name, None
         self.op: Op | None = None
         self.order = (next(sizes.serial), 0)
-        self.retype(type)
+        self.type, self.dtype, self.shape, self.rank = type, type.dtype, type.shape, len(type.shape)
 
     def retype(self, type: Type) -> None:
         """Only before its first use, for a type that mentions values which were made with it."""
@@ -144,7 +144,7 @@ class Block:
 
     def captures(self) -> dict[Value, None]:
         """The outer values that the block uses, in order."""
-        used = dict.fromkeys(sizes.symbols(*(n for p in self.params for n in p.shape)))
+        used = dict.fromkeys(sizes.symbols(*[n for p in self.params for n in p.shape]))
         defined = list(self.params)
         for op in self.ops:
             used.update(op.uses)
@@ -198,11 +198,13 @@ class Op:
     @cached_property
     def uses(self) -> dict[Value, None]:
         """Everything that must be defined first: operands, captures, and the sizes of the results."""
+        if not self.blocks and not any([result.rank for result in self.results]):
+            return self.operands
         found = dict(self.operands)
         for block in self.blocks:
             found.update(block.captures())
         for result in self.results:
-            _collect(result.type.shape, found)
+            _collect(result.shape, found)
         for result in self.results:
             found.pop(result, None)
         return found
@@ -214,7 +216,7 @@ class Op:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. It has no results until it is emitted or `defining` gives it some."""
-        new = type(self)(*[changes[n] if n in changes else getattr(self, n) for n in self.field_names])
+        new = type(self)(*map(changes.get, self.field_names, self.fields))
         new.location = self.location
         return new
 
@@ -232,7 +234,9 @@ def _collect(items: tuple[Any, ...], found: dict[Value, None]) -> None:
         elif kind is tuple:
             _collect(item, found)
         elif kind is Poly:
-            _collect(sizes.symbols(item), found)
+            for symbol in item.symbols:
+                if type(symbol) is Value:
+                    found[symbol] = None
         elif kind is Index:
             _collect(item.coordinates + item.shape, found)
 
@@ -244,7 +248,11 @@ def map_field(item: Any, value: Callable[[Value], Value], size: Callable[[Size],
     """Rebuild a field with its values and sizes replaced. Blocks are left alone."""
     kind = type(item)
     if kind is tuple:
-        return tuple([x if type(x) in _PLAIN else map_field(x, value, size) for x in item])
+        mapped = []
+        for x in item:
+            inner = type(x)
+            mapped.append(value(x) if inner is Value else x if inner in _PLAIN else map_field(x, value, size))
+        return tuple(mapped)
     if kind is Value:
         return value(item)
     if kind is Poly:
@@ -267,7 +275,7 @@ def op(cls: type[T]) -> type[T]:
     # Quicker ways to the same answers, since every pass asks them of every operation.
     made.fields = property(operator.attrgetter(*made.field_names)) if len(made.field_names) > 1 else vars(Op)["fields"]
     if not any("Block" in str(f.type) for f in dataclasses.fields(made)):
-        made.blocks = ()
+        made.blocks, made.is_innermost = (), True
         made.has_effect = getattr(made, "has_effect", False)  # unless it declares that itself
     OPS[made.name] = made
     return made

@@ -82,6 +82,13 @@ class Poly:
         self.terms, self._symbols = terms, symbols
         self._hash: int | None = None
 
+    @property
+    def symbols(self) -> tuple[Atom, ...]:
+        if self._symbols is None:
+            inner = [s for m in self.terms for a in m for s in (a.symbols if type(a) is Call else (a,))]
+            self._symbols = tuple(dict.fromkeys(inner))
+        return self._symbols
+
     def __hash__(self) -> int:
         if self._hash is None:
             self._hash = hash(frozenset(self.terms.items()))
@@ -201,12 +208,9 @@ def symbols(*sizes: Size) -> tuple[Any, ...]:
     found: list[Atom] = []
     for size in sizes:
         if type(size) is Poly:
-            if size._symbols is None:
-                inner = [s for m in size.terms for a in m for s in (a.symbols if type(a) is Call else (a,))]
-                size._symbols = tuple(dict.fromkeys(inner))
             if len(sizes) == 1:
-                return size._symbols
-            found += size._symbols
+                return size.symbols
+            found += size.symbols
     return tuple(dict.fromkeys(found) if len(found) > 1 else found)
 
 
@@ -372,9 +376,9 @@ def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
     """Replace symbols, all at once."""
     if isinstance(size, int):
         return size
-    if (atom := as_atom(size)) in replacements:
-        return replacements[atom]
-    if replacements.keys().isdisjoint(symbols(size)):
+    if (atom := size.symbols[0])._size is size or (atom := as_atom(size)) in replacements:
+        return replacements.get(atom, size)
+    if replacements.keys().isdisjoint(size.symbols):
         return size
     return _substituted(size, replacements, {})
 

@@ -29,7 +29,7 @@ from ..ir import (
 )
 from .analysis.dependence import facts_inside, facts_of, learn
 from .analysis.effects import nested, written_by
-from .loops.fuse import drawback, obstacle
+from .loops.fuse import Candidate
 from .remarks import Remark, Transformation
 
 Note = tuple[Location | None, str]
@@ -220,7 +220,8 @@ def _refusals(block: Block, facts: Facts, numbers: Mapping[Op, int]) -> Iterator
                 if isinstance(first, Parallel) and isinstance(op, Parallel):
                     is_total = any(maker.get(value) is first and not value.rank for value in op.uses)
                     between = "one needs the other's total" if is_total else "other work must come between them"
-                    reason = obstacle(first, op, facts) or drawback(first, op, facts) or between
+                    earlier, later = Candidate(first), Candidate(op)
+                    reason = earlier.obstacle(later, facts) or earlier.drawback(later, facts) or between
                 yield first, op, reason
             maker.update(dict.fromkeys([*op.results, *written_by(op)], op))
         else:

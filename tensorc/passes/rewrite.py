@@ -7,10 +7,12 @@ knows the facts that hold at each point.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..ir import I64, Block, Builder, Check, Function, If, Loop, Op, Parallel, Shape, Size, Type, Value, size_of, sizes
 from ..ir.core import map_field
+from .analysis.dependence import learn
+from .analysis.effects import nested
 
 
 class Rewriter:
@@ -25,6 +27,21 @@ class Rewriter:
         strides = {self.value(p): self.shape(s) for p, s in function.strides.items()}
         self.b.block.results = self.body(function.body)
         return dataclasses.replace(function, body=self.b.block, writes=writes, strides=strides)
+
+    def run_around(self, function: Function, chosen: Collection[Op]) -> Function:
+        """For a change to few operations. An outermost one that it does not reach stays the same object."""
+        if not chosen:
+            return function
+        for param in function.params:
+            self.b.learn_shape(param)
+        for op in function.body.ops:
+            if any(inner in chosen for inner in nested(op)) or not self.values.keys().isdisjoint(op.uses):
+                self.ops([op])
+            else:
+                self.b.append(op)
+                learn(self.b.facts, op)
+        results = tuple(map(self.value, function.body.results))
+        return function.with_body(Block(function.params, self.b.block.ops, results))
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         """Emit what replaces `op`, and give the values that replace its results."""
@@ -48,7 +65,9 @@ class Rewriter:
 
     def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
         """New parameters or results in place of `old`, whose types may mention each other."""
-        new = tuple(Value(v.type, v.name) for v in old)
+        if not old:
+            return ()
+        new = tuple([Value(v.type, v.name) for v in old])
         self.bind(old, new)
         for value in new:
             if value.rank:
@@ -88,9 +107,9 @@ class Rewriter:
             return ()
         if len(old.results) == 1 and not old.blocks and not old.has_effect:
             result = self.b.emit(new)
-            result.name = result.name or old.result.name
+            result.name = result.name or old.results[0].name
             return (result,)
-        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
+        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if type(b) is Block}
         self.b.append(new.replace(**blocks).defining(results := self.define(old.results)))
         return results
 
@@ -114,12 +133,13 @@ class Rewriter:
 
 
 def with_ops(block: Block, ops: Iterable[Op]) -> Block:
-    return Block(block.params, list(ops), block.results)
+    """If they are the same, so is the block, and the operation around it keeps what it has found out about itself."""
+    return block if (ops := list(ops)) == block.ops else Block(block.params, ops, block.results)
 
 
 def with_blocks(op: Op, blocks: Iterable[Block]) -> Op:
     """`op` with other blocks and the same results, for passes that only move or drop operations."""
-    if not op.blocks:
+    if not op.blocks or (blocks := tuple(blocks)) == op.blocks:
         return op
     names = [name for name, item in zip(op.field_names, op.fields) if isinstance(item, Block)]
     return op.replace(**dict(zip(names, blocks, strict=True))).defining(op.results)

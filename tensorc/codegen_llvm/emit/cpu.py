@@ -16,13 +16,14 @@ from typing import Any
 from ..._llvm.partition import COLD, SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Block, Constant, Elementwise, Empty, Free, Function, If, Loop, Op, Parallel, Store, Value, abi, sizes
+from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from ..schedule.lanes import has_lanes
+from .cold_code import is_cold, without_stray_loops
 from .draws import DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
@@ -35,18 +36,20 @@ MAX_TASKS = 256
 STACK_BYTES = 128 << 10
 INLINE_DRAWS = 16  # a program with more calls shared functions, or LLVM's time would grow with their square
 LONG_FORMULA = 20  # cycles
-COLD_ARITHMETIC = 16  # scalar operations, which take no longer than starting a kernel does
 
 
 def generate(
     scheduled: Function, target: Target, fastmath: bool = False, make_emitter: Callable[..., CpuEmitter] | None = None
 ) -> abi.Compiled:
     def driver(f: Writer, call: Val) -> CpuEmitter:
-        _mark_if_cold(f, scheduled)
+        if is_cold(scheduled):
+            f.effect("void", COLD)
         emitter = program.emitter(f, call)
         emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
 
+    if not make_emitter:  # which would know the operations as they are
+        scheduled = without_stray_loops(scheduled)
     program = _CpuModule(scheduled, target, fastmath, make_emitter or CpuEmitter)
     program.write_main(scheduled, driver)
     return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
@@ -62,22 +65,6 @@ def _waits_on_latency(function: Function) -> bool:
     if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
         return False
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
-
-
-def _mark_if_cold(f: Writer, function: Function) -> None:
-    """So it is if it only prepares and starts kernels."""
-
-    def outside_kernels(block: Block) -> Iterator[Op]:
-        for op in block.ops:
-            yield op
-            if isinstance(op, If):
-                yield from (*outside_kernels(op.then), *outside_kernels(op.otherwise))
-
-    ops = list(outside_kernels(function.body))
-    calls = [op for op in ops if isinstance(op, Invoke) or (isinstance(op, Parallel) and op.work is not None)]
-    loops = sum(isinstance(op, Invoke | Loop | Parallel) for op in ops)
-    if 0 < len(calls) == loops and sum(isinstance(op, Elementwise) for op in ops) <= COLD_ARITHMETIC * len(calls):
-        f.effect("void", COLD)
 
 
 def _is_scalar(loop: Op) -> bool:
@@ -110,7 +97,8 @@ class _CpuModule(ProgramModule):
     def define(self, callee: Function) -> None:
         types = ["ptr", "ptr", *param_types(callee.params)]
         with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
-            _mark_if_cold(f, callee)
+            if is_cold(callee):
+                f.effect("void", COLD)
             for k, result in enumerate(CpuEmitter(self, f, call).block(callee.body, *params)):
                 f.store(result, f.offset(results, 8 * k))
             f.ret(abi.OK)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from ...ir import Block, Check, Constant, Empty, Iota, Load, Op, Parallel, Size, Value, sizes
 from ...passes.analysis.effects import is_barrier, written_by
 from ...passes.analysis.folds import is_product
-from ...passes.loops.fuse import obstacle
+from ...passes.loops.fuse import Candidate
 from ...passes.loops.steps import step
 from ...passes.remarks import Transformation
 from ...passes.rewrite import Rewriter
@@ -66,7 +66,7 @@ def _fused(first: Parallel, second: Parallel, site: Site) -> Op | None:
         ):
             cut = _strip_mined(rows, blocks.count, height, site)
             early, late = (cut, second) if rows is first else (first, cut)
-            Transformation.BLOCK_FUSION.acted(second.location, reason := obstacle(early, late, site.facts) or "")
+            Transformation.BLOCK_FUSION.acted(second.location, reason := Candidate(early).obstacle(Candidate(late), site.facts) or "")
             if not reason:
                 b = site.builder(second)
                 b.parallel(blocks.count, lambda k: Rewriter(b).inline(early.body, k) + Rewriter(b).inline(late.body, k))

@@ -30,7 +30,7 @@ def outline_repeats(function: Function, schedule: Callable[[Function], Function]
         alike[tuple(op.name for op in loop.body.walk())].append(loop)
     equal: dict[str, list[tuple[Parallel, Function]]] = collections.defaultdict(list)
     for loop in (loop for loops in alike.values() if len(loops) >= LEAST_REPEATS for loop in loops):
-        closed = _as_function(loop, function, layout)
+        closed = as_function(loop, function, layout)
         equal[format_function(closed, locations=False, names=False)].append((loop, closed))
     for number, group in enumerate(group for group in equal.values() if len(group) >= LEAST_REPEATS):
         first = group[0][1]
@@ -64,7 +64,7 @@ def _is_indirect(loop: Parallel) -> bool:
     return any(symbol.op and symbol not in loop.uses for symbol in sizes.symbols(*places))
 
 
-def _as_function(loop: Parallel, outer: Function, layout: Layout) -> Function:
+def as_function(loop: Op, outer: Function, layout: Layout) -> Function:
     """Over the same values. Constants stay inside it, where they can be folded."""
     inputs = layout.inputs(loop)
     inputs |= dict.fromkeys(sizes.symbols(*(n for value in inputs for n in value.shape)))

@@ -64,8 +64,8 @@ def accesses(loop: Loop | Parallel) -> list[Access] | None:
 
     def visit(block: Block, loops: tuple[Loop | Parallel, ...]) -> bool:
         for op in block.ops:
-            if isinstance(op, Load | Store):
-                if op.array in loop.uses:
+            if isinstance(op, (Load, Store)):
+                if op.array in arrays:
                     found[Access(op.array, op.position, isinstance(op, Store), loops)] = None
             elif isinstance(op, StridedCall):
                 for k, array in enumerate(op.arrays):

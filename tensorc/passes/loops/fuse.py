@@ -10,12 +10,10 @@ What was stored only to be loaded again then stays in a register, or shrinks to 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from ...ir import Block, Check, Facts, Function, Load, Op, Parallel, Store, Value, sizes
-from ..analysis.dependence import accesses, facts_inside, facts_of, independent, learn
+from ...ir.core import cached_property
+from ..analysis.dependence import Access, accesses, facts_inside, facts_of, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops
 from ..analysis.graph import Reachability
 from ..dead_code import remove_dead_code
@@ -29,7 +27,6 @@ MAX_OPS = 300
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
 _KEPT_WHOLE = {"product", "columns"}
-T = TypeVar("T")
 
 
 def fuse(function: Function) -> Function:
@@ -37,65 +34,68 @@ def fuse(function: Function) -> Function:
     return shrink_arrays(remove_dead_code(forward_stores(function)))
 
 
-def obstacle(first: Parallel, second: Parallel, facts: Facts) -> str | None:
-    """Why one loop could not do the work of both, or None if it could."""
-    if not facts.equal(first.count, second.count):
-        return "their outer loops differ in length"
-    if any(result in second.uses for result in first.results):
-        return "the second needs a finished reduction of the first"
-    a, b = accesses(first), accesses(second)
-    if a is None or b is None or not independent(a, b, facts):
-        return "one needs elements that the other handles in another iteration"
-    return None
+class Candidate:
+    """What fusion asks about a loop, which is tried with several others."""
+
+    def __init__(self, loop: Parallel) -> None:
+        self.loop = loop
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        return self.loop.body.walk()
+
+    @cached_property
+    def accesses(self) -> list[Access] | None:
+        return accesses(self.loop)
+
+    @cached_property
+    def style(self) -> str:
+        if map_loops(self.loop)[-1].is_innermost:
+            return "map"
+        return "product" if is_product(self.loop) else "columns" if is_column_fold(self.loop) else "rows"
+
+    @cached_property
+    def sweeps(self) -> set[tuple[Value, int]]:
+        """The arrays, and their axes, that the loop's index moves along."""
+        moves = [op for op in self.ops if isinstance(op, (Load, Store))]
+        return {(op.array, k) for op in moves for k, c in enumerate(op.position) if self.loop.index in sizes.symbols(c)}
+
+    def obstacle(self, later: Candidate, facts: Facts) -> str | None:
+        """Why one loop could not do the work of both, or None if it could."""
+        if not facts.equal(self.loop.count, later.loop.count):
+            return "their outer loops differ in length"
+        if any(result in later.loop.uses for result in self.loop.results):
+            return "the second needs a finished reduction of the first"
+        if self.accesses is None or later.accesses is None or not independent(self.accesses, later.accesses, facts):
+            return "one needs elements that the other handles in another iteration"
+        return None
+
+    def drawback(self, later: Candidate, facts: Facts) -> str | None:
+        """Why merging two loops would probably not pay, or None if it would."""
+        if len(self.ops) + len(later.ops) > MAX_OPS:
+            return "the merged loop would be too long"
+        if self.sweeps.isdisjoint(later.sweeps):
+            return "they share no array along their outer loops"
+        styles = {self.style, later.style}
+        if styles & _KEPT_WHOLE:
+            loops = map_loops(self.loop), map_loops(later.loop)
+            if len(styles - {"map"}) > 1 or len(loops[0]) != len(loops[1]) or _meet_obstacle(*loops, facts):
+                return "it would break up a matrix product or a reduction down columns"
+        return None
 
 
-def drawback(first: Parallel, second: Parallel, facts: Facts) -> str | None:
-    """Why merging two loops would probably not pay, or None if it would."""
-    if _length(first) + _length(second) > MAX_OPS:
-        return "the merged loop would be too long"
-    if _sweeps(first).isdisjoint(_sweeps(second)):
-        return "they share no array along their outer loops"
-    styles = {_style(first), _style(second)}
-    if styles & _KEPT_WHOLE:
-        loops = map_loops(first), map_loops(second)
-        alike = len(styles - {"map"}) == 1 and len(loops[0]) == len(loops[1])
-        for a, b in zip(*loops):
-            alike = alike and obstacle(a, b, facts) is None
-            facts = facts_inside(facts_inside(facts, a, a.body), b, b.body)
-        if not alike:
-            return "it would break up a matrix product or a reduction down columns"
-    return None
+def _meet_obstacle(first: list[Parallel], second: list[Parallel], facts: Facts) -> bool:
+    for a, b in zip(first, second):
+        if Candidate(a).obstacle(Candidate(b), facts):
+            return True
+        facts = facts_inside(facts_inside(facts, a, a.body), b, b.body)
+    return False
 
 
-def _remembered(find: Callable[[Parallel], T]) -> Callable[[Parallel], T]:
-    """A loop is tried with several others."""
-    known: WeakKeyDictionary[Parallel, T] = WeakKeyDictionary()
-    return lambda loop: known[loop] if loop in known else known.setdefault(loop, find(loop))
-
-
-@_remembered
-def _length(loop: Parallel) -> int:
-    return len(list(loop.body.walk()))
-
-
-@_remembered
-def _style(loop: Parallel) -> str:
-    if not any(op.blocks for op in map_loops(loop)[-1].body.ops):
-        return "map"
-    return "product" if is_product(loop) else "columns" if is_column_fold(loop) else "rows"
-
-
-@_remembered
-def _sweeps(loop: Parallel) -> set[tuple[object, int]]:
-    """The arrays, and their axes, that the loop's index moves along. It holds no value, which might hold the loop."""
-    moves = [op for op in loop.body.walk() if isinstance(op, Load | Store)]
-    return {(op.array.order, k) for op in moves for k, c in enumerate(op.position) if loop.index in sizes.symbols(c)}
-
-
-def _merge(first: Parallel, second: Parallel) -> Parallel:
+def _merge(first: Candidate, second: Candidate) -> Parallel:
     """A product or a fold down columns merges at every level at once, so that it is still seen as one."""
-    depth = None if {_style(first), _style(second)} & _KEPT_WHOLE else 1
-    ours, theirs, renamer = map_loops(first)[:depth], map_loops(second)[:depth], Rewriter()
+    depth = None if {first.style, second.style} & _KEPT_WHOLE else 1
+    ours, theirs, renamer = map_loops(first.loop)[:depth], map_loops(second.loop)[:depth], Rewriter()
     renamer.bind([loop.index for loop in theirs], [loop.index for loop in ours])
     results, inner = renamer.body(theirs[-1].body), ours[-1]
     body = Block(inner.body.params, inner.body.ops + renamer.b.block.ops, inner.body.results + results)
@@ -110,36 +110,35 @@ def fuse_block(block: Block, facts: Facts) -> Block:
     ops = _merge_loops(block.ops, facts.child()) if sum(isinstance(op, Parallel) for op in block.ops) > 1 else block.ops
     fused = []
     for op in ops:
-        fused.append(with_blocks(op, [fuse_block(inner, facts_inside(facts, op, inner)) for inner in op.blocks]))
+        blocks = op.blocks if op.is_innermost else [fuse_block(each, facts_inside(facts, op, each)) for each in op.blocks]
+        fused.append(with_blocks(op, blocks))
         learn(facts, op)
     return with_ops(block, fused)
 
 
 def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
     """Each loop joins the latest earlier one that it can, if no third operation must run between them."""
-    ops = dict(enumerate(original))
+    loops = {k: Candidate(op) for k, op in enumerate(original) if isinstance(op, Parallel)}
     order = Reachability(original, lowered=True)
     users: dict[Value, list[int]] = defaultdict(list)
-    for k, op in enumerate(original):
+    for node, op in enumerate(original):
         if isinstance(op, Check):
             learn(facts, op)
         if not isinstance(op, Parallel):
             continue
         arrays = [value for value in op.uses if value.rank]
-        node = k
         for other in sorted({n for array in arrays for n in users[array][-CANDIDATES:]}, reverse=True):
-            if other not in ops:
+            if other not in loops:
                 continue
             early, late = (node, other) if order.precedes(node, other) else (other, node)
-            first, second = ops[early], ops[late]
-            assert isinstance(first, Parallel) and isinstance(second, Parallel)
-            if order.has_between(early, late) or not facts.equal(first.count, second.count):
+            first, second = loops[early], loops[late]
+            if order.has_between(early, late) or not facts.equal(first.loop.count, second.loop.count):
                 continue
-            if not (drawback(first, second, facts) or obstacle(first, second, facts)):
-                Transformation.FUSION.acted(second.location)
-                del ops[other]
-                ops[node] = _merge(first, second)
+            if not (first.drawback(second, facts) or first.obstacle(second, facts)):
+                Transformation.FUSION.acted(second.loop.location)
+                del loops[other]
+                loops[node] = Candidate(_merge(first, second))
                 order.merge(node, other)
-        for array in (value for value in ops[node].uses if value.rank):
-            users[array] = [n for n in users[array][-CANDIDATES:] if n in ops] + [node]
-    return [ops[node] for node in order.order()]
+        for array in (value for value in loops[node].loop.uses if value.rank):
+            users[array] = [n for n in users[array][-CANDIDATES:] if n in loops] + [node]
+    return [loops[node].loop if node in loops else original[node] for node in order.order()]

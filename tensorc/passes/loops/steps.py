@@ -86,13 +86,12 @@ class Step:
                 new = self.at(self.within(op, scope), scope)
             ops += new
             scope.passed += new
-        return block if ops == block.ops else with_ops(block, ops)
+        return with_ops(block, ops)
 
     def within(self, op: Op, scope: Scope) -> Op:
         if self.kind is not Block and op.is_innermost:
             return op
-        blocks = tuple([self(inner, scope, op) for inner in op.blocks])
-        return op if blocks == op.blocks else with_blocks(op, blocks)
+        return with_blocks(op, [self(inner, scope, op) for inner in op.blocks])
 
     def at(self, op: Op, scope: Scope) -> list[Op]:
         try:

@@ -27,7 +27,7 @@ def split_divided_loops(function: Function) -> Function:
                 divides = call.fn in ("floordiv", "mod") and call.args[0] == op.index.size
                 if divides and _is_factor(call.args[1], op):
                     divisors[op] = call.args[1]
-    return _StripMiner(divisors).run(function) if divisors else function
+    return _StripMiner(divisors).run_around(function, divisors)
 
 
 def _is_brief(op: Op) -> bool:

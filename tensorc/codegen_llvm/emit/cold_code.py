@@ -1,0 +1,57 @@
+"""Code that only prepares and starts kernels, in which its time then goes. LLVM spends no effort on it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from ...ir import Block, Elementwise, ExternalCall, Function, If, Loop, Op, Parallel
+from ...ir.cpu_ops import Invoke
+from ...passes.analysis.effects import contains, nested
+from ...passes.analysis.strides import Layout
+from ...passes.rewrite import Rewriter, with_ops
+from ..schedule.outlining import as_function
+
+ARITHMETIC_PER_START = 16  # scalar operations, which take no longer than starting a kernel does
+# A further function costs LLVM about as much as one or two starts (`transformer` in benchmarks/compile_time.py).
+LEAST_STARTS, STARTS_PER_LOOP = 8, 2
+
+
+def is_cold(function: Function) -> bool:
+    ops = list(_outside_loops(function.body))
+    starts = sum(map(_starts_kernel, ops))
+    if not starts or any(isinstance(op, Loop | Parallel) and not _starts_kernel(op) for op in ops):
+        return False
+    return sum(isinstance(op, Elementwise) for op in ops) <= ARITHMETIC_PER_START * starts
+
+
+def without_stray_loops(function: Function) -> Function:
+    """A few loops among many kernels get functions of their own, so that the rest is cold."""
+    ops, layout = function.body.ops, Layout(function.strides)
+    strays = [op for op in ops if op.blocks and not _starts_kernel(op) and contains(op, Loop, Parallel)]
+    if sum(map(_starts_kernel, ops)) < max(LEAST_STARTS, STARTS_PER_LOOP * len(strays)):
+        return function
+    calls: dict[Op, Op] = {}
+    for number, op in enumerate(filter(_can_leave, strays)):
+        closed = dataclasses.replace(as_function(op, function, layout), name=f"stray{number}", scheduled=True)
+        calls[op] = Invoke(Rewriter().run(closed), closed.params)
+        calls[op].results, calls[op].location = op.results, op.location
+    return function.with_body(with_ops(function.body, [calls.get(op, op) for op in ops]))
+
+
+def _outside_loops(block: Block) -> Iterator[Op]:
+    for op in block.ops:
+        yield op
+        for side in op.blocks if isinstance(op, If) else ():
+            yield from _outside_loops(side)
+
+
+def _starts_kernel(op: Op) -> bool:
+    return isinstance(op, Invoke) or (isinstance(op, Parallel) and op.work is not None)
+
+
+def _can_leave(op: Op) -> bool:
+    """Only the driver has complex scalars and generators, and gets arrays from a region."""
+    if any(result.rank for result in op.results) or contains(op, ExternalCall):
+        return False
+    return not any(value.dtype.kind == "c" for inner in nested(op) for value in (*inner.operands, *inner.results))
