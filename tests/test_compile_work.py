@@ -35,7 +35,14 @@ def work(name, n, is_open):
 
 @pytest.mark.parametrize(
     ("name", "n", "is_open"),
-    [("rolls", 8, False), ("reshapes_of_transposes", 4, False), ("halvings", 6, True), ("lagged_differences", 4, True)],
+    [
+        ("rolls", 8, False),
+        ("reshapes_of_transposes", 4, False),
+        ("halvings", 6, True),
+        ("lagged_differences", 4, True),
+        ("nested_loops", 8, False),
+        ("nested_loops", 8, True),
+    ],
 )
 def test_twice_the_program_is_not_much_more_than_twice_the_work(name, n, is_open):
     small, large = work(name, n, is_open), work(name, 2 * n, is_open)
@@ -131,7 +138,8 @@ def long_formula(x):
 
 
 @pytest.mark.parametrize(
-    ("then", "is_cold"), [(lambda x: x[0, 0] * 3, True), (np.sum, True), (long_formula, False), (lambda x: np.cumsum(x[0]), False)]
+    ("then", "is_cold"),
+    [(lambda x: x[0, 0] * 3, True), (np.sum, True), (long_formula, False), (lambda x: np.cumsum(x[0]), False)],
 )
 def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold):
     text = tensorc.compile(lambda x: (y := np.exp(x), then(y))).lower(np.ones((500, 500))).llvm()

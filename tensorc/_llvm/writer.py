@@ -99,7 +99,8 @@ def _pair(a: Operand, b: Operand) -> tuple[Val, Val]:
 
 _ON_NUMBERS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "udiv": operator.floordiv, "and": operator.and_,
-    "smin": min, "umin": min, "smax": max, "slt": operator.lt, "sgt": operator.gt, "sge": operator.ge, "uge": operator.ge,
+    "smin": min, "umin": min, "smax": max,
+    "slt": operator.lt, "sgt": operator.gt, "sge": operator.ge, "uge": operator.ge,
 }  # fmt: skip
 _NEUTRAL = {"add": "0", "sub": "0", "mul": "1", "and": "true"}
 

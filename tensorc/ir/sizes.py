@@ -390,7 +390,7 @@ def _substituted(size: Size, replacements: Mapping[Any, Size], known: dict[Atom,
         for a in monomial:
             if type(a) is Call and a not in known:
                 known[a] = CALLS[a.fn](*[_substituted(x, replacements, known) for x in a.args])
-            term = (known[a] if a in known else replacements[a] if a in replacements else a.size) * term
+            term = (known[a] if a in known else replacements.get(a, a.size)) * term
         for m, c in terms(term).items():
             total[m] = total.get(m, 0) + c * coefficient
     return from_terms(total)

@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ..ir import I64, Block, Builder, Check, Function, If, Loop, Op, Parallel, Shape, Size, Type, Value, size_of, sizes
 from ..ir.core import map_field
-from .analysis.dependence import learn
-from .analysis.effects import nested
 
 
 class Rewriter:
@@ -35,11 +33,12 @@ class Rewriter:
         for param in function.params:
             self.b.learn_shape(param)
         for op in function.body.ops:
-            if any(inner in chosen for inner in nested(op)) or not self.values.keys().isdisjoint(op.uses):
+            if any(inner in chosen for inner in Block((), [op]).walk()) or not self.values.keys().isdisjoint(op.uses):
                 self.ops([op])
             else:
                 self.b.append(op)
-                learn(self.b.facts, op)
+                for size in op.holds if isinstance(op, Check) else ():
+                    self.b.facts.assume(size)
         results = tuple(map(self.value, function.body.results))
         return function.with_body(Block(function.params, self.b.block.ops, results))
 

@@ -16,7 +16,7 @@ from typing import Any
 from ..._llvm.partition import COLD, SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Block, Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
+from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.effects import nested

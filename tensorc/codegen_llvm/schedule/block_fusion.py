@@ -66,7 +66,8 @@ def _fused(first: Parallel, second: Parallel, site: Site) -> Op | None:
         ):
             cut = _strip_mined(rows, blocks.count, height, site)
             early, late = (cut, second) if rows is first else (first, cut)
-            Transformation.BLOCK_FUSION.acted(second.location, reason := Candidate(early).obstacle(Candidate(late), site.facts) or "")
+            reason = Candidate(early).obstacle(Candidate(late), site.facts)
+            Transformation.BLOCK_FUSION.acted(second.location, reason or "")
             if not reason:
                 b = site.builder(second)
                 b.parallel(blocks.count, lambda k: Rewriter(b).inline(early.body, k) + Rewriter(b).inline(late.body, k))

@@ -167,7 +167,9 @@ class _Planner:
         ):
             return loop.replace(lanes=max(2, 1 << (count - 1).bit_length()), once=True)
         # One masked body is less to compile than two, but in a brief one the mask's cost shows (`clean_readings`).
-        if self.target.masks and (work > 20 or any(isinstance(op, Loop | Parallel) for op in ops)):
+        # Each of its accesses branches, so with many it is the more to compile (`grad_stack` in `compile_time`).
+        is_long = work > 20 and sum(isinstance(op, Load | Store) for op in ops) <= max(12, work / 6)
+        if self.target.masks and (is_long or any(isinstance(op, Loop | Parallel) for op in ops)):
             return loop.replace(lanes=width, masked=True)
         if not cheap_masks:
             return loop.replace(lanes=width if count >= 2 * width else lanes, tail=1)

@@ -49,10 +49,10 @@ def is_product(loop: Parallel) -> bool:
     Matrix products, convolutions and pairwise distances do, and gain from tiles held in registers.
     """
     loops = map_loops(loop)
-    if len(loops) < 2:
+    if len(loops) < 2 or len(loads := list(folded_loads(loops[-1].body))) < 2:
         return False
     used = indices_used(loops[-1].body, [outer.index for outer in loops])
-    kinds = {used[load.result] for load, _ in folded_loads(loops[-1].body)}
+    kinds = {used[load.result] for load, _ in loads}
     return any(a - b and b - a for a in kinds for b in kinds)
 
 

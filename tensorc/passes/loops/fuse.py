@@ -92,17 +92,21 @@ def _meet_obstacle(first: list[Parallel], second: list[Parallel], facts: Facts) 
     return False
 
 
-def _merge(first: Candidate, second: Candidate) -> Parallel:
+def _merge(first: Candidate, second: Candidate) -> Candidate:
     """A product or a fold down columns merges at every level at once, so that it is still seen as one."""
     depth = None if {first.style, second.style} & _KEPT_WHOLE else 1
     ours, theirs, renamer = map_loops(first.loop)[:depth], map_loops(second.loop)[:depth], Rewriter()
     renamer.bind([loop.index for loop in theirs], [loop.index for loop in ours])
     results, inner = renamer.body(theirs[-1].body), ours[-1]
     body = Block(inner.body.params, inner.body.ops + renamer.b.block.ops, inner.body.results + results)
-    merged = inner.replace(body=body, combine=inner.combine + theirs[-1].combine)
-    merged.defining(inner.results + theirs[-1].results)
+    loop = inner.replace(body=body, combine=inner.combine + theirs[-1].combine)
+    loop.defining(inner.results + theirs[-1].results)
     for outer in reversed(ours[:-1]):
-        merged = outer.replace(body=with_ops(outer.body, [merged]))
+        loop = outer.replace(body=with_ops(outer.body, [loop]))
+    # An access names the index of the loop that it was found in, so these need not be found again.
+    merged = Candidate(loop)
+    merged.sweeps = first.sweeps | second.sweeps
+    merged.accesses = [*(first.accesses or ()), *(second.accesses or ())]
     return merged
 
 
@@ -110,8 +114,8 @@ def fuse_block(block: Block, facts: Facts) -> Block:
     ops = _merge_loops(block.ops, facts.child()) if sum(isinstance(op, Parallel) for op in block.ops) > 1 else block.ops
     fused = []
     for op in ops:
-        blocks = op.blocks if op.is_innermost else [fuse_block(each, facts_inside(facts, op, each)) for each in op.blocks]
-        fused.append(with_blocks(op, blocks))
+        blocks = (fuse_block(inner, facts_inside(facts, op, inner)) for inner in op.blocks)
+        fused.append(op if op.is_innermost else with_blocks(op, blocks))
         learn(facts, op)
     return with_ops(block, fused)
 
@@ -137,7 +141,7 @@ def _merge_loops(original: list[Op], facts: Facts) -> list[Op]:
             if not (first.drawback(second, facts) or first.obstacle(second, facts)):
                 Transformation.FUSION.acted(second.loop.location)
                 del loops[other]
-                loops[node] = Candidate(_merge(first, second))
+                loops[node] = _merge(first, second)
                 order.merge(node, other)
         for array in (value for value in loops[node].loop.uses if value.rank):
             users[array] = [n for n in users[array][-CANDIDATES:] if n in loops] + [node]

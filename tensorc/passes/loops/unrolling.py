@@ -21,6 +21,7 @@ from ...ir import (
     Value,
     sizes,
 )
+from ..analysis.effects import nested
 from ..analysis.folds import is_product
 from ..analysis.strides import Layout
 from ..analysis.trip_counts import likely
@@ -42,7 +43,7 @@ def unroll_short_loops(function: Function) -> Function:
     layout = Layout(function.strides)
     keep: set[Op] = set()
     for op in function.body.walk():
-        if isinstance(op, Parallel):
+        if isinstance(op, Parallel) and any(map(_is_short, nested(op))):
             if is_contiguous(op, layout):
                 keep.update([op, *op.body.ops])
             if is_product(op) and any(
