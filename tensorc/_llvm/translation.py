@@ -84,24 +84,12 @@ def _emit(module: llvm.ModuleRef, target: llvm.TargetMachine, assembly: bool) ->
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
     """Object code, or assembly text, for a module of LLVM IR. Only one thread may use `target` at a time."""
-    return prepare(text, target, pipeline)(assembly)
-
-
-def prepare(text: str, target: llvm.TargetMachine, pipeline: str) -> Callable[..., Any]:
-    """Gives the rest of `translate`, which is one call into LLVM. On a thread, each other would wait for the GIL."""
-
-    def emit(assembly: bool = False) -> Any:
-        with opened:
-            return _emit(module, target, assembly)
-
-    with contextlib.ExitStack() as stack:
-        # Types and constants live as long as their context, so each module gets its own.
-        module = stack.enter_context(llvm.parse_assembly(text, stack.enter_context(llvm.create_context())))
+    # Types and constants live as long as their context, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
         PIPELINES[pipeline](module, target)
-        opened = stack.pop_all()
-    return emit
+        return _emit(module, target, assembly)
 
 
 def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:

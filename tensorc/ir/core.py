@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 import re
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
@@ -39,6 +40,21 @@ class cached_property(Generic[V]):
             raise AttributeError(self.name)
         setattr(instance, self.name, found := self.compute(instance))
         return found
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def record(cls: type[V]) -> type[V]:
+    """A dataclass that compares by identity. Each method that `dataclass` writes adds 0.1 ms to a first compilation."""
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    if "__repr__" not in vars(cls):
+        cls.__repr__ = _with_fields  # type: ignore[assignment]
+    return dataclass(eq=False, repr=False)(cls)
+
+
+@reprlib.recursive_repr()
+def _with_fields(self: Any) -> str:
+    shown = (f"{each.name}={getattr(self, each.name)!r}" for each in dataclasses.fields(self) if each.repr)
+    return f"{type(self).__qualname__}({', '.join(shown)})"
 
 
 class IRError(Exception):
@@ -125,7 +141,7 @@ class Index:
         return Index(self.at(outer.coordinates), outer.shape)
 
 
-@dataclass(eq=False)
+@record
 class Block:
     """Straight-line code. It may use any value that is defined before it in an enclosing block."""
 
@@ -269,7 +285,7 @@ T = TypeVar("T", bound=Op)
 @dataclass_transform(eq_default=False)
 def op(cls: type[T]) -> type[T]:
     """Declare an operation. Its name in text is the class's, in snake case."""
-    made: Any = dataclass(eq=False)(cls)
+    made: Any = record(cls)
     made.name = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
     # Quicker ways to the same answers, since every pass asks them of every operation.

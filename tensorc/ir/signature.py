@@ -13,36 +13,38 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from .core import record
+
 # Sources: where an object is found at call time. They compare by identity, and each is read once per call.
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Argument:
     """The `position`-th argument as passed: the positional ones, then the keywords."""
 
     position: int
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Fixed:
     """An object that the version holds on to, such as a module's dict or a closure's cell."""
 
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Item:
     owner: Source
     key: Any
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Attribute:
     owner: Source
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Computed:
     """`fn(*args)`, in Python: the slow way, for whatever has no faster one. It also builds results."""
 
@@ -117,7 +119,7 @@ class Returned:
     number: int
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ScalarResult:
     """A Python `bool`, `int`, `float` or `complex`, or a NumPy scalar."""
 
@@ -125,7 +127,7 @@ class ScalarResult:
     type: type
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ArrayResult:
     """A new `ndarray` that owns a returned array's memory, dense with its axes in `order`, outermost first."""
 
@@ -136,7 +138,7 @@ class ArrayResult:
     on_device: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Container:
     type: type  # tuple or list
     items: tuple[Result, ...]
@@ -153,7 +155,7 @@ class Signature:
     steps: list[Guard | ScalarInput | ArrayInput] = field(default_factory=list)
     # Evaluated in order after a successful run and before `result`: write-backs, and changes to outside objects.
     effects: list[Computed] = field(default_factory=list)
-    result: Result = Fixed(None)
+    result: Result = field(default_factory=lambda: Fixed(None))
     # The function for each `HostCall.callee`, and the objects that it is given before its operands. For a
     # `Draw.generator` it is None, and the one object is the generator or a list that will hold it.
     hosts: list[tuple[Callable[..., Any] | None, tuple[Source, ...]]] = field(default_factory=list)

@@ -8,7 +8,7 @@ from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
-from .native.library import FOR_PROGRAMS, prepare
+from .native.library import FOR_PROGRAMS, translated
 from .native.objects import c_address
 from .native.words import Routine
 from .native_library import immortal, library
@@ -38,4 +38,4 @@ def _build(exports: Sequence[Routine], target: Target | None) -> bytes:
     for routine in exports:
         routine.define(module)
     assert module.definitions.keys().isdisjoint(["Heap", "Pool", "Process"]), "the main library's state was copied"
-    return prepare(module, target)()
+    return translated(module, target)

@@ -39,9 +39,9 @@ def _start_building(use_cache: bool) -> Callable[[], bytes]:
     if use_cache and (kept := cache.read(key)):
         return lambda: kept
     from .._llvm.translation import in_background
-    from .native.library import exports, prepare, source
+    from .native.library import exports, source, translated
 
-    wait = in_background(prepare(source()))
+    wait = in_background(translated, source())
 
     def finish() -> bytes:
         built = exports() + wait()

@@ -1,6 +1,7 @@
 """Rules for the functions of optional packages, which are registered by name."""
 
 import functools
+import subprocess
 import sys
 
 import numpy as np
@@ -14,7 +15,7 @@ from tests.scripts import python, script
 @pytest.fixture
 def package(tmp_path, monkeypatch):
     """One that is imported after its rule is registered. The rule's answer tells that it was used."""
-    monkeypatch.setattr(registry, "_WAITING", {})
+    monkeypatch.setitem(registry._WAITING, "optional_package", {})
     registry.implements("optional_package.scaled")(lambda x, by=2: x * by + 100)
     (tmp_path / "optional_package.py").write_text("def scaled(x, by=2):\n    return x * by\n")
     monkeypatch.syspath_prepend(tmp_path)
@@ -45,3 +46,17 @@ def test_scipy_is_imported_only_by_the_user_and_may_load_its_parts_lazily(tmp_pa
         print(f(np.zeros(1)), f(np.zeros(1)))
     """
     assert python(script(tmp_path, text)) == "[1.] [1.]\n"
+
+
+def test_no_function_has_two_rules_so_the_order_in_which_topics_are_read_makes_no_difference():
+    script = """
+import importlib, pkgutil, sys
+from tensorc.frontend import library
+from tensorc.frontend.library import registry
+for topic in registry.TOPICS:
+    before = dict(registry.TABLE)
+    importlib.import_module(f"{library.__name__}.{topic}")
+    assert before.items() <= registry.TABLE.items(), topic
+assert all(module.name in sys.modules for module in pkgutil.iter_modules(library.__path__, library.__name__ + "."))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

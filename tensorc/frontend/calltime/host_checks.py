@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import gc
 import operator
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import UnsupportedError
+from ...ir.core import record
 from .introspection import fields, holds_attributes, is_constant
 from .reachability import Reach, Roots
 
@@ -137,7 +137,7 @@ def _drop_walks(phase: str, info: dict[str, int], clear: Callable[[], None] = _W
         clear()
 
 
-@dataclasses.dataclass(eq=False)
+@record
 class Allowed:
     """What a host function could reach when the program was traced. Variables may since lead elsewhere."""
 

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ...ir import DTYPES, I64, Index, Shape, Size, Type, Value, sizes
+from ...ir.core import record
 from ...ir.signature import ArrayInput, Attribute, Computed, Guard, Item, Param, ScalarInput, Source
 from ..arrays.array import Array
 from ..arrays.scalars import LARGEST, Scalar
@@ -55,7 +56,7 @@ class History:
     wasted: int = 0  # how many statements were traced in vain to find those
 
 
-@dataclass(eq=False)
+@record
 class Input:
     """An array parameter. `origin` is the user's array."""
 

@@ -11,11 +11,11 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..._tracebacks import Line
 from ...ir import Value
+from ...ir.core import record
 from ..capture.changes import Change
 from ..control.flow import Liveness
 from ..model import unread
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 RUNNING, CONTINUING, BREAKING, RETURNING = range(4)
 
 
-@dataclass(eq=False)
+@record
 class Home:
     """Where a function's globals and free variables are. `file` is None for our own, whose lines are not reported."""
 

@@ -7,9 +7,10 @@ be a loop, as when its depth indexes a list of arrays, it is inlined after all.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from ...ir.core import record
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..control.flow import blame, branch
@@ -26,7 +27,7 @@ from . import calls, python_ops, subscripts
 MAX_INLINED = 64  # calls in one recursion
 
 
-@dataclass(eq=False)
+@record
 class _Activation:
     function: Hashable
     site: Hashable

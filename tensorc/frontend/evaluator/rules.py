@@ -13,12 +13,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...ir import F64, I64
+from ...ir.core import record
 from ..arrays.array import Array
 from ..arrays.magnitudes import fits
 from ..arrays.operand import Operand
@@ -61,7 +61,7 @@ class Rules:
 PYTHON = Rules()
 
 
-@dataclass(eq=False)
+@record
 class NumbaRules(Rules):
     declared: Mapping[str, Any]  # `locals=`
     checks_division: bool

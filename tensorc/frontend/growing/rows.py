@@ -8,12 +8,13 @@ A table gains a column when an item first needs it. A loop is traced until it ga
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...ir import Index, Shape, Size, Type, Value, sizes
+from ...ir.core import record
 from ..control.join import Join
 from ..control.phi_forms import Form, Joinable, NextPhi, Sizes, live
 from ..model.python_trace import tracer
@@ -26,7 +27,7 @@ from ..trace.storage import with_shape
 Path: TypeAlias = tuple[Hashable, ...]
 
 
-@dataclass(eq=False)
+@record
 class Extent(Joinable):
     """A length or an offset."""
 
@@ -56,7 +57,7 @@ class _ExtentForm(Form):
         return Extent(first.size + step * builder().facts.call("max", count, 0))
 
 
-@dataclass(eq=False)
+@record
 class Rows(Joinable):
     """`count` is the shape of the rows: one length, or none for a single item."""
 

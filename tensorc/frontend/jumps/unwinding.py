@@ -13,18 +13,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ...ir import BOOL, I64, Block, Check, If, Loop, Op, SetSubtensor, Size, Type, Value, constant_of, size_of, sizes
-from ...ir.core import map_field
+from ...ir.core import map_field, record
 from ..trace.active import builder
 from ..trace.conditions import all_of, true
 
 Fork: TypeAlias = Callable[[Value, Callable[[], Any], Callable[[], Any]], Any]
 
 
-@dataclass(eq=False)
+@record
 class Same(Op):
     """Its results are its operands. A copy leaves it out."""
 

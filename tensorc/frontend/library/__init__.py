@@ -1,27 +1,10 @@
 """NumPy, `math` and the numeric builtins, for traced values. Start at `dispatch.py`.
 
 Each module registers plain functions under the originals that they stand for. `protocols.py` leads the operators and
-subscripts of traced values here.
+subscripts of traced values here. A module that it does not need is among the `TOPICS` of `registry.py`.
 """
 
-# Importing these fills the tables.
-from . import (  # noqa: F401
-    fft,
-    histograms,
-    joining,
-    linalg,
-    maths,
-    numerics,
-    padding,
-    products,
-    protocols,
-    quantiles,
-    scipy_linalg,
-    scipy_sparse,
-    sorting,
-    special,
-    statistics,
-)
+from . import protocols  # noqa: F401
 from .dispatch import implementation
 
 __all__ = ["implementation"]

@@ -17,7 +17,7 @@ from ..trace.limits import check_call, check_ranges
 from ..trace.raised import natively
 from ..trace.refusals import UnknownOption, unsupported
 from . import universal
-from .registry import CREATORS, EXACT_LAYOUT, TABLE, is_implemented
+from .registry import CREATORS, EXACT_LAYOUT, TABLE, is_implemented, look_for
 
 # Keywords that change nothing for plain arrays in main memory.
 _IGNORED = {"subok", "like", "device"}
@@ -26,8 +26,10 @@ _IGNORED = {"subok", "like", "device"}
 def implementation(fn: Any) -> Callable[..., Any] | None:
     """Our version of `fn`, or None."""
     ufunc = fn.__self__ if type(fn) is types.BuiltinMethodType else fn
-    if type(ufunc) is np.ufunc and ufunc not in TABLE:
-        universal.register(ufunc)
+    if type(ufunc) is np.ufunc:
+        look_for(ufunc)
+        if ufunc not in TABLE:
+            universal.register(ufunc)
     return _wrapped(fn) if is_implemented(fn) else None
 
 

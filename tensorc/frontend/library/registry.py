@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 import types
 from collections.abc import Callable
@@ -10,11 +11,20 @@ from typing import Any, TypeVar
 
 import numpy
 
+from ..calltime.introspection import package_of
+
 # Given traced values, NumPy's functions come back to this table, so they do not return what their stubs say.
 np: Any = numpy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# These modules are imported in turn, until one has the function that is wanted. No two have the same.
+TOPICS = (
+    "products", "joining", "maths", "statistics", "numerics", "sorting", "padding", "linalg", "histograms",
+    "quantiles", "fft", "special", "scipy_linalg", "scipy_sparse",
+)  # fmt: skip
+_unread = list(TOPICS)
+_PACKAGES = ("numpy", "scipy", "math", "cmath")
 TABLE: dict[Any, Callable[..., Any]] = {}
 # Functions that are traced even if no argument is: their results may be large, and are cheap to describe.
 CREATORS: set[Any] = set()
@@ -50,13 +60,24 @@ def implements(*originals: Any, creates: bool = False, exact_layout: bool = Fals
     return register
 
 
+def look_for(fn: Any) -> None:
+    while _unread and not _is_in_table(fn) and package_of(fn) in _PACKAGES and not isinstance(fn, types.ModuleType):
+        importlib.import_module(f"{__package__}.{_unread[0]}")
+        del _unread[0]
+
+
 def is_implemented(fn: Any) -> bool:
+    look_for(fn)
     for module, waiting in _WAITING.items():
         variables = getattr(sys.modules.get(module), "__dict__", {})
         for attribute, enter in list(waiting.items()) if variables else ():
             if variables.get(attribute) is fn and _is_genuine(fn, module):
                 enter(fn)
                 waiting.pop(attribute, None)
+    return _is_in_table(fn)
+
+
+def _is_in_table(fn: Any) -> bool:
     try:
         return fn in TABLE
     except (TypeError, ValueError):  # it cannot be hashed

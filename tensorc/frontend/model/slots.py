@@ -5,9 +5,10 @@ A slot that changes inside a region leaves its old value there, to be joined aft
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from ...ir.core import record
 from ..calltime.introspection import fields
 from ..trace.region import clock, innermost
 from .python_trace import tracer
@@ -25,7 +26,7 @@ UNBOUND = Marker("UNBOUND")  # in a slot that has no value
 DEAD = Marker("DEAD")  # in place of a value that cannot be read on this path
 
 
-@dataclass(eq=False)
+@record
 class Scope:
     """The variables of one call."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from ...ir import Location, Size, Value
+from ...ir.core import record
 from ...ir.signature import Computed, Source
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar
@@ -38,7 +39,7 @@ class Callee(StandIn):
         return current().call(self, *args, **kwargs)
 
 
-@dataclass(eq=False)
+@record
 class OutsideObject(Callee):
     """A mutable object from outside the call. Whatever is read from it is guarded, and changes wait for the run."""
 
@@ -73,7 +74,7 @@ class HostObject(Callee):
         self.cell = OutsideObject(self.source, None, "", "")
 
 
-@dataclass(eq=False)
+@record
 class Closure(Callee):
     """A function whose `def` or `lambda` was traced."""
 
@@ -90,7 +91,7 @@ class Closure(Callee):
         return getattr(self.outline.node, "name", "<lambda>") if name == "__name__" else super().attribute(name)
 
 
-@dataclass(eq=False)
+@record
 class Method(Callee):
     """A built-in method of an object whose changes have to be watched."""
 
@@ -100,7 +101,7 @@ class Method(Callee):
     name: str
 
 
-@dataclass(eq=False)
+@record
 class Text(StandIn):
     """A string that holds traced values. It is `fn(*args)`, once those are known."""
 
@@ -141,7 +142,7 @@ class Emulated(StandIn):
         self.refuse("used as an array here")
 
 
-@dataclass(eq=False)
+@record
 class Super(StandIn):
     python_type = super
 
@@ -149,7 +150,7 @@ class Super(StandIn):
     instance: Any
 
 
-@dataclass(eq=False)
+@record
 class TaggedUnion(StandIn):
     """One of several things that have no common type, such as None or an array. `tag` tells which."""
 

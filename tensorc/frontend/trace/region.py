@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 from ...ir import Block, Index, Value, sizes
+from ...ir.core import record
 from .active import current, running
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def innermost() -> Region | None:
     return None if trace is None else trace.region
 
 
-@dataclass(eq=False)
+@record
 class Region:
     """One branch of an `if`, or one tracing of a loop's body. `site` names its place in the program."""
 

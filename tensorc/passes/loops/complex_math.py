@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...ir import I64, Builder, Value, constant_of
+from ...ir.core import record
 
 _MULTIPLIED_POWERS = 100  # NumPy multiplies for whole exponents of less than this size
 
@@ -22,7 +22,7 @@ def _operator(fn: str) -> Callable[[Real, Real | float], Real]:
     return lambda a, b: a.apply(fn, b)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Real:
     """A scalar that is not complex, with operators that emit operations."""
 

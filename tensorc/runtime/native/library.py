@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from ... import _system
 from ..._llvm import translation
 from ..._llvm.target import Target
@@ -31,10 +29,9 @@ def exports() -> bytes:
     return "".join(" ".join(x.name for x in use) + "\n" for use in (FOR_PROGRAMS, _ALLOCATOR, _FOR_PYTHON)).encode()
 
 
-def prepare(module: Module, target: Target | None = None) -> Callable[[], bytes]:
-    """What gives a line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
+def translated(module: Module, target: Target | None = None) -> bytes:
+    """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
     needed = (name for name in module.declarations if name not in module.definitions and "." not in name)
     imports = [name.removeprefix(_system.HOST.import_prefix) for name in needed]
     machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
-    emit = translation.prepare(str(module), machine, "variables")
-    return lambda: " ".join(imports).encode() + b"\n" + emit()
+    return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")
