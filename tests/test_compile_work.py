@@ -127,7 +127,7 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
     monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
     np.testing.assert_equal(outcome(), whole)
     optimised = [text for text, _, pipeline, _ in seen if pipeline == "scalar"]
-    assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @driver")
+    assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @stray")
 
 
 def long_formula(x):
@@ -137,15 +137,43 @@ def long_formula(x):
     return total
 
 
+def swapping(x):
+    a, b = x[0] + 1, x[1] + 2
+    for _ in range(int(x[0, 0])):
+        a, b = b, a + b
+    return a
+
+
 @pytest.mark.parametrize(
     ("then", "is_cold"),
-    [(lambda x: x[0, 0] * 3, True), (np.sum, True), (long_formula, False), (lambda x: np.cumsum(x[0]), False)],
+    [
+        (lambda x: x[0, 0] * 3, True),
+        (np.sum, True),
+        (long_formula, False),
+        (lambda x: np.cumsum(x[0]), True),
+        (swapping, False),
+    ],
 )
 def test_a_driver_that_only_starts_kernels_gets_no_effort(then, is_cold):
     text = tensorc.compile(lambda x: (y := np.exp(x), then(y))).lower(np.ones((500, 500))).llvm()
     cold = "\n".join(part.text for part in partition.partition(text, False) if part.pipeline == "cold")
     others = {re.sub(r"_\w+_", "_", name) for name in re.findall(r"define .*@(\w+)", cold)}
     assert others == {"tensorc_main", "kernel_task", *["driver"] * is_cold}
+
+
+def test_a_loop_that_left_the_driver_gives_its_results_and_raises_its_errors():
+    def walk(x, steps):
+        y, at, total = np.exp(x), 0, 0.0
+        for step in steps:
+            at += step
+            total += y[at]
+        return total, at
+
+    compiled, x = for_any_size(walk), np.zeros(9)
+    assert "@stray" in tensorc.compile(walk).lower(np.zeros(99999), np.arange(3)).llvm()
+    assert compiled(x, np.arange(4)) == (4.0, 6)
+    with pytest.raises(IndexError, match="index 10 is out of bounds"):
+        compiled(x, np.arange(5))
 
 
 def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypatch):

@@ -5,36 +5,38 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from ..._llvm.partition import COLD
+from ..._llvm.writer import Writer
 from ...ir import Block, Elementwise, ExternalCall, Function, If, Loop, Op, Parallel
 from ...ir.cpu_ops import Invoke
 from ...passes.analysis.effects import contains, nested
 from ...passes.analysis.strides import Layout
-from ...passes.rewrite import Rewriter, with_ops
+from ...passes.rewrite import with_ops
 from ..schedule.outlining import as_function
 
 ARITHMETIC_PER_START = 16  # scalar operations, which take no longer than starting a kernel does
-# A further function costs LLVM about as much as one or two starts (`transformer` in benchmarks/compile_time.py).
-LEAST_STARTS, STARTS_PER_LOOP = 8, 2
+# So many further functions cost LLVM as much as the code for one start (`transformer` in benchmarks/compile_time.py).
+LOOPS_PER_START = 2
 
 
-def is_cold(function: Function) -> bool:
+def mark_if_cold(f: Writer, function: Function) -> None:
     ops = list(_outside_loops(function.body))
-    starts = sum(map(_starts_kernel, ops))
-    if not starts or any(isinstance(op, Loop | Parallel) and not _starts_kernel(op) for op in ops):
-        return False
-    return sum(isinstance(op, Elementwise) for op in ops) <= ARITHMETIC_PER_START * starts
+    starts, arithmetic = sum(map(_starts_kernel, ops)), sum(isinstance(op, Elementwise) for op in ops)
+    has_loop = any(isinstance(op, Loop | Parallel) and not _starts_kernel(op) for op in ops)
+    if starts and not has_loop and arithmetic <= ARITHMETIC_PER_START * starts:
+        f.effect("void", COLD)
 
 
 def without_stray_loops(function: Function) -> Function:
-    """A few loops among many kernels get functions of their own, so that the rest is cold."""
+    """The loops among its kernels get functions of their own, so that the rest is cold."""
     ops, layout = function.body.ops, Layout(function.strides)
     strays = [op for op in ops if op.blocks and not _starts_kernel(op) and contains(op, Loop, Parallel)]
-    if sum(map(_starts_kernel, ops)) < max(LEAST_STARTS, STARTS_PER_LOOP * len(strays)):
+    if len(strays) > LOOPS_PER_START * sum(map(_starts_kernel, ops)):
         return function
     calls: dict[Op, Op] = {}
     for number, op in enumerate(filter(_can_leave, strays)):
         closed = dataclasses.replace(as_function(op, function, layout), name=f"stray{number}", scheduled=True)
-        calls[op] = Invoke(Rewriter().run(closed), closed.params)
+        calls[op] = Invoke(closed, closed.params)
         calls[op].results, calls[op].location = op.results, op.location
     return function.with_body(with_ops(function.body, [calls.get(op, op) for op in ops]))
 
@@ -47,7 +49,7 @@ def _outside_loops(block: Block) -> Iterator[Op]:
 
 
 def _starts_kernel(op: Op) -> bool:
-    return isinstance(op, Invoke) or (isinstance(op, Parallel) and op.work is not None)
+    return op.name in ("invoke", "launch") or (isinstance(op, Parallel) and op.work is not None)
 
 
 def _can_leave(op: Op) -> bool:

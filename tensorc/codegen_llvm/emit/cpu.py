@@ -23,7 +23,7 @@ from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from ..schedule.lanes import has_lanes
-from .cold_code import is_cold, without_stray_loops
+from .cold_code import mark_if_cold, without_stray_loops
 from .draws import DrawWriter
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
@@ -42,8 +42,6 @@ def generate(
     scheduled: Function, target: Target, fastmath: bool = False, make_emitter: Callable[..., CpuEmitter] | None = None
 ) -> abi.Compiled:
     def driver(f: Writer, call: Val) -> CpuEmitter:
-        if is_cold(scheduled):
-            f.effect("void", COLD)
         emitter = program.emitter(f, call)
         emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
         return emitter
@@ -97,8 +95,7 @@ class _CpuModule(ProgramModule):
     def define(self, callee: Function) -> None:
         types = ["ptr", "ptr", *param_types(callee.params)]
         with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
-            if is_cold(callee):
-                f.effect("void", COLD)
+            mark_if_cold(f, callee)
             for k, result in enumerate(CpuEmitter(self, f, call).block(callee.body, *params)):
                 f.store(result, f.offset(results, 8 * k))
             f.ret(abi.OK)

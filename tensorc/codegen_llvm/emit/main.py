@@ -14,6 +14,7 @@ from ...ir.errors import Failure
 from ...ir.library_ops import StridedCall
 from . import batches
 from .arithmetic import memory_type
+from .cold_code import mark_if_cold
 from .scalar import Emitter, llvm_type
 
 # Without "stackrealign", LLVM spills wide registers to unaligned slots.
@@ -50,6 +51,7 @@ class ProgramModule:
         arrays = [p for p in function.params if p.rank]
         types = ["ptr", "ptr", *param_types(arrays)]
         with self.module.function("driver", "i64", types, "internal", ATTRIBUTES) as (f, (call, slots, *pointers)):
+            mark_if_cold(f, function)
             driver = make_emitter(f, call)
             driver.bind(arrays, pointers)
             for k, param in enumerate(function.params):
