@@ -118,7 +118,7 @@ def in_many_parts(monkeypatch):
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimised(threads, monkeypatch):
     def outcome():
-        x, counts = np.linspace(0, 1, 256 * 256).reshape(256, 256), np.arange(99)
+        x, counts = np.linspace(0, 1, 256 * 256).reshape(256, 256), np.arange(999)
         return tensorc.compile(mixed, cache=False)(x, x / 99, counts), counts
 
     whole, seen, translate = outcome(), [], translation.translate
@@ -128,6 +128,17 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
     np.testing.assert_equal(outcome(), whole)
     optimised = [text for text, _, pipeline, _ in seen if pipeline == "scalar"]
     assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @stray")
+
+
+@pytest.mark.parametrize(("rows", "length", "is_optimised"), [(1, 20, False), (1, 2000, True), (100, 20, True)])
+def test_only_scalar_loops_that_may_take_long_are_optimised(rows, length, is_optimised):
+    def mix(x):
+        last = 1
+        for row in x:
+            for k in range(len(row)):
+                row[k] = last = last * row[k] % 7
+
+    assert (partition.SCALAR_LOOP in tensorc.compile(mix).lower(np.ones((rows, length), int)).llvm()) is is_optimised
 
 
 def long_formula(x):

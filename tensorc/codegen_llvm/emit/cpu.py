@@ -22,9 +22,8 @@ from ...ir.draws import Draw
 from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
-from ..schedule.lanes import has_lanes
-from .cold_code import mark_if_cold, without_stray_loops
 from .draws import DrawWriter
+from .effort import mark_if_cold, scalar_loops, without_stray_loops
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
@@ -50,7 +49,8 @@ def generate(
         scheduled = without_stray_loops(scheduled)
     program = _CpuModule(scheduled, target, fastmath, make_emitter or CpuEmitter)
     program.write_main(scheduled, driver)
-    return program.compiled(scheduled, program.scalar_loops, _waits_on_latency(scheduled))
+    in_order = any(isinstance(inner, Loop) for op in program.scalar_loops for inner in nested(op))
+    return program.compiled(scheduled, in_order, _waits_on_latency(scheduled))
 
 
 def _all_ops(function: Function) -> list[Op]:
@@ -63,12 +63,6 @@ def _waits_on_latency(function: Function) -> bool:
     if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
         return False
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
-
-
-def _is_scalar(loop: Op) -> bool:
-    """Whether it does something, and none of that in vectors."""
-    ops = list(nested(loop))
-    return len(ops) > 1 and not any(map(has_lanes, ops))
 
 
 def _only_clears(loop: Parallel) -> Store | None:
@@ -84,7 +78,8 @@ class _CpuModule(ProgramModule):
         self.emitter = functools.partial(emitter, self)
         functions, ops = with_callees(function), _all_ops(function)
         self.layout = Layout({param: steps for each in functions for param, steps in each.strides.items()})
-        self.target, self.fastmath, self.scalar_loops = target, fastmath, False
+        self.target, self.fastmath = target, fastmath
+        self.scalar_loops = {op for each in functions for op in scalar_loops(each.body)}
         self.paces = {op: pace for each in functions for op, pace in paces(each.body, target, self.layout).items()}
         self.escaping = {*function.body.results, *(r for op in ops for block in op.blocks for r in block.results)}
         self.escaping.update(v for op in ops if isinstance(op, Loop) for v in op.init)
@@ -213,10 +208,6 @@ class CpuEmitter(MainEmitter, VectorEmitter):
 
     # Loops
 
-    def loop(self, op: Loop) -> Sequence[Val]:
-        self.program.scalar_loops |= not self.lane and _is_scalar(op)
-        return super().loop(op)
-
     @contextlib.contextmanager
     def long_loop(
         self,
@@ -229,7 +220,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
     ) -> Iterator[OpenLoop]:
         """In strips, as `polls.py` has it."""
         f, pace = self.f, self.program.paces.get(op) if op else None
-        if op and not self.lane and _is_scalar(op):
+        if op in self.program.scalar_loops:
             f.effect("void", SCALAR_LOOP)
         if not pace or not pace.strip or pace.whole:
             with f.loop(start, stop, init, step, proceed) as loop:

@@ -14,7 +14,7 @@ from ...ir.errors import Failure
 from ...ir.library_ops import StridedCall
 from . import batches
 from .arithmetic import memory_type
-from .cold_code import mark_if_cold
+from .effort import mark_if_cold
 from .scalar import Emitter, llvm_type
 
 # Without "stackrealign", LLVM spills wide registers to unaligned slots.

@@ -1,8 +1,9 @@
-"""Code that only prepares and starts kernels, in which its time then goes. LLVM spends no effort on it."""
+"""How much of LLVM's effort code repays: none if it only prepares and starts kernels, and most in long scalar loops."""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 from ..._llvm.partition import COLD
@@ -11,12 +12,36 @@ from ...ir import Block, Elementwise, ExternalCall, Function, If, Loop, Op, Para
 from ...ir.cpu_ops import Invoke
 from ...passes.analysis.effects import contains, nested
 from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import bound
 from ...passes.rewrite import with_ops
+from ..schedule.lanes import has_lanes
 from ..schedule.outlining import as_function
 
+BRIEF_OPERATIONS = 1000  # these take about as long as the call itself (`tiny_add`)
 ARITHMETIC_PER_START = 16  # scalar operations, which take no longer than starting a kernel does
 # So many further functions cost LLVM as much as the code for one start (`transformer` in benchmarks/compile_time.py).
 LOOPS_PER_START = 2
+
+
+def scalar_loops(block: Block, runs: float = 1) -> Iterator[Op]:
+    """Those with no vectors in them that may do enough to gain from LLVM's scalar passes."""
+    for op in block.ops:
+        is_loop = isinstance(op, Loop | Parallel)
+        if is_loop and not any(map(has_lanes, nested(op))) and runs * _most_operations(op) > BRIEF_OPERATIONS:
+            yield op
+        elif not has_lanes(op):
+            for inner in op.blocks:
+                yield from scalar_loops(inner, runs * _most_runs(op))
+
+
+def _most_runs(op: Op) -> float:
+    most = bound(op.count) if isinstance(op, Loop | Parallel) else 1
+    return math.inf if most is None else most
+
+
+def _most_operations(op: Op) -> float:
+    inside = sum(_most_operations(inner) if inner.blocks else 1 for block in op.blocks for inner in block.ops)
+    return inside and _most_runs(op) and inside * _most_runs(op)
 
 
 def mark_if_cold(f: Writer, function: Function) -> None:
