@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import TypeGuard
 
 from ...ir import (
     I64,
@@ -54,6 +55,24 @@ def _equalities(check: Check) -> dict[Value, Size]:
     return found
 
 
+def _is_guard(op: Op) -> TypeGuard[Check]:
+    return isinstance(op, Check) and op.error == "Guard"
+
+
+def _guarded_equal(function: Function, lengths: Container[object]) -> dict[Value, Size]:
+    """For each of the `lengths` that must equal an earlier one before any array is touched, that one."""
+    found: dict[Value, Size] = {}
+    for op in function.body.ops:
+        if any(value.rank for value in op.uses) or (op.has_effect and not _is_guard(op)):
+            break
+        for value, size in _equalities(op).items() if _is_guard(op) else ():
+            if value in lengths and sizes.as_atom(size) in lengths:
+                found[value] = size
+    for value in sorted(found, key=lambda value: value.order):
+        found[value] = sizes.substitute(found[value], found)
+    return found
+
+
 def _gap(test: Value) -> Size | None:
     """A size that is at least 0 just if a comparison holds."""
     compares = isinstance(test.op, Elementwise) and test.op.fn.startswith(("less", "greater"))
@@ -64,6 +83,8 @@ class _Shapes(Rewriter):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self.lengths = {sizes.as_atom(n) for param in function.params for n in param.shape}
+        # Arrays of one shape then have one type, and so are seen to have equal strides.
+        self.same, self.is_guarding = _guarded_equal(function, self.lengths - {None}), False
         self.equal: dict[Value, Size] = {}  # among the new values
         self.mentioned: set[Value] = set()  # by any size that has been in `equal`
         self.limits: dict[sizes.Atom, float] = {}  # on their magnitudes
@@ -84,7 +105,8 @@ class _Shapes(Rewriter):
         return self.limits.get(atom, math.inf)
 
     def size(self, old: Size) -> Size:
-        return self.b.facts.simplify(sizes.substitute(super().size(old), self.equal))
+        new = super().size(old if self.is_guarding else sizes.substitute(old, self.same))
+        return self.b.facts.simplify(sizes.substitute(new, self.equal))
 
     def body(self, block: Block) -> tuple[Value, ...]:
         outer = self.equal
@@ -93,7 +115,9 @@ class _Shapes(Rewriter):
         return results
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        self.is_guarding = _is_guard(op)
         new = self.translate(op)
+        self.is_guarding = False
         if isinstance(new, Elementwise) and (exact := self.without_overflow(new)):
             return [exact]
         results = self.emit(new, op)
