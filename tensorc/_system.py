@@ -128,6 +128,14 @@ class Posix:
     def prefer_huge_pages(self, f: Code, address: Word, size: Word) -> None:
         pass
 
+    def is_resident(self, f: Code, page: Word) -> Word:
+        """1 if that is not known."""
+        return f.word(1)
+
+    def forget_pages(self, f: Code, address: Word, size: Word) -> Word:
+        """Whether these whole pages from `allocate` now take no memory, and will be zeros when they are touched."""
+        return f.word(0)
+
 
 class Linux(Posix):
     moves_threads = True
@@ -152,6 +160,15 @@ class Linux(Posix):
 
     def prefer_huge_pages(self, f: Code, address: Word, size: Word) -> None:
         f.call("madvise", address, size, getattr(mmap, "MADV_HUGEPAGE", 14))
+
+    def is_resident(self, f: Code, page: Word) -> Word:
+        flags = f.stack(8)
+        flags[0] = 1
+        f.call("mincore", page, 1, flags)
+        return flags[0] & 1
+
+    def forget_pages(self, f: Code, address: Word, size: Word) -> Word:
+        return f.call("madvise", address, size, getattr(mmap, "MADV_DONTNEED", 4)).int32 == 0
 
 
 class MacOS(Posix):

@@ -66,3 +66,10 @@ def sparse_table(x):
         levels.append(np.minimum(levels[-1][:-reach], levels[-1][reach:]))
         reach *= 2
     return levels[5], levels[-1]
+
+
+@idiom("indexing", lambda: (f64(100, 100),))
+def corner_of_zeros(x):
+    canvas = np.zeros((2500, 2500))
+    canvas[:100, :100] = x
+    return canvas

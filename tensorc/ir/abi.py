@@ -12,6 +12,8 @@ a failed check leaves its details, the word `SPENT`, where loops count their wor
         Memory aligned to 64 bytes, or null (also if `bytes` is negative). Whatever is neither freed nor
         returned is released when the call ends. Allocating what was just freed takes a few nanoseconds.
     void tc_free(ptr call, ptr memory)
+    i64  tc_zero_lazily(ptr memory, i64 bytes)
+        For at least `LAZY_BYTES` from `tc_alloc`. Gives 1 if they are now zeros, or 0 if the caller must clear them.
     i64  tc_parallel(ptr call, ptr task, ptr env, i64 count, i64 work, i64 in_order)
         `i64 task(ptr call, ptr env, i64 k)` for each `k` below `count`. `work` estimates the whole, in
         nanoseconds on one thread. Gives the status and details of the lowest task that failed. With `in_order`,
@@ -49,6 +51,7 @@ SLOT = 16
 DETAILS = 12
 SPENT, EPOCH = DETAILS, DETAILS + 1
 STACK_ARRAY_BYTES = 16 << 10  # a larger array is an argument, a constant or a block from `tc_alloc`
+LAZY_BYTES = 32 << 20  # from here on, glibc always gives NumPy new pages
 
 OK = 0
 NO_MEMORY = -1  # the first detail is the number of bytes, or negative if that overflowed

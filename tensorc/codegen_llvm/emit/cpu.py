@@ -21,6 +21,7 @@ from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
+from ...passes.analysis.trip_counts import at_most
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from .draws import DrawWriter
 from .effort import mark_if_cold, scalar_loops, without_stray_loops
@@ -65,11 +66,16 @@ def _waits_on_latency(function: Function) -> bool:
     return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
 
 
-def _only_clears(loop: Parallel) -> Store | None:
-    match loop.body.ops:
-        case [Store(_, _, Value(op=Constant(data))) as store] if not (loop.combine or any(data.tobytes())):
-            return store
-    return None
+def _cleared(loop: Parallel, layout: Layout) -> tuple[Store, int] | None:
+    """The first store and the bytes of an iteration, if the loop does nothing but write zeros to a stretch of memory."""
+    stores = [op for op in loop.body.ops if isinstance(op, Store)]
+    if loop.combine or not stores or stores != loop.body.ops or layout.step(stores[0], loop.index) != len(stores):
+        return None
+    for k, store in enumerate(stores):
+        is_zero = isinstance(store.value.op, Constant) and not any(store.value.op.data.tobytes())
+        if not is_zero or store.array is not stores[0].array or layout.offset(store) != layout.offset(stores[0]) + k:
+            return None
+    return stores[0], len(stores) * stores[0].array.dtype.itemsize
 
 
 class _CpuModule(ProgramModule):
@@ -262,15 +268,31 @@ class CpuEmitter(MainEmitter, VectorEmitter):
         return [f.effect(x.type, f"load volatile {x.type}, {place}, align 8") for x, place in zip(kept, places)]
 
     def parallel(self, op: Parallel) -> Sequence[Val]:
-        return super().parallel(op) if op.work is None else self.launch(op, self.size(op.work))
+        if op.work is None:
+            return super().parallel(op)
+        if (is_done := self.zero_lazily(op)) is None:
+            return self.launch(op, self.size(op.work))
+        with self.f.when(self.f.compare("eq", is_done, 0)):
+            return self.launch(op, self.size(op.work))
+
+    def zero_lazily(self, op: Parallel) -> Val | None:
+        """If the loop may clear a huge new array, whether the system has taken that on."""
+        if not (found := _cleared(op, self.layout)) or at_most(op.count * found[1], abi.LAZY_BYTES - 1):
+            return None
+        f, (store, width) = self.f, found
+        if not isinstance(store.array.op, Empty) or self.layout.offset(store) != len(op.body.ops) * op.index.size:
+            return None
+        memory, size = self.value(store.array), self.size(op.count * width)
+        is_huge = f.compare("sge", size, abi.LAZY_BYTES)
+        return f.choose(is_huge, lambda: [f.call("i64", "tc_zero_lazily", memory, size)], lambda: [const("i64", 0)])[0]
 
     def part_of(self, op: Parallel, start: Val, stop: Val, whole: bool) -> Sequence[Val]:
         """The C library clears a long stretch up to twice as fast, since it does not read what it overwrites."""
-        f, store = self.f, None if whole else _only_clears(op)
-        if not store or self.layout.step(store, op.index) != 1:
+        if whole or not (found := _cleared(op, self.layout)):
             return super().part_of(op, start, stop, whole)
+        f, (store, width) = self.f, found
         self.values[op.index], count = start, f.intrinsic("smax", f.binary("sub", stop, start), const("i64", 0))
-        f.call("ptr", "memset", self.place(store), const("i32", 0), f.binary("mul", count, store.array.dtype.itemsize))
+        f.call("ptr", "memset", self.place(store), const("i32", 0), f.binary("mul", count, width))
         return []
 
     def launch(self, op: Parallel, nanoseconds: Val) -> Sequence[Val]:

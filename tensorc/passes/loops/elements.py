@@ -35,7 +35,7 @@ def nest(
             return level((*position, 0))
         return b.parallel(shape[len(position)], lambda i: level((*position, i)), combine)
 
-    return level(())
+    return level(()) if combine or 0 not in shape else ()
 
 
 def fill(b: Builder, array: Inlined, name: str = "") -> Value:

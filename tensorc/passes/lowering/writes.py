@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, SetSubtensor, Shape, Size, Value, size_of, sizes
+from ...ir.abi import LAZY_BYTES
 from ..analysis.dependence import facts_inside, is_independent
 from ..analysis.pointwise import each_once
+from ..analysis.trip_counts import at_most
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
 from .overlap import Put, write_independent
 
 MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass (`unpool`)
+SPARSE = 8  # to write one element in so many a second time costs little (`corner_of_zeros`)
 
 Coordinates = Callable[[Shape], Shape]
 
@@ -94,7 +97,10 @@ def fill_and_write(
 
 def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined, combine: str, unique: bool) -> Value:
     """Store `x` with a write on top, row by row while each is in cache: padding, unpooling and one-hot codes."""
-    if index.is_identity(x.shape):
+    size, written = (sizes.product(shape) * x.dtype.itemsize for shape in (x.shape, index.shape))
+    # Most pages of a huge array of zeros may never be touched.
+    is_sparse = isinstance(size, int) and size >= LAZY_BYTES and not x.reads and at_most(written, size // SPARSE)
+    if index.is_identity(x.shape) or is_sparse:
         return fill_and_write(b, x, index, at, y, combine, unique)
     target = b.empty(x.dtype, x.shape)
 

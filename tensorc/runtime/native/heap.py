@@ -23,6 +23,7 @@ POOL_LIMIT = 512 << 20
 POOL_SLACK = 64 << 20
 # Huge blocks start at different offsets, or their elements would compete for the same cache sets.
 COLOURS, COLOUR_STEP = 16, 69 * LINE
+SAMPLES = 16  # pages by which a block is judged to be in use
 
 
 class Block(Word):
@@ -225,6 +226,20 @@ def free(f: Code, call: CallState, memory: Word) -> None:
         push(call.spare, block)
         f.ret()
     release(f, block, 1)
+
+
+@routine
+def zero_lazily(f: Code, memory: Word, size: Word) -> Word:
+    """Pages that are seldom touched are best left to the system. Those that are there already are quicker to clear."""
+    first, last = (memory + (HUGE_PAGE - 1)) & -HUGE_PAGE, (memory + size) & -HUGE_PAGE
+    resident = Variable(f, 0)
+    with f.each(SAMPLES) as k:
+        resident.set(resident.get() + _system.HOST.is_resident(f, (first + (last - first) // SAMPLES * k) & -HUGE_PAGE))
+    f.ret_if(resident.get() > SAMPLES // 4)
+    f.ret_if(_system.HOST.forget_pages(f, first, last - first) == 0)
+    f.call("memset", memory, 0, first - memory)
+    f.call("memset", last, 0, memory + size - last)
+    return f.word(1)
 
 
 # NumPy's `PyDataMemAllocator`, through which a returned array frees or resizes its memory.

@@ -10,8 +10,8 @@ from . import calls, entry, heap, thread_pool
 
 # Extensions may call these too. What few programs need is one of those (`sites.py`), as a first call waits for this.
 FOR_PROGRAMS = (
-    heap.alloc, heap.free, heap.adopt, heap.add_owner, thread_pool.parallel, thread_pool.threads, calls.poll,
-    calls.host, calls.release_gil,
+    heap.alloc, heap.free, heap.adopt, heap.add_owner, heap.zero_lazily, thread_pool.parallel, thread_pool.threads,
+    calls.poll, calls.host, calls.release_gil,
 )  # fmt: skip
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start, calls.now)
