@@ -73,3 +73,12 @@ def corner_of_zeros(x):
     canvas = np.zeros((2500, 2500))
     canvas[:100, :100] = x
     return canvas
+
+
+@idiom("indexing", lambda: (f64(200, 200),))
+def history_of_steps(u):
+    history = []
+    for _ in range(100):
+        u = 0.99 * u + 0.01
+        history.append(u)
+    return np.array(history)

@@ -47,7 +47,7 @@ def record(cls: type[V]) -> type[V]:
     """A dataclass that compares by identity. Each method that `dataclass` writes adds 0.1 ms to a first compilation."""
     cls.__doc__ = cls.__doc__ or cls.__name__
     if "__repr__" not in vars(cls):
-        cls.__repr__ = _with_fields  # type: ignore[assignment]
+        cls.__repr__ = _with_fields  # type: ignore[method-assign]
     return dataclass(eq=False, repr=False)(cls)
 
 

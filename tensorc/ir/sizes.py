@@ -376,8 +376,10 @@ def substitute(size: Size, replacements: Mapping[Any, Size]) -> Size:
     """Replace symbols, all at once."""
     if isinstance(size, int):
         return size
-    if (atom := size.symbols[0])._size is size or (atom := as_atom(size)) in replacements:
-        return replacements.get(atom, size)
+    if (first := size.symbols[0])._size is size:
+        return replacements.get(first, size)
+    if (atom := as_atom(size)) in replacements:
+        return replacements[atom]
     if replacements.keys().isdisjoint(size.symbols):
         return size
     return _substituted(size, replacements, {})

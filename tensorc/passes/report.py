@@ -220,8 +220,8 @@ def _refusals(block: Block, facts: Facts, numbers: Mapping[Op, int]) -> Iterator
                 if isinstance(first, Parallel) and isinstance(op, Parallel):
                     is_total = any(maker.get(value) is first and not value.rank for value in op.uses)
                     between = "one needs the other's total" if is_total else "other work must come between them"
-                    earlier, later = Candidate(first), Candidate(op)
-                    reason = earlier.obstacle(later, facts) or earlier.drawback(later, facts) or between
+                    one, other = Candidate(first), Candidate(op)
+                    reason = one.obstacle(other, facts) or one.drawback(other, facts) or between
                 yield first, op, reason
             maker.update(dict.fromkeys([*op.results, *written_by(op)], op))
         else:

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 import tensorc
-from tensorc.ir import Store
+from tensorc.ir import Store, interpret
 from tensorc.passes import run
 from tests.conformance import assert_matches_numpy
 from tests.interpreted import Interpreted
+from tests.numpy_api.harness import for_any_size
 
 long = pytest.mark.long
 
@@ -412,3 +413,44 @@ def test_appending_what_an_item_gave_does_not_copy_the_other_items():
             np.testing.assert_array_equal(lowered(np.ones(2), n), fn(np.ones(2), n))
         stores.append(counted.call_count)
     assert 0 < stores[1] < 15 * stores[0]
+
+
+def steps_kept(u, n, limit):
+    history = [u + 0]
+    for _ in range(n):
+        u = u + 1
+        history.append(u)
+        if u[0] > limit:
+            break
+    return np.array(history)
+
+
+def all_steps_kept(u, n):
+    history = []
+    for _ in range(n):
+        history.append(u := u + 1)
+    return np.stack(history), history[-2], np.stack(history)
+
+
+def test_room_is_made_for_what_a_counted_loop_will_add_even_if_it_stops_early():
+    stopping, whole = for_any_size(steps_kept), for_any_size(all_steps_kept)
+    for n, limit in [(0, 9.0), (50, 99.0), (50, 20.0), (10**15, 70.0)]:
+        np.testing.assert_equal(stopping(np.zeros(300), n, limit), steps_kept(np.zeros(300), n, limit))
+    for n in (2, 3, 40, 99):
+        np.testing.assert_equal(got := whole(np.zeros(3), n), all_steps_kept(np.zeros(3), n))
+        assert not any(np.shares_memory(got[0], other) for other in got[1:])
+
+
+def test_a_list_that_is_stacked_is_written_once():
+    def kept(u):
+        history = []
+        for _ in range(50):
+            history.append(u := u + 1)
+        return np.array(history)
+
+    u, written = np.zeros(7), []
+    loops = run(tensorc.compile(kept).lower(u)._traced.function)["loops"]
+    store = Store.evaluate
+    with mock.patch.object(Store, "evaluate", lambda op, frame: written.append(op.array.rank) or store(op, frame)):
+        np.testing.assert_equal(interpret(loops, [u]), [kept(u)])
+    assert written.count(2) == 50 * 7

@@ -148,3 +148,18 @@ def test_a_dead_buffer_is_used_again():
         + free %0
           yield %3
         }""", [2.0])  # fmt: skip
+
+
+def test_arrays_that_are_guarded_to_have_one_length_get_one_type_unless_one_was_read_before():
+    check_pass(infer_shapes, """
+        - func @f(%n: i64, %x: f64[%n], %m: i64, %y: f64[%m]) {
+        + func @f(%n: i64, %x: f64[%n], %m: i64, %y: f64[%n]) {
+          check (%m - %n, %n - %m), Guard
+          yield %n
+        }""", [4, X, 4, X])  # fmt: skip
+    check_pass(infer_shapes, """
+        func @f(%n: i64, %x: f64[%n], %m: i64, %y: f64[%m]) {
+          %0: f64 = reduce add, %y, (0)
+          check (%m - %n, %n - %m), Guard
+          yield %0
+        }""", [4, X, 4, X])  # fmt: skip

@@ -67,7 +67,7 @@ def _waits_on_latency(function: Function) -> bool:
 
 
 def _cleared(loop: Parallel, layout: Layout) -> tuple[Store, int] | None:
-    """The first store and the bytes of an iteration, if the loop does nothing but write zeros to a stretch of memory."""
+    """The first store and the bytes of an iteration, if the loop only writes zeros to a stretch of memory."""
     stores = [op for op in loop.body.ops if isinstance(op, Store)]
     if loop.combine or not stores or stores != loop.body.ops or layout.step(stores[0], loop.index) != len(stores):
         return None

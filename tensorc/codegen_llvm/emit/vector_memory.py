@@ -50,6 +50,11 @@ def load_spaced(f: Writer, element: str, lanes: int, first: Val, step: int | Val
     if isinstance(step, int) and -SHUFFLED_STRIDE <= step < 0:
         last = f.offset(first, step * (lanes - 1), element)
         return _reversed(f, load_spaced(f, element, lanes, last, -step, mask and _reversed(f, mask)))
+    if isinstance(step, int) and 0 < step <= SHUFFLED_STRIDE and not mask and lanes * _bytes(element) >= 128:
+        # Masks are slow on memory that is not in cache. Each half reads the gaps that lie towards the other.
+        half = lanes // 2 * step
+        low, high = (load_spaced(f, element, half, f.offset(first, k, element), 1, None) for k in (0, half + 1 - step))
+        return f.shuffle(low, high, [k * step + (step - 1) * (2 * k >= lanes) for k in range(lanes)])
     if isinstance(step, int) and 0 < step <= SHUFFLED_STRIDE:
         span = _spread(f, mask, lanes, step)
         return f.shuffle(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ..._llvm.writer import Val
 from .exponential import bounded_exp2, exp2, exp_of_sum, exponent_limit
 from .floats import copysign, exact_product, fma, isfinite, isinf, isnan, larger, rounded, signbit, split, sqrt, trunc
 from .integers import by_squaring
@@ -32,9 +33,15 @@ def power(x: Lanes, y: Lanes) -> Lanes:
 def _with_shortcuts(x: Lanes, y: Lanes) -> Lanes:
     """NumPy has these for any exponent that is a scalar, and they are several times faster."""
     is_root, is_one = y == 0.5, abs(y) == 1
-    result = rarely(~(is_root | is_one | (y == 2)), lambda: _power(x, y), x * x)
-    result = rarely(is_root, lambda: _positive_power(x, 0.5), result)
-    return rarely(is_one, lambda: where(y > 0, x, 1 / x), result)
+    is_short = is_root | is_one | (y == 2)
+
+    def some_short() -> list[Val]:
+        result = rarely(~is_short, lambda: _power(x, y), x * x)
+        result = rarely(is_root, lambda: _positive_power(x, 0.5), result)
+        return [rarely(is_one, lambda: where(y > 0, x, 1 / x), result).val]
+
+    # Where there is none, nothing has to be kept across the call (`power_f64`).
+    return x.holding(x.f.choose(is_short.any(), some_short, lambda: [_power(x, y).val])[0])
 
 
 def _roundings(exponent: float) -> int:

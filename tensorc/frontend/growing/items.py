@@ -161,12 +161,13 @@ class Ragged(Grid):
         return [rows.columns[*path, self, k] for k in range(self.rank + 1)]
 
     def flat(self) -> Value:
-        return self.elements.whole().columns[ITEM,]
+        """With its spare room, which to cut off would take a copy."""
+        return self.elements.rows.columns[ITEM,]
 
     def write(self, x: Array) -> dict[Path, Value]:
         flat = layout.flat(x).read()
         offset = as_size(self.elements.add(flat.shape[0]))
-        self.elements.put(offset, Rows(flat.shape, {(ITEM,): flat}), flat.shape)
+        self.elements.put(offset, Rows(flat.shape, {(ITEM,): flat}, {(ITEM, self.dtype): None}), flat.shape)
         return {(self, k): builder().scalar(n) for k, n in enumerate((offset, *x.sizes))}
 
     def read(self, row: Rows, path: Path) -> Any:

@@ -1,4 +1,4 @@
-"""A run of rows that can grow at either end. It moves to twice the room when it is full.
+"""A run of rows that can grow at either end. When it is full it moves to twice the room, or to all that its loop needs.
 
 A vector has a table to itself, which is freed with it. Where data decides which vector a name means, as in a list of
 lists, all that it could mean are in one `Pool`, and the name holds a number. A pool lasts until the call ends.
@@ -14,10 +14,12 @@ from ..control.flow import branch
 from ..model.python_trace import tracer
 from ..model.slots import Slot
 from ..trace.active import LONGEST, builder
+from ..trace.region import opened_since
 from .rows import Extent, Path, Rows
 
 # `spare` is for the algorithm that uses the vector.
 _FIELDS = ("start", "length", "spare")
+MOST_RESERVED = 256 << 20  # bytes, for items that a loop has yet to add (`history_of_steps`)
 
 
 class Vector:
@@ -66,7 +68,7 @@ class Vector:
     def add(self, count: Any) -> Any:
         """Add so many rows at the end, and give the position of the first."""
         count, length = as_size(count), self.field("length")
-        self._unless_roomy(self.field("high") - self.field("start") - length - count, 0, count)
+        self._unless_roomy(self.field("high") - self.field("start") - length - count, 0, count, self._expected(count))
         self.assign(length=length + count)
         return integer(length)
 
@@ -82,10 +84,24 @@ class Vector:
     def drop_first(self, count: Any) -> None:
         self.assign(start=self.field("start") + as_size(count), length=self.field("length") - as_size(count))
 
-    def _unless_roomy(self, room: Size, before: Size, after: Size) -> None:
+    def _expected(self, count: Size) -> Size | None:
+        """How many rows are yet to come, if each iteration of a counted loop adds `count`. It may stop early."""
+        trace = tracer()
+        regions = list(opened_since(trace.born(self.state)))
+        if len(regions) != 1 or not regions[0].is_loop or not isinstance(count, int):
+            return None
+        index = regions[0].block.params[0]
+        row = sum(sizes.product(x.shape[1:]) * x.dtype.itemsize for x in self.rows.columns.values())
+        if (iterations := trace.limits[index]) == LONGEST or row == 0:
+            return None
+        return sizes.minimum(iterations - index.size, MOST_RESERVED // row) * count
+
+    def _unless_roomy(self, room: Size, before: Size, after: Size, expected: Size | None = None) -> None:
         def move() -> None:
             rows = self.whole()
-            self._move(before + 2 * rows.count[0] + after + self.SLACK, before)
+            more = rows.count[0] + after
+            more = more + after + self.SLACK if expected is None else sizes.maximum(more, expected)
+            self._move(before + rows.count[0] + more, before)
             self.put(0, rows, rows.count)
 
         branch((tracer().site, "room"), builder().compare("less", room, 0), move)
@@ -134,6 +150,9 @@ class Member(Vector):
     @property
     def version(self) -> Any:
         return [self.pool.headers.rows.columns[name,] for name in ("length", "spare")]
+
+    def _expected(self, count: Size) -> None:
+        """Each iteration may mean another member."""
 
     def _move(self, capacity: Size, before: Size) -> None:
         low = as_size(self.pool.cells.add(capacity))

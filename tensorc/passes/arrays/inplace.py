@@ -34,6 +34,7 @@ from ...ir import (
 from ..analysis.graph import Reachability
 from ..analysis.origins import Origins
 from ..analysis.pointwise import each_once, is_inflated
+from ..dead_code import remove_dead_code
 from ..rewrite import Rewriter, with_ops
 from .simplify import filled_with
 
@@ -44,7 +45,7 @@ MAX_CHAIN = 4
 
 
 def make_inplace(function: Function) -> Function:
-    function = _with_write_backs(function)
+    function = _with_write_backs(_without_trimming(function))
     return _InPlace(function).run(function)
 
 
@@ -54,6 +55,35 @@ def consumed_by(op: Op) -> list[Value]:
         wanted = [v for b in op.blocks for v in (*(v for inner in b.ops for v in consumed_by(inner)), *b.results)]
         return [v for v in dict.fromkeys(wanted) if v.rank and v in op.uses]
     return [op.x] if isinstance(op, SetSubtensor) else [v for v in op.init if v.rank] if isinstance(op, Loop) else []
+
+
+def _without_trimming(function: Function) -> Function:
+    """A result that is the first rows of what a loop has grown needs no copy if those are all of its rows."""
+    body, b = function.body, Builder()
+
+    def handed_over(value: Value) -> Value:
+        view = value.op.x.op if isinstance(value.op, Copy) else value.op
+        if not (isinstance(view, Subtensor) and _is_first_rows(view.x, view.index)):
+            return value
+        b.location = view.location
+        is_all = b.compare("equal", view.x.shape[0], value.shape[0])
+        with b.region() as some:
+            some.results = (b.emit(Copy(b.emit(view.replace()))),)
+        b.append(choice := If(is_all, Block(results=(view.x,)), some).defining([Value(value.type, value.name)]))
+        return choice.result
+
+    results = (*map(handed_over, function.returned), *body.results[len(function.returned) :])
+    if not b.block.ops:
+        return function
+    return remove_dead_code(function.with_body(Block(body.params, body.ops + b.block.ops, results)))
+
+
+def _is_first_rows(x: Value, index: Index) -> bool:
+    """Only if their number was known before the loop, since otherwise there are nearly always more."""
+    if not (isinstance(x.op, Loop) and x.rank == len(index.shape) > 0 and sizes.as_atom(x.shape[0]) in x.op.results):
+        return False
+    was_known = set(x.op.results).isdisjoint(sizes.symbols(index.shape[0]))
+    return was_known and index.shape[1:] == x.shape[1:] and index.is_identity(index.shape)
 
 
 def _with_write_backs(function: Function) -> Function:

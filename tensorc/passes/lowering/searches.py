@@ -12,6 +12,7 @@ from ..remarks import Transformation
 
 # In elements: a few vectors, and a few hundred microseconds (`any_rows_early_exit` and `argmax_all`).
 FIRST_STRETCH, LONGEST_STRETCH, GROWTH = 256, 1 << 21, 4
+IN_CACHE_STRETCHES = 8  # a row that was just read for its extreme is as quickly searched whole (`argmax_rows`)
 
 
 def is_search(b: Builder, op: Reduce, shape: Shape) -> bool:
@@ -19,7 +20,8 @@ def is_search(b: Builder, op: Reduce, shape: Shape) -> bool:
     decided = op.first or (op.x.dtype == BOOL and op.fn != "bitwise_xor")
     searched = shape[len(shape) - len(op.axes) :]
     trailing = op.axes == tuple(range(len(shape) - len(op.axes), len(shape)))
-    return decided and trailing and not b.facts.at_most(sizes.product(searched), 2 * FIRST_STRETCH)
+    whole = (IN_CACHE_STRETCHES if op.first else 2) * FIRST_STRETCH
+    return decided and trailing and not b.facts.at_most(sizes.product(searched), whole)
 
 
 def search(b: Builder, fn: str, x: Inlined, rank: int) -> Value:
