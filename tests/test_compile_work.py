@@ -221,3 +221,16 @@ def test_unrolled_arithmetic_on_small_ints_does_not_nest_its_sizes():
     program = tensorc.compile(checksum).lower(np.arange(64, dtype="u1"))
     before, after = (max(line.count("mod(") for line in program.ir(s).splitlines()) for s in ("traced", "infer-shapes"))
     assert 0 < after <= before
+
+
+def test_a_third_compilation_that_no_size_needs_goes_to_very_many_short_rows(caplog):
+    def products(a, b, weights):
+        return a.T @ b, weights * 2
+
+    compiled, counts = tensorc.compile(products, cache=False), []
+    with caplog.at_level(logging.INFO, "tensorc"):
+        for n, p, k in [(9, 90, 5), (8, 80, 5), (9000, 70, 5), (7, 2, 5), (9000, 2, 5), (9000, 3, 4), (17000, 1, 1)]:
+            args = np.ones((n, p)), np.ones((n, p)), np.ones(k)
+            np.testing.assert_equal(compiled(*args), products(*args))
+            counts.append(len(caplog.records))
+    assert counts == [1, 2, 2, 2, 3, 3, 3]

@@ -160,9 +160,9 @@ def _attempt(tracer: Tracer, fn: Any, passed: list[Any], names: list[tuple[str, 
     keep_hosts_apart()
     signature.watch = tracer.outside.flags.watch()
     writes = tracer.inputs.finish()
+    tracer.inputs.remember()
     strides = {x.param: steps for x in tracer.inputs.arrays.values() if (steps := x.storage.value_strides)}
     function = tracer.builder.function(getattr(fn, "__name__", "function"), results.values, writes, strides)
-    tracer.inputs.remember()
     specialised_on, notes = tracer.inputs.specialised_on + tracer.pins, list(tracer.notes.items())
     return Traced(function, signature, specialised_on, notes, tracer.inputs.could_be_narrower)
 

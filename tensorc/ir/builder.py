@@ -280,8 +280,10 @@ class Builder:
             for one, other in ((a, b), (b, a)):
                 if (known := constant_of(one)) is not None:
                     return other if known == (fn == "bitwise_and") else one
-        elif a.dtype != BOOL and fn in COMBINERS and isinstance(a.op, Constant):
-            return b if constant_of(a) == identity(fn, a.dtype) else None
+        elif a.dtype != BOOL and fn in COMBINERS:
+            for one, other in ((a, b), (b, a)):
+                if isinstance(one.op, Constant) and constant_of(one) == identity(fn, a.dtype):
+                    return other
         return None
 
     def constant(self, data: Any, dtype: Any = I64) -> Value:

@@ -2,7 +2,7 @@
 
 Sizes and ints are compiled in until they vary. The second version of a function leaves open what has varied, and the
 third everything, so any number of different values costs three compilations. An int that only enters arithmetic is open
-from the start (`trace/open_ints.py`).
+from the start (`trace/open_ints.py`). If the second would do for every size, the third is kept for very many short rows.
 """
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ class History:
     anything_varies: bool = False
     pins_all: bool = False
     narrow: bool = False  # what never varied stays pinned, and short lengths stay short
+    awaited: set[Hashable] = field(default_factory=set)  # the lengths of rows for which the third version is kept
     worth_knowing: set[str] = field(default_factory=set)  # the names of ints that do more than arithmetic
     wasted: int = 0  # how many statements were traced in vain to find those
 
@@ -97,6 +98,7 @@ class Inputs:
         self._batches: set[int] = set()  # the first lengths of the large arrays
         self._short: set[int] = set()  # among the open lengths
         self._frees_the_settled = False
+        self._rows: dict[Hashable, Size] = {}  # for each open length of rows, at least 0 unless they are many and short
 
     @property
     def could_be_narrower(self) -> bool:
@@ -135,6 +137,10 @@ class Inputs:
 
     def remember(self) -> None:
         """Add this version to the history."""
+        if self._varied and not self.could_be_narrower and tracer().suits_any_length():
+            waiting = {key: size for key, size in self._rows.items() if not self._are_short(key)}
+            tracer().guard(*waiting.values())
+            self.history.awaited = set(waiting)
         self.history.first = self._seen | self.history.first
         self.history.varied |= self._varied
 
@@ -181,7 +187,8 @@ class Inputs:
         return param
 
     def _size(self, key: Hashable, name: str, value: int, signed: bool = False) -> Size:
-        if not self._varies(key, value) or (self.history.narrow and abs(value) <= FEW):
+        is_few = self.history.narrow and not self.history.awaited and abs(value) <= FEW
+        if not self._varies(key, value) or is_few:
             return value
         trace = tracer()
         param = trace.param(Type(I64), name) if signed else trace.size_param(name)
@@ -235,6 +242,8 @@ class Inputs:
             if not isinstance(length, int):
                 self.scalars[sizes.as_atom(length)] = Item(Attribute(source, "shape"), k), example.shape[k]
         order, strides = _order(example), None
+        if len(shape) > 1 and not isinstance(length := shape[order[-1]], int):
+            self._note_rows((key, example.ndim, order[-1]), length, sizes.product(shape))
         if not example.transpose(order).flags.c_contiguous:
             steps = [stride // (width or example.itemsize) for stride in example.strides]
             strides = tuple(
@@ -249,6 +258,15 @@ class Inputs:
         if not shape:
             return Array(made.storage, Index((0,)))
         return Array(made.storage, Index(tuple(map(sizes.axis, order)), shape))
+
+    def _note_rows(self, key: Hashable, length: Size, elements: Size) -> None:
+        self._rows[key] = sizes.maximum(length - sizes.SHORT_LENGTHS[0], LARGE - elements) - 1
+        if key in self.history.awaited and not self.history.anything_varies and self._are_short(key):
+            self.history.anything_varies = True
+            raise Restart
+
+    def _are_short(self, key: Hashable) -> bool:
+        return (tracer().hint(self._rows[key]) or 0) < 0
 
     def _declare(
         self, made: Input, name: str, dtype: np.dtype, shape: Shape, strides: Shape | None, width: int | None = None

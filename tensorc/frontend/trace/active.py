@@ -143,6 +143,11 @@ class Trace:
             for size in unproven:
                 self._top_facts.assume(size)
 
+    def suits_any_length(self) -> bool:
+        """Whether the guards ask only that lengths be equal, or below billions."""
+        guards = [op for op in self._top.ops if isinstance(op, Check) and op.error == "Guard"]
+        return all(-size in op.holds or sizes.constant(size) >> 30 > 0 for op in guards for size in op.holds)
+
     def named(self, length: Size) -> Size:
         """A length that is short to write. If it depends on the arguments alone, guards can still mention it."""
         if sizes.depth(length) <= DEEP_LENGTH:

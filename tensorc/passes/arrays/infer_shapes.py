@@ -12,7 +12,6 @@ from __future__ import annotations
 import math
 from collections import ChainMap
 from collections.abc import Container, Sequence
-from typing import TypeGuard
 
 from ...ir import (
     I64,
@@ -55,21 +54,16 @@ def _equalities(check: Check) -> dict[Value, Size]:
     return found
 
 
-def _is_guard(op: Op) -> TypeGuard[Check]:
-    return isinstance(op, Check) and op.error == "Guard"
-
-
-def _guarded_equal(function: Function, lengths: Container[object]) -> dict[Value, Size]:
-    """For each of the `lengths` that must equal an earlier one before any array is touched, that one."""
+def _equal_lengths(function: Function, lengths: Container[object]) -> dict[Value, Size]:
+    """For each of the `lengths` that is checked to equal an earlier one before its array is touched, that one."""
     found: dict[Value, Size] = {}
+    touched: set[Value] = set()
     for op in function.body.ops:
-        if any(value.rank for value in op.uses) or (op.has_effect and not _is_guard(op)):
-            break
-        for value, size in _equalities(op).items() if _is_guard(op) else ():
-            if value in lengths and sizes.as_atom(size) in lengths:
-                found[value] = size
-    for value in sorted(found, key=lambda value: value.order):
-        found[value] = sizes.substitute(found[value], found)
+        for array in (value for value in op.uses if value.rank and not value.op):
+            touched.update(sizes.symbols(*array.shape, *function.strides.get(array, ())))
+        for value, size in _equalities(op).items() if isinstance(op, Check) else ():
+            if value in lengths and value not in touched and sizes.as_atom(size) in lengths:
+                found[value] = sizes.substitute(size, found)
     return found
 
 
@@ -84,7 +78,7 @@ class _Shapes(Rewriter):
         super().__init__()
         self.lengths = {sizes.as_atom(n) for param in function.params for n in param.shape}
         # Arrays of one shape then have one type, and so are seen to have equal strides.
-        self.same, self.is_guarding = _guarded_equal(function, self.lengths - {None}), False
+        self.in_params = _equal_lengths(function, self.lengths - {None})
         self.equal: dict[Value, Size] = {}  # among the new values
         self.mentioned: set[Value] = set()  # by any size that has been in `equal`
         self.limits: dict[sizes.Atom, float] = {}  # on their magnitudes
@@ -105,19 +99,19 @@ class _Shapes(Rewriter):
         return self.limits.get(atom, math.inf)
 
     def size(self, old: Size) -> Size:
-        new = super().size(old if self.is_guarding else sizes.substitute(old, self.same))
+        new = super().size(sizes.substitute(old, self.in_params) if self.in_params else old)
         return self.b.facts.simplify(sizes.substitute(new, self.equal))
 
     def body(self, block: Block) -> tuple[Value, ...]:
-        outer = self.equal
+        for length in self.in_params:
+            self.b.facts.assume(self.sizes[length])
+        outer, self.in_params = self.equal, {}
         results = super().body(block)
         self.equal = outer
         return results
 
     def rewrite(self, op: Op) -> Sequence[Value]:
-        self.is_guarding = _is_guard(op)
         new = self.translate(op)
-        self.is_guarding = False
         if isinstance(new, Elementwise) and (exact := self.without_overflow(new)):
             return [exact]
         results = self.emit(new, op)
