@@ -43,7 +43,7 @@ from ...ir import (
 )
 from ...ir.cpu_ops import Prefetch
 from ...passes.analysis.dependence import accesses
-from ...passes.analysis.effects import written_by
+from ...passes.analysis.effects import nested, written_by
 from ...passes.analysis.folds import map_loops
 from ...passes.analysis.strides import Layout
 from ...passes.loops.forwarding import Forwarder
@@ -81,6 +81,9 @@ def share_scatters(block: Block, site: Site) -> list[Op]:
                 break
             if any(isinstance(loop, Loop) for loop in longer.loops):
                 group, length = longer, k + 1
+        if not group and _is_scatter(pending[0]):
+            obstacle = "an iteration touches more than one row of an array that changes"
+            Transformation.OWNER_COMPUTES.acted(pending[0].location, obstacle)
         done += group.shared(threads) if group else pending[:1]
         del pending[:length]
     return done
@@ -88,7 +91,7 @@ def share_scatters(block: Block, site: Site) -> list[Op]:
 
 def _row_length(loop: Loop | Parallel) -> Size:
     inner = [op for op in loop.body.ops if isinstance(op, Parallel)]
-    return sizes.product(nested.count for nested in map_loops(inner[0])) if inner else 1
+    return sizes.product(each.count for each in map_loops(inner[0])) if inner else 1
 
 
 def _is_over_rows(op: Op) -> bool:
@@ -104,6 +107,12 @@ def _is_over_rows(op: Op) -> bool:
         and all(s in op.uses for s in sizes.symbols(length))
         and (not isinstance(length, int) or length >= SHORTEST_ROW)
     )
+
+
+def _is_scatter(op: Op) -> bool:
+    rows = [inner.position[0] for inner in nested(op) if isinstance(inner, Store)]
+    is_read = any(isinstance(symbol.op, Load) and symbol not in op.uses for symbol in sizes.symbols(*rows))
+    return isinstance(op, Loop) and is_read and _is_over_rows(op)
 
 
 class _Group:

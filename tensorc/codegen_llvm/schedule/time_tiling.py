@@ -42,14 +42,16 @@ def advance_in_bands(loop: Loop, site: Site) -> list[Op] | None:
     for op in loop.body.walk():
         if isinstance(op, Loop) or (isinstance(op, Parallel) and op.combine) or any(r.rank for r in op.results):
             return None
-    found = [_stage(op, loop, changing) for op in loop.body.ops if op.has_effect or not changing.isdisjoint(op.uses)]
-    stages = [stage for stage in found if stage]
-    if len(stages) < len(found) or all(stage.row is not None for stage in stages):
+    work = [op for op in loop.body.ops if op.has_effect or not changing.isdisjoint(op.uses)]
+    stages = [stage for op in work if (stage := _stage(op, loop, changing))]
+    if all(stage.row is not None for stage in stages) or not all(isinstance(op, Parallel) for op in work):
         return None
     # The arrays may swap, so any write counts against any access.
     pairs = itertools.product([access for stage in stages for access in stage.touched], repeat=2)
     distances = [distance(a, b) for a, b in pairs if a.writes]
-    demand(None not in distances, "a step reads rows that are no fixed distance from its own")
+    demand(
+        len(stages) == len(work) and None not in distances, "a step reads rows that are no fixed distance from its own"
+    )
     reach = max([1, *(int(abs(steps)) for steps in distances if steps)])
     size = _bytes_in_a_step(stages, loop)
     if reach * len(stages) > MAX_SLOPE or (isinstance(size, int) and size < 2 * SHARED_BYTES):
