@@ -111,8 +111,8 @@ def _is_over_rows(op: Op) -> bool:
 
 def _is_scatter(op: Op) -> bool:
     rows = [inner.position[0] for inner in nested(op) if isinstance(inner, Store)]
-    is_read = any(isinstance(symbol.op, Load) and symbol not in op.uses for symbol in sizes.symbols(*rows))
-    return isinstance(op, Loop) and is_read and _is_over_rows(op)
+    is_computed = any(symbol.op and symbol not in op.uses for symbol in sizes.symbols(*rows))
+    return isinstance(op, Loop) and is_computed and _is_over_rows(op)
 
 
 class _Group:
