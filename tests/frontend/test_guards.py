@@ -406,3 +406,15 @@ def test_an_attribute_that_is_also_used_as_an_item_is_refused():
     assert f(state, {"k": 7}) == 7
     with pytest.raises(tensorc.UnsupportedError, match=r"`state.k` is changed, and is also used as an item"):
         f(state, vars(state))
+
+
+def test_vars_sees_past_a_property_that_the_class_gains():
+    class Config:
+        pass
+
+    config = Config()
+    config.rate = 4
+    compiled = tensorc.compile(lambda k: k * vars(config)["rate"])
+    assert compiled(2) == 8
+    Config.rate = property(lambda self: 8)
+    assert compiled(2) == 8

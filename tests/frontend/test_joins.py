@@ -244,3 +244,31 @@ def test_loops_that_unroll_do_not_restart_the_trace(tmp_path, tracers):
     f = written(tmp_path, f"def f(x):\n found = []\n{loop * 20} return found\n")
     assert interpreted.compile(f)(np.arange(2.0)) == f(np.arange(2.0))
     assert len(tracers) == 1
+
+
+def totals_of_each(a, b):
+    out = np.zeros((len(a), 2))
+    for k in range(len(a)):
+        for j, v in enumerate((a, b)):
+            total = 0
+            for i in range(len(v)):
+                total += v[i]
+            out[k, j] = total
+    return out
+
+
+def totals_by_the_last_weight(a, b):
+    out, weight = np.zeros(len(a)), 0.0
+    for k in range(len(a)):
+        total = 0
+        for i in range(len(b)):
+            total += weight * b[i]
+        out[k], weight = total, a[k]
+    return out[1:]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(("fn", "first"), [(totals_of_each, np.float64), (totals_by_the_last_weight, np.float32)])
+def test_a_total_has_the_type_of_this_tracing_of_its_loop_and_not_of_an_earlier_one(fn, first):
+    a, b = np.full(30, 0.1, first), np.full(30, 100, np.uint8)
+    np.testing.assert_array_equal(interpreted.compile(fn)(a, b), fn(a, b))

@@ -441,6 +441,8 @@ def vars_(x: Any, /) -> Any:
         raise TypeError("vars() argument must have __dict__ attribute")
     if not is_instance(x) or getattr(kind, "__slots__", False) or (parts := take_apart(x)) is None:
         raise unsupported(f"vars() of a {type_of(x).__name__} cannot be compiled", "read its attributes by name")
+    for name in parts[0].keys:  # they were read as attributes, which a later property of the class would hide
+        members.lookup(kind, name)
     made = tracer().made(dict(zip(parts[0].keys, parts[1])))
     tracer().freeze(made, None)  # a change would not reach the object
     tracer().outside.views.setdefault(id(x), []).append(made)

@@ -131,7 +131,6 @@ class Tracer(Trace):
         self.origins: dict[Value, Hashable] = {}
         # For each loop whose first iteration had to be traced apart, what its variables were like on entry.
         self.peeled: set[Hashable] = set()
-        self.lessons: dict[Hashable, dict[int, list[Any]]] = {}  # for `Guesses`, of each loop in the open nest
         # The conditions that each block is traced under, and whether each is true there.
         self._assumed: dict[Block, list[tuple[Value, bool]]] = {}
         self.draft: Draft | None = None
