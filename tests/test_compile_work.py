@@ -20,6 +20,7 @@ from tensorc.frontend.capture.inputs import History
 from tensorc.ir import Builder
 from tensorc.ir.text import format_function
 from tensorc.passes.analysis.graph import Reachability
+from tensorc.runtime import executable
 from tests.numpy_api.harness import for_any_size
 from tests.stages import check_stages
 
@@ -108,24 +109,43 @@ def mixed(x, w, counts):
     return x.T.copy()
 
 
+@pytest.fixture
+def translated(monkeypatch):
+    """The arguments of each call of LLVM, which nothing earlier spares."""
+    seen, translate = [], translation.translate
+    monkeypatch.setattr(executable, "_recent", {})
+    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
+    return seen
+
+
+def test_a_kernel_that_another_program_had_is_not_translated_again(translated):
+    x = np.linspace(0, 1, 99999)
+    np.testing.assert_allclose(tensorc.compile(lambda x: np.tanh(x), cache=False)(x), np.tanh(x))
+    assert any(pipeline == "none" for _, _, pipeline, _ in translated)
+    translated.clear()
+    np.testing.assert_allclose(tensorc.compile(lambda k, x: np.tanh(x), cache=False)(0.5, x), np.tanh(x))
+    assert [pipeline for _, _, pipeline, _ in translated] == ["cold"]
+
+
 def in_many_parts(monkeypatch):
     for name in ("LEAST_SPLIT", "LARGE_PART"):
         monkeypatch.setattr(partition, name, 1)
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
-def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimised(threads, monkeypatch):
+def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimised(threads, monkeypatch, translated):
     def outcome():
         x, counts = np.linspace(0, 1, 256 * 256).reshape(256, 256), np.arange(999)
         return tensorc.compile(mixed, cache=False)(x, x / 99, counts), counts
 
-    whole, seen, translate = outcome(), [], translation.translate
-    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
+    whole = outcome()
+    translated.clear()
+    executable._recent.clear()
     in_many_parts(monkeypatch)
     monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
     np.testing.assert_equal(outcome(), whole)
-    optimised = [text for text, _, pipeline, _ in seen if pipeline == "scalar"]
-    assert len(seen) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @stray")
+    optimised = [text for text, _, pipeline, _ in translated if pipeline == "scalar"]
+    assert len(translated) > 4 and len(optimised) == 1 and optimised[0].startswith("define hidden i64 @stray")
 
 
 @pytest.mark.parametrize(("rows", "length", "is_optimised"), [(1, 20, False), (1, 2000, True), (100, 20, True)])
@@ -185,12 +205,10 @@ def test_a_loop_that_left_the_driver_gives_its_results_and_raises_its_errors():
         compiled(x, np.arange(5))
 
 
-def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(monkeypatch):
+def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(translated):
     fn, *args = FAMILIES["many_arguments"][0](4)
-    seen, translate = [], translation.translate
-    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
     for_any_size(fn)(*args)
-    assert [pipeline for text, _, pipeline, _ in seen if "define hidden i64 @driver" in text] == ["cold"]
+    assert [pipeline for text, _, pipeline, _ in translated if "define hidden i64 @driver" in text] == ["cold"]
     np.testing.assert_array_equal(args[0], np.full((4, 8, 8), 0.9))
 
 

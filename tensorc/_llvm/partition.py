@@ -12,7 +12,7 @@ from typing import NamedTuple
 # Comments: in each function that gains from LLVM's scalar passes, and in each whose time goes to those that it calls.
 SCALAR_LOOP, COLD = "; a scalar loop", "; cold"
 # In lines, of which LLVM does some 15 in a millisecond, or 70 with no effort. It takes 1 ms to set itself up.
-LEAST_SPLIT, LARGE_PART = 60, 800
+LEAST_SPLIT, LARGE_PART, LARGE_COLD_PART = 60, 250, 1000
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
 _MENTION = re.compile(r"@([\w.]+)")
@@ -34,7 +34,7 @@ def partition(text: str, optimise: bool) -> list[Part]:
     for name, entity in sorted(functions.items(), key=lambda item: -_lines(item[1])):
         pipeline = "cold" if COLD in entity else "scalar" if optimise and SCALAR_LOOP in entity else "none"
         alike = groups[pipeline]
-        if not alike or sum(map(_lines, alike[-1].values())) >= (LARGE_PART if pipeline == "cold" else share):
+        if not alike or sum(map(_lines, alike[-1].values())) >= (LARGE_COLD_PART if pipeline == "cold" else share):
             alike.append({})
         alike[-1][name] = _shared(entity)
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import hashlib
 import marshal
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn, Self
@@ -22,11 +23,22 @@ from .locks import COMPILING
 from .native.objects import memory_at
 from .native_library import library, thread_count
 
+# The versions of a function share many kernels, and programs share routines such as `transpose`.
+RECENT_PARTS, RECENT_BYTES = 512, 32 << 10
+_recent: dict[bytes, Any] = {}  # the code of small parts, the latest last
+
 
 def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> list[Any]:
-    parts = partition(compiled.llvm, compiled.optimise)
+    settings, parts = (target, compiled.interleave, assembly), partition(compiled.llvm, compiled.optimise)
+    keys = [hashlib.sha256(f"{settings} {part.pipeline} {part.text}".encode()).digest() for part in parts]
     with COMPILING, translation.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
-        return translation.translate_all(parts, target, thread_count(), assembly)
+        new = {key: part for key, part in zip(keys, parts) if key not in _recent}
+        made = dict(zip(new, translation.translate_all(list(new.values()), target, thread_count(), assembly)))
+        code = {key: made[key] if key in made else _recent.pop(key) for key in keys}
+        _recent.update({key: each for key, each in code.items() if len(each) <= RECENT_BYTES})
+        for key in list(_recent)[:-RECENT_PARTS]:
+            del _recent[key]
+    return list(code.values())
 
 
 def assembly(compiled: abi.Compiled, target: Target) -> str:

@@ -2,7 +2,8 @@
 
 Sizes and ints are compiled in until they vary. The second version of a function leaves open what has varied, and the
 third everything, so any number of different values costs three compilations. An int that only enters arithmetic is open
-from the start (`trace/open_ints.py`). If the second would do for every size, the third is kept for very many short rows.
+from the start (`trace/open_ints.py`). If the second would do for every size, the third is kept for a large array with
+short rows.
 """
 
 from __future__ import annotations
