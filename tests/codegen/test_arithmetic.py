@@ -134,3 +134,9 @@ def test_a_counter_overflows_only_where_its_branch_is_taken():
     for args in ((np.ones(9), top - 8, 0), (-np.ones(9), 0, 7 - top)):
         with pytest.raises(OverflowError):
             compiled(*args)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_a_small_negative_float_wraps_to_an_unsigned_integer(dtype):
+    x = -np.arange(40.0)
+    np.testing.assert_array_equal(tensorc.compile(lambda x: x.astype(dtype))(x), x.astype(np.int64).astype(dtype))

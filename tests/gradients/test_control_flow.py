@@ -136,3 +136,25 @@ def test_a_loop_keeps_what_it_overwrote_and_not_whole_arrays():
 
     x = rng.uniform(size=2000)
     assert tensorc.grad(f).lower(x).explain().temporary_bytes <= 6 * x.nbytes
+
+
+def overwritten_while(x, n):
+    y = np.sqrt(x)
+    while n > 0:
+        y, n = np.ones(3), n - 1
+    return y.sum()
+
+
+def overwritten_for(x, n):
+    y = np.sqrt(x).sum()
+    for _ in range(int(n)):
+        y = np.float64(2)
+    return y
+
+
+@pytest.mark.parametrize("fn", [overwritten_while, overwritten_for])
+def test_what_a_loop_would_overwrite_has_its_gradient_if_the_loop_never_runs(fn):
+    gradient, x = tensorc.grad(fn), np.array([1.0, 4.0, 0.25])
+    np.testing.assert_allclose(gradient(x, 0.0), 0.5 / np.sqrt(x))
+    np.testing.assert_array_equal(gradient(x, 2.0), 0)
+    np.testing.assert_array_equal(gradient(x - 0.25, 2.0), 0)

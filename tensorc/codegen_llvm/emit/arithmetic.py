@@ -126,8 +126,8 @@ class Arithmetic:
             return half.narrow(value if value.is_float else value.to_float(32)).val
         if target.kind == "f":
             return value.to_float(width).val
-        if value.is_float and width < 32:  # as C compilers do it, so that small overflows wrap as in NumPy
-            value = value.to_integer(32)
+        if value.is_float and (width < 32 or target == np.uint32):  # as in C, so that small overflows wrap as in NumPy
+            value = value.to_integer(32 if width < 32 else 64)
         return value.to_integer(width, unsigned=target.kind == "u").val
 
     def _lanes(self, val: Val, dtype: np.dtype) -> Lanes:

@@ -132,7 +132,8 @@ def _flows(ops: Sequence[Op]) -> Iterator[tuple[Value, Value]]:
             case Loop(init=init, body=body):
                 yield from _flows(body.ops)
                 for sources in (init, body.results):
-                    yield from (*zip(sources, op.carried), *zip(sources, op.results))
+                    yield from zip(sources, op.carried)
+                yield from zip(op.carried, op.results)  # even one that the body never reads, as it may not run
             case If():
                 for block in op.blocks:
                     yield from (*_flows(block.ops), *zip(block.results, op.results))
