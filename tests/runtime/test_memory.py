@@ -43,3 +43,14 @@ def test_pages_that_nothing_writes_take_no_memory():
     corner(np.ones((3, 3)))
     before, kept = resident(), [corner(np.ones((3, 3))) for _ in range(2)]
     assert resident() - before < kept[0].nbytes // 20 and kept[1][:5].sum() == 9
+
+
+def test_a_huge_array_with_one_mark_in_each_row_is_cleared_in_one_stretch():
+    def one_hot(labels):
+        codes = np.zeros((len(labels), 1000), np.float32)
+        codes[np.arange(len(labels)), labels] = 1
+        return codes
+
+    compiled, labels = tensorc.compile(one_hot), np.arange(9000) % 997
+    assert "@memset" in compiled.lower(labels).llvm() and "@memset" not in compiled.lower(labels[:4000]).llvm()
+    assert np.array_equal(compiled(labels), one_hot(labels))

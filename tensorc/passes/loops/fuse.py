@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ...ir import Block, Check, Facts, Function, Load, Op, Parallel, Store, Value, sizes
+from ...ir.abi import LAZY_BYTES
 from ...ir.core import cached_property
 from ..analysis.dependence import Access, accesses, facts_inside, facts_of, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops
@@ -60,6 +61,12 @@ class Candidate:
         moves = [op for op in self.ops if isinstance(op, (Load, Store))]
         return {(op.array, k) for op in moves for k, c in enumerate(op.position) if self.loop.index in sizes.symbols(c)}
 
+    def fills_a_huge_array(self) -> bool:
+        match map_loops(self.loop)[-1].body.ops:
+            case [Store(array)] if isinstance(elements := sizes.product(array.shape), int):
+                return elements * array.dtype.itemsize >= LAZY_BYTES
+        return False
+
     def obstacle(self, later: Candidate, facts: Facts) -> str | None:
         """Why one loop could not do the work of both, or None if it could."""
         if not facts.equal(self.loop.count, later.loop.count):
@@ -76,6 +83,8 @@ class Candidate:
             return "the merged loop would be too long"
         if self.sweeps.isdisjoint(later.sweeps):
             return "they share no array along their outer loops"
+        if later.loop.is_innermost and not self.loop.is_innermost and self.fills_a_huge_array():
+            return "a huge array is quicker filled in one stretch"  # `one_hot` at ten times its size
         styles = {self.style, later.style}
         if styles & _KEPT_WHOLE:
             loops = map_loops(self.loop), map_loops(later.loop)

@@ -12,7 +12,7 @@ from ..remarks import Transformation
 
 # In elements: a few vectors, and a few hundred microseconds (`any_rows_early_exit` and `argmax_all`).
 FIRST_STRETCH, LONGEST_STRETCH, GROWTH = 256, 1 << 21, 4
-IN_CACHE_STRETCHES = 8  # a row that was just read for its extreme is as quickly searched whole (`argmax_rows`)
+IN_CACHE_STRETCHES = 4  # just read for its extreme, such a row is as quickly searched whole (`argmax_rows`)
 
 
 def is_search(b: Builder, op: Reduce, shape: Shape) -> bool:
