@@ -388,6 +388,20 @@ def test_a_function_that_is_cached_by_data_is_refused_once_its_constants_change(
         f(np.ones(1))
 
 
+@pytest.mark.parametrize("place", ["cell", "attribute", "key"])
+def test_a_cache_that_was_asked_for_a_branch_not_taken_is_refused_once_its_constants_change(place):
+    k, settings, table = 2, types.SimpleNamespace(k=2), {"k": 2}
+    readers = {"cell": lambda n: n * k, "attribute": lambda n: n * settings.k, "key": lambda n: n * table["k"]}
+    scaled = functools.cache(readers[place])
+    f = interpreted.compile(lambda x: scaled(5) * x[0] if x[0] > 0 else x[0])
+    assert f(-np.ones(1)) == -1
+    k = settings.k = table["k"] = 3
+    with pytest.raises(tensorc.UnsupportedError, match="has since changed"):
+        f(np.ones(1))
+    scaled.cache_clear()
+    assert f(np.ones(1)) == 15
+
+
 def test_two_objects_that_share_their_attributes_are_refused():
     *_, a = family()
     *_, b = family()

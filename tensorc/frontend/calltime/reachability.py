@@ -99,6 +99,12 @@ class Reach:
             return by_dict if direct is False else direct
         return WHOLE if direct is WHOLE or by_dict is WHOLE else direct | by_dict  # type: ignore[operator]
 
+    def named(self) -> list[tuple[Any, str]]:
+        """Each object, with each attribute or key that may be read of it by name."""
+        found = [(self._visited[key], names) for key, names in self.members.items()]
+        found = [(x, ["cell_contents"] if type(x) is types.CellType else names or ()) for x, names in found]
+        return [(x, name) for x, names in found for name in sorted(name for name in names if type(name) is str)]
+
     def _start(self, roots: Roots) -> None:
         given = roots.fn, *roots.arguments.values(), *roots.others
         if not self._roots or not all(map(operator.is_, given, self._roots)):

@@ -2,6 +2,7 @@
 
 What the cache holds may be old, random or since written to, so the cache itself is asked before each call. That takes
 arguments that are known by then. With others the function is traced, which is the same only if it is pure.
+Either way, the cache may not be filled when Python would fill it, so the constants that the function reads must stay.
 """
 
 from __future__ import annotations
@@ -45,7 +46,12 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _traced(fn, args, kwargs, site)
     sources, examples = zip(*found) if found else ((), ())
     ask = functools.partial(_with_keywords, fn, tuple(kwargs)) if kwargs else fn
-    _refuse_if_changed(fn, dict(zip([*range(len(args)), *kwargs], examples)))
+    roots = Roots(fn.__wrapped__, dict(zip([*range(len(args)), *kwargs], examples)), ())
+    _refuse_if_changed(fn, roots)
+    if innermost() is not None:  # Python may not get here until a later call
+        is_empty = not fn.cache_info().currsize
+        for owner, name in Reach(roots, trace.outside.packages).named():
+            _hold_still(fn, owner, name, "a variable" if name == "cell_contents" else f"`{name}`", anew=is_empty)
     try:
         value = natively(ask, *examples)
     except Exception:
@@ -120,13 +126,13 @@ def _before_the_call(x: Any) -> tuple[Source, Any] | None:
     return None if concrete.is_run_time(x) else (Fixed(x), x)
 
 
-def _refuse_if_changed(fn: Any, arguments: dict[Any, Any]) -> None:
+def _refuse_if_changed(fn: Any, roots: Roots) -> None:
     """The function would run too early to see what the program has changed so far."""
     trace = tracer()
     written = [made for made in trace.inputs.arrays.values() if made.storage.written and made.example is not None]
     if not (written or trace.outside.writes):
         return
-    reach = Reach(Roots(fn.__wrapped__, arguments, ()), trace.outside.packages)
+    reach = Reach(roots, trace.outside.packages)
     shared = overlaps(reach.memory, *[made.example for made in written])
     stale = [made.param.name for made, is_shared in zip(written, shared) if is_shared]
     for owner in trace.outside.objects:
@@ -162,17 +168,19 @@ def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -
         reason = f"`{fn.__name__}` is cached and is not pure, and its arguments depend on data"
         raise NeedsUnrolling(reason, "remove the cache, or call it outside", sites=[site])
     for owner, name in reads:
-        _hold_still(fn, owner, name)
+        if isinstance(owner.source, Fixed):
+            _hold_still(fn, owner.example, name, f"`{owner.name_of(name)}`")
     return result
 
 
-def _hold_still(fn: Any, owner: OutsideObject, name: str) -> None:
-    """A cache would go on giving results for the old value of a constant."""
-    if not isinstance(owner.source, Fixed):
-        return
-    read: Any = dict.get if type(owner.example) is dict else member
-    if is_constant(value := read(owner.example, name)):
-        guard(Computed(read, (owner.source, name)), "equal", value)
-        if not is_same(tracer().inputs.history.first.setdefault((fn, id(owner.example), name), value), value):
-            reason = f"`{fn.__name__}` is cached by data, and `{owner.name_of(name)}` has since changed"
+def _hold_still(fn: Any, owner: Any, name: str, label: str, anew: bool = False) -> None:
+    """A cache would go on giving results for the old value of a constant, unless it starts `anew`."""
+    read: Any = dict.get if type(owner) is dict else member
+    if is_constant(value := read(owner, name)):
+        guard(Computed(read, (Fixed(owner), name)), "equal", value)
+        first, key = tracer().inputs.history.first, (fn, id(owner), name)
+        if anew:
+            first[key] = value
+        if not is_same(first.setdefault(key, value), value):
+            reason = f"what `{fn.__name__}` has cached depends on data, and {label} has since changed"
             raise unsupported(reason, "pass it the value as an argument, or remove the cache")
