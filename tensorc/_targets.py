@@ -13,7 +13,7 @@ from .runtime import generators, strided_loops, versions
 from .runtime.executable import Executable, ObjectCode, assembly
 
 if TYPE_CHECKING:
-    from .ir import abi
+    from . import abi
 
 DEFAULT_ARCH = "sm_80"
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tensorc import abi
 from tensorc._llvm.target import Target, host_target
-from tensorc.ir import abi
 from tensorc.ir import signature as sig
 from tensorc.ir.core import Function, Value
 from tensorc.ir.errors import GuardError

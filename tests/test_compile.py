@@ -165,6 +165,7 @@ def test_importing_loads_only_the_decorator():
     loaded = python("-c", "import sys, tensorc; tensorc.compile(len); print(*sys.modules)").split()
     assert [name for name in loaded if name.startswith(("tensorc", "llvmlite", "networkx"))] == [
         "tensorc._options",
+        "tensorc._deferred",
         "tensorc.runtime",
         "tensorc._system",
         "tensorc.runtime.locks",

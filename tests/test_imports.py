@@ -12,7 +12,7 @@ from tests.scripts import ROOT, python
 # The parts of a package, from the bottom up. A part may import only those in the layers before its own.
 LAYERS = {
     "tensorc": [
-        "_system",
+        "_system _deferred abi",
         "ir _llvm _options _files _hints _stored_names",
         "_tracebacks",
         "passes runtime frontend",
@@ -43,10 +43,10 @@ LAYERS = {
 
 # These may not import all that is below them, but only what is listed.
 ONLY = {
-    "passes": "ir",
-    "runtime": "ir _system _llvm _options _tracebacks",
+    "passes": "ir abi",
+    "runtime": "ir abi _system _llvm _options _tracebacks",
     "frontend": "ir _options _tracebacks",
-    "codegen_llvm": "ir _llvm _tracebacks passes",
+    "codegen_llvm": "ir abi _llvm _tracebacks passes",
     "codegen_ptx": "ir _llvm passes codegen_llvm.emit",
     "codegen_ptx.schedule": "ir passes",
 }
@@ -99,7 +99,7 @@ def is_allowed(module, other):
             if part != other_part and (None in (layer, other_layer) or other_layer >= layer):
                 return False
     return all(
-        is_within(other, *(f"tensorc.{name}" for name in [part.partition(".")[0], *allowed.split()]))
+        is_within(other, *(f"tensorc.{name}" for name in [part.partition(".")[0], "_deferred", *allowed.split()]))
         for part, allowed in ONLY.items()
         if is_within(module, f"tensorc.{part}")
     )

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import _targets
+from .. import _targets, abi
 from .._driver import ExampleCall, loaded
 from ..codegen_llvm.emit import cpu, timers
 from ..codegen_llvm.schedule.costs import THREADED_NS
 from ..codegen_llvm.schedule.line_costs import nanoseconds_by_line
 from ..frontend.tracing import first_line
-from ..ir import Block, Empty, ExternalCall, Free, Function, Location, Loop, Op, Parallel, UnsupportedError, abi
+from ..ir import Block, Empty, ExternalCall, Free, Function, Location, Loop, Op, Parallel, UnsupportedError
 from ..ir.cpu_ops import Invoke, Transpose
 from ..passes.analysis.effects import nested
 from ..passes.analysis.trip_counts import bound

@@ -11,3 +11,7 @@ Each package imports only from the lines above its own:
 
 `specs.py`, `functional.py` and `hosts.py` hold public names. Pickles name them, so they cannot move.
 """
+
+from .._deferred import defer
+
+defer(__name__, "growing")

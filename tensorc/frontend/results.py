@@ -14,12 +14,12 @@ from ..ir.signature import ArrayResult, Computed, Container, Fixed, Result, Retu
 from .arrays.array import Array
 from .arrays.composite import Composite
 from .arrays.scalars import PYTHON_TYPES, Scalar, as_size, at_least, integer
+from .calltime import containers as packing
 from .calltime import views
-from .calltime.containers import as_numbas, known_arrays, shared
 from .calltime.introspection import is_constant, is_ours
 from .calltime.strings import call_named
 from .calltime.structures import Structure, assembled, build, pick
-from .capture.keys import require_lasting
+from .capture import keys
 from .control import identities
 from .model.containers import take_apart
 from .model.python_trace import tracer
@@ -70,7 +70,7 @@ class Results:
             self._shared_arrays()
             made = x.source or self.export(x.deferred())
             declared = not x.source and getattr(getattr(x, "sort", None), "declared", None)
-            return Computed(as_numbas, (made, *map(Fixed, declared))) if declared else made
+            return Computed(packing.as_numbas, (made, *map(Fixed, declared))) if declared else made
         if isinstance(x, Text):
             return Computed(x.fn, tuple(map(self.export, x.args)))
         if isinstance(x, Range):
@@ -88,7 +88,7 @@ class Results:
             return Computed(build, (*map(Fixed, structure), *map(self.export, (*x, *vars(x).values()))))
         if (parts := take_apart(x)) is not None:
             structure, items = parts
-            require_lasting(structure.keys)
+            keys.require_lasting(structure.keys)
             if structure.type in (tuple, list):
                 return self._or_its_original(x, Container(structure.type, tuple(map(self.export, items))))
             return self._or_its_original(x, Computed(build, (*map(Fixed, structure), *map(self.export, items))))
@@ -120,7 +120,7 @@ class Results:
             held = [storage for storage in trace.inputs.arrays if storage.is_held]
             tables = [tuple(map(Array.of, table.whole().columns.values())) for table in trace.views.values()]
             arguments = tuple((Serial(s, None).get(), trace.packed.get(s) or Array(s)) for s in held)
-            trace.shared_arrays = Text(known_arrays, ((*_bases_of_views(), *arguments), *tables))
+            trace.shared_arrays = Text(packing.known_arrays, ((*_bases_of_views(), *arguments), *tables))
         return trace.shared_arrays
 
     def _return(self, value: Value) -> Returned:
@@ -205,7 +205,7 @@ class Results:
         new: Result = ArrayResult(value, storage.dtype, tuple(map(self._size, shape)), order, on_device)
         if storage.is_held and shape and not on_device:
             known, serial = self.export(self._shared_arrays()), self.export(storage.serial)
-            new = Computed(shared, (known, serial, new, Fixed(order)))
+            new = Computed(packing.shared, (known, serial, new, Fixed(order)))
         if storage.swapped:
             if on_device:
                 raise unsupported("a byte-swapped array cannot be returned on the GPU", "use a native dtype")

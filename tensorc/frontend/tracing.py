@@ -13,14 +13,13 @@ import numpy as np
 from .._tracebacks import raised_at
 from ..ir import Check, Function, HostCall, Location, UnsupportedError, errors
 from ..ir.signature import Argument, Fixed, Signature
-from .calltime.host_runner import locate
+from .calltime import host_runner
 from .calltime.introspection import is_ours
 from .capture.host_sharing import keep_hosts_apart
 from .capture.inputs import ARGUMENT, STATIC, Devices, History, Inputs
 from .capture.outside_objects import Outside
-from .control.flow import blame
-from .evaluator import array_likes, call
-from .evaluator.host_calls import raise_at_run_time
+from .control import flow
+from .evaluator import array_likes, call, host_calls
 from .evaluator.outside_containers import Copies
 from .model.python_trace import Fails, Growth, Restart, Tracer, place
 from .results import Results
@@ -53,7 +52,7 @@ class _EvaluatingTracer(Tracer):
         if handler or id(error) not in self.exceptions:
             return super().fail(error)
         with contextlib.suppress(Fails):
-            raise_at_run_time(self.exceptions[id(error)][1])
+            host_calls.raise_at_run_time(self.exceptions[id(error)][1])
 
 
 def trace(
@@ -99,7 +98,7 @@ def _trace(
                 resolved, growth = _compile_in(found.names, tracer)
             except Exception as found:
                 error = classified(found)
-                sites = blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
+                sites = flow.blame(error) if isinstance(error, NeedsValue) and attempt > 1 else []
                 sites = [site for site in sites if site not in settled]
                 if isinstance(error, NeedsValue) and attempt > 1 and not sites:
                     sites = list(growth.causes)  # Python's own containers may do, in loops that unroll
@@ -214,6 +213,6 @@ def _for_the_user(found: Raised | UnsupportedError) -> BaseException:
         return UnsupportedError(f"{inside}: {found}. If that is not yours to change, wrap it with tensorc.host{where}")
     if isinstance(error := found.error, np.exceptions.AxisError):
         return type(error)(f"{error}{where}")
-    locate(error, where)
+    host_runner.locate(error, where)
     vars(error).pop("_tensorc_location", None)
     return error

@@ -38,7 +38,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple, TypeGuard
 
-from . import abi
+from .. import abi
 from .core import I64, Block, Function, Type, Value
 from .signature import ArrayInput
 

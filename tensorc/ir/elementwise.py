@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .core import BOOL
+from .core import BOOL, record
 
 
-@dataclass(frozen=True)
+@record
 class Row:
     name: str
     arity: int

@@ -9,7 +9,7 @@ A signature is a gufunc's. `(m,m),(m)->(m)` names the core axes of each operand 
 from __future__ import annotations
 
 import functools
-import pkgutil
+import importlib
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -89,7 +89,7 @@ def find(name: str) -> Any:
         return OWN.get(name) or _ufuncs[name]
     module, _, attribute = name.partition(":")
     try:
-        home = pkgutil.resolve_name(f"{module}:") if module.partition(".")[0] in _TRUSTED else sys.modules[module]
+        home = importlib.import_module(module) if module.partition(".")[0] in _TRUSTED else sys.modules[module]
         found = vars(home)[attribute]
     except (ImportError, KeyError, ValueError):
         found = None

@@ -26,7 +26,7 @@ _DIGEST = 32
 _PACKAGE = Path(__file__).parents[1]
 # What turns traced IR into loaded code. The work of the rest is in the traced IR already, or in no program.
 _COMPILER = (
-    "_driver.py", "_system.py", "_targets.py", "_tracebacks.py",
+    "_deferred.py", "_driver.py", "_system.py", "abi.py", "_targets.py", "_tracebacks.py",
     "_llvm", "codegen_llvm", "codegen_ptx", "ir", "passes", "runtime"
 )  # fmt: skip
 # What decides the trace of a call that has a fingerprint.

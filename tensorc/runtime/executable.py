@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from .. import abi
 from .._llvm import translation
 from .._llvm.partition import partition
 from .._llvm.target import Target
 from .._options import OurFramesHidden
 from .._tracebacks import from_stack, raised_at, stack_of
-from ..ir import abi
 from ..ir.errors import Failure
 from . import linker, sites
 from .locks import COMPILING
@@ -91,8 +91,8 @@ class Executable:
     def __init__(self, code: ObjectCode, imports: Mapping[str, int] | None = None) -> None:
         self.params, self.returned = code.params, code.returned
         self.failures, self.host_sites = code.failures, code.host_sites
-        tables = [] if imports else list(map(sites.table, code.host_sites))
-        imports = imports or library().for_programs | sites.imports(code.host_sites)
+        tables = [] if imports else [sites.table(site) for site in code.host_sites]
+        imports = imports or library().for_programs | (sites.imports(code.host_sites) if tables else {})
         places = {abi.site_symbol(number): ctypes.addressof(table) for number, table in enumerate(tables)}
         linked = linker.Linked(code.code, {**imports, **places}, [abi.MAIN])
         self.main = linked.addresses[abi.MAIN]

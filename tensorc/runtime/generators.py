@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _system
-from ..ir import abi, draws
+from .. import _system, abi
+from ..ir import draws
 from .native.objects import capsule_address, memory_at
 
 # `calls.Parts`, and the bit generator, which must outlive a draw. It runs no Python code, since locks may be held.

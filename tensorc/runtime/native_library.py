@@ -19,7 +19,7 @@ from .native import MAX_THREADS, objects
 from .native.objects import c_address, c_function
 from .native.words import Routine
 
-MAIN = "tensorc_main"  # as in `ir/abi.py`, which a warm start does not import
+MAIN = "tensorc_main"  # as in `abi.py`, which a warm start does not import
 _FASTCALL_WITH_KEYWORDS = 0x82
 
 T = TypeVar("T")

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import abi, routines
+from .. import abi
+from ..ir import routines
 from . import extensions, generators, strided_loops
 from .native import batches, host_calls, streams
 from .native.objects import memory_at

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..ir import abi
+from .. import abi
 from ..ir import signature as sig
 from .executable import Executable
 from .native import entry

@@ -1,8 +1,8 @@
 """Programs written straight in LLVM IR, so that the runtime is tested apart from the compiler."""
 
+from tensorc import abi
 from tensorc._llvm.target import host_target
 from tensorc._llvm.writer import Module
-from tensorc.ir import abi
 from tensorc.runtime.executable import Executable, ObjectCode
 from tensorc.runtime.native.words import Routine, Word
 from tensorc.runtime.native_library import library

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from tensorc.ir import I64, Location, abi
+from tensorc import abi
+from tensorc.ir import I64, Location
 from tensorc.ir.errors import Failure
 from tensorc.ir.signature import (
     Argument,

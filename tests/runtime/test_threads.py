@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tensorc.ir import I64, abi
+from tensorc import abi
+from tensorc.ir import I64
 from tensorc.ir.errors import Failure
 from tensorc.ir.signature import Argument, ArrayInput, Param, ScalarInput, Signature
 from tensorc.runtime.native.words import Atomic

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._deferred import later
 from ..._llvm.target import Target
 from ..._llvm.writer import Val, Writer, const, vector
 from ..math import error_function, exponential, floats, half, integers, logarithm, powers, remainders, trigonometric
@@ -21,7 +22,7 @@ Table = dict[str, Callable[..., Lanes]]
 
 
 def _named(module: object, names: str) -> Table:
-    return {name: getattr(module, name) for name in names.split()}
+    return {name: later(module, name) for name in names.split()}
 
 
 _ANY: Table = {

@@ -1,4 +1,4 @@
-"""Describes a `StridedCall` to the runtime, in the words that `ir/abi.py` lists."""
+"""Describes a `StridedCall` to the runtime, in the words that `abi.py` lists."""
 
 from __future__ import annotations
 

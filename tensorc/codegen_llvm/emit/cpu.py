@@ -13,23 +13,22 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ... import abi
 from ..._llvm.partition import COLD, SCALAR_LOOP
 from ..._llvm.target import Target
 from ..._llvm.writer import OpenLoop, Val, Writer, const
-from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, abi, sizes
+from ...ir import Constant, Empty, Free, Function, Loop, Op, Parallel, Store, Value, sizes
 from ...ir.cpu_ops import Invoke, Prefetch, ThreadCount, Transpose, with_callees
 from ...ir.draws import Draw
 from ...passes.analysis.effects import nested
 from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import at_most
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
-from .draws import DrawWriter
+from . import draws, streams, transpose
 from .effort import mark_if_cold, scalar_loops, without_stray_loops
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
-from .streams import StreamMemory
-from .transpose import transposer
 from .vector import VectorEmitter
 
 MAX_TASKS = 256
@@ -43,7 +42,9 @@ def generate(
 ) -> abi.Compiled:
     def driver(f: Writer, call: Val) -> CpuEmitter:
         emitter = program.emitter(f, call)
-        emitter.streams = {number: StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})}
+        emitter.open_streams = {
+            number: streams.StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})
+        }
         return emitter
 
     if not make_emitter:  # which would know the operations as they are
@@ -113,11 +114,11 @@ class _CpuModule(ProgramModule):
         return name
 
     def drawer(self, op: Draw, inputs: list[Value]) -> str:
-        types = ["ptr"] * (2 + len(StreamMemory._fields)) + list(map(llvm_type, inputs))
+        types = ["ptr"] * (2 + len(streams.StreamMemory._fields)) + list(map(llvm_type, inputs))
         with self.module.function("new", "i64", types, "internal", ATTRIBUTES) as (f, (call, result, *params)):
-            emitter, count = CpuEmitter(self, f, call), len(StreamMemory._fields)
+            emitter, count = CpuEmitter(self, f, call), len(streams.StreamMemory._fields)
             emitter.bind(inputs, params[count:])
-            f.store(DrawWriter(emitter, op, StreamMemory(*params[:count])).write(), result)
+            f.store(draws.DrawWriter(emitter, op, streams.StreamMemory(*params[:count])).write(), result)
             f.ret(abi.OK)
         return self.keep_once("draw")
 
@@ -144,7 +145,7 @@ class _CpuModule(ProgramModule):
 
 class CpuEmitter(MainEmitter, VectorEmitter):
     program: _CpuModule
-    streams: dict[int, StreamMemory]
+    open_streams: dict[int, streams.StreamMemory]
 
     def __init__(self, program: _CpuModule, f: Writer, call: Val) -> None:
         VectorEmitter.__init__(self, f, program.target, program.layout, program.fastmath)
@@ -167,7 +168,7 @@ class CpuEmitter(MainEmitter, VectorEmitter):
                 self.fetch(self.first_lane(array, offset), size * self.lanes)
                 return []
             case Transpose(source, start, source_pitch, target, to, target_pitch, rows, columns):
-                name = transposer(self.f.module, self.target, source.dtype.itemsize)
+                name = transpose.transposer(self.f.module, self.target, source.dtype.itemsize)
                 ends = self.address(source, start), self.size(source_pitch), self.address(target, to)
                 self.f.call("void", name, *ends, *map(self.size, (target_pitch, rows, columns)))
                 return []
@@ -180,11 +181,11 @@ class CpuEmitter(MainEmitter, VectorEmitter):
         return self.f.call("i64", "tc_run_batch", self.call, table, number, words)
 
     def draw(self, op: Draw) -> Sequence[Val]:
-        f, memory = self.f, self.streams[op.generator]
+        f, memory = self.f, self.open_streams[op.generator]
 
         def natively() -> list[Val]:
             if len(self.program.draws) <= INLINE_DRAWS:
-                return [DrawWriter(self, op, memory).write()]
+                return [draws.DrawWriter(self, op, memory).write()]
             lengths: Any = sizes.symbols(*(n for x in (op.result, *op.params) for n in x.shape))
             inputs, result = [*op.params, *lengths], f.alloca(8, 8)
             name = self.program.drawer(op, inputs)

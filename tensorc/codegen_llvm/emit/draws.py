@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ... import abi
 from ..._llvm.writer import Val, const
-from ...ir import F64, I64, Empty, Size, Type, Value, abi, sizes
+from ...ir import F64, I64, Empty, Size, Type, Value, sizes
 from ...ir.draws import DISTRIBUTIONS, Draw
 from ..math.lanes import Lanes, repeat, where
 from .arithmetic import memory_type

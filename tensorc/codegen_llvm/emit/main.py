@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ... import abi
 from ..._llvm.partition import COLD
 from ..._llvm.writer import Module, Val, Writer, const
 from ..._tracebacks import stack_of
-from ...ir import I64, Check, Constant, Elementwise, Empty, Free, Function, HostCall, Op, Value, abi, sizes
+from ...ir import I64, Check, Constant, Elementwise, Empty, Free, Function, HostCall, Op, Value, sizes
 from ...ir.errors import Failure
 from ...ir.library_ops import StridedCall
 from . import batches

@@ -10,9 +10,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ... import abi
 from ..._llvm.target import Target
 from ..._llvm.writer import Module, Val, Writer, const, vector
-from ...ir import abi, draws
+from ...ir import draws
 from ..math.lanes import Lanes
 
 TWISTER_WORDS = 624

@@ -48,7 +48,7 @@ def interleave_rows(outer: Loop, site: Site) -> list[Op] | None:
     demand(
         distances is not None and None not in itertools.chain(*distances), "its accesses are no fixed distance apart"
     )
-    lag = max([0, *(-(columns // rows) for rows, columns in distances or () if rows and columns)])
+    lag = max([0, *(-int(columns // rows) for rows, columns in distances or () if rows and columns)])
     demand(lag <= MAX_LAG, "a row needs elements far ahead in the row above")
     wavefront, threads = _Wavefront(outer, inner, lag + SLACK, _in_lanes(outer, inner, lag + 1, site)), site.threads
     height, width = sizes.maximum(outer.count or 0, 0), sizes.maximum(inner.count or 0, 0)

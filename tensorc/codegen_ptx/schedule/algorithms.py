@@ -9,8 +9,8 @@ import numpy as np
 from ...ir import I64, Builder, Index, Loop, Prefix, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS
 from ...passes.loops.elements import Inlined, fill, nest, stored
+from ...passes.lowering import overlap
 from ...passes.lowering.algorithms import Algorithms, reduced
-from ...passes.lowering.overlap import write_independent
 from ...passes.lowering.sorting import sort_key
 from ...passes.lowering.writes import Coordinates, fill_and_write
 from .teams import MANY_ROWS, MANY_THREADS
@@ -207,4 +207,4 @@ def write_over(b: Builder, x: Inlined, index: Index, at: Coordinates, y: Inlined
     return fill(b, x._replace(element=element))
 
 
-FOR_GPU = Algorithms(reduce, scan, nonzero, sort, write_independent, write_over)
+FOR_GPU = Algorithms(reduce, scan, nonzero, sort, overlap.write_independent, write_over)

@@ -1,1 +1,5 @@
 """Traced arrays and scalars, with NumPy's broadcasting, indexing and ufuncs. Start at `array.py`."""
+
+from ..._deferred import defer
+
+defer(__name__, "library_calls")

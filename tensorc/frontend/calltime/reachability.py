@@ -101,8 +101,8 @@ class Reach:
 
     def named(self) -> list[tuple[Any, str]]:
         """Each object, with each attribute or key that may be read of it by name."""
-        found = [(self._visited[key], names) for key, names in self.members.items()]
-        found = [(x, ["cell_contents"] if type(x) is types.CellType else names or ()) for x, names in found]
+        owners = [(self._visited[key], names) for key, names in self.members.items()]
+        found = [(x, ["cell_contents"] if type(x) is types.CellType else names or ()) for x, names in owners]
         return [(x, name) for x, names in found for name in sorted(name for name in names if type(name) is str)]
 
     def _start(self, roots: Roots) -> None:

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 from ...ir import Location, errors
 from ...ir.signature import Computed, Fixed, Source
-from ..calltime import host_checks
+from ..calltime import host_checks, reachability
 from ..calltime.introspection import field_names, is_table
-from ..calltime.reachability import Reach, Roots
 from ..model.python_trace import tracer
 from ..model.stand_ins import OutsideObject
 from ..trace.refusals import unsupported
@@ -29,7 +28,7 @@ class Sharer(NamedTuple):
     """Host call number `callee` runs the user's code. Its roots are outside objects and constants."""
 
     callee: int
-    roots: Roots
+    roots: reachability.Roots
     location: Location | None
 
 
@@ -47,9 +46,11 @@ def keep_hosts_apart() -> None:
             trace.signature.hosts[callee] = call, (*objects, *sources)
 
 
-def _to_watch(roots: Roots) -> list[tuple[Source, Any]]:
+def _to_watch(roots: reachability.Roots) -> list[tuple[Source, Any]]:
     trace, arguments = tracer(), {key: _example(x) for key, x in roots.arguments.items()}
-    reach = Reach(Roots(_example(roots.fn), arguments, [*map(_example, roots.others)]), trace.outside.packages)
+    reach = reachability.Reach(
+        reachability.Roots(_example(roots.fn), arguments, [*map(_example, roots.others)]), trace.outside.packages
+    )
     inputs = [made for made in trace.inputs.arrays.values() if made.example is not None]
     origins = [made.origin for made in inputs]
     shared = host_checks.overlaps(reach.memory, *[made.example for made in inputs])

@@ -14,7 +14,7 @@ import itertools
 import math
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol
 
 import numpy as np
@@ -44,7 +44,7 @@ FEW = 4  # such a version is for just this length, if it is no longer, so that i
 _SUPPORTED = {dtype: dtype for dtype in DTYPES.values()}
 
 
-@dataclass
+@record
 class History:
     """What the versions of one function have seen."""
 

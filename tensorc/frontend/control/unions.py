@@ -25,7 +25,7 @@ from ..model.stand_ins import TaggedUnion, is_number, present
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate
 from ..trace.raised import natively
-from .flow import branch, split
+from . import flow
 from .number_types import as_one, dtype_of, from_carrier, holds, is_plain, is_python_constant
 
 # One use is traced at most so many times, for the combinations of its operands' options.
@@ -149,7 +149,7 @@ def for_each_option(fn: Callable[..., Any], *args: Any) -> Any:
     if math.prod(len(x.options) for x in found.values()) > MAX_CASES:
         raise first.refusal()
     site = tracer().site, "mixed", len(found)
-    return split(
+    return flow.split(
         site, first, lambda option: for_each_option(fn, *replaced(args, lambda x: option if x is first else x))
     )
 
@@ -280,7 +280,7 @@ def _by_path(value: Value, a: Any, b: Any, fn: Callable[[Any, Any], Any]) -> Any
 
 def better(lesser: bool, beats: Value, a: Any, b: Any) -> Any:
     """`b if beats else a`, as `min` or `max` gives. The carrier of integers is a plain minimum or maximum."""
-    x = branch((tracer().site, "better"), beats, lambda: b, lambda: a)
+    x = flow.branch((tracer().site, "better"), beats, lambda: b, lambda: a)
     if type(x) is not TaggedUnion or x.carrier is None or x.carrier.dtype.kind not in "iu":
         return x
     if not all(is_number(y) and holds(x.carrier.dtype, y) for y in (*options_of(a), *options_of(b))):

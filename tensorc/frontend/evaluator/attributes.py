@@ -15,6 +15,7 @@ import numpy as np
 
 from ..._options import CompiledBase
 from ...ir.signature import Attribute, Fixed
+from .. import growing
 from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..arrays.scalars import as_size, integer
@@ -24,7 +25,6 @@ from ..capture import members
 from ..capture.changes import Change
 from ..capture.members import example_of, is_data_descriptor, lookup
 from ..control import flow, unions
-from ..growing.methods import method
 from ..library.members import Flags
 from ..model.concrete import is_generated, plain
 from ..model.containers import MUTABLE, is_instance
@@ -75,7 +75,7 @@ def defines(x: Any, name: str) -> bool:
     if isinstance(x, Operand) or type(x) in (int, float):
         return False
     if isinstance(x, Emulated):
-        return method(x, name) is not None
+        return growing.methods.method(x, name) is not None
     base, found = lookup(type_of(x), name)
     if isinstance(x, HostObject):
         return base not in (None, object)
@@ -90,7 +90,7 @@ def protocol(x: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     """Call a special method that the user defined, or give NotImplemented."""
     if not defines(x, name):
         return NotImplemented
-    fn = method(x, name) if isinstance(x, Emulated) else lookup(type_of(x), name)[1]
+    fn = growing.methods.method(x, name) if isinstance(x, Emulated) else lookup(type_of(x), name)[1]
     result = calls.call(fn, (x, *args), kwargs)
     if name == "__len__":
         length = as_size(definite(unions.as_integer(result)))

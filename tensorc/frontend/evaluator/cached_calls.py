@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from ...ir import Block, HostCall, Op, sizes
@@ -26,7 +27,7 @@ from ..capture.members import example_of
 from ..model import concrete, source
 from ..model.liveness import bound_by, parameters, read_by
 from ..model.python_trace import tracer
-from ..model.stand_ins import Callee, Closure, OutsideObject, is_number, type_of
+from ..model.stand_ins import Closure, OutsideObject, Wrapper, is_number, type_of
 from ..trace.raised import natively
 from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
 from ..trace.region import innermost
@@ -61,7 +62,7 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return trace.outside.load(Computed(ask, sources), value, f"{fn.__name__}(...)")
 
 
-class Memoised(Callee):
+class Memoised(Wrapper):
     """A cache that the program makes. It is a real one, unless the arguments depend on data."""
 
     python_type = functools._lru_cache_wrapper
@@ -73,7 +74,7 @@ class Memoised(Callee):
         tracer().made(self)
         tracer().cached.add(id(example_of(fn)))
 
-    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         trace, given = tracer(), (*args, *kwargs.values())
         self._types.add(tuple(map(type_of, given)))  # 1 and 1.0 may be one key
         site, are_numbers = (trace.site, "cache"), all(map(is_number, given))
@@ -149,7 +150,7 @@ def _is_impure(op: Op) -> bool:
     return isinstance(op, HostCall) and op.label not in ("raise", "recursion")
 
 
-def _traced(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], site: Any) -> Any:
+def _traced(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], site: Any) -> Any:
     trace = tracer()
     outside, block = trace.outside, trace.builder.block
     writes, outer, start, reads = outside.writes, outside.reads, len(block.ops), list[tuple[OutsideObject, str]]()

@@ -19,6 +19,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -50,6 +51,7 @@ from ..model.stand_ins import (
     Method,
     OutsideObject,
     TaggedUnion,
+    Wrapper,
     bound,
     is_number,
     type_of,
@@ -93,7 +95,7 @@ def call(fn: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = N
 
 
 def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: bool) -> Any:
-    if (special := numba_calls.implementation(fn) or housekeeping.implementation(fn)) is not None:
+    if special := ("numba" in sys.modules and numba_calls.implementation(fn)) or housekeeping.implementation(fn):
         return special(*args, **kwargs)
     match fn:
         case Closure():
@@ -103,7 +105,7 @@ def _dispatch(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_used: b
             return followed_calls.call(fn, args, kwargs, follow if is_users(fn.example) else None)
         case HostObject():
             return followed_calls.call(fn, args, kwargs, None)
-        case vectorized.Vectorized():
+        case Wrapper():
             return fn.apply(args, kwargs)
         case OutsideObject():
             return _call_outside_object(fn, args, kwargs, is_used)
@@ -177,7 +179,7 @@ def _call_library(original: Any, ours: Callable[..., Any], args: tuple[Any, ...]
             return x
         if package_of(original) in ("math", "cmath") and attributes.defines(x, "__float__"):
             return attributes.protocol(x, "__float__")
-        x = numba_calls.scalar_type(x)
+        x = numba_calls.scalar_type(x) if isinstance(x, OutsideObject) else x
         is_subclass = isinstance(x, int | float | complex)  # to NumPy, it has a dtype
         return np.asarray(x)[()] if is_subclass and package_of(original) == "numpy" else x
 

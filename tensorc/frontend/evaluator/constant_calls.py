@@ -33,6 +33,7 @@ from ..trace.refusals import NeedsValue, unsupported
 from ..trace.stand_in import StandIn
 from . import iteration
 
+LIBRARIES = ("numpy", "scipy")
 PACKAGES = {
     "numpy", "math", "cmath", "operator", "_operator", "itertools", "collections", "fractions", "statistics", "string",
     "re", "textwrap", "bisect", "_bisect", "_struct", "typing", "numbers", "colorsys", "contextlib", "enum",
@@ -68,6 +69,10 @@ def has_effects(fn: Any) -> bool:
     """Of one of NumPy's functions."""
     name = getattr(fn, "__name__", "")
     return name.startswith(_IMPURE) and not name.endswith(("1d", "mask", "maskarray", "data", "domain"))
+
+
+def is_of_a_library(x: Any) -> bool:
+    return home_of(x).partition(".")[0] in LIBRARIES
 
 
 def home_of(fn: Any) -> str:

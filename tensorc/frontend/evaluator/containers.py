@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
 import contextlib
 import functools
-import heapq
 import inspect
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
 from ...ir import Size, Value
+from .. import growing
 from ..arrays.array import Array
 from ..arrays.operand import Operand
 from ..arrays.scalars import as_size, integer
 from ..calltime.introspection import package_of
-from ..control.flow import always, blame
-from ..growing import containers, conversion, items
-from ..growing.containers import ORDERED, Growing, View
-from ..growing.methods import METHODS, heaps, joining, method, operators, sequences, tables
+from ..control import flow
 from ..model import concrete
-from ..model.containers import GROWABLE, flatten
+from ..model.containers import GROWABLE, ORDERED, flatten
 from ..model.python_trace import APPENDED, COPIED, SHORT, tracer
 from ..model.ranges import Counted
 from ..model.stand_ins import Emulated, Method, OutsideObject, type_of
@@ -34,8 +31,7 @@ from ..trace.region import opened_since
 from . import calls, iteration, subscripts
 from .outside_containers import Appended
 
-_ALGORITHMS = {getattr(heapq, name, None) or getattr(bisect, name): getattr(heaps, name) for name in heaps.__all__}
-_JOINING = {getattr(np, name): ours for name, ours in vars(joining).items() if isinstance(ours, types.FunctionType)}
+_ALGORITHMS = ("heapq", "_heapq", "bisect", "_bisect")  # modules
 MAX_WRITTEN_OUT = 100  # items of a container from outside
 # To these an empty list is one of integers.
 _TAKE_POSITIONS = (np.take, np.delete, np.insert, np.put, np.bincount, np.ix_, np.repeat, np.add.at)
@@ -46,7 +42,7 @@ def call_method(x: Emulated, name: str, args: tuple[Any, ...], kwargs: dict[str,
         x = x.tail if name in ("append", "extend") else x.refuse(f"asked for `.{name}`")
     if name in ("extend", "extendleft", "update"):
         args = tuple(map(_at_run_time, args))
-    fn = method(x, name) or x.refuse(f"asked for `.{name}`")
+    fn = growing.methods.method(x, name) or x.refuse(f"asked for `.{name}`")
     try:
         inspect.signature(fn).bind(x, *args, **kwargs)
     except TypeError:  # Python's own method may well take them
@@ -59,20 +55,24 @@ def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ca
     if not isinstance(fn, types.FunctionType | types.BuiltinFunctionType | types.MethodType | type | np.ufunc):
         fn = fn if package_of(fn) == "numpy" and isinstance(fn, Hashable) else None
     module = str(getattr(fn, "__module__", ""))
-    if module.startswith(containers.__package__):
+    if module.startswith("tensorc.frontend.growing"):
         return calls.evaluated(fn) if ".methods." in module else fn
     if isinstance(fn, types.MethodType):
         if not isinstance(fn.__self__, Array):
             return None
         if fn.__name__ == "tolist" and not args and (_is_grown(list) or _is_long(fn.__self__)):
-            return functools.partial(calls.evaluated(sequences.tolist), fn.__self__)
-    elif fn in _ALGORITHMS:
-        return calls.evaluated(_ALGORITHMS[fn])
+            return functools.partial(calls.evaluated(growing.methods.sequences.tolist), fn.__self__)
+    elif module in _ALGORITHMS and (ours := _same_name(fn, sys.modules[module], growing.methods.heaps)):
+        return calls.evaluated(ours)
     elif fn is tuple:
-        return calls.evaluated(sequences.as_tuple) if len(args) == 1 and has_no_known_length(args[0]) else None
+        return (
+            calls.evaluated(growing.methods.sequences.as_tuple)
+            if len(args) == 1 and has_no_known_length(args[0])
+            else None
+        )
     elif fn == dict.fromkeys:
-        return calls.evaluated(tables.fromkeys) if args and _is_long(args[0]) else None
-    elif fn in METHODS and fn is not collections.defaultdict and _is_made_at_run_time(fn, args):
+        return calls.evaluated(growing.methods.tables.fromkeys) if args and _is_long(args[0]) else None
+    elif fn in GROWABLE and fn is not collections.defaultdict and _is_made_at_run_time(fn, args):
         return functools.partial(_construct, fn) if (tracer().site, fn) not in tracer().static else None
     elif fn is sorted and args:
         return None if (tracer().site, list) in tracer().static else functools.partial(_sorted, tracer().site)
@@ -80,30 +80,43 @@ def implementation(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Ca
         return None
     if not _holds_a_list((*args, *kwargs.values())):
         return None
-    if fn in _JOINING and args and isinstance(args[0], Growing) and set(kwargs) <= {"axis"} and len(args) < 3:
-        return calls.evaluated(_JOINING[fn])
-    if (fn in _JOINING and args and isinstance(args[0], Growing)) or fn is np.block:
-        raise items.cannot_hold(f"cannot be given to np.{fn.__name__} like this", "give only the list and `axis`")
+    joining = args and is_growing(args[0]) and _same_name(fn, np, growing.methods.joining)
+    if joining and set(kwargs) <= {"axis"} and len(args) < 3:
+        return calls.evaluated(joining)
+    if joining or fn is np.block:
+        raise growing.items.cannot_hold(
+            f"cannot be given to np.{fn.__name__} like this", "give only the list and `axis`"
+        )
     convert = functools.partial(as_arrays, empty_is_float=fn not in _TAKE_POSITIONS)
     return lambda *given, **named: calls.call(fn, convert(given), {name: convert(x) for name, x in named.items()})
 
 
+def _same_name(fn: Any, home: Any, ours: Any) -> Any:
+    """The function in the module `ours` for one in the module `home`, or None."""
+    found = (x for name, x in vars(ours).items() if isinstance(x, types.FunctionType) and vars(home).get(name) is fn)
+    return next(found, None)
+
+
+def is_growing(x: Any) -> TypeGuard[growing.Growing]:
+    return isinstance(x, Emulated) and isinstance(x, growing.Growing)  # most programs never import the second
+
+
 def _holds_a_list(x: Any) -> bool:
-    return any(map(_holds_a_list, x)) if type(x) in (tuple, list) else isinstance(x, Growing)
+    return any(map(_holds_a_list, x)) if type(x) in (tuple, list) else is_growing(x)
 
 
 def as_arrays(x: Any, empty_is_float: bool = True) -> Any:
     """`x` as NumPy takes it."""
-    if isinstance(x, Growing):
-        return conversion.as_array(x, empty_is_float)
+    if is_growing(x):
+        return growing.as_array(x, empty_is_float)
     return type(x)(as_arrays(item, empty_is_float) for item in x) if _holds_a_list(x) else x
 
 
 def operate(name: str, a: Any, b: Any, in_place: bool) -> Any:
     """An operator with one of these, or a list that is repeated too often to be written out."""
-    if any(isinstance(x, View) for x in (a, b)):
-        (a if isinstance(a, View) else b).refuse("used with an operator")
-    result = calls.call(operators.operate, (name, a, b, in_place))
+    if any(isinstance(x, growing.View) for x in (a, b)):
+        (a if isinstance(a, growing.View) else b).refuse("used with an operator")
+    result = calls.call(growing.methods.operators.operate, (name, a, b, in_place))
     if result is NotImplemented:
         (a if isinstance(a, Emulated) else b).refuse(f"used with the operator `{name}` like this")
     return result
@@ -138,7 +151,7 @@ def _is_long(x: Any) -> bool:
 
 
 def has_no_known_length(x: Any) -> bool:
-    return isinstance(x, Growing) and tracer().hint(as_size(subscripts.length(x))) is None
+    return is_growing(x) and tracer().hint(as_size(subscripts.length(x))) is None
 
 
 def born(x: Any, site: Hashable) -> Any:
@@ -149,10 +162,10 @@ def born(x: Any, site: Hashable) -> Any:
         trace.birthplaces.setdefault(id(trace.made(x)), (place,))
         return x
     if type(x) is list:
-        return containers.from_known(x, place)
-    made = containers.new(type(x), getattr(x, "maxlen", getattr(x, "default_factory", None)), place)
+        return growing.from_known(x, place)
+    made = growing.new(type(x), getattr(x, "maxlen", getattr(x, "default_factory", None)), place)
     if x and isinstance(x, dict):
-        calls.call(tables.Dict.update, (made, containers.from_known(iteration.listed(x.items()))))
+        calls.call(growing.methods.tables.Dict.update, (made, growing.from_known(iteration.listed(x.items()))))
     elif x:
         call_method(made, "update" if type(x) is set else "extend", (iteration.listed(x),), {})
     return made
@@ -166,7 +179,7 @@ def if_new(x: Any, site: Hashable, since: int) -> Any:
 
 def _at_run_time(x: Any) -> Any:
     """A loop over the result has one body, however many items there are."""
-    return containers.from_known(list(x)) if type(x) in (list, tuple) and len(x) > 2 else x
+    return growing.from_known(list(x)) if type(x) in (list, tuple) and len(x) > 2 else x
 
 
 def _construct(kind: type, *args: Any, **kwargs: Any) -> Any:
@@ -201,14 +214,14 @@ def fill(made: Any, given: Any, site: Hashable) -> Any:
 
     if isinstance(given, Emulated):
         tracer().grow(made, ())
-    if isinstance(made, Growing) or isinstance(given, Emulated) or kind is collections.Counter:
+    if is_growing(made) or isinstance(given, Emulated) or kind is collections.Counter:
         calls.call(Method(made, "extend" if kind in ORDERED else "update"), (given,))
     elif (site, kind) in tracer().static:
         with may_grow(made):
             for item in iteration.listed(given):
                 add(item)
     else:
-        iteration.for_each(site, iteration.as_iterable(given), add, always, ())
+        iteration.for_each(site, iteration.as_iterable(given), add, flow.always, ())
     return made
 
 
@@ -225,7 +238,7 @@ def may_grow(x: Any, appends: bool = False, changes: bool = False) -> Iterator[N
         yield
     except NeedsValue as error:
         if type_of(x) in GROWABLE and not isinstance(x, Emulated):
-            sites = blame(error)
+            sites = flow.blame(error)
             if sites and changes and isinstance(x, set | dict):  # after the key, the regions around would be next
                 sites += [region.site for region in opened_since(tracer().born(x))]
             # To pick one of some arrays, it is better to unroll a loop than to copy them all.
@@ -261,18 +274,21 @@ def _is_opaque(x: Any) -> bool:
 
 def iterable(x: Emulated) -> iteration.OneShot:
     """A count and a way to get each item, unless the loop has turned out to change the container."""
-    site, (owner, name) = (tracer().site, "changed"), containers.viewed(x) if isinstance(x, View) else (x, "keys")
+    site, (owner, name) = (tracer().site, "changed"), growing.viewed(x) if isinstance(x, growing.View) else (x, "keys")
     if site in tracer().static:
         return call_method(x, "__iter__", (), {})
-    vector = containers.cells(owner)
-    version, order = vector.version, None if owner.python_type in ORDERED else calls.call(tables.order, (owner,))
+    vector = growing.cells(owner)
+    version, order = (
+        vector.version,
+        None if owner.python_type in ORDERED else calls.call(growing.methods.tables.order, (owner,)),
+    )
 
     def at(i: Size) -> Any:
-        if containers.cells(owner).version != version:
+        if growing.cells(owner).version != version:
             raise NeedsUnrolling("this loop changes what it loops over", "loop over a copy", sites=[site])
         if order is None:
-            return items.get(vector, integer(i))
-        return calls.call(tables.entry, (owner, order[integer(i)], name))
+            return growing.items.get(vector, integer(i))
+        return calls.call(growing.methods.tables.entry, (owner, order[integer(i)], name))
 
     def one_by_one() -> Iterator[Any]:
         try:

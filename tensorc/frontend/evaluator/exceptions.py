@@ -17,7 +17,7 @@ import numpy as np
 
 from ...ir import Check, HostCall, Op, UnsupportedError, Value, errors
 from ..calltime import host_runner
-from ..control.flow import blame, branch, nothing
+from ..control import flow
 from ..model import source
 from ..model.liveness import always_leaves, bound_by, jumps, parameters, read_by
 from ..model.python_trace import Fails, tracer
@@ -41,7 +41,7 @@ def run_assert(frame: CallFrame, node: ast.Assert) -> None:
 
     if __debug__:
         holds = condition(frame, node.test)
-        branch(frame.at(node), holds, nothing, fail)
+        flow.branch(frame.at(node), holds, flow.nothing, fail)
 
 
 def run_raise(frame: CallFrame, node: ast.Raise) -> None:
@@ -144,7 +144,7 @@ def run_try(frame: CallFrame, node: ast.Try) -> None:
         trace, own = frame.tracer, handlers.Handlers(frame, node, [_may_catch(frame, node, h) for h in node.handlers])
         may_jump = own.site not in trace.static and jumps(node.body).isdisjoint((ast.Yield, ast.YieldFrom))
         if may_jump and own.site in trace.growth.jumps:
-            with trace.giving_up(own.site, blame):
+            with trace.giving_up(own.site, flow.blame):
                 return own.run()
         try:
             with uncatchable(own.kinds), trace.handled_by(own if may_jump else None, own.kinds):
@@ -164,7 +164,7 @@ def run_try(frame: CallFrame, node: ast.Try) -> None:
 def run_else(frame: CallFrame, node: ast.Try) -> None:
     if node.orelse:
         running = python_ops.truth(frame.exit.get() == RUNNING)
-        branch((frame.at(node), "else"), running, lambda: statements.run(frame, node.orelse))
+        flow.branch((frame.at(node), "else"), running, lambda: statements.run(frame, node.orelse))
 
 
 def handle(frame: CallFrame, node: ast.Try, raised: Raised) -> None:

@@ -17,13 +17,12 @@ from typing import Any
 import numpy as np
 
 from ...ir import Value
+from .. import growing
 from ..arrays.array import Array
 from ..arrays.scalars import weak
 from ..calltime.strings import concatenate
 from ..capture.keys import as_key
-from ..control import unions
-from ..control.flow import branch
-from ..growing.methods.sequences import unzip
+from ..control import flow, unions
 from ..hosts import HostFunction
 from ..model import concrete, unread
 from ..model.containers import is_instance
@@ -88,7 +87,7 @@ def evaluate(frame: CallFrame, node: ast.expr | None) -> Any:
             return _short_circuit(frame, isinstance(op, ast.And), operands, as_condition=False)
         case ast.IfExp(test, then, otherwise):
             holds = condition(frame, test)
-            return branch(frame.at(node), holds, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
+            return flow.branch(frame.at(node), holds, lambda: evaluate(frame, then), lambda: evaluate(frame, otherwise))
         case ast.List(items):
             return containers.born(_items(frame, items), (frame.caller, node))
         case ast.Set(items):
@@ -137,7 +136,7 @@ def _short_circuit(frame: CallFrame, is_and: bool, operands: Sequence[ast.expr],
     holds = python_ops.truth(x)
     stopped = not is_and if type_of(x) is bool else x
     rest = functools.partial(_short_circuit, frame, is_and, others, as_condition)
-    return branch(site, holds, *((rest, lambda: stopped) if is_and else (lambda: stopped, rest)))
+    return flow.branch(site, holds, *((rest, lambda: stopped) if is_and else (lambda: stopped, rest)))
 
 
 def _binary(frame: CallFrame, node: ast.BinOp) -> Any:
@@ -166,7 +165,9 @@ def _compare(frame: CallFrame, node: ast.Compare, left: Any, position: int = 0) 
     if position + 1 == len(node.ops):
         return result
     failed = False if type_of(result) is bool else result
-    return branch(site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: failed)
+    return flow.branch(
+        site, python_ops.truth(result), lambda: _compare(frame, node, right, position + 1), lambda: failed
+    )
 
 
 def _items(frame: CallFrame, nodes: Sequence[ast.expr]) -> list[Any]:
@@ -216,7 +217,8 @@ def evaluate_call(frame: CallFrame, node: ast.Call) -> Any:
         args = [_tabulated(frame, node.args[0], dtype), *_items(frame, node.args[1:])]
     elif fn is zip and len(node.args) == 1 and isinstance(node.args[0], ast.Starred) and not node.keywords:
         rows = evaluate(frame, node.args[0].value)
-        fn, args = (unzip, [rows]) if containers.has_no_known_length(rows) else (fn, iteration.listed(rows))
+        is_open = containers.has_no_known_length(rows)
+        fn, args = (growing.methods.sequences.unzip, [rows]) if is_open else (fn, iteration.listed(rows))
     else:
         args = _items(frame, node.args)
     return _call(frame, node, fn, args)

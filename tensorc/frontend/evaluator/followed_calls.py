@@ -35,7 +35,7 @@ _IMPURE_MODULES = ("scipy.io", "scipy.datasets", "numpy.ctypeslib", "numpy.testi
 
 def applies_to(fn: Any) -> bool:
     fn = example_of(fn)
-    return probed_calls.is_of_a_library(fn) and not (isinstance(fn, type) and issubclass(fn, BaseException))
+    return constant_calls.is_of_a_library(fn) and not (isinstance(fn, type) and issubclass(fn, BaseException))
 
 
 def has_methods(owner: OutsideObject) -> bool:

@@ -17,7 +17,7 @@ from ..._tracebacks import Line
 from ...ir import Value
 from ...ir.core import record
 from ..capture.changes import Change
-from ..control.flow import Liveness
+from ..control import flow
 from ..model import unread
 from ..model.liveness import Names, Outline, parameters
 from ..model.python_trace import tracer
@@ -103,7 +103,7 @@ class CallFrame:
 
     # Liveness
 
-    def live_after(self, statement: ast.stmt, stopped: Any = None) -> Liveness:
+    def live_after(self, statement: ast.stmt, stopped: Any = None) -> flow.Liveness:
         """`stopped` is a traced exit that, on the paths that still have it, is known not to be RUNNING."""
         live = self.outline.live(statement)
         by_exit: tuple[frozenset[str], ...] = (live.after, live.on_continue, live.on_break, frozenset())
@@ -115,7 +115,7 @@ class CallFrame:
 
         return is_live
 
-    def live_in(self, loop: ast.stmt) -> Liveness:
+    def live_in(self, loop: ast.stmt) -> flow.Liveness:
         return functools.partial(self._is_among, [self.outline.carried(loop)])
 
     def _is_among(self, groups: Sequence[Names], slot: Slot) -> bool:

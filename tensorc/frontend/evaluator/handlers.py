@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ir import Check, errors
-from ..control.flow import branch
+from ..control import flow
 from ..jumps.catching import Catcher
 from ..model.liveness import read_by
 from ..model.python_trace import Restart
@@ -76,7 +76,9 @@ class Handlers:
         frame, (first, *others) = self.frame, numbers
         if others:
             then, otherwise = (functools.partial(self._go_on, outcome, part) for part in ([first], others))
-            branch((self.site, first), python_ops.truth(outcome == first), then, otherwise, frame.live_after(self.node))
+            flow.branch(
+                (self.site, first), python_ops.truth(outcome == first), then, otherwise, frame.live_after(self.node)
+            )
         elif first == 0:
             frame.exit.assign(self._exit if type(self._exit) is int else frame.exit.get())
             exceptions.run_else(frame, self.node)

@@ -23,10 +23,9 @@ from ..arrays.array import Array
 from ..arrays.composite import Composite
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, weak
-from ..calltime import host_checks, views
+from ..calltime import host_checks, reachability, views
 from ..calltime.host_runner import apply, pack, perform, throw
 from ..calltime.introspection import is_constant
-from ..calltime.reachability import Roots
 from ..calltime.structures import assembled, build
 from ..capture.host_sharing import Sharer
 from ..hosts import HostFunction
@@ -208,7 +207,7 @@ def call_wrapped(
     return results[0] if isinstance(fn.result, Spec) else tuple(results) if fn.result is not None else None
 
 
-def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any]) -> Roots:
+def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any]) -> reachability.Roots:
     """Of the objects `found` in a call, the function and its arguments are told apart: it may use little of them."""
     given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     direct = {key: x for key, x in given.items() if isinstance(x, OutsideObject)}
@@ -217,4 +216,4 @@ def _roots(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], found: list[Any
     others = list(found)
     for x in [*direct.values(), *parts * is_original]:
         del others[next(k for k, other in enumerate(others) if other is x)]
-    return Roots(fn if is_original else None, direct, others)
+    return reachability.Roots(fn if is_original else None, direct, others)

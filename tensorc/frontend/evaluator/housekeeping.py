@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._deferred import later
 from ...ir import Location
 from ...ir.signature import Attribute, Fixed
 from ..calltime import diagnostics, host_runner
@@ -190,7 +191,7 @@ _TABLE: dict[Any, Callable[..., Any]] = {
     logging.getLogger: _get_logger,
     **{getattr(logging, name): functools.partial(_of_root_logger, name) for name in (*_LEVELS, "log")},
     **{
-        getattr(time, name): functools.partial(probed_calls.call, f"time.{name}", getattr(time, name), (), {})
+        getattr(time, name): functools.partial(later(probed_calls, "call"), f"time.{name}", getattr(time, name), (), {})
         for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS))
     },
     **{fn: functools.partial(_as_text, fn) for fn in (np.array2string, np.array_str, np.array_repr)},

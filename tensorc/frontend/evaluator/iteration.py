@@ -22,8 +22,7 @@ from ..arrays.composite import Composite
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size, at_most, integer, require_64_bits
 from ..capture import keys
-from ..control import unions
-from ..control.flow import Liveness, Repeat, split
+from ..control import flow, unions
 from ..model import concrete
 from ..model.python_trace import check_unrolled, tracer
 from ..model.ranges import Counted, Range
@@ -167,7 +166,7 @@ def counted(x: Any) -> Counted | None:
         return x.counted
     if _is_an_array(x):
         site, length = tracer().site, unions.for_each_option(lambda option: option.shape[0], x)
-        return Counted(as_size(length), lambda i: split((site, "item"), x, lambda option: option[integer(i)]))
+        return Counted(as_size(length), lambda i: flow.split((site, "item"), x, lambda option: option[integer(i)]))
     if hasattr(type(x), "_as_operand"):
         x = lift(x)
     if isinstance(x, Array | Composite) and not issubclass(x.python_type, np.void):
@@ -245,12 +244,14 @@ def listed(x: Any) -> list[Any]:
     return found
 
 
-def for_each(site: Hashable, x: Any, body: Callable[[Any], Value], is_live: Liveness, assigned: Sequence[Slot]) -> None:
+def for_each(
+    site: Hashable, x: Any, body: Callable[[Any], Value], is_live: flow.Liveness, assigned: Sequence[Slot]
+) -> None:
     """Trace a loop. `body(item)` gives the condition for going on."""
     if isinstance(x, Generator):
         x.push(body)
     elif (found := take(x)) is not None:
-        Repeat(site, lambda i: body(found.at(i)), is_live, assigned).run(found.length, true())
+        flow.Repeat(site, lambda i: body(found.at(i)), is_live, assigned).run(found.length, true())
     else:
         _unroll(site, iterate(x), body, is_live)
 
@@ -263,7 +264,7 @@ def _remaining(items: Any) -> int:
     return operator.length_hint(items) if type(items).__module__ == "builtins" else 0
 
 
-def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], is_live: Liveness) -> None:
+def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], is_live: flow.Liveness) -> None:
     """Once data may have ended the loop, the remaining items are still taken. Nobody must be able to tell."""
     trace, touched = tracer(), list[OneShot]()
     may_have_ended = False
@@ -297,7 +298,7 @@ def _unroll(site: Hashable, items: Iterator[Any], body: Callable[[Any], Value], 
         while (item := take_one()) is not UNBOUND:
             yield item
 
-    Repeat(site, step, is_live).unroll(taken(), true(), lambda: _remaining(items))
+    flow.Repeat(site, step, is_live).unroll(taken(), true(), lambda: _remaining(items))
     for iterator in touched:
         iterator.spent = True
 

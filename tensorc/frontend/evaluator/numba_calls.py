@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir.signature import Fixed
+from .. import growing
 from ..arrays import layout
 from ..arrays.array import Array
 from ..arrays.conversion import operand, promotion_type
@@ -24,7 +25,6 @@ from ..arrays.ufuncs import loop_dtypes
 from ..calltime.introspection import package_of
 from ..capture.guards import guard
 from ..capture.members import example_of
-from ..growing import containers as growing
 from ..library.python import python_number
 from ..model import concrete
 from ..model.python_trace import tracer
@@ -60,8 +60,6 @@ def _kind(x: Any) -> str:
 
 def implementation(fn: Any) -> Callable[..., Any] | None:
     """What a call from Python to one of Numba's objects does."""
-    if "numba" not in sys.modules:
-        return None
     example = example_of(fn)
     name, kind = getattr(example, "__name__", ""), _kind(example)
     if isinstance(example, type | types.FunctionType) and package_of(example) == "numba" and name in _HELPERS:

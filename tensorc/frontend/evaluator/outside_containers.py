@@ -13,12 +13,11 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from ...ir.signature import Attribute, Computed, Fixed, Item
+from .. import growing
+from ..calltime import containers as packing
 from ..calltime import replay
-from ..calltime.containers import builtin_name, originals, pack
 from ..capture.guards import guard
 from ..capture.inputs import STATIC
-from ..growing import containers, items
-from ..growing.methods import loading
 from ..model.containers import GROWABLE
 from ..model.python_trace import APPENDED, COPIED, tracer
 from ..model.stand_ins import Emulated, OutsideObject, Text
@@ -31,7 +30,7 @@ class Appended(Emulated):
 
     python_type = list
 
-    def __init__(self, original: OutsideObject, tail: containers.Growing) -> None:
+    def __init__(self, original: OutsideObject, tail: growing.Growing) -> None:
         self.original, self.tail, self.source = original, tail, original.source
 
     def refuse(self, use: str) -> NoReturn:
@@ -49,7 +48,7 @@ class Copies:
             if places := [(mode, key) for mode in (COPIED, APPENDED) if (mode, key) in trace.growth.causes]:
                 guard(x.source, "type", type(x.example))
                 trace.site, older = places[0], len(trace.vectors)
-                made = self._copied(x, places[0]) if places[0][0] == COPIED else containers.new(list, None, places[0])
+                made = self._copied(x, places[0]) if places[0][0] == COPIED else growing.new(list, None, places[0])
                 own = [vector for pool in trace.pools.get(made.sort.pool, ()) for vector in (pool.cells, pool.headers)]
                 inner = [(vector, vector.rows) for vector in trace.vectors[older:] if vector not in own]
                 for sort in _inner_sorts(made.vectors[0], set()):
@@ -59,26 +58,28 @@ class Copies:
                 self._before.append((x, made, _state(made), inner))
 
     def _copied(self, x: OutsideObject, place: Hashable) -> Any:
-        outside, kind, packed = tracer().outside, type(x.example), Computed(pack, (x.source,))
+        outside, kind, packed = tracer().outside, type(x.example), Computed(packing.pack, (x.source,))
         try:
-            count, layout, *columns = pack(x.example)
+            count, layout, *columns = packing.pack(x.example)
         except (TypeError, OverflowError) as error:
             reason = f"data decides what is done with `{x.name}`, which cannot be kept at run time: {error}"
             raise NeedsUnrolling(reason, "pass arrays instead", sites=[place]) from None
         guard(Item(packed, 1), "equal", layout)
         loaded = [outside.load(Item(packed, k), y, f"column {k} of {x.name}") for k, y in enumerate(columns, 2)]
-        tracer().packed |= {column.storage: Text(originals, (x, k)) for k, column in enumerate(loaded)}
+        tracer().packed |= {column.storage: Text(packing.originals, (x, k)) for k, column in enumerate(loaded)}
         name = "maxlen" if kind is collections.deque else "default_factory" if kind is collections.defaultdict else None
         extra = name and outside.load(Attribute(x.source, name), getattr(x.example, name), f"{x.name}.{name}", STATIC)
-        kind = kind if kind in GROWABLE else list if builtin_name(x.example) == "list" else dict
+        kind = kind if kind in GROWABLE else list if packing.builtin_name(x.example) == "list" else dict
         count = outside.load(Item(packed, 0), count, f"len({x.name})")
-        return calls.call(loading.fill, (containers.new(kind, extra, place), layout, tuple(loaded), 0, count))
+        return calls.call(
+            growing.methods.loading.fill, (growing.new(kind, extra, place), layout, tuple(loaded), 0, count)
+        )
 
     def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
         trace, found = tracer(), []
         for x, made, state, inner in self._before:
             is_changed, is_copy = _state(made) != state, trace.outside.copies[id(x.example)] is made
-            holds_objects = bool(inner) or any(isinstance(key[-1], items.Grid) for key in state[-1].kinds)
+            holds_objects = bool(inner) or any(isinstance(key[-1], growing.items.Grid) for key in state[-1].kinds)
             if any(vector.rows is not rows for vector, rows in inner) or (
                 is_changed and (holds_objects or trace.outside.sharers or type(x.example) not in GROWABLE)
             ):
@@ -90,14 +91,14 @@ class Copies:
         return found
 
 
-def _inner_sorts(vector: Any, found: set[containers.Sort]) -> set[containers.Sort]:
+def _inner_sorts(vector: Any, found: set[growing.Sort]) -> set[growing.Sort]:
     for *_, kind in vector.rows.kinds:
-        if isinstance(kind, containers.Sort) and kind not in found:
+        if isinstance(kind, growing.Sort) and kind not in found:
             found.add(kind)
             _inner_sorts(kind.pools[0].cells, found)
     return found
 
 
-def _state(x: containers.Growing) -> list[Any]:
+def _state(x: growing.Growing) -> list[Any]:
     entries = x.vectors[0]
     return [entries.version, entries.rows]

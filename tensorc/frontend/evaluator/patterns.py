@@ -9,7 +9,7 @@ from typing import Any
 
 from ..arrays.scalars import weak
 from ..capture.keys import as_key
-from ..control.flow import branch, split
+from ..control import flow
 from ..model import concrete
 from ..model.containers import SEQUENCES
 from ..model.slots import UNBOUND
@@ -33,7 +33,7 @@ def run_match(frame: CallFrame, node: ast.Match) -> None:
             tests.append(lambda: weak(condition(frame, guard)))
         holds = _every(frame, tests)
         then = functools.partial(statements.run, frame, first.body)
-        branch(site, python_ops.truth(holds), then, lambda: attempt(cases[1:]), frame.live_after(node))
+        flow.branch(site, python_ops.truth(holds), then, lambda: attempt(cases[1:]), frame.live_after(node))
 
     subject = evaluate(frame, node.subject)
     attempt(node.cases)
@@ -43,7 +43,7 @@ def _every(frame: CallFrame, tests: Sequence[Callable[[], Any]]) -> Any:
     if not tests:
         return True
     site = frame.tracer.site, len(tests)
-    return branch(site, python_ops.truth(tests[0]()), lambda: _every(frame, tests[1:]), lambda: False)
+    return flow.branch(site, python_ops.truth(tests[0]()), lambda: _every(frame, tests[1:]), lambda: False)
 
 
 def _each(frame: CallFrame, patterns: Sequence[ast.pattern], items: Sequence[Any]) -> Any:
@@ -55,7 +55,7 @@ def _each(frame: CallFrame, patterns: Sequence[ast.pattern], items: Sequence[Any
 def _matches(frame: CallFrame, pattern: ast.pattern, x: Any) -> Any:
     site = frame.at(pattern), "pattern"
     if isinstance(x, TaggedUnion):
-        return split(site, x, lambda option: _matches(frame, pattern, option))
+        return flow.split(site, x, lambda option: _matches(frame, pattern, option))
     match pattern:
         case ast.MatchValue(value):
             return python_ops.binary("eq", x, evaluate(frame, value))
@@ -70,7 +70,7 @@ def _matches(frame: CallFrame, pattern: ast.pattern, x: Any) -> Any:
             return _matches(frame, inner, x)
         case ast.MatchOr(options):
             return functools.reduce(
-                lambda found, option: branch(
+                lambda found, option: flow.branch(
                     (site, option), python_ops.truth(found), lambda: True, lambda: _matches(frame, option, x)
                 ),
                 options,

@@ -40,14 +40,10 @@ from ..trace.refusals import unsupported
 from ..trace.region import opened_since
 from ..trace.stand_in import StandIn
 from . import constant_calls, host_calls
+from .constant_calls import LIBRARIES, is_of_a_library
 from .host_calls import ExpectedResult
 
-LIBRARIES = ("numpy", "scipy")
 _UNKNOWN_LENGTH = 8  # in a made-up array
-
-
-def is_of_a_library(x: Any) -> bool:
-    return constant_calls.home_of(x).partition(".")[0] in LIBRARIES
 
 
 def _is_leaf(x: Any) -> bool:

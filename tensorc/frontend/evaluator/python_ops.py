@@ -23,7 +23,6 @@ from ..capture import edits
 from ..capture.guards import ask
 from ..control import flow, identities, unions
 from ..control.number_types import is_plain, joined_type, keeps_types
-from ..growing.containers import Growing
 from ..library import python
 from ..model import concrete
 from ..model.containers import MUTABLE, SEQUENCES, adopt, is_instance, take_apart
@@ -343,7 +342,7 @@ def identical(a: Any, b: Any) -> Any:
         return tracer().outside.are_one(a, b)
     if a is b or type_of(a) is not type_of(b):
         return a is b
-    if isinstance(a, Growing) and isinstance(b, Growing):
+    if containers.is_growing(a) and containers.is_growing(b):
         return a.is_(b)
     if id(a) in tracer().joined or id(b) in tracer().joined:
         for pair in itertools.combinations([x for x in tracer().numbered if type_of(x) is type_of(a)], 2):

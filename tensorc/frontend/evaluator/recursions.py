@@ -11,12 +11,12 @@ from dataclasses import field
 from typing import Any
 
 from ...ir.core import record
+from .. import growing
 from ..arrays.array import Array
 from ..arrays.operand import Operand
-from ..control.flow import blame, branch
+from ..control import flow
 from ..control.unions import options_of
-from ..growing import containers
-from ..jumps.recursion import Recursion
+from ..jumps import recursion
 from ..model import pace
 from ..model.python_trace import SHORT, Restart, tracer
 from ..model.stand_ins import Closure, Emulated, Method, OutsideObject, is_number
@@ -35,7 +35,7 @@ class _Activation:
     born: int = field(default_factory=clock.__next__)
     start: tuple[int, int] = field(default_factory=pace.work)
     calls: int = 0
-    loop: Recursion | None = None
+    loop: recursion.Recursion | None = None
     handlers: int = 0
 
 
@@ -51,8 +51,8 @@ def call(fn: Closure, variables: dict[str, Any], run: Callable[[dict[str, Any]],
     try:
         if earlier or this.site not in trace.growth.jumps or this.site in trace.static:
             return run(variables)
-        this.loop = Recursion(this.site, _remembering(fn, lambda args: run(dict(zip(variables, args)))))
-        with trace.giving_up(this.site, blame), trace.handled_by(None, (BaseException,)):
+        this.loop = recursion.Recursion(this.site, _remembering(fn, lambda args: run(dict(zip(variables, args)))))
+        with trace.giving_up(this.site, flow.blame), trace.handled_by(None, (BaseException,)):
             this.handlers = len(trace.handlers)
             return this.loop.run(this.args)
     finally:
@@ -63,13 +63,13 @@ def _remembering(fn: Closure, body: Callable[[Any], Any]) -> Callable[[Any], Any
     """Without its cache a recursion may take exponential time, so it gets a dict in place of that."""
     if id(fn if fn.scope else fn.home.function.example) not in tracer().cached:
         return body
-    memo = containers.new(dict)
+    memo = growing.new(dict)
 
     def remembering(args: Any) -> Any:
         key = tuple(x for x in args if not isinstance(x, OutsideObject | Closure))  # those are the same in each call
         if_new = lambda: calls.call(Method(memo, "setdefault"), (key, body(args)))  # noqa: E731
         is_known = python_ops.truth(python_ops.contains(memo, key))
-        return branch((tracer().site, "memo"), is_known, lambda: subscripts.get_item(memo, key), if_new)
+        return flow.branch((tracer().site, "memo"), is_known, lambda: subscripts.get_item(memo, key), if_new)
 
     return remembering
 

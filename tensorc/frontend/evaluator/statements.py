@@ -17,8 +17,7 @@ from typing import Any
 from ...ir import Block, Value, constant_of
 from ..arrays.conversion import lift
 from ..arrays.scalars import weak
-from ..control import endless_loops
-from ..control.flow import Repeat, branch, nothing
+from ..control import endless_loops, flow
 from ..model.liveness import always_leaves, bound_by, jumps
 from ..model.python_trace import MAX_STATEMENTS
 from ..model.slots import DEAD, UNBOUND, Slot
@@ -50,8 +49,12 @@ def _unless_stopped(frame: CallFrame, after: ast.stmt, rest: Sequence[ast.stmt])
         run(frame, rest)
 
     exit = frame.exit.get()
-    branch(
-        (frame.at(after), "rest"), python_ops.truth(exit == RUNNING), go_on, nothing, frame.live_after(rest[-1], exit)
+    flow.branch(
+        (frame.at(after), "rest"),
+        python_ops.truth(exit == RUNNING),
+        go_on,
+        flow.nothing,
+        frame.live_after(rest[-1], exit),
     )
 
 
@@ -183,7 +186,7 @@ def _if(frame: CallFrame, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
     holds = condition(frame, node.test)
     then, otherwise = (block if always_leaves(block) else [*block, *rest] for block in (node.body, node.orelse))
     is_live = frame.live_after(rest[-1] if rest else node)
-    branch(frame.at(node), holds, lambda: run(frame, then), lambda: run(frame, otherwise), is_live)
+    flow.branch(frame.at(node), holds, lambda: run(frame, then), lambda: run(frame, otherwise), is_live)
 
 
 def _yield(frame: CallFrame, x: Any) -> Value:
@@ -232,7 +235,7 @@ def _while(frame: CallFrame, node: ast.While) -> None:
     def step(_: Any) -> Value:
         _resume(frame)
         going = _iteration(frame, node)
-        again = branch((site, "test"), going, lambda: weak(condition(frame, node.test)), lambda: False, is_live)
+        again = flow.branch((site, "test"), going, lambda: weak(condition(frame, node.test)), lambda: False, is_live)
         return python_ops.truth(again)
 
     def inspect(body: Block) -> None:
@@ -245,7 +248,7 @@ def _while(frame: CallFrame, node: ast.While) -> None:
     location, raises = trace.builder.location, trace.raises
     is_left = trace.may_leave_generator and not jumps(node.body).isdisjoint((ast.Yield, ast.YieldFrom))
     can_end = is_left or _can_leave(node) or not isinstance(node.test, ast.Constant)
-    Repeat(site, step, is_live, _assigned(frame, node), inspect).run(None, go)
+    flow.Repeat(site, step, is_live, _assigned(frame, node), inspect).run(None, go)
     _else(frame, node)
 
 
@@ -280,6 +283,6 @@ def _else(frame: CallFrame, node: ast.For | ast.While) -> None:
 
     if node.orelse:
         exit = frame.exit.get()
-        branch(
+        flow.branch(
             (frame.at(node), "else"), python_ops.truth(exit == RUNNING), finished, interrupted, frame.live_after(node)
         )

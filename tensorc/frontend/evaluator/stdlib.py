@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._deferred import later
 from ..._options import is_the_decorator
 from ...ir import UnsupportedError
 from ...ir.signature import Computed, Fixed
@@ -69,8 +70,6 @@ MAX_EXCHANGED = 16
 def implementation(fn: Any) -> Callable[..., Any] | None:
     if isinstance(fn, types.FunctionType) and fn.__module__ == prelude.__name__:
         return calls.evaluated(fn)
-    if type(fn) is cached_calls.Memoised:
-        return fn.apply
     if isinstance(fn, types.FunctionType) and fn.__code__.co_qualname == "singledispatch.<locals>.wrapper":
         return functools.partial(_by_type, fn)
     if is_the_decorator(fn):
@@ -497,7 +496,7 @@ TABLE |= {
     repr: lambda x, /: python_ops.as_text(x, ord("r")),
     format: lambda x, *spec: python_ops.as_text(x, -1, *spec),
 }
-TABLE |= {bool: lambda x=False, /: weak(python_ops.truth(x)), print: host_calls.print_}
+TABLE |= {bool: lambda x=False, /: weak(python_ops.truth(x)), print: later(host_calls, "print_")}
 
 for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor eq ne lt le gt ge".split():  # noqa: SIM905
     TABLE[getattr(operator, f"__{_name}__")] = functools.partial(python_ops.binary, _name)
@@ -518,11 +517,14 @@ TABLE |= {
 # Functions and contexts
 
 
+_memoise = later(cached_calls, "Memoised")
+
+
 @replaces(functools.lru_cache)
 def lru_cache(maxsize: Any = 128, typed: Any = False) -> Any:
     if callable(maxsize):
-        return cached_calls.Memoised(128, False, maxsize)
-    return functools.partial(cached_calls.Memoised, concrete.known(maxsize), typed)
+        return _memoise(128, False, maxsize)
+    return functools.partial(_memoise, concrete.known(maxsize), typed)
 
 
 def _by_type(fn: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -540,11 +542,11 @@ def decorate(fn: Any = None, /, **options: Any) -> Any:
 
 
 TABLE |= {
-    np.vectorize: lambda *args, **kwargs: vectorized.Vectorized(*args, **kwargs),
+    np.vectorize: later(vectorized, "Vectorized"),
     functools.partial: lambda fn, /, *args, **kwargs: tracer().made(functools.partial(fn, *args, **kwargs)),
     functools.wraps: lambda wrapped: functools.partial(_wrapping, wrapped),
     contextlib.nullcontext: contextlib.nullcontext,
-    functools.cache: lambda fn, /: cached_calls.Memoised(None, False, fn),
-    cached_calls.Memoised: cached_calls.Memoised,
+    functools.cache: functools.partial(_memoise, None, False),
+    _memoise: _memoise,
     _unchanged: _unchanged,
 }

@@ -13,8 +13,7 @@ from ..arrays.array import Array
 from ..arrays.broadcasting import require_same_shape
 from ..arrays.conversion import lift
 from ..arrays.scalars import Scalar, integer
-from ..control import unions
-from ..control.flow import Repeat, always
+from ..control import flow, unions
 from ..control.number_types import as_one, dtype_of, is_plain
 from ..model.containers import flatten
 from ..model.python_trace import tracer
@@ -65,7 +64,7 @@ def tabulate(site: Hashable, iterable: Any, item: Callable[[Any], Any], dtype: A
     first = element(0)
     table = (_MixedTable if type(first) is TaggedUnion else _Table)(integer(found.length), first)
     table.put(0, first)
-    Repeat((site, "rest"), step, always).run(found.length - 1, true())
+    flow.Repeat((site, "rest"), step, flow.always).run(found.length - 1, true())
     return table.finished()
 
 

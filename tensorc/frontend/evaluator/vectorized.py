@@ -23,7 +23,7 @@ from ..library.common import cast, unwrapped
 from ..library.output import checked
 from ..model import concrete
 from ..model.python_trace import tracer
-from ..model.stand_ins import Callee, is_number
+from ..model.stand_ins import Wrapper, is_number
 from ..trace.conditions import true
 from ..trace.refusals import unsupported
 from . import calls, prelude, rules
@@ -59,7 +59,7 @@ def _broadcast(operands: Sequence[Any], cores: Cores) -> tuple[list[Array], tupl
     return stretched, shape, lengths
 
 
-class Vectorized(Callee):
+class Vectorized(Wrapper):
     """`np.vectorize(pyfunc)`."""
 
     python_type = np.vectorize

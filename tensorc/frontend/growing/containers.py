@@ -9,7 +9,6 @@ A container starts as Python's own. Once tracing cannot follow a change to it, t
 
 from __future__ import annotations
 
-import collections
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from ..arrays.scalars import integer, weak
 from ..calltime.containers import unpack
 from ..control.join import Join
 from ..control.phi_forms import Form, Joinable, NextPhi, live
+from ..model.containers import ORDERED
 from ..model.python_trace import Restart, tracer
 from ..model.slots import DEAD, Slot
 from ..model.stand_ins import Emulated, OutsideObject, Text
@@ -35,7 +35,6 @@ from .rows import Extent, Path, Rows
 from .vectors import Member, Pool, Vector, own_vector
 
 KEY, STATE = "key", "state"
-ORDERED = (list, collections.deque, tuple)  # these have one vector
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from ..arrays.array import Array
 from ..arrays.conversion import lift
 from ..arrays.scalars import as_size
 from ..control.flow import branch
+from ..model.containers import ORDERED
 from ..model.python_trace import tracer
 from ..trace.active import builder, require
 from . import items
-from .containers import ORDERED, Growing, Sort
+from .containers import Growing, Sort
 from .items import ITEM, Grid, Number, Ragged, Record
 from .rows import Path, Rows
 

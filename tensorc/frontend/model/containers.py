@@ -17,6 +17,7 @@ SEQUENCES = (list, collections.deque)
 MUTABLE = (*SEQUENCES, dict, set)
 # These very types, and no subclass, can live at run time.
 GROWABLE = (*MUTABLE, collections.defaultdict, collections.OrderedDict, collections.Counter)
+ORDERED = (list, collections.deque, tuple)  # at run time, these have one vector
 
 
 def is_instance(x: Any) -> bool:

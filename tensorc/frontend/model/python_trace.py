@@ -9,12 +9,13 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ...ir import I64, Block, Check, Constant, Location, Op, Type, UnsupportedError, Value, errors
+from ...ir.core import record
 from ...ir.signature import Signature
 from ..arrays.scalars import OUTGROWN
 from ..trace.active import LONGEST, Trace, TraceBuilder, current
@@ -74,7 +75,7 @@ class Draft:
     is_rough = False
 
 
-@dataclass
+@record
 class Growth:
     """What earlier attempts have found must be left until run time. Containers go by the places that make them."""
 

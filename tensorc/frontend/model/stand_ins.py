@@ -39,6 +39,13 @@ class Callee(StandIn):
         return current().call(self, *args, **kwargs)
 
 
+class Wrapper(Callee):
+    """What a decorator such as `np.vectorize` has made of a function, in compiled code."""
+
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
 @record
 class OutsideObject(Callee):
     """A mutable object from outside the call. Whatever is read from it is guarded, and changes wait for the run."""

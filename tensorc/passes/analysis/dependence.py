@@ -11,7 +11,6 @@ accesses are a fixed distance apart. Otherwise they cannot meet if in some axis 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from typing import NamedTuple
 
 from ...ir import sizes
@@ -107,10 +106,10 @@ def is_independent(loop: Loop | Parallel, facts: Facts) -> bool:
     return found is not None and independent(found, found, facts)
 
 
-def distance(a: Access, b: Access, level: int = 0) -> Fraction | None:
+def distance(a: Access, b: Access, level: int = 0) -> float | None:
     """How many iterations after `a` it is that `b` may touch the same element, if that is fixed.
 
-    `level` picks one of the loops around each. A distance that is no whole number means that they never meet.
+    `level` picks one of the loops around each. A distance that is no int means that they never meet.
     """
     if level >= min(len(a.loops), len(b.loops)):
         return None
@@ -118,11 +117,11 @@ def distance(a: Access, b: Access, level: int = 0) -> Fraction | None:
     for p, q in _coordinates(a, b):
         ours, theirs = _linear_form(p, a, level), _linear_form(q, b, level)
         if ours and theirs and ours[0] == theirs[0] != 0 and isinstance(gap := ours[1] - theirs[1], int):
-            found.append(Fraction(gap, ours[0]))
+            found.append(gap / ours[0] if gap % ours[0] else gap // ours[0])
     return min(found, key=abs, default=None)
 
 
-def dependences(outer: Loop | Parallel, inner: Loop | Parallel) -> set[tuple[Fraction | None, ...]] | None:
+def dependences(outer: Loop | Parallel, inner: Loop | Parallel) -> set[tuple[float | None, ...]] | None:
     """The distances along two nested loops from each write to whatever else may touch its element."""
     if (found := accesses(outer)) is None:
         return None
@@ -137,7 +136,7 @@ def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     if _never_meet(a, b):
         return False
     steps, count = distance(a, b), b.loops[0].count
-    if steps is not None and (steps <= 0 or steps.denominator > 1 or (isinstance(count, int) and steps >= count)):
+    if steps is not None and (steps <= 0 or isinstance(steps, float) or (isinstance(count, int) and steps >= count)):
         return False
     facts = facts.child()
     early, late = Value(Type(I64)).size, Value(Type(I64)).size

@@ -11,7 +11,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from ...ir import (
     Block,
@@ -27,13 +26,14 @@ from ...ir import (
     Value,
     sizes,
 )
+from ...ir.core import record
 from ..rewrite import Rewriter
 from .effects import Touched, contains, is_repeatable
 from .strides import Layout
 from .trip_counts import volume
 
 
-@dataclass(frozen=True)
+@record
 class Nest:
     """`body` runs at each position within `counts`. The `absorbed` indices stay 0, for a later one runs on instead."""
 

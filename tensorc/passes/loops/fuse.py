@@ -11,8 +11,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ...abi import LAZY_BYTES
 from ...ir import Block, Check, Facts, Function, Load, Op, Parallel, Store, Value, sizes
-from ...ir.abi import LAZY_BYTES
 from ...ir.core import cached_property
 from ..analysis.dependence import Access, accesses, facts_inside, facts_of, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops

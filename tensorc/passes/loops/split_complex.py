@@ -42,7 +42,7 @@ from ...ir import (
 from ...ir.elementwise import FUNCTIONS, identity
 from ..dead_code import remove_dead_code
 from ..rewrite import Rewriter
-from .complex_math import FORMULAS, Complex, Real, is_zero
+from . import complex_math
 
 
 def split_complex(function: Function) -> Function:
@@ -129,21 +129,23 @@ class _PartsRewriter(Rewriter):
     def zero(self, dtype: np.dtype) -> Value:
         return self.cast(self.b.constant(0), dtype)
 
-    def operand(self, value: Value) -> Complex | Real:
-        return self.pair(value) if _is_complex(value) else Real(self.b, value)
+    def operand(self, value: Value) -> complex_math.Complex | complex_math.Real:
+        return self.pair(value) if _is_complex(value) else complex_math.Real(self.b, value)
 
-    def pair(self, z: Value) -> Complex:
-        return Complex(*(Real(self.b, part) for part in self.parts(z)))
+    def pair(self, z: Value) -> complex_math.Complex:
+        return complex_math.Complex(*(complex_math.Real(self.b, part) for part in self.parts(z)))
 
     def apply(self, fn: str, *args: Value) -> Value:
         if fn != "complex" and not _is_complex(args[-1]):
             return self.b.elementwise(fn, *args)
-        result = FORMULAS[fn](*map(self.operand, args))
-        return result.value if isinstance(result, Real) else self.join(result.real.value, result.imag.value)
+        result = complex_math.FORMULAS[fn](*map(self.operand, args))
+        return (
+            result.value if isinstance(result, complex_math.Real) else self.join(result.real.value, result.imag.value)
+        )
 
     def cast(self, x: Value, dtype: np.dtype) -> Value:
         if dtype == BOOL:
-            return (~is_zero(self.pair(x))).value
+            return (~complex_math.is_zero(self.pair(x))).value
         parts = self.parts(x) if _is_complex(x) else (x, self.b.constant(0))
         if dtype.kind != "c":
             return self.b.cast(parts[0], dtype)

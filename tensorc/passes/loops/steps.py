@@ -7,10 +7,10 @@ and `explain()` passes that on. A recipe is a list of steps, and each sees what 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, Self
 
 from ...ir import Block, Builder, Cast, Facts, Function, Op, Parallel, Shape, Value
+from ...ir.core import record
 from ..analysis.dependence import facts_inside, facts_of, learn
 from ..analysis.strides import Layout
 from ..remarks import Transformation
@@ -66,7 +66,7 @@ class Scope:
         return b
 
 
-@dataclass(frozen=True)
+@record
 class Step:
     transformation: Transformation | None
     kind: Any  # the class of the operations that it is given, or `Block` for one that works on neighbours

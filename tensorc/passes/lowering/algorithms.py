@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._deferred import later
 from ...ir import I64, Builder, Load, Parallel, Reduce, Shape, Size, Sort, Value, size_of, sizes
 from ...ir.elementwise import COMBINERS, identity
 from ..analysis.folds import is_column_fold, is_product
@@ -14,9 +15,8 @@ from ..analysis.strides import Layout
 from ..analysis.trip_counts import proven_bound
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
-from .overlap import Put, write_overlapping
+from . import overlap, sorting
 from .searches import is_search, search
-from .sorting import sort
 from .writes import write_over
 
 # A fold down columns runs on this many rows at a time, so that threads share the rows and the pages stay in cache.
@@ -201,8 +201,8 @@ class Algorithms(NamedTuple):
     scan: Callable[[Builder, str, Inlined, int], Value]
     nonzero: Callable[[Builder, Inlined, Size], Value]
     sort: Callable[[Builder, Sort, Inlined, Inlined | None], Value]
-    write_overlapping: Callable[[Builder, Inlined, Put], bool]
+    write_overlapping: Callable[[Builder, Inlined, overlap.Put], bool]
     write_over: Callable[..., Value]
 
 
-FOR_CPU = Algorithms(_reduce, scan, nonzero, sort, write_overlapping, write_over)
+FOR_CPU = Algorithms(_reduce, scan, nonzero, later(sorting, "sort"), later(overlap, "write_overlapping"), write_over)

@@ -7,9 +7,10 @@ An array that is stored here may still shrink or vanish once `fuse.py` has merge
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from ...ir import Block, Cast, Copy, Elementwise, Function, Iota, Loop, Op, SetSubtensor, Subtensor, Value, sizes
+from ...ir.core import record
 from ..analysis.pointwise import own_cost, repeats
 
 # Up to this many additions' worth of work on one array is cheaper to repeat than to store (layer norm's `x - mean`).
@@ -22,7 +23,7 @@ MAX_DEPTH = 40
 POINTWISE = (Elementwise, Cast, Copy, Iota, Subtensor)
 
 
-@dataclass
+@record
 class _Demand:
     """How an array's elements will be asked for."""
 

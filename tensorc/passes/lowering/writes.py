@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...abi import LAZY_BYTES
 from ...ir import BOOL, I64, Builder, Facts, Index, Loop, Op, Parallel, SetSubtensor, Shape, Size, Value, size_of, sizes
-from ...ir.abi import LAZY_BYTES
 from ..analysis.dependence import facts_inside, is_independent
 from ..analysis.pointwise import each_once
 from ..analysis.trip_counts import at_most
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
-from .overlap import Put, write_independent
+from . import overlap
 
 MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass (`unpool`)
 SPARSE = 8  # to write one element in so many a second time costs little (`corner_of_zeros`)
@@ -29,7 +29,7 @@ def write(
     combine: str,
     unique: bool,
     mask: Inlined | None,
-    write_overlapping: Callable[[Builder, Inlined, Put], bool],
+    write_overlapping: Callable[[Builder, Inlined, overlap.Put], bool],
 ) -> None:
     """`target[at(i)] = y[i]` for each `i` within `shape`. Only if writes would disturb reads is `y` buffered."""
 
@@ -42,7 +42,7 @@ def write(
     if target in index_reads:
         at = _buffered(b, shape, at, target.rank)
     if mask and target in mask.reads:
-        if write_independent(b, y._replace(shape=shape), put):
+        if overlap.write_independent(b, y._replace(shape=shape), put):
             return
         mask = stored(b, fill(b, mask))
     if target in y.reads and any(n != 1 for n in shape):

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ... import abi as host_abi
 from ..._llvm.target import Target
-from ...ir import abi as host_abi
 from ...ir import abi_cuda
 from ...ir import signature as sig
 from .. import sites, versions

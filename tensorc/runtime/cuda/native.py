@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import enum
 
-from ...ir import abi, abi_cuda
+from ... import abi
+from ...ir import abi_cuda
 from .. import extensions
 from ..native import calls, entry, heap
 from ..native.entry import Frame, Register, Rest, as_step

@@ -1,8 +1,8 @@
-"""Runs a routine's strided loop over a batch, on the thread pool if that pays. `ir/abi.py` describes the words."""
+"""Runs a routine's strided loop over a batch, on the thread pool if that pays. `abi.py` describes the words."""
 
 from __future__ import annotations
 
-from ...ir import abi
+from ... import abi
 from . import thread_pool
 from .calls import CallState, Root, hold_exception, host, poll, release_gil
 from .words import BYTES, Code, Field, Variable, Word, routine

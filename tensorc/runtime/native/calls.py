@@ -6,8 +6,7 @@ take milliseconds.
 
 from __future__ import annotations
 
-from ... import _system
-from ...ir import abi
+from ... import _system, abi
 from .objects import Tuple, call_python
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Word, routine
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...ir import abi
+from ... import abi
 from . import heap
 from .calls import Root, let_go
 from .objects import ALIGNED, EQUALS, OWNS_DATA, WRITEABLE, Array, Bytes, Object, Scalar, Tuple, call_python

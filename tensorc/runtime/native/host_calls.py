@@ -6,7 +6,7 @@ memory. A large result that nothing else holds is taken over, which is why NumPy
 
 from __future__ import annotations
 
-from ...ir import abi
+from ... import abi
 from . import heap
 from .calls import CallState, hold_exception, let_go, status_of
 from .entry import MAX_RANK, Frame

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ... import abi
 from ..._llvm.writer import Val, const, vector
-from ...ir import abi
 from . import thread_pool
 from .batches import least
 from .calls import CallState, Root, poll, status_of

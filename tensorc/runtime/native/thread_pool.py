@@ -9,8 +9,7 @@ or nested) runs on its caller's thread.
 
 from __future__ import annotations
 
-from ... import _system
-from ...ir import abi
+from ... import _system, abi
 from . import MAX_THREADS, heap
 from .calls import CallState, Process, Root, acquire, now, poll, relax, release_gil, status_of
 from .words import BYTES, Area, Atomic, Code, Field, Shared, Variable, Word, routine

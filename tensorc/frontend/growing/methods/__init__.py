@@ -7,7 +7,9 @@ import types
 from typing import Any
 
 from ...model.stand_ins import Emulated
-from . import sequences, tables
+from . import heaps, joining, loading, operators, sequences, tables
+
+__all__ = ["heaps", "joining", "loading", "method", "operators", "sequences", "tables"]
 
 METHODS: dict[type, type] = {
     list: sequences.List,

@@ -42,9 +42,10 @@ a failed check leaves its details, the word `SPENT`, where loops count their wor
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from .errors import Failure
+if TYPE_CHECKING:  # the library is built from this file while the IR is being imported
+    from .ir.errors import Failure
 
 MAIN = "tensorc_main"
 SLOT = 16
