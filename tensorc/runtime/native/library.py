@@ -16,11 +16,19 @@ FOR_PROGRAMS = (
 _ALLOCATOR = (heap.array_malloc, heap.array_calloc, heap.array_realloc, heap.array_free)
 _FOR_PYTHON = (*entry.STEPS, entry.enter, thread_pool.start, calls.now)
 
+# A small call spends its time in these. The rest wait for Python, the system or another core, so LLVM may hurry.
+_HOT = (
+    entry.attempt, entry.read_array, entry.may_overlap_itself, entry.are_apart, entry.run, entry.make_array,
+    heap.alloc, heap.free, heap.take, heap.give_back,
+)  # fmt: skip
+
 
 def source() -> Module:
     module = Module()
     for routine in (*FOR_PROGRAMS, *_ALLOCATOR, *_FOR_PYTHON):
         routine.define(module)
+    for name in module.definitions.keys() - {routine.name for routine in _HOT}:
+        module.definitions[name] = module.definitions[name].replace(" nounwind {", " nounwind noinline optnone {", 1)
     return module
 
 

@@ -28,13 +28,18 @@ BYTES = 8
 
 
 def _arithmetic(opcode: str) -> Callable[[Word, Number], Word]:
-    return lambda a, b: Word(a.f, a.f.writer.binary(opcode, a.val, a.f.val(b)))
+    def operate(a: Word, b: Number) -> Word:
+        if opcode in ("and", "or") and isinstance(a, _Flag) and isinstance(b, _Flag):
+            return _Flag(a.f, a.f.writer.binary(opcode, a.bit, b.bit))
+        return Word(a.f, a.f.writer.binary(opcode, a.val, a.f.val(b)))
+
+    return operate
 
 
 def _comparison(predicate: str) -> Callable[[Word, object], Any]:
     def compare(a: Word, b: Any) -> Word:
         writer = a.f.writer
-        return Word(a.f, writer.convert("zext", writer.compare(predicate, a.val, a.f.val(b)), "i64"))
+        return _Flag(a.f, writer.compare(predicate, a.val, a.f.val(b)))
 
     return compare
 
@@ -80,6 +85,17 @@ class Word:
     def log2(self) -> Word:
         zeros = self.f.writer.intrinsic("ctlz", self.val, const("i1", 0))
         return self.f.word(63) - Word(self.f, zeros)
+
+
+class _Flag(Word):
+    """0 or 1. Most are only tested, and so never become a word."""
+
+    def __init__(self, f: Code, bit: Val) -> None:
+        self.f, self.bit = f, bit
+
+    @property
+    def val(self) -> Val:  # type: ignore[override]
+        return self.f.writer.convert("zext", self.bit, "i64")
 
 
 class Variable:
@@ -191,7 +207,7 @@ class Code:
         return Word(self, self.writer.select(self._truth(condition), self.val(a), self.val(b)))
 
     def _truth(self, condition: Word) -> Val:
-        return self.writer.compare("ne", condition.val, 0)
+        return condition.bit if isinstance(condition, _Flag) else self.writer.compare("ne", condition.val, 0)
 
     # Memory
 
