@@ -198,7 +198,7 @@ class Builder:
 
     def learn_shape(self, value: Value) -> None:
         for length in value.shape:
-            if isinstance(sizes.as_atom(length), Value):
+            if type(length) is not int and isinstance(sizes.as_atom(length), Value):
                 self.facts.assume(length)
 
     def _decide(self, fn: str, gap: Size) -> bool | None:
@@ -229,9 +229,9 @@ class Builder:
         self.append(op.defining([Value(t) for t in types]))
         return op.results
 
-    def emit(self, op: Op) -> Value:
-        """The value of an operation with one result, which may be one that exists already."""
-        (type,) = op.infer() or ()
+    def emit(self, op: Op, result: Value | None = None) -> Value:
+        """The value of an operation with one result, which may be one that exists already, or else `result`."""
+        (type,) = (result.type,) if result else op.infer() or ()
         key: Any = None
         if not type.shape and isinstance(op, _SHARED):
             if (folded := self._fold(op)) is not None:
@@ -240,7 +240,7 @@ class Builder:
             for scope in self._scalars:
                 if key in scope:
                     return scope[key]
-        self.append(op.defining([result := Value(type)]))
+        self.append(op.defining([result := result or Value(type)]))
         if key:
             self._scalars[-1][key] = result
         return result

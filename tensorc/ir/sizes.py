@@ -400,8 +400,9 @@ def _substituted(size: Size, replacements: Mapping[Any, Size], known: dict[Atom,
 
 def cancel_remainders(size: Size) -> Size:
     """Use `a % b == a - b * (a // b)` wherever that shortens `size`. It undoes a reshape; `b` must not be 0."""
-    for atom in sorted(set(atoms(size)), key=_by_order, reverse=True):
-        if isinstance(atom, Call) and atom.fn == "mod" and (parts := split(size, atom)):
+    remainders = {atom for atom in atoms(size) if type(atom) is Call and atom.fn == "mod"}
+    for atom in sorted(remainders, key=_by_order, reverse=True):
+        if parts := split(size, atom):
             a, b = atom.args
             shorter = parts[0] * (a - b * floordiv(a, b)) + parts[1]
             if _divisions(shorter) < _divisions(size):
@@ -424,10 +425,12 @@ def row_major_strides(shape: Shape) -> Shape:
 
 
 def flatten(position: Iterable[Size], strides: Iterable[Size]) -> Size:
-    total: Size = 0
+    total: dict[Monomial, int] = {}
     for coordinate, stride in zip(position, strides, strict=True):
-        total = total + coordinate * stride
-    return total
+        part, scale = (coordinate, stride) if isinstance(stride, int) else (coordinate * stride, 1)
+        for monomial, coefficient in terms(part).items():
+            total[monomial] = total.get(monomial, 0) + coefficient * scale
+    return from_terms(total)
 
 
 def unflatten(offset: Size, shape: Shape) -> Shape:

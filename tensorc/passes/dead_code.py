@@ -30,6 +30,13 @@ def remove_dead_code(function: Function) -> Function:
 def _collect(block: Block, parent: Op | None, needs: dict[Value | Op | None, list[Value | Op | None]]) -> None:
     """Record what each value and operation needs. `None` stands for running the function at all."""
     for op in block.ops:
+        if not op.blocks:
+            needs[op] = [parent, *op.uses, *op.results]
+            for result in op.results:
+                needs[result].append(op)
+            if op.has_effect:
+                needs[op.array if isinstance(op, (Store, Free)) else None].append(op)
+            continue
         needs[op].append(parent)
         for result in op.results:
             needs[result] += [op, *sizes.symbols(*shape)] if (shape := result.type.shape) else [op]
@@ -47,9 +54,7 @@ def _collect(block: Block, parent: Op | None, needs: dict[Value | Op | None, lis
                     needs[result] += yields
             case _:
                 needs[op] += [*op.operands, *op.results, *(r for inner in op.blocks for r in inner.results)]
-                if isinstance(op, Store | Free):
-                    needs[op.array].append(op)
-                elif op.has_effect:
+                if op.has_effect:
                     needs[None].append(op)
 
 
@@ -61,14 +66,15 @@ def _prune(op: Op, live: set[Value | Op | None]) -> Op:
     def kept(items: Iterable) -> tuple:
         return tuple(item for item, result in zip(items, op.results) if result in live)
 
+    swept = [_sweep(block, live) for block in op.blocks]
+    if live.issuperset(op.results) and swept == [block.ops for block in op.blocks]:
+        return op.defining(op.results)  # with what it has found out about itself
     changes: dict[str, Any] = {}
     for name, item in zip(op.field_names, op.fields):
         if isinstance(item, Block):
             params = (op.index, *kept(op.carried)) if isinstance(op, Loop) else item.params
             results = kept(item.results) if isinstance(op, If | Loop | Parallel) else item.results
-            changes[name] = Block(params, _sweep(item, live), results)
-    if live.issuperset(op.results) and all(new.ops == old.ops for new, old in zip(changes.values(), op.blocks)):
-        return op.defining(op.results)  # with what it has found out about itself
+            changes[name] = Block(params, swept[len(changes)], results)
     if isinstance(op, Loop):
         changes["init"] = kept(op.init)
     elif isinstance(op, Parallel):

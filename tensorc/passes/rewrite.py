@@ -9,7 +9,26 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 
-from ..ir import I64, Block, Builder, Check, Function, If, Loop, Op, Parallel, Shape, Size, Type, Value, size_of, sizes
+from ..ir import (
+    I64,
+    Block,
+    Builder,
+    Check,
+    Elementwise,
+    Function,
+    If,
+    Load,
+    Loop,
+    Op,
+    Parallel,
+    Shape,
+    Size,
+    Store,
+    Type,
+    Value,
+    size_of,
+    sizes,
+)
 from ..ir.core import map_field
 
 
@@ -124,11 +143,50 @@ class Rewriter:
         if isinstance(parent, If):
             self.b.assume(parent.condition, block is parent.then)
         elif isinstance(parent, Loop | Parallel):
-            index = self.sizes[block.params[0]]
+            index = self.size(block.params[0].size)
             if parent.count is None:
                 self.b.facts.assume(index)
             else:
                 self.b.facts.assume_below(index, parent.count)
+
+
+class Editor(Rewriter):
+    """For lowered code that takes the place of the old. Values stay, and so does an operation that does not change."""
+
+    def bind(self, old: Iterable[Value], new: Iterable[Value]) -> None:
+        if old != new:
+            super().bind(old, new)
+
+    def define(self, old: Sequence[Value]) -> tuple[Value, ...]:
+        for value in old:
+            if value.rank and self.shape(value.shape) != value.shape:
+                return super().define(old)
+            self.b.learn_shape(value)
+        return tuple(old)
+
+    def translate(self, op: Op) -> Op:
+        return op if self.values.keys().isdisjoint(op.operands) else super().translate(op)
+
+    def emit(self, new: Op, old: Op) -> Sequence[Value]:
+        if isinstance(new, Store):
+            self.b.append(new)
+            return ()
+        if isinstance(new, Load) or (new is old and isinstance(new, Elementwise)):
+            return (self.b.emit(new, old.result),)
+        if not old.blocks:
+            if new is old and not isinstance(new, Check) and (len(old.results) != 1 or old.result.rank):
+                self.b.append(old)
+                return old.results
+            return super().emit(old.replace() if new is old else new, old)
+        blocks = [self.region(new, block) for block in old.blocks]
+        if new is not old or any(vars(a) != vars(b) for a, b in zip(blocks, old.blocks)):
+            new = new.replace(**dict(zip(_block_names(old), blocks)))
+        self.b.append(new.defining(results := self.define(old.results)))
+        return results
+
+
+def _block_names(op: Op) -> list[str]:
+    return [name for name, item in zip(op.field_names, op.fields) if type(item) is Block]
 
 
 def with_ops(block: Block, ops: Iterable[Op]) -> Block:
@@ -140,5 +198,4 @@ def with_blocks(op: Op, blocks: Iterable[Block]) -> Op:
     """`op` with other blocks and the same results, for passes that only move or drop operations."""
     if not op.blocks or (blocks := tuple(blocks)) == op.blocks:
         return op
-    names = [name for name, item in zip(op.field_names, op.fields) if isinstance(item, Block)]
-    return op.replace(**dict(zip(names, blocks, strict=True))).defining(op.results)
+    return op.replace(**dict(zip(_block_names(op), blocks, strict=True))).defining(op.results)

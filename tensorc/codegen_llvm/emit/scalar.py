@@ -68,8 +68,8 @@ class Emitter:
         return self.arithmetic.apply(fn, dtype, self.align(args))
 
     def align(self, args: Sequence[Val]) -> list[Val]:
-        lanes = max(a.lanes for a in args)
-        return [self.f.splat(a, lanes) for a in args]
+        lanes = [a.lanes for a in args]
+        return [a if n == max(lanes) else self.f.splat(a, max(lanes)) for a, n in zip(args, lanes)]
 
     def size(self, size: Size) -> Val:
         """Outer terms are added first and the constant last, so that neighbouring addresses share their sums."""
@@ -143,16 +143,16 @@ class Emitter:
         return self.f.convert("zext", x, "i8") if x.element == "i1" else x
 
     def address(self, array: Value, offset: Size) -> Val:
-        constant = sizes.terms(offset).get((), 0)
-        element = memory_type(array.dtype)
-        return self.f.offset(self.f.offset(self.value(array), self.size(offset - constant), element), constant, element)
+        constant, element = sizes.constant(offset), memory_type(array.dtype)
+        varying = offset - constant
+        first = self.f.once((varying, *map(self.value, sizes.symbols(varying))), lambda: self.size(varying))
+        return self.f.offset(self.f.offset(self.value(array), first, element), constant, element)
 
     def place(self, op: Load | Store) -> Val:
         """The address of an access. Where lengths are unknown, Horner's rule is far shorter than the polynomial."""
         f, offset, shape = self.f, self.layout.offset(op), op.array.shape
-        terms = sum(len(sizes.terms(n)) for n in (*op.position, *shape[1:]))
-        dense = 0 not in shape and offset == sizes.flatten(op.position, sizes.row_major_strides(shape))
-        if not dense or len(sizes.terms(offset)) <= terms:
+        is_long = len(sizes.terms(offset)) > sum(map(len, map(sizes.terms, (*op.position, *shape[1:]))))
+        if not is_long or 0 in shape or offset != sizes.flatten(op.position, sizes.row_major_strides(shape)):
             return self.address(op.array, offset)
         row = const("i64", 0)
         for coordinate, length in zip(op.position, shape[1:]):

@@ -189,6 +189,12 @@ def _exact_quotient(a: Any, b: Any, estimate: Scalar) -> Any:
 
 
 def _inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Any:
+    """With its checks a power takes twenty operations, and an optimiser asks for the same one for each parameter."""
+    key = "python", name, *[x if type(x) is int else lift(x).read() for x in args]
+    return weak(builder().remember(key, lambda: _checked_inexact(name, dtype, args)))
+
+
+def _checked_inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Value:
     ordered = name in ("floor_divide", "remainder") or name.startswith(("less", "greater"))
     if name.startswith(("bitwise", "invert", "matmul")) or name.endswith("shift") or (ordered and dtype == C128):
         raise TypeError(f"unsupported operand type for {name}: '{'float' if dtype == F64 else 'complex'}'")
@@ -212,4 +218,4 @@ def _inexact(name: str, dtype: np.dtype, args: tuple[Any, ...]) -> Any:
             _require(whole | ~(base < 0) | np.isinf(base), UnsupportedError, message)
         overflowed = np.isinf(result) & np.isfinite(base) & np.isfinite(exponent)
         _require(~overflowed, OverflowError, "Numerical result out of range")
-    return weak(result.read())
+    return result.read()

@@ -48,22 +48,23 @@ T = TypeVar("T")
 FOLDED_ELEMENTS = 64
 # A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).
 DEEP_LENGTH = 3
+_FOLDED = (Elementwise, Cast, Subtensor, Reduce, Scan, Sort)
 
 
 class TraceBuilder(Builder):
     """A builder that also folds small constant arrays, and can remember work while its results are in scope."""
 
-    def emit(self, op: Op) -> Value:
+    def emit(self, op: Op, result: Value | None = None) -> Value:
         is_lossy = isinstance(op, Cast) and op.x.dtype.kind == "c" and op.dtype.kind in "iuf"
         if is_lossy and any(action == "error" for action, _, _ in current().warning_filters):
             raise np.exceptions.ComplexWarning("Casting complex values to real discards the imaginary part")
-        if isinstance(op, Elementwise | Cast | Subtensor | Reduce | Scan | Sort) and _is_small_and_constant(op):
+        if isinstance(op, _FOLDED) and _is_small_and_constant(op):
             frame = Frame()
             frame.values = {v: v.op.data for v in op.operands if isinstance(v.op, Constant)}
             if not isinstance(op, Subtensor) or _in_bounds(frame, op):
                 with np.errstate(all="ignore"):
                     return super().emit(Constant(np.array(op.evaluate(frame), order="C")))
-        return super().emit(op)
+        return super().emit(op, result)
 
     def recall(self, key: Any) -> Any:
         return next((scope[key] for scope in self._scalars if key in scope), None)
@@ -78,7 +79,10 @@ class TraceBuilder(Builder):
 
 def _is_small_and_constant(op: Op) -> bool:
     operands = op.operands
-    if not all(isinstance(v.op, Constant) for v in operands) or not any(v.rank for v in operands):
+    for v in operands:
+        if not isinstance(v.op, Constant):
+            return False
+    if not any(v.rank for v in operands):
         return False
     shape: Any = op.index.shape if isinstance(op, Subtensor) else max((v.shape for v in operands), key=len)
     return all(type(n) is int for n in shape) and math.prod(shape) <= FOLDED_ELEMENTS

@@ -64,7 +64,8 @@ class OpenInts:
 
     def note(self, op: Op, hints: dict[Value, int]) -> None:
         """`hints` has the sizes that are left open, which count as known too."""
-        if not self._origins:
+        is_on_arrays = not op.blocks and op.results and op.results[0].rank
+        if not self._origins or (is_on_arrays and self._origins.keys().isdisjoint(op.uses)):
             return
 
         def example_of(x: Value) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 from ...ir import Load, Op, Shape, Size, Store, Value, sizes
@@ -14,6 +15,7 @@ class Layout:
         self._strides = dict(strides)
         self._offsets: dict[Load | Store, Size] = {}
         self._steps: dict[tuple[Load | Store, Value], Size | None] = {}
+        self._cancelled = functools.cache(sizes.cancel_remainders)
 
     def strides(self, array: Value) -> Shape:
         if array not in self._strides:
@@ -28,7 +30,10 @@ class Layout:
     def offset(self, access: Load | Store) -> Size:
         """In elements, from the array's first."""
         if access not in self._offsets:
-            self._offsets[access] = sizes.cancel_remainders(sizes.flatten(access.position, self.strides(access.array)))
+            offset = sizes.flatten(access.position, self.strides(access.array))
+            if sizes.depth(offset):  # the rows of a tile differ by constants
+                offset = self._cancelled(offset - sizes.constant(offset)) + sizes.constant(offset)
+            self._offsets[access] = offset
         return self._offsets[access]
 
     def step(self, access: Load | Store, index: Value) -> Size | None:

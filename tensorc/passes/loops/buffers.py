@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from ...ir import Block, Constant, Empty, Free, Function, HostCall, If, Loop, Op, Type, Value
 from ..remarks import Transformation
-from ..rewrite import Rewriter, with_blocks, with_ops
+from ..rewrite import Editor, with_blocks, with_ops
 
 
 def plan_buffers(function: Function) -> Function:
@@ -40,7 +40,7 @@ def _with_frees(block: Block, inherited: Iterable[Value]) -> Block:
     return with_ops(block, [*ops, *(op for v, op in unallocated.items() if v in block.results)])
 
 
-class _Reuse(Rewriter):
+class _Reuse(Editor):
     """An allocation takes over an array of its type that was just freed, which is still in cache."""
 
     def __init__(self) -> None:

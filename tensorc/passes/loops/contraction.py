@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...ir import Block, Empty, Function, Load, Op, Parallel, Store, Value
 from ..remarks import Transformation
-from ..rewrite import Rewriter, with_blocks, with_ops
+from ..rewrite import Editor, with_blocks, with_ops
 
 
 def shrink_arrays(function: Function) -> Function:
@@ -43,7 +43,7 @@ def _private_axis(array: Value, loop: Parallel) -> int | None:
     return min(axes, default=None)
 
 
-class _Shrinker(Rewriter):
+class _Shrinker(Editor):
     def __init__(self, axes: dict[Value, int]) -> None:
         super().__init__()
         self.axes = axes

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...ir import Block, Builder, Function, If, Load, Op, Shape, Store, Value
 from ..analysis.dependence import apart
 from ..analysis.effects import written_by
-from ..rewrite import Rewriter
+from ..rewrite import Editor
 
 # Of each array, the latest so many elements are remembered, which keeps the pass linear.
 REMEMBERED = 48
@@ -22,7 +22,7 @@ def _latest(table: dict[Value, dict], array: Value) -> list:
     return list(table.get(array, {}).items())[-REMEMBERED:]
 
 
-class Forwarder(Rewriter):
+class Forwarder(Editor):
     def __init__(self, builder: Builder | None = None) -> None:
         super().__init__(builder)
         self.known: dict[Value, dict[Shape, Value]] = {}
@@ -68,7 +68,7 @@ class Forwarder(Rewriter):
             test, old = (earlier.condition, earlier.then.ops[0]) if isinstance(earlier, If) else (None, earlier)
             value = b.elementwise("where", condition, value, old.fields[2]) if condition else value
             condition = condition and test and b.elementwise("bitwise_or", condition, test)
-        new = new.replace(value=value)
+        new = new if value is new.value else new.replace(value=value)
         b.append(If(condition, Block(ops=[new]), Block()) if condition else new)
         self.keep_apart(self.unseen, array, position)
         self.unseen[array][position] = b.block.ops[-1]

@@ -19,7 +19,7 @@ from ..analysis.folds import is_column_fold, is_product, map_loops
 from ..analysis.graph import Reachability
 from ..dead_code import remove_dead_code
 from ..remarks import Transformation
-from ..rewrite import Rewriter, with_blocks, with_ops
+from ..rewrite import Editor, with_blocks, with_ops
 from .contraction import shrink_arrays
 from .forwarding import forward_stores
 
@@ -104,7 +104,7 @@ def _meet_obstacle(first: list[Parallel], second: list[Parallel], facts: Facts) 
 def _merge(first: Candidate, second: Candidate) -> Candidate:
     """A product or a fold down columns merges at every level at once, so that it is still seen as one."""
     depth = None if {first.style, second.style} & _KEPT_WHOLE else 1
-    ours, theirs, renamer = map_loops(first.loop)[:depth], map_loops(second.loop)[:depth], Rewriter()
+    ours, theirs, renamer = map_loops(first.loop)[:depth], map_loops(second.loop)[:depth], Editor()
     renamer.bind([loop.index for loop in theirs], [loop.index for loop in ours])
     results, inner = renamer.body(theirs[-1].body), ours[-1]
     body = Block(inner.body.params, inner.body.ops + renamer.b.block.ops, inner.body.results + results)
@@ -114,6 +114,8 @@ def _merge(first: Candidate, second: Candidate) -> Candidate:
         loop = outer.replace(body=with_ops(outer.body, [loop]))
     # An access names the index of the loop that it was found in, so these need not be found again.
     merged = Candidate(loop)
+    if depth is None:
+        merged.style = second.style if first.style == "map" else first.style
     merged.sweeps = first.sweeps | second.sweeps
     merged.accesses = [*(first.accesses or ()), *(second.accesses or ())]
     return merged
