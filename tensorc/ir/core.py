@@ -154,13 +154,16 @@ class Block:
         found: list[Op] = []
         for op in self.ops:
             found.append(op)
-            for block in op.blocks:
-                found += block.walk()
+            if op.blocks:
+                found += op.inside
         return found
 
     def captures(self) -> dict[Value, None]:
         """The outer values that the block uses, in order."""
-        used = dict.fromkeys(sizes.symbols(*[n for p in self.params for n in p.shape]))
+        used: dict[Value, None] = {}
+        for param in self.params:
+            if param.rank:
+                _collect(param.shape, used)
         defined = list(self.params)
         for op in self.ops:
             used.update(op.uses)
@@ -176,6 +179,7 @@ class Op:
 
     name: ClassVar[str]
     field_names: ClassVar[tuple[str, ...]]
+    block_names: ClassVar[tuple[str, ...]]
     results: tuple[Value, ...] = ()
     location: Location | None = None
 
@@ -198,7 +202,12 @@ class Op:
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
-        return tuple([item for item in self.fields if isinstance(item, Block)])
+        return tuple([getattr(self, name) for name in self.block_names])
+
+    @cached_property
+    def inside(self) -> list[Op]:
+        """Every operation in the blocks, at any depth."""
+        return [op for block in self.blocks for op in block.walk()]
 
     @cached_property
     def is_innermost(self) -> bool:
@@ -207,20 +216,17 @@ class Op:
     @cached_property
     def operands(self) -> dict[Value, None]:
         """The values in the fields, those inside sizes included."""
-        found: dict[Value, None] = {}
-        _collect(self.fields, found)
-        return found
+        return _collect(self.fields, {})
 
     @cached_property
     def uses(self) -> dict[Value, None]:
         """Everything that must be defined first: operands, captures, and the sizes of the results."""
-        if not self.blocks and not any([result.rank for result in self.results]):
-            return self.operands
         found = dict(self.operands)
         for block in self.blocks:
             found.update(block.captures())
         for result in self.results:
-            _collect(result.shape, found)
+            if result.rank:
+                _collect(result.shape, found)
         for result in self.results:
             found.pop(result, None)
         return found
@@ -243,7 +249,7 @@ class Op:
         return self
 
 
-def _collect(items: tuple[Any, ...], found: dict[Value, None]) -> None:
+def _collect(items: tuple[Any, ...], found: dict[Value, None]) -> dict[Value, None]:
     for item in items:
         if (kind := type(item)) is Value:
             found[item] = None
@@ -255,6 +261,7 @@ def _collect(items: tuple[Any, ...], found: dict[Value, None]) -> None:
                     found[symbol] = None
         elif kind is Index:
             _collect(item.coordinates + item.shape, found)
+    return found
 
 
 _PLAIN = frozenset([int, bool, str, type(None), Block])
@@ -290,7 +297,8 @@ def op(cls: type[T]) -> type[T]:
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
     # Quicker ways to the same answers, since every pass asks them of every operation.
     made.fields = property(operator.attrgetter(*made.field_names)) if len(made.field_names) > 1 else vars(Op)["fields"]
-    if not any("Block" in str(f.type) for f in dataclasses.fields(made)):
+    made.block_names = tuple(f.name for f in dataclasses.fields(made) if "Block" in str(f.type))
+    if not made.block_names:
         made.blocks, made.is_innermost = (), True
         made.has_effect = getattr(made, "has_effect", False)  # unless it declares that itself
     OPS[made.name] = made

@@ -18,6 +18,13 @@ EFFORT = 150
 CONSEQUENCES = 24
 
 
+def _below(index: Size, count: Size) -> tuple[Size, ...]:
+    atom = sizes.as_atom(count)
+    is_clamped = isinstance(atom, Call) and atom.fn == "max" and 0 in atom.args
+    end = atom.args[atom.args[0] == 0] if isinstance(atom, Call) and is_clamped else count
+    return index, count - 1, end - index - 1
+
+
 def _tighten(size: Size) -> Size:
     """Divide `size >= 0` by its common factor; over the integers the constant rounds down."""
     factor = sizes.common_factor(size)
@@ -32,7 +39,8 @@ class Facts:
         self._failed: set[Size] = set()  # in the present proof
         self._proven: set[Size] = set()
         self._steps = 0
-        self._waiting: list[Size] = []  # not yet among the bounds, since most regions are asked nothing
+        # Not yet among the bounds, since most regions are asked nothing. A pair is an index and its count.
+        self._waiting: list[Size | tuple[Size, Size]] = []
 
     def child(self) -> Facts:
         """Facts for a nested region. What it learns stays there."""
@@ -44,16 +52,13 @@ class Facts:
 
     def assume_below(self, index: Size, count: Size) -> None:
         """Record `0 <= index < count`."""
-        self._waiting += index, count - 1
-        atom = sizes.as_atom(count)
-        if isinstance(atom, Call) and atom.fn == "max" and 0 in atom.args:
-            count = atom.args[atom.args[0] == 0]
-        self._waiting.append(count - index - 1)
+        self._waiting.append((index, count))
 
     def _enter_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
-        for size in waiting:
-            self._enter(size)
+        for fact in waiting:
+            for size in _below(*fact) if isinstance(fact, tuple) else (fact,):
+                self._enter(size)
 
     def _enter(self, size: Size) -> None:
         pending, left = [size], CONSEQUENCES

@@ -55,11 +55,12 @@ class Axis(Atom):
 class Call(Atom):
     """`fn(*args)`. Calls are interned, so identity is equality."""
 
-    __slots__ = ("args", "depth", "fn", "symbols")
+    __slots__ = ("args", "depth", "divisions", "fn", "symbols")
 
     def __init__(self, fn: str, args: tuple[Size, ...]) -> None:
         self.fn, self.args = fn, args
         self.symbols, self.depth = symbols(*args), 1 + depth(*args)
+        self.divisions = (fn in ("floordiv", "mod")) + sum(map(_divisions, args))
         self.order = (*max(s.order for s in self.symbols)[:2], next(serial))
 
     @property
@@ -411,8 +412,7 @@ def cancel_remainders(size: Size) -> Size:
 
 
 def _divisions(size: Size) -> int:
-    calls = {a for a in atoms(size) if isinstance(a, Call)}
-    return sum((a.fn in ("floordiv", "mod")) + sum(map(_divisions, a.args)) for a in calls)
+    return sum([a.divisions for a in set(atoms(size)) if type(a) is Call]) if type(size) is Poly else 0
 
 
 def common_factor(size: Size) -> int:

@@ -12,6 +12,7 @@ func @shift(%n: i64, %x: f32[%n]) writes (%x) {
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -26,6 +27,8 @@ from .core import DTYPE_NAMES, Block, Function, Index, Location, Op, Type, Value
 from .cpu_ops import with_callees
 
 FORMAT_VERSION = 1
+
+_declared: Any = functools.cache(dataclasses.fields)
 
 
 def _word(name: str) -> str:
@@ -57,7 +60,7 @@ class Printer:
 
     def name(self, value: Value) -> str:
         if value not in self._names:
-            stem = _word(value.name).lstrip("0123456789") if self._keeps_names else ""
+            stem = _word(value.name).lstrip("0123456789") if self._keeps_names and value.name else ""
             count = self._taken[stem] = self._taken.get(stem, -1) + 1
             self._names[value] = f"%{count}" if not stem else f"%{stem}.{count}" if count else f"%{stem}"
         return self._names[value]
@@ -72,14 +75,14 @@ class Printer:
         match item:
             case Value():
                 return self.name(item)
-            case None | bool():
+            case tuple():
+                return f"({self.items(item)})"
+            case None | True | False:
                 return str(item).lower()
-            case int() | sizes.Poly():
+            case sizes.Poly() | int():
                 return sizes.format_size(item, self.name)
             case str():
                 return item if re.fullmatch(r"[A-Za-z_]\w*", item) else json.dumps(item)
-            case tuple():
-                return f"({self.items(item)})"
             case Index(coordinates, shape):
                 return f"[{self.items(coordinates)}]" + (f" over {self.field(shape)}" if shape else "")
             case Function():
@@ -98,7 +101,7 @@ class Printer:
         if isinstance(op, Elementwise):
             return f"{results} = {op.fn} {self.items(op.args)}"
         parts = []
-        for declared, item in zip(dataclasses.fields(op), op.fields):  # type: ignore[arg-type]
+        for declared, item in zip(_declared(type(op)), op.fields):
             if declared.default is dataclasses.MISSING:
                 parts += [] if isinstance(item, Block) else [self.field(item)]
             elif item != declared.default:

@@ -127,7 +127,7 @@ class Rewriter:
             result = self.b.emit(new)
             result.name = result.name or old.results[0].name
             return (result,)
-        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if type(b) is Block}
+        blocks = {name: self.region(new, block) for name, block in zip(new.block_names, new.blocks)}
         self.b.append(new.replace(**blocks).defining(results := self.define(old.results)))
         return results
 
@@ -180,13 +180,9 @@ class Editor(Rewriter):
             return super().emit(old.replace() if new is old else new, old)
         blocks = [self.region(new, block) for block in old.blocks]
         if new is not old or any(vars(a) != vars(b) for a, b in zip(blocks, old.blocks)):
-            new = new.replace(**dict(zip(_block_names(old), blocks)))
+            new = new.replace(**dict(zip(old.block_names, blocks)))
         self.b.append(new.defining(results := self.define(old.results)))
         return results
-
-
-def _block_names(op: Op) -> list[str]:
-    return [name for name, item in zip(op.field_names, op.fields) if type(item) is Block]
 
 
 def with_ops(block: Block, ops: Iterable[Op]) -> Block:
@@ -198,4 +194,4 @@ def with_blocks(op: Op, blocks: Iterable[Block]) -> Op:
     """`op` with other blocks and the same results, for passes that only move or drop operations."""
     if not op.blocks or (blocks := tuple(blocks)) == op.blocks:
         return op
-    return op.replace(**dict(zip(_block_names(op), blocks, strict=True))).defining(op.results)
+    return op.replace(**dict(zip(op.block_names, blocks, strict=True))).defining(op.results)

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from ...ir import Block, Check, ExternalCall, Free, Load, Loop, Op, Store, Value
+from ...ir import Check, ExternalCall, Free, Load, Loop, Op, Store, Value
 from ...ir.cpu_ops import Transpose
 
 
 def nested(op: Op) -> list[Op]:
     """`op` and everything in it."""
-    return Block((), [op]).walk() if op.blocks else [op]
+    return [op, *op.inside] if op.blocks else [op]
 
 
 def is_barrier(op: Op) -> bool:
     """Whether `op` may raise. What follows may rely on that to stay in bounds."""
-    return op.has_effect and any(isinstance(inner, Check | ExternalCall) for inner in nested(op))
+    return op.has_effect and any(isinstance(inner, (Check, ExternalCall)) for inner in nested(op))
 
 
 def written_by(op: Op) -> set[Value]:
     """The memory that a lowered operation changes, frees or takes over."""
     found: set[Value] = set()
     for inner in nested(op):
-        if isinstance(inner, Store | Free):
+        if isinstance(inner, (Store, Free)):
             found.add(inner.array)
         elif isinstance(inner, ExternalCall):
             found.update(inner.targets)

@@ -43,15 +43,20 @@ class Candidate:
 
     @cached_property
     def ops(self) -> list[Op]:
-        return self.loop.body.walk()
+        return self.loop.inside
 
     @cached_property
     def accesses(self) -> list[Access] | None:
         return accesses(self.loop)
 
     @cached_property
+    def levels(self) -> list[Candidate]:
+        """Its perfectly nested maps."""
+        return [self, *map(Candidate, map_loops(self.loop)[1:])]
+
+    @cached_property
     def style(self) -> str:
-        if map_loops(self.loop)[-1].is_innermost:
+        if self.levels[-1].loop.is_innermost:
             return "map"
         return "product" if is_product(self.loop) else "columns" if is_column_fold(self.loop) else "rows"
 
@@ -62,7 +67,7 @@ class Candidate:
         return {(op.array, k) for op in moves for k, c in enumerate(op.position) if self.loop.index in sizes.symbols(c)}
 
     def fills_a_huge_array(self) -> bool:
-        match map_loops(self.loop)[-1].body.ops:
+        match self.levels[-1].loop.body.ops:
             case [Store(array)] if isinstance(elements := sizes.product(array.shape), int):
                 return elements * array.dtype.itemsize >= LAZY_BYTES
         return False
@@ -87,17 +92,17 @@ class Candidate:
             return "a huge array is quicker filled in one stretch"  # `one_hot` at ten times its size
         styles = {self.style, later.style}
         if styles & _KEPT_WHOLE:
-            loops = map_loops(self.loop), map_loops(later.loop)
+            loops = self.levels, later.levels
             if len(styles - {"map"}) > 1 or len(loops[0]) != len(loops[1]) or _meet_obstacle(*loops, facts):
                 return "it would break up a matrix product or a reduction down columns"
         return None
 
 
-def _meet_obstacle(first: list[Parallel], second: list[Parallel], facts: Facts) -> bool:
+def _meet_obstacle(first: list[Candidate], second: list[Candidate], facts: Facts) -> bool:
     for a, b in zip(first, second):
-        if Candidate(a).obstacle(Candidate(b), facts):
+        if a.obstacle(b, facts):
             return True
-        facts = facts_inside(facts_inside(facts, a, a.body), b, b.body)
+        facts = facts_inside(facts_inside(facts, a.loop, a.loop.body), b.loop, b.loop.body)
     return False
 
 

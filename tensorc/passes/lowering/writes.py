@@ -11,6 +11,7 @@ from ..analysis.pointwise import each_once
 from ..analysis.trip_counts import at_most
 from ..loops.elements import Inlined, draft, fill, nest, stored
 from ..remarks import Transformation
+from ..rewrite import with_ops
 from . import overlap
 
 MAX_WOVEN = 4  # up to this step, a row gets its old and new elements in one pass (`unpool`)
@@ -177,7 +178,8 @@ def _scatter(b: Builder, shape: Shape, body: Callable[[Shape], None], unique: bo
 def _ordered(op: Op, facts: Facts) -> Op:
     if not isinstance(op, Parallel):
         return op
-    op.body.ops = [_ordered(inner, facts_inside(facts, op, op.body)) for inner in op.body.ops]
-    new = op.replace() if is_independent(op, facts) else Loop(op.count, (), op.body)
+    inside = facts_inside(facts, op, op.body)
+    op = op.replace(body=with_ops(op.body, [_ordered(inner, inside) for inner in op.body.ops]))
+    new = op if is_independent(op, facts) else Loop(op.count, (), op.body)
     new.location = op.location
     return new
