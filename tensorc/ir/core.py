@@ -122,9 +122,11 @@ class Index:
         return Index(sizes.axes(len(shape)), shape)
 
     def is_identity(self, shape: Shape) -> bool:
-        return self.shape == shape and all(
-            c == sizes.axis(k) or (c == 0 and n == 1)
-            for k, (c, n) in enumerate(zip(self.coordinates, shape, strict=True))
+        if self.shape != shape:
+            return False
+        axes = sizes.axes(len(shape))
+        return self.coordinates == axes or all(
+            c == axis or (c == 0 and n == 1) for c, axis, n in zip(self.coordinates, axes, shape, strict=True)
         )
 
     @property
@@ -221,6 +223,8 @@ class Op:
     @cached_property
     def uses(self) -> dict[Value, None]:
         """Everything that must be defined first: operands, captures, and the sizes of the results."""
+        if not self.blocks and (not self.results or (len(self.results) == 1 and not self.results[0].rank)):
+            return self.operands
         found = dict(self.operands)
         for block in self.blocks:
             found.update(block.captures())

@@ -186,6 +186,7 @@ def axis(number: int) -> Poly:
     return axis_atom(number).size
 
 
+@functools.cache
 def axes(rank: int) -> tuple[Size, ...]:
     return tuple(axis(k) for k in range(rank))
 

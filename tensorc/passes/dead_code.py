@@ -18,11 +18,10 @@ def remove_dead_code(function: Function) -> Function:
     needs: dict[Value | Op | None, list[Value | Op | None]] = defaultdict(list)
     _collect(function.body, None, needs)
     live: set[Value | Op | None] = set()
-    pending: list[Value | Op | None] = [None, *function.params, *function.body.results]
-    while pending:
-        if (node := pending.pop()) not in live:
-            live.add(node)
-            pending += needs.get(node, ())
+    found: set[Value | Op | None] = {None, *function.params, *function.body.results}
+    while found:
+        live |= found
+        found = set().union(*map(needs.__getitem__, found)) - live
     ops = _sweep(function.body, live)
     return function.with_body(Block(function.params, ops, function.body.results))
 

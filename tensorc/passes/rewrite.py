@@ -15,6 +15,7 @@ from ..ir import (
     Builder,
     Check,
     Elementwise,
+    Empty,
     Function,
     If,
     Load,
@@ -168,21 +169,18 @@ class Editor(Rewriter):
         return op if self.values.keys().isdisjoint(op.operands) else super().translate(op)
 
     def emit(self, new: Op, old: Op) -> Sequence[Value]:
-        if isinstance(new, Store):
-            self.b.append(new)
-            return ()
         if isinstance(new, Load) or (new is old and isinstance(new, Elementwise)):
             return (self.b.emit(new, old.result),)
-        if not old.blocks:
-            if new is old and not isinstance(new, Check) and (len(old.results) != 1 or old.result.rank):
-                self.b.append(old)
-                return old.results
+        if not (old.blocks or isinstance(new, Store) or (new is old and isinstance(new, Empty))):
             return super().emit(old.replace() if new is old else new, old)
-        blocks = [self.region(new, block) for block in old.blocks]
-        if new is not old or any(vars(a) != vars(b) for a, b in zip(blocks, old.blocks)):
+        if (blocks := tuple([self.region(new, block) for block in old.blocks])) != old.blocks:
             new = new.replace(**dict(zip(old.block_names, blocks)))
         self.b.append(new.defining(results := self.define(old.results)))
         return results
+
+    def region(self, parent: Op, old: Block) -> Block:
+        new = super().region(parent, old)
+        return old if (new.params, new.ops, new.results) == (old.params, old.ops, old.results) else new
 
 
 def with_ops(block: Block, ops: Iterable[Op]) -> Block:

@@ -27,7 +27,7 @@ def fuse_by_blocks(block: Block, site: Site) -> list[Op]:
     reads: dict[Op, set[Value]] = {op: _large_reads(op, site) for op in block.ops if isinstance(op, Parallel)}
     for op in block.ops:
         ops.append(op)
-        for k in reversed(range(max(len(ops) - WINDOW, 0), len(ops) - 1)):
+        for k in reversed(range(max(len(ops) - WINDOW, 0), len(ops) - 1)) if reads.get(op) else ():
             first, *between = ops[k:-1]
             if reads.get(first, set()).isdisjoint(reads.get(op, ())):
                 continue

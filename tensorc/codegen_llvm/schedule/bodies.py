@@ -25,6 +25,7 @@ from ...ir import (
     Store,
     Type,
     Value,
+    sizes,
 )
 from ...passes.analysis.effects import written_by
 from ...passes.analysis.strides import Layout
@@ -86,9 +87,9 @@ def _split_invariants(loop: Parallel, ops: list[Op]) -> tuple[list[Op], list[Op]
 
 def _fixed_divisions(loop: Parallel) -> list[Op]:
     """LLVM would not take these out of the loop. Once computed, they are shared by the sizes that mention them."""
-    used = [n for op in loop.body.walk() for n in (op.position if isinstance(op, Load | Store) else ())]
-    used += [op.count for op in loop.body.walk() if isinstance(op, Parallel)]
-    calls = dict.fromkeys(call for size in used for call in divisions(size))
+    used = [n for op in loop.inside if isinstance(op, (Load, Store)) for n in op.position]
+    used += [op.count for op in loop.inside if isinstance(op, Parallel)]
+    calls = dict.fromkeys(call for size in used for call in divisions(size)) if sizes.depth(*used) else {}
     fixed = [call.size for call in calls if all(symbol in loop.uses for symbol in call.symbols)]
     return [Iota(size).defining([Value(Type(I64))]) for size in fixed]
 

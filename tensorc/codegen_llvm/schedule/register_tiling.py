@@ -154,31 +154,32 @@ class _Product:
         arithmetic = max(1, sum(2 * op_cycles(op) for op in inner if {u, v} <= self.used[op.result]) / count)
         stores = sum(self.access_cycles(op, v) + 2 for op in self.body.ops if isinstance(op, Store))
         held = max(sum(kinds[op] == {v} for op in fold.body.walk() if op in kinds) for fold in self.folds)
-        found = []
+        across, down = _length(columns.count), _length(rows.count)
+        doubt = math.prod(DOUBT for loop in (columns, rows) if bound(loop.count) is None)
+        results, access = max(len(fold.results) for fold in self.folds), {x: self.access_cycles(x, v) for x in kinds}
+        dense = [load for load in packable if self.layout.step(load, v) == 1]
+        near, found = [load for load in dense if self.is_near(load)], []
         for vectors, height in itertools.product((1, 2, 4), range(2, 13)):
-            totals = max(len(fold.results) for fold in self.folds) * vectors * height
+            totals = results * vectors * height
             if totals + vectors * held + 1 + (arithmetic > 1 or not self.target.fma) > self.target.registers:
                 continue
             width = vectors * self.lanes
-            in_place = [load for load in packable if self.layout.step(load, v) == 1]
-            in_place = [load for load in in_place if reuse <= height or self.is_near(load)]
-            packed = tuple(load for load in packable if load not in in_place)
+            packed = tuple(load for load in packable if load not in (dense if reuse <= height else near))
             loads = packing = 0.0
             for load, kind in kinds.items():
                 if load in packed:
-                    each = self.lanes / 2 if self.turned(load, v) else self.access_cycles(load, v)
+                    each = self.lanes / 2 if self.turned(load, v) else access[load]
                     packing += vectors * (each + 1) * height / min(reuse, ROWS_PER_TASK)
                 if v in kind:
-                    each = 2 if load in packed else 2 * self.access_cycles(load, v)
+                    each = 2 if load in packed else 2 * access[load]
                     loads += vectors * each * (height if u in kind else 1)
                 elif u in kind:  # beyond eight rows, their pointers no longer fit the integer registers
                     loads += height + 2 * max(height - 8, 0)
                     packing += LINE_COST * self.new_lines(load, u, height)
             step = max(count * max(totals * arithmetic, LATENCY), 0.7 * loads) + 0.1 * loads + count
             step += packing + stores * vectors * height / depth
-            tiles = math.ceil(_length(columns.count) / width) * math.ceil(_length(rows.count) / height)
-            cycles = step * tiles / (_length(columns.count) * _length(rows.count))
-            cycles *= math.prod(DOUBT for loop in (columns, rows) if bound(loop.count) is None)
+            tiles = math.ceil(across / width) * math.ceil(down / height)
+            cycles = step * tiles / (across * down) * doubt
             found.append(Tiling(cycles, columns, rows, width, height, packed))
         return [tiling for tiling in found if tiling.width <= 128]
 

@@ -29,7 +29,7 @@ class Same(Op):
 
     values: tuple[Value, ...]
 
-    name, field_names = "same", ("values",)
+    name, field_names, block_names = "same", ("values",), ()
 
 
 def defined_in(ops: Iterable[Op]) -> set[Value]:

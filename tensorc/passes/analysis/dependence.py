@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...ir import sizes
+from ...ir.array_ops import Elementwise
 from ...ir.builder import Builder
 from ...ir.control import Check, ExternalCall, If, Loop
 from ...ir.core import I64, Block, Function, Index, Op, Type, Value
@@ -66,6 +67,8 @@ def accesses(loop: Loop | Parallel) -> list[Access] | None:
             if isinstance(op, (Load, Store)):
                 if op.array in arrays:
                     found[Access(op.array, op.position, isinstance(op, Store), loops)] = None
+            elif type(op) is Elementwise:
+                continue
             elif isinstance(op, StridedCall):
                 for k, array in enumerate(op.arrays):
                     if array in loop.uses:
@@ -73,7 +76,7 @@ def accesses(loop: Loop | Parallel) -> list[Access] | None:
             elif isinstance(op, ExternalCall) or not arrays.isdisjoint(op.operands):
                 return False
             for inner in op.blocks:
-                if not visit(inner, (*loops, op) if isinstance(op, Loop | Parallel) else loops):
+                if not visit(inner, (*loops, op) if isinstance(op, (Loop, Parallel)) else loops):
                     return False
         return arrays.isdisjoint(block.results)
 

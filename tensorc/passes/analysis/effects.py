@@ -23,6 +23,8 @@ def written_by(op: Op) -> set[Value]:
     """The memory that a lowered operation changes, frees or takes over."""
     found: set[Value] = set()
     for inner in nested(op):
+        if not (inner.blocks or inner.has_effect):
+            continue
         if isinstance(inner, (Store, Free)):
             found.add(inner.array)
         elif isinstance(inner, ExternalCall):

@@ -103,10 +103,12 @@ def outermost_wide(ops: Iterable[Op]) -> Iterator[Wide]:
 
 def bound(count: Size | None) -> int | None:
     """The most that a trip count can be, if that is plain to see."""
+    if isinstance(count, int):
+        return max(count, 0)
     atom = None if count is None else sizes.as_atom(count)
     if isinstance(atom, sizes.Call) and atom.fn == "min":
         return min((a for a in atom.args if isinstance(a, int)), default=None)
-    return max(count, 0) if isinstance(count, int) else None
+    return None
 
 
 def proven_bound(count: Size, facts: Facts) -> int | None:

@@ -40,6 +40,7 @@ from ..rewrite import Rewriter
 # A rule gives a simpler operation, or a value, that equals its operation; or None.
 Rule = Callable[[Builder, Op], Op | Value | None]
 RULES: list[Rule] = []
+_SHAREABLE = (Constant, Iota, Elementwise, Cast, Subtensor, Reduce, Scan, Nonzero, Sort, SetSubtensor)
 
 
 def rule(fn: Rule) -> Rule:
@@ -188,8 +189,7 @@ class _Simplifier(Rewriter):
         return whole and self.updated(op.y) is self.updated(op.x)
 
     def share(self, new: Op, old: Op) -> Value:
-        shareable = Constant | Iota | Elementwise | Cast | Subtensor | Reduce | Scan | Nonzero | Sort | SetSubtensor
-        if not old.result.rank or old.result in self.overwritten or not isinstance(new, shareable):
+        if not old.result.rank or old.result in self.overwritten or not isinstance(new, _SHAREABLE):
             return self.emit(new, old)[0]
         key = _identity(new)
         value = self.arrays.get(key)

@@ -63,8 +63,9 @@ class Candidate:
     @cached_property
     def sweeps(self) -> set[tuple[Value, int]]:
         """The arrays, and their axes, that the loop's index moves along."""
-        moves = [op for op in self.ops if isinstance(op, (Load, Store))]
-        return {(op.array, k) for op in moves for k, c in enumerate(op.position) if self.loop.index in sizes.symbols(c)}
+        index = self.loop.index
+        moves = [op for op in self.ops if isinstance(op, (Load, Store)) and index in op.operands]
+        return {(op.array, k) for op in moves for k, c in enumerate(op.position) if index in sizes.symbols(c)}
 
     def fills_a_huge_array(self) -> bool:
         match self.levels[-1].loop.body.ops:
