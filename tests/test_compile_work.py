@@ -41,6 +41,8 @@ def work(name, n, is_open):
         ("reshapes_of_transposes", 4, False),
         ("halvings", 6, True),
         ("lagged_differences", 4, True),
+        ("nested_loops", 8, False),
+        ("nested_loops", 8, True),
     ],
 )
 def test_twice_the_program_is_not_much_more_than_twice_the_work(name, n, is_open):

@@ -13,7 +13,6 @@ open holds them all, only that is traced again.
 from __future__ import annotations
 
 import contextlib
-import enum
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +20,6 @@ from typing import Any, TypeAlias
 
 from ...ir import (
     BOOL,
-    I64,
     Block,
     Cast,
     Check,
@@ -38,11 +36,11 @@ from ...ir import (
 )
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
-from ..arrays.scalars import Scalar, at_least, is_weak, weak
+from ..arrays.scalars import at_least, weak
 from ..model.pace import unrolling
 from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, MAX_UNROLLED, Draft, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
-from ..model.stand_ins import TaggedUnion, describe, is_number, narrowed, type_of
+from ..model.stand_ins import TaggedUnion, describe, narrowed
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.raised import caught
@@ -50,9 +48,9 @@ from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
 from .deferred_mirrors import DeferredMirrors
+from .guesses import Guesses, Lesson, Lessons, is_numeric
 from .join import Join
-from .number_types import dtype_of, is_plain, is_python_constant
-from .phi_forms import Choice, Joinable, NextPhi
+from .phi_forms import Choice, NextPhi
 
 # Whether a slot may be read later. It is asked at the end of each path.
 Liveness: TypeAlias = Callable[[Slot], bool]
@@ -305,11 +303,23 @@ class Repeat:
 
     def _emit(self, count: Size | None, go: Value, entry: Hashable) -> bool:
         """Emit the loop, unless it had better be peeled. Only a loop that may be has an `entry` to remember that by."""
+        trace = tracer()
+        around: Lessons = trace.lessons or Lessons([], ())
+        lesson = around.recall((self.site, entry, len(trace.static), trace.guards))
+        is_exact = not (trace.draft and trace.draft.is_rough)
+        is_emitted = self._settle(count, go, entry, lesson)
+        if is_exact:
+            around.keep(lesson)
+        return is_emitted
+
+    def _settle(self, count: Size | None, go: Value, entry: Hashable, lesson: Lesson) -> bool:
+        """Trace the body until what it carries keeps its form."""
         trace, start, outer = tracer(), next(clock), tracer().draft
-        before = {slot: slot.get() for slot in self.assigned if self.is_live(slot) and _is_numeric(slot.get())}
+        carried = [slot for slot in self.assigned if self.is_live(slot)]
+        before = {slot: slot.get() for slot in carried if is_numeric(slot.get())}
         paths: list[Any] = [contextlib.nullcontext, contextlib.nullcontext]
-        ends = [before, {slot: _unknown_like(x) for slot, x in before.items()}]
-        guessed = [slot for slot, x in before.items() if is_python_constant(x)]
+        guesses = Guesses(before, lesson)
+        ends = [before, guesses.values]
 
         def joined() -> Join:
             return Join(self.site, start, [*paths], [[end.get(slot, DEAD) for end in ends] for slot in before])
@@ -317,11 +327,12 @@ class Repeat:
         loop, join, fits = self, joined(), False
         for _ in range(MAX_TRACINGS):
             draft, loops = outer or (None if fits else Draft()), trace.loops
-            body = _Body(loop, count, join, list(before), draft)
+            body = _Body(loop, count, join, list(before), draft, inner := Lessons(lesson.inner, carried))
             before.update({slot: slot.get() for slot in body.path.slots if self.is_live(slot)})
+            lesson.inner = inner.learnt(before) if loop is self else lesson.inner
             paths.append(body.path.open)
             ends.append(body.path.sample(before, self.is_live))
-            is_misled = _guess_again(guessed, ends)
+            is_misled = guesses.correct(ends[2:])
             join = joined()
             if entry and (causes := _causes_of_peeling(join, list(before), outer)):
                 if any(slot in self.assigned for slot in causes):
@@ -348,52 +359,16 @@ def _causes_of_peeling(join: Join, slots: list[Slot], outer: Draft | None) -> li
     return causes
 
 
-def _guess_again(guessed: list[Slot], ends: list[dict[Slot, Any]]) -> bool:
-    """Correct the guess that a variable which starts as a Python constant goes through other numbers of its type.
-
-    After `total = 0`, `total += v` shows that wrong. Kept as a constant, the 0 can join more types than any int can.
-    `ends` has the values on entry, the guesses, and what each tracing left.
-    """
-    entry, guesses, last = ends[0], ends[1], ends[-1]
-    corrected = {}
-    for slot in guessed:
-        options = last[slot].options.values() if type(last.get(slot)) is TaggedUnion else [last.get(slot)]
-        others = [x for x in options if is_number(x) and is_plain(x) and type_of(x) is not type(entry[slot])]
-        if others:
-            likely = dict(enumerate([x for x in others if not is_weak(x)] or others))
-            corrected[slot] = TaggedUnion(Value(Type(I64)), {k: _unknown_like(x) for k, x in likely.items()}, None)
-    for slot in corrected:
-        guessed.remove(slot)
-        for end in ends[2:]:
-            end.pop(slot, None)
-    if corrected:
-        guesses.update(corrected)
-        for slot in [slot for slot, x in last.items() if _is_numeric(x) or isinstance(x, Joinable)]:
-            del last[slot]  # it may have come from the wrong guess
-    return bool(corrected)
-
-
 def _is_false(condition: Value) -> bool:
     return constant_of(condition) is not None and not constant_of(condition)
-
-
-def _is_numeric(x: Any) -> bool:
-    return all(map(is_number, x.options.values())) if type(x) is TaggedUnion else is_number(x)
-
-
-def _unknown_like(x: Any) -> Any:
-    if type(x) is TaggedUnion:
-        options = {tag: _unknown_like(y) if type(y) is Scalar else y for tag, y in x.options.items()}
-        return TaggedUnion(Value(Type(I64)), options, None)
-    if isinstance(x, enum.IntEnum):
-        return TaggedUnion(Value(Type(I64)), dict(enumerate(type(x))), None)
-    return Scalar(Value(Type(dtype_of(x))), is_weak(x)) if is_plain(x) else x
 
 
 class _Body:
     """One tracing of a loop's body, with `slots` carried in the forms that `join` has."""
 
-    def __init__(self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot], draft: Draft | None) -> None:
+    def __init__(
+        self, loop: Repeat, count: Size | None, join: Join, slots: list[Slot], draft: Draft | None, lessons: Lessons
+    ) -> None:
         self.site, self.count, self.slots, self.key = loop.site, count, slots, join.key
         self.inspect = loop.inspect
         self.params: list[Value] = []
@@ -408,11 +383,11 @@ class _Body:
             return loop.step(index)
 
         trace.loops += 1
-        outer, trace.draft = trace.draft, draft
+        outer, trace.draft, trace.lessons = (trace.draft, trace.lessons), draft, lessons
         try:
             self.path = Path(self.site, is_loop=True).run(iteration)
         finally:
-            trace.draft = outer
+            trace.draft, trace.lessons = outer
 
     def fits(self, join: Join, slots: list[Slot]) -> bool:
         """Whether `join` has the forms that were assumed. A further slot must keep its value."""

@@ -87,6 +87,14 @@ class CallFrame:
         return Change(self.home.globals, name)
 
     def load(self, name: str) -> Any:
+        self.note_load(name)
+        return self.peek(name)
+
+    def note_load(self, name: str) -> None:
+        if self.tracer.lessons and isinstance(slot := self.slot(name), Variable):
+            slot.note_load()
+
+    def peek(self, name: str) -> Any:
         value = self.scope.variables.get(name, UNBOUND)
         if value is not UNBOUND:
             return bound(value, name)

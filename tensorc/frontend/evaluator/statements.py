@@ -140,7 +140,8 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
 
     match node.target:
         case ast.Name(name):
-            frame.store(name, updated(frame.load(name)))
+            frame.store(name, updated(frame.peek(name)))
+            frame.note_load(name)  # the right side could not see it
         case ast.Attribute(owner, name):
             instance = evaluate(frame, owner)
             attributes.set_attribute(instance, name, updated(attributes.attribute(instance, name)))

@@ -135,6 +135,7 @@ class Tracer(Trace):
         # The conditions that each block is traced under, and whether each is true there.
         self._assumed: dict[Block, list[tuple[Value, bool]]] = {}
         self.draft: Draft | None = None
+        self.lessons: Any = None  # of the innermost loop; see `control/guesses.py`
         self.unrollings: list[Any] = []  # the loops that are being unrolled; see `pace.py`
         self.loops = 0  # how many bodies of loops have been traced
         # The place in the program: a node, and the site of the call that it is in.
@@ -191,7 +192,7 @@ class Tracer(Trace):
     def constant(self, data: np.ndarray) -> Value:
         """A constant that is in scope everywhere."""
         op = Constant(data).defining([Value(Type(data.dtype, data.shape))])
-        self._top.ops.insert(self._guards, op)
+        self._top.ops.insert(self.guards, op)
         return op.result
 
     def size_param(self, name: str) -> Value:

@@ -34,6 +34,7 @@ class Scope:
     parent: Scope | None
     variables: dict[str, Any] = field(default_factory=dict)
     born: int = field(default_factory=clock.__next__)
+    loads: dict[str, int] = field(default_factory=dict)  # how often the program has read each
     # While a generator runs this scope's loop body, the variables that the loop needs.
     needed: Any = None
 
@@ -82,6 +83,13 @@ class Variable(Slot):
     @property
     def born(self) -> int:
         return self.owner.born
+
+    @property
+    def loads(self) -> int:
+        return self.owner.loads.get(self.key, 0)
+
+    def note_load(self) -> None:
+        self.owner.loads[self.key] = self.loads + 1
 
     def get(self) -> Any:
         return self.owner.variables.get(self.key, UNBOUND)

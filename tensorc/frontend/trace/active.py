@@ -111,7 +111,7 @@ class Trace:
         self.limits: dict[Value, Size] = {}
         self._names: dict[Size, Value] = {}
         self._last_error: tuple[BaseException | None, tuple[str, tuple[Size, ...]]] = None, ("", ())
-        self._top, self._top_facts, self._guards = self.builder.block, self.builder.facts, 0
+        self._top, self._top_facts, self.guards = self.builder.block, self.builder.facts, 0
 
     def __enter__(self) -> Self:
         self._token = TRACE.set(self)
@@ -142,8 +142,8 @@ class Trace:
         if unproven := tuple(size for size in holds if not self.builder.facts.nonnegative(size)):
             check = Check(unproven, "Guard")
             check.location = self.builder.location
-            self._top.ops.insert(self._guards, check)
-            self._guards += 1
+            self._top.ops.insert(self.guards, check)
+            self.guards += 1
             for size in unproven:
                 self._top_facts.assume(size)
 
@@ -164,8 +164,8 @@ class Trace:
         else:
             b = Builder()
             value = self._names[length] = b.elementwise("maximum", b.scalar(length), b.constant(0))
-            self._top.ops[self._guards : self._guards] = b.block.ops
-            self._guards += len(b.block.ops)
+            self._top.ops[self.guards : self.guards] = b.block.ops
+            self.guards += len(b.block.ops)
             self._top_facts.assume(value.size)
             self.hints[value] = max(hint, 0)
         self.limits[value] = LONGEST
