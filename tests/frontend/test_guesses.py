@@ -63,3 +63,45 @@ def test_lessons_save_tracings_and_leave_the_program_the_same(first, monkeypatch
     monkeypatch.setattr(Lessons, "recall", lambda self, key: Lesson(key))
     assert remembering == [*map(traced, functions)]
     assert any(recalled)
+
+
+def through_a_variable(x, a, k, s, flag):
+    weight, total = 0.0, 0
+    for i in range(len(x)):
+        row = 0.0
+        for j in range(len(x)):
+            row += weight * a[j]
+        total, weight = total + row, x[i]
+    return total
+
+
+def through_an_item(x, a, k, s, flag):
+    box, total = [0.0], 0
+    for i in range(len(x)):
+        row = 0.0
+        for j in range(len(x)):
+            row += box[0] * a[j]
+        total, box[0] = total + row, x[i]
+    return total
+
+
+def through_a_rough_loop(x, a, k, s, flag):
+    total = 0
+    for _ in range(len(x)):
+        last = weight = row = 0.0
+        for j in range(len(x)):
+            for m in range(len(x)):
+                k[m] = j
+            weight, last = 2 * last, x[j]
+        for j in range(len(x)):
+            row += weight * a[j]
+        total += row
+    return total
+
+
+@pytest.mark.parametrize("fn", [through_a_variable, through_an_item, through_a_rough_loop])
+def test_a_lesson_from_a_wrong_type_is_forgotten(fn, monkeypatch):
+    """In the first tracing `row` is a float64, and it would stay one."""
+    remembering = traced(fn)
+    monkeypatch.setattr(Lessons, "recall", lambda self, key: Lesson(key))
+    assert remembering == traced(fn)
