@@ -53,7 +53,8 @@ class Lessons:
 
     def learnt(self, changed: Collection[Slot]) -> list[Lesson]:
         """Nothing, if the body has changed something whose reads were not counted."""
-        return self._kept if all(slot in self._loads for slot in changed) else []
+        is_counted = all(slot in self._loads or (isinstance(slot, Variable) and slot.is_a_jump) for slot in changed)
+        return self._kept if is_counted else []
 
 
 class Guesses:

@@ -145,10 +145,21 @@ def _binary(frame: CallFrame, node: ast.BinOp) -> Any:
         chain.append(chain[-1].left)
     x = evaluate(frame, chain[-1].left)
     for link in reversed(chain):
-        y = evaluate(frame, link.right)
+        y = right_operand(frame, link.left, link.right)
         frame.at(link)
         x = frame.home.rules.binary(OPERATORS[type(link.op)], x, y)
     return x
+
+
+def right_operand(frame: CallFrame, left: ast.expr, right: ast.expr) -> Any:
+    """A loop in it cannot see the variable that was loaded on the left, as in `total + inner(x)`."""
+    if not isinstance(left, ast.Name):
+        return evaluate(frame, right)
+    frame.count_loads(left.id, -1)
+    try:
+        return evaluate(frame, right)
+    finally:
+        frame.count_loads(left.id, 1)
 
 
 def _compare(frame: CallFrame, node: ast.Compare, left: Any, position: int = 0) -> Any:

@@ -86,15 +86,12 @@ class CallFrame:
                 return Change(self.tracer.outside.cell(self.home.function, name), "cell_contents")
         return Change(self.home.globals, name)
 
-    def load(self, name: str) -> Any:
-        self.note_load(name)
-        return self.peek(name)
-
-    def note_load(self, name: str) -> None:
+    def count_loads(self, name: str, more: int) -> None:
         if self.tracer.lessons and isinstance(slot := self.slot(name), Variable):
-            slot.note_load()
+            slot.owner.loads[name] = slot.loads + more
 
-    def peek(self, name: str) -> Any:
+    def load(self, name: str) -> Any:
+        self.count_loads(name, 1)
         value = self.scope.variables.get(name, UNBOUND)
         if value is not UNBOUND:
             return bound(value, name)

@@ -18,7 +18,7 @@ from ...ir import Block, Value, constant_of
 from ..arrays.conversion import lift
 from ..arrays.scalars import weak
 from ..control import endless_loops, flow
-from ..model.liveness import always_leaves, bound_by, jumps
+from ..model.liveness import always_leaves, jumps
 from ..model.python_trace import MAX_STATEMENTS
 from ..model.slots import DEAD, UNBOUND, Slot
 from ..trace.active import builder
@@ -26,7 +26,7 @@ from ..trace.conditions import true
 from ..trace.raised import caught, natively
 from ..trace.refusals import too_large, unsupported
 from . import attributes, calls, exceptions, iteration, patterns, python_ops, subscripts
-from .expressions import OPERATORS, assign, closure, condition, evaluate
+from .expressions import OPERATORS, assign, closure, condition, evaluate, right_operand
 from .frames import BREAKING, CONTINUING, RETURNING, RUNNING, CallFrame
 
 
@@ -132,7 +132,7 @@ def _execute(frame: CallFrame, node: ast.stmt) -> None:
 
 def _update(frame: CallFrame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
-        x = evaluate(frame, node.value)
+        x = right_operand(frame, node.target, node.value)
         frame.at(node)
         new = frame.home.rules.binary(OPERATORS[type(node.op)], old, x, in_place=True)
         frame.tracer.outside.addition = (old, new) if isinstance(node.op, ast.Add | ast.Sub) else None
@@ -140,8 +140,7 @@ def _update(frame: CallFrame, node: ast.AugAssign) -> None:
 
     match node.target:
         case ast.Name(name):
-            frame.store(name, updated(frame.peek(name)))
-            frame.note_load(name)  # the right side could not see it
+            frame.store(name, updated(frame.load(name)))
         case ast.Attribute(owner, name):
             instance = evaluate(frame, owner)
             attributes.set_attribute(instance, name, updated(attributes.attribute(instance, name)))
@@ -258,7 +257,7 @@ def _can_leave(node: ast.For | ast.While) -> bool:
 
 
 def _assigned(frame: CallFrame, node: ast.For | ast.While) -> list[Slot]:
-    return [frame.slot(name) for name in dict.fromkeys(bound_by(node.body)) if name in frame.outline.locals]
+    return list(map(frame.slot, frame.outline.assigned_in(node)))
 
 
 def _iteration(frame: CallFrame, node: ast.For | ast.While) -> Value:

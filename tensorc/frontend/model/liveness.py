@@ -79,6 +79,7 @@ class Outline:
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in own)
         self._live: dict[ast.AST, Live] | None = None
         self._loops: dict[ast.AST, Names] = {}
+        self._assigned: dict[ast.AST, list[str]] = {}
         self._reads: dict[ast.AST, Names] = {}
         # An inner function may read a variable at any time, and a handler after any statement.
         self._captured = read_by(*(n for n in own if isinstance(n, (*_SCOPES, ast.GeneratorExp, ast.Try))))
@@ -92,6 +93,11 @@ class Outline:
     def carried(self, loop: ast.AST) -> Names:
         """The variables that may be read after an iteration."""
         return self.live(loop).after | self._loops[loop]
+
+    def assigned_in(self, loop: ast.For | ast.While) -> list[str]:
+        if loop not in self._assigned:
+            self._assigned[loop] = [name for name in dict.fromkeys(bound_by(loop.body)) if name in self.locals]
+        return self._assigned[loop]
 
     def after_an_error(self, statement: ast.Try) -> Names:
         """The variables that may be read once its body has raised."""
@@ -141,7 +147,8 @@ class Outline:
         return live.after | self._read(node)
 
     def _before_loop(self, node: ast.For | ast.While, live: Live) -> Names:
-        head = self._before_block(node.orelse, live)
+        # An outer loop comes here twice. Starting afresh would double the work with each level.
+        head = self._before_block(node.orelse, live) | self._loops.get(node, frozenset())
         if isinstance(node, ast.While):
             head |= self._read(node.test)
         while True:

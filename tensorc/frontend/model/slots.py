@@ -88,8 +88,10 @@ class Variable(Slot):
     def loads(self) -> int:
         return self.owner.loads.get(self.key, 0)
 
-    def note_load(self) -> None:
-        self.owner.loads[self.key] = self.loads + 1
+    @property
+    def is_a_jump(self) -> bool:
+        """Whether it tells how a frame is being left. Each iteration of a loop resets those."""
+        return self.key[0] == "$"
 
     def get(self) -> Any:
         return self.owner.variables.get(self.key, UNBOUND)
