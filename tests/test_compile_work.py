@@ -17,10 +17,14 @@ from tensorc._llvm import partition, translation
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.frontend.capture.inputs import History
+from tensorc.frontend.model.liveness import Outline
+from tensorc.frontend.model.source import definition
 from tensorc.ir import Builder
 from tensorc.ir.text import format_function
 from tensorc.passes.analysis.graph import Reachability
 from tensorc.runtime import executable
+from tests import interpreted
+from tests.fuzz_python.programs import Program
 from tests.numpy_api.harness import for_any_size
 from tests.stages import check_stages
 
@@ -252,3 +256,31 @@ def test_a_third_compilation_that_no_size_needs_goes_to_very_many_short_rows(cap
             np.testing.assert_equal(compiled(*args), products(*args))
             counts.append(len(caplog.records))
     assert counts == [1, 2, 2, 2, 3, 3, 3]
+
+
+def nest_of(depth, before, innermost, after):
+    """`before` and `after` are lines around each loop, with `{k}` for its level and `{inner}` for the next."""
+    opening = [(k, line) for k in range(depth) for line in (before, "for i{k} in range(len(x)):")]
+    lines = [*opening, (depth, innermost), *((k + 1, after.format(k=k, inner=k + 1)) for k in reversed(range(depth)))]
+    return Program((), tuple("    " * k + line.format(k=k) for k, line in lines), ("t0",), ()).load()["f"]
+
+
+def test_liveness_is_not_exponential_in_the_depth_of_loops():
+    def calls(depth):
+        innermost = "t0 += " + " * ".join(f"x[i{k}]" for k in range(depth))
+        outline = Outline(definition(nest_of(depth, "t{k} = 0.0", innermost, "pass")))
+        with cProfile.Profile() as profile:
+            outline.live(outline.body[0])
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(16) < 5 * calls(8)
+
+
+def test_a_deep_nest_of_loops_that_are_each_peeled_is_refused():
+    def summed(depth):
+        return nest_of(depth, "t{k} = 0", "t{k} = x * s", "t{k} = t{k} + t{inner}")
+
+    args = np.ones(2), None, None, 0.5, None
+    np.testing.assert_array_equal(interpreted.compile(summed(3))(*args), summed(3)(*args))
+    with pytest.raises(tensorc.UnsupportedError, match="more than 7 nested loops"):
+        tensorc.compile(summed(19))(*args)

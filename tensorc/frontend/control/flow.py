@@ -44,7 +44,7 @@ from ..model.stand_ins import TaggedUnion, describe, narrowed
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.raised import caught
-from ..trace.refusals import NeedsUnrolling, NeedsValue
+from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
 from .deferred_mirrors import DeferredMirrors
@@ -57,6 +57,7 @@ Liveness: TypeAlias = Callable[[Slot], bool]
 
 MAX_TRACINGS = 16
 MAX_PEELED = 2
+MAX_NESTED_PEELS = 7  # each doubles the code inside it
 # Branches of up to this many cheap scalar operations are both computed, and `where` picks the results.
 MAX_SPECULATED = 8
 
@@ -299,7 +300,15 @@ class Repeat:
         def first_then_rest() -> None:
             rest.run(None if count is None else at_least(count - 1), self.step(0), peeled + 1)
 
-        branch((self.site, peeled), go, first_then_rest, is_live=self.is_live)
+        doubles = not peeled and count != 1
+        if trace.peels + doubles > MAX_NESTED_PEELS:
+            reason = f"more than {MAX_NESTED_PEELS} nested loops change a variable's rank or type in their first round"
+            raise unsupported(reason, "start each total as what it becomes, as with np.zeros_like")
+        trace.peels += doubles
+        try:
+            branch((self.site, peeled), go, first_then_rest, is_live=self.is_live)
+        finally:
+            trace.peels -= doubles
 
     def _emit(self, count: Size | None, go: Value, entry: Hashable) -> bool:
         """Emit the loop, unless it had better be peeled. Only a loop that may be has an `entry` to remember that by."""

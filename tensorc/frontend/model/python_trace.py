@@ -135,6 +135,7 @@ class Tracer(Trace):
         # The conditions that each block is traced under, and whether each is true there.
         self._assumed: dict[Block, list[tuple[Value, bool]]] = {}
         self.draft: Draft | None = None
+        self.peels = 0  # how many of the open loops have their first iteration apart
         self.lessons: Any = None  # of the innermost loop; see `control/guesses.py`
         self.unrollings: list[Any] = []  # the loops that are being unrolled; see `pace.py`
         self.loops = 0  # how many bodies of loops have been traced
