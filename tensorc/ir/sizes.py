@@ -454,6 +454,8 @@ def format_size(size: Size, name: Callable[[Any], str]) -> str:
 
     if isinstance(size, int):
         return str(size)
+    if alone := as_atom(size):
+        return format_atom(alone)
     parts = [(not m, c < 0, "*".join(sorted(map(format_atom, m))), abs(c)) for m, c in size.terms.items()]
     text = ""
     for _, minus, factors, magnitude in sorted(parts):

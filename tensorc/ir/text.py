@@ -16,7 +16,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,9 @@ class Printer:
         return ", ".join(map(self.field, items))
 
     def field(self, item: Any) -> str:
+        if type(item) is Value:
+            return self._names.get(item) or self.name(item)
         match item:
-            case Value():
-                return self.name(item)
             case tuple():
                 return f"({self.items(item)})"
             case None | True | False:
@@ -91,9 +91,9 @@ class Printer:
                 return DTYPE_NAMES[item]
         return _data(item)
 
-    def definitions(self, values: Iterable[Value]) -> list[str]:
-        names = {value: self.name(value) for value in values}  # first, since their types may mention each other
-        return [f"{name}: {self.type(value.type)}" for value, name in names.items()]
+    def definitions(self, values: Sequence[Value]) -> list[str]:
+        names = list(map(self.name, values))  # first, since their types may mention each other
+        return [f"{name}: {self.type(value.type)}" for value, name in zip(values, names)]
 
     def head(self, op: Op) -> str:
         """An operation without its blocks."""
