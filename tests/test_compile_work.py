@@ -5,6 +5,7 @@ import gc
 import itertools
 import logging
 import re
+import textwrap
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ from tensorc.runtime import executable
 from tests import interpreted
 from tests.fuzz_python.programs import Program
 from tests.numpy_api.harness import for_any_size
+from tests.scripts import python
 from tests.stages import check_stages
 
 
@@ -284,3 +286,22 @@ def test_a_deep_nest_of_loops_that_are_each_peeled_is_refused():
     np.testing.assert_array_equal(interpreted.compile(summed(3))(*args), summed(3)(*args))
     with pytest.raises(tensorc.UnsupportedError, match="more than 7 nested loops"):
         tensorc.compile(summed(19))(*args)
+
+
+def test_a_small_formula_imports_none_of_the_deferred_modules_and_each_can_be_the_first():
+    script = """
+        import importlib, os, sys, numpy as np, tensorc
+        from tensorc._deferred import _Unread
+
+        tensorc.compile(lambda x: np.exp(x - x.max(-1, keepdims=True)) / x.sum(), cache=False)(np.ones((9, 99)))
+        packages = [module for name, module in sys.modules.items() if name.startswith("tensorc")]
+        waiting = {vars(x)["__name__"] for module in packages for x in vars(module).values() if type(x) is _Unread}
+        print(len(waiting - sys.modules.keys()), len(packages))
+        for name in sorted(waiting):
+            if not os.fork():
+                importlib.import_module(name)
+                os._exit(0)
+            assert not os.wait()[1], name
+    """
+    waiting, imported = map(int, python("-c", textwrap.dedent(script)).split())
+    assert waiting >= 50 and imported <= 230

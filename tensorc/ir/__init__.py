@@ -1,5 +1,6 @@
 """The intermediate representation: sizes, types, operations, and their text, checks and meaning."""
 
+from .._deferred import defer
 from . import sizes
 from .array_ops import (
     Cast,
@@ -39,6 +40,8 @@ from .interpreter import interpret
 from .library_ops import LibraryCall, StridedCall
 from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Poly, Shape, Size
+
+defer(__name__, "abi_cuda")
 
 __all__ = [
     "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Checkpoint", "Constant", "Copy",

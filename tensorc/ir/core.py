@@ -51,6 +51,16 @@ def record(cls: type[V]) -> type[V]:
     return dataclass(eq=False, repr=False)(cls)
 
 
+@dataclass_transform(frozen_default=True)
+def value_record(cls: type[V]) -> type[V]:
+    """One that compares by its fields, which nobody may change."""
+    made: Any = record(cls)
+    fields = operator.attrgetter(*(each.name for each in dataclasses.fields(made)))
+    made.__eq__ = lambda self, other: fields(self) == fields(other) if type(other) is type(self) else NotImplemented
+    made.__hash__ = lambda self: hash(fields(self))
+    return made
+
+
 @reprlib.recursive_repr()
 def _with_fields(self: Any) -> str:
     shown = (f"{each.name}={getattr(self, each.name)!r}" for each in dataclasses.fields(self) if each.repr)
@@ -101,7 +111,7 @@ class Value(sizes.Atom):
         return f"%{self.name or self.order[0]}"
 
 
-@dataclass(frozen=True)
+@value_record
 class Index:
     """For each position `(i0, i1, ...)` within `shape`, a position in another array.
 
@@ -314,7 +324,7 @@ def require(condition: object, message: str) -> None:
         raise IRError(message)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Function:
     """A program. Its array parameters never overlap, and their sizes are ints or polynomials of i64 parameters.
 

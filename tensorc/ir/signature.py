@@ -8,12 +8,12 @@ applies to a call if the arguments are passed the same way, every guard holds, e
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .core import record
+from .core import record, value_record
 
 # Sources: where an object is found at call time. They compare by identity, and each is read once per call.
 
@@ -55,7 +55,7 @@ class Computed:
 Source: TypeAlias = Argument | Fixed | Item | Attribute | Computed
 
 
-@dataclass(frozen=True)
+@value_record
 class Guard:
     """A test of `source` against `expected`.
 
@@ -71,14 +71,14 @@ class Guard:
     expected: Any
 
 
-@dataclass(frozen=True)
+@value_record
 class Param:
     """The function's `number`-th parameter. The first mention binds it; later ones must agree."""
 
     number: int
 
 
-@dataclass(frozen=True)
+@value_record
 class ScalarInput:
     """A Python or NumPy scalar of exactly this type. A Python int must fit 64 bits."""
 
@@ -87,7 +87,7 @@ class ScalarInput:
     param: Param
 
 
-@dataclass(frozen=True)
+@value_record
 class ArrayInput:
     """An aligned `ndarray` in native byte order, whose data pointer becomes `param`.
 
@@ -112,7 +112,7 @@ class ArrayInput:
 # Results: what to build after the run. A source is a result too, and the same node gives the same object.
 
 
-@dataclass(frozen=True)
+@value_record
 class Returned:
     """The function's `number`-th returned value."""
 
@@ -147,7 +147,7 @@ class Container:
 Result: TypeAlias = Source | ScalarResult | ArrayResult | Container
 
 
-@dataclass
+@record
 class Signature:
     positional: int
     keywords: tuple[str, ...]

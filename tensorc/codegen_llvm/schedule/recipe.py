@@ -11,37 +11,31 @@ from ...passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
 from ...passes.loops.edges import peel_edges
 from ...passes.loops.interchange import interchange
 from ...passes.loops.reductions import fold_totals
-from ...passes.loops.steps import follow
+from ...passes.loops.steps import follow, if_any_loop
 from ...passes.loops.strip_mining import split_divided_loops
 from ...passes.loops.unrolling import unroll_brief_bodies, unroll_short_loops
 from ...passes.rewrite import with_ops
+from . import index_set_splitting, privatisation, read_ahead, scalar_replacement, skewing, time_tiling, versioning
 from .block_fusion import fuse_by_blocks
 from .blocked_transpose import in_blocks
 from .bodies import plan_bodies
 from .check_fusion import check_while_gathering
 from .column_interchange import separate_column_folds, sweep_rows
-from .index_set_splitting import share_growing_folds
 from .outlining import outline_repeats
 from .owner_computes import share_scatters
 from .packing import pack_strided_vectors
-from .privatisation import share_tally
-from .read_ahead import read_before_writing
 from .register_tiling import tile
-from .scalar_replacement import carry_stores, hoist_loads, keep_in_registers
 from .site import Site
-from .skewing import interleave_rows
 from .tasks import plan_threads
-from .time_tiling import advance_in_bands
 from .turning import turn_temporaries
 from .unroll_and_jam import jam_updates, unroll_and_jam
 from .vectorisation import bound_short_counts, vectorise
-from .versioning import version_checks
 
 RECIPE = (
     # The order in which memory is visited
     interchange,
     turn_temporaries,
-    advance_in_bands,
+    if_any_loop(lambda: time_tiling.advance_in_bands),
     join_contiguous_loops,
     check_while_gathering,
     share_scatters,
@@ -56,18 +50,18 @@ RECIPE = (
     # Several iterations at once
     unroll_and_jam,
     jam_updates,
-    interleave_rows,
-    share_growing_folds,
-    read_before_writing,
-    version_checks,
+    if_any_loop(lambda: skewing.interleave_rows),
+    if_any_loop(lambda: index_set_splitting.share_growing_folds),
+    if_any_loop(lambda: read_ahead.read_before_writing),
+    if_any_loop(lambda: versioning.version_checks),
     peel_edges,
     # Elements in registers
-    keep_in_registers,
+    if_any_loop(lambda: scalar_replacement.keep_in_registers),
     fold_totals,
-    carry_stores,
-    hoist_loads,
+    if_any_loop(lambda: scalar_replacement.carry_stores),
+    if_any_loop(lambda: scalar_replacement.hoist_loads),
     # Enough to share among threads
-    share_tally,
+    if_any_loop(lambda: privatisation.share_tally),
     widen_outer_loop,
 )
 

@@ -33,7 +33,7 @@ from ...ir import (
 )
 from ...ir.builder import implied
 from ...ir.sizes import FAR
-from ..analysis.counters import condition_facts, drift
+from ..analysis import counters
 from ..rewrite import Rewriter
 
 MAX_TERMS = 4  # a longer sum of integers, or one with divisions, stays arithmetic: each use of a size spells it out
@@ -177,7 +177,7 @@ class _Shapes(Rewriter):
         entry = Builder(self.b.facts.child())
         entry.assume(parent.init[0])
         first = {p: size_of(v) for p, v in zip(parent.carried, parent.init) if p.type == Type(I64)}
-        for size in condition_facts(parent):
+        for size in counters.condition_facts(parent):
             if entry.facts.nonnegative(sizes.substitute(size, ChainMap(first, self.sizes))):
                 self.b.facts.assume(self.size(size))
 
@@ -185,7 +185,7 @@ class _Shapes(Rewriter):
         """Learn where the counters among a translated loop's `values` lie. One of a fixed step becomes a size."""
         values, lengths = list(values), sizes.symbols(*(n for p in loop.carried for n in p.shape))
         for k, value in enumerate(values):
-            if loop.carried[k] in lengths or not (moves := drift(loop, k)):
+            if loop.carried[k] in lengths or not (moves := counters.drift(loop, k)):
                 continue
             first = size_of(loop.init[k])
             is_even = loop.count is not None and math.isfinite(moves.high - moves.low)  # no inner loop moves it

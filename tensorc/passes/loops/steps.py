@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from ...ir import Block, Builder, Cast, Facts, Function, Op, Parallel, Shape, Value
+from ...ir import Block, Builder, Cast, Facts, Function, Loop, Op, Parallel, Shape, Value
 from ...ir.core import record
 from ..analysis.dependence import facts_inside, facts_of, learn
 from ..analysis.strides import Layout
@@ -119,7 +119,12 @@ def step(transformation: Transformation | None, kind: Any, outside_in: bool = Fa
     return lambda rewrite: Step(transformation, kind, rewrite, outside_in)
 
 
-def follow(recipe: Iterable[Step], scope: Scope) -> Block:
+def if_any_loop(find: Callable[[], Step]) -> Callable[[Block, Any], Block]:
+    """A step on a `Loop`, whose module is deferred. Most programs on whole arrays have none."""
+    return lambda body, scope: find()(body, scope) if Loop in map(type, body.walk()) else body
+
+
+def follow(recipe: Iterable[Callable[[Block, Any], Block]], scope: Scope) -> Block:
     body = scope.function.body
     for each in recipe:
         body = each(body, scope)
