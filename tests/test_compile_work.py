@@ -4,6 +4,7 @@ import cProfile
 import gc
 import itertools
 import logging
+import os
 import re
 import textwrap
 
@@ -18,6 +19,7 @@ from tensorc._llvm import partition, translation
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.frontend.capture.inputs import History
+from tensorc.frontend.model import pace
 from tensorc.frontend.model.liveness import Outline
 from tensorc.frontend.model.source import definition
 from tensorc.ir import Builder
@@ -278,7 +280,9 @@ def test_liveness_is_not_exponential_in_the_depth_of_loops():
     assert calls(16) < 5 * calls(8)
 
 
-def test_a_deep_nest_of_loops_that_are_each_peeled_is_refused():
+def test_a_deep_nest_of_loops_that_are_each_peeled_is_refused(monkeypatch):
+    monkeypatch.setattr(pace, "JUDGED_FROM", 0)
+
     def summed(depth):
         return nest_of(depth, "t{k} = 0", "t{k} = x * s", "t{k} = t{k} + t{inner}")
 
@@ -288,6 +292,7 @@ def test_a_deep_nest_of_loops_that_are_each_peeled_is_refused():
         tensorc.compile(summed(19))(*args)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks for each module")
 def test_a_small_formula_imports_none_of_the_deferred_modules_and_each_can_be_the_first():
     script = """
         import importlib, os, sys, numpy as np, tensorc

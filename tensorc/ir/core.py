@@ -166,8 +166,8 @@ class Block:
         found: list[Op] = []
         for op in self.ops:
             found.append(op)
-            if op.blocks:
-                found += op.inside
+            for block in op.blocks:
+                found += block.walk()
         return found
 
     def captures(self) -> dict[Value, None]:
@@ -218,8 +218,8 @@ class Op:
 
     @cached_property
     def inside(self) -> list[Op]:
-        """Every operation in the blocks, at any depth."""
-        return [op for block in self.blocks for op in block.walk()]
+        """Every operation in the blocks, at any depth. Not for a trace, whose blocks are still being edited."""
+        return [x for block in self.blocks for op in block.ops for x in ((op, *op.inside) if op.blocks else (op,))]
 
     @cached_property
     def is_innermost(self) -> bool:

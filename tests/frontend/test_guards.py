@@ -400,6 +400,21 @@ def test_a_cache_that_was_asked_for_a_branch_not_taken_is_refused_once_its_const
         f(np.ones(1))
     scaled.cache_clear()
     assert f(np.ones(1)) == 15
+    k = settings.k = table["k"] = 4
+    scaled.cache_clear()
+    assert scaled(5) == f(np.ones(1)) == 20
+
+
+def test_a_cached_function_in_a_loop_may_count_its_calls():
+    state = types.SimpleNamespace(misses=0)
+
+    @functools.cache
+    def double(n):
+        state.misses += 1
+        return 2 * n
+
+    f = interpreted.compile(lambda x: sum(v * double(3) + double(4) for v in x))
+    assert [f(np.ones(9)), double(5), f(np.ones(9)), state.misses] == [126, 10, 126, 3]
 
 
 def test_two_objects_that_share_their_attributes_are_refused():

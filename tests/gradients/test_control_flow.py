@@ -158,3 +158,17 @@ def test_what_a_loop_would_overwrite_has_its_gradient_if_the_loop_never_runs(fn)
     np.testing.assert_allclose(gradient(x, 0.0), 0.5 / np.sqrt(x))
     np.testing.assert_array_equal(gradient(x, 2.0), 0)
     np.testing.assert_array_equal(gradient(x - 0.25, 2.0), 0)
+
+
+def test_an_infinite_slope_in_an_inner_loop_is_left_out_by_a_later_maximum():
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            root = x[i]
+            for _ in range(len(x)):
+                root = np.sqrt(root)
+            total = total * 0.5 + np.maximum(root, 0.5) ** 2
+        return total
+
+    slopes = tensorc.compile(tensorc.grad(f))(np.array([0.0, 0.5, 2.0]))
+    np.testing.assert_allclose(slopes, [0, 0.5 * 0.25 * 0.5**-0.75, 0.25 * 2**-0.75])

@@ -12,7 +12,7 @@ import numpy as np
 from ..._options import OurFramesHidden
 from ..._tracebacks import raised_at
 from ...ir import UnsupportedError, errors
-from . import host_checks
+from .host_checks import misfit
 from .structures import build
 
 CANNOT_CATCH = "%s (%s) was raised by data, and compiled code cannot catch it; test for the case with `if` instead"
@@ -83,7 +83,7 @@ def _checked(label: str, where: str, result: Any, wanted: Any, operands: Sequenc
             if item.dtype.kind == "c" and dtype.kind == "f" and label.startswith("np.linalg.eig"):
                 reason = f"{label} of a real matrix is compiled for real results, but these are complex"
                 raise UnsupportedError(f"{reason}; convert the matrix with .astype(complex){where}")
-            if found := host_checks.misfit(item, dtype):
+            if found := misfit(item, dtype):
                 raise found[0](f"{label} returned {found[1]} where {dtype} was expected{where}")
         if item.shape == shape:
             continue

@@ -37,14 +37,14 @@ from ...ir import (
 from ...ir.elementwise import FUNCTIONS
 from ..arrays.conversion import lift
 from ..arrays.scalars import at_least, weak
-from ..model.pace import unrolling
+from ..model.pace import judge_peeling, unrolling
 from ..model.python_trace import BEFORE_THE_CALL, MAX_NESTING, MAX_UNROLLED, Draft, Fails, check_unrolled, place, tracer
 from ..model.slots import DEAD, Slot
 from ..model.stand_ins import TaggedUnion, describe, narrowed
 from ..trace.active import builder
 from ..trace.conditions import all_of, negate, true
 from ..trace.raised import caught
-from ..trace.refusals import NeedsUnrolling, NeedsValue, unsupported
+from ..trace.refusals import NeedsUnrolling, NeedsValue
 from ..trace.region import Region, clock, opened_since
 from ..trace.storage import Storage
 from .deferred_mirrors import DeferredMirrors
@@ -57,7 +57,6 @@ Liveness: TypeAlias = Callable[[Slot], bool]
 
 MAX_TRACINGS = 16
 MAX_PEELED = 2
-MAX_NESTED_PEELS = 7  # each doubles the code inside it
 # Branches of up to this many cheap scalar operations are both computed, and `where` picks the results.
 MAX_SPECULATED = 8
 
@@ -301,9 +300,7 @@ class Repeat:
             rest.run(None if count is None else at_least(count - 1), self.step(0), peeled + 1)
 
         doubles = not peeled and count != 1
-        if trace.peels + doubles > MAX_NESTED_PEELS:
-            reason = f"more than {MAX_NESTED_PEELS} nested loops change a variable's rank or type in their first round"
-            raise unsupported(reason, "start each total as what it becomes, as with np.zeros_like")
+        judge_peeling(trace.peels + doubles)
         trace.peels += doubles
         try:
             branch((self.site, peeled), go, first_then_rest, is_live=self.is_live)

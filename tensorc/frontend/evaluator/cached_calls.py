@@ -15,6 +15,7 @@ from typing import Any
 from ...ir import Block, HostCall, Op, sizes
 from ...ir.signature import Computed, Fixed, Source
 from ..arrays.scalars import Scalar, as_size
+from ..calltime.early_entries import EarlyEntries
 from ..calltime.flag_checks import member
 from ..calltime.host_checks import overlaps
 from ..calltime.introspection import is_constant
@@ -50,16 +51,23 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     roots = Roots(fn.__wrapped__, dict(zip([*range(len(args)), *kwargs], examples)), ())
     _refuse_if_changed(fn, roots)
     if innermost() is not None:  # Python may not get here until a later call
-        is_empty = not fn.cache_info().currsize
-        for owner, name in Reach(roots, trace.outside.packages).named():
-            _hold_still(fn, owner, name, "a variable" if name == "cell_contents" else f"`{name}`", anew=is_empty)
+        early = trace.inputs.history.first.setdefault((fn, "early"), EarlyEntries(fn))
+        early.places |= {(id(owner), name): owner for owner, name in Reach(roots, trace.outside.packages).named()}
+        ask = functools.partial(early.ask, ask)
     try:
         value = natively(ask, *examples)
     except Exception:
         if concrete.is_run_time(given):  # the error must not be taken to hold for other arguments
             return _traced(fn, args, kwargs, site)
         raise
-    return trace.outside.load(Computed(ask, sources), value, f"{fn.__name__}(...)")
+    asked = Computed(ask, sources)
+    if innermost() is not None:
+        if name := early.changed_since(value):
+            what = "a variable" if name == "cell_contents" else f"`{name}`"
+            reason = f"`{fn.__name__}` was cached for a path that may not have run, and {what} has since changed"
+            raise unsupported(reason, "pass it the value as an argument, or clear the cache")
+        guard(Computed(early.changed_since, (asked,)), "is", None)
+    return trace.outside.load(asked, value, f"{fn.__name__}(...)")
 
 
 class Memoised(Wrapper):
@@ -169,19 +177,17 @@ def _traced(fn: Any, args: Sequence[Any], kwargs: dict[str, Any], site: Any) -> 
         reason = f"`{fn.__name__}` is cached and is not pure, and its arguments depend on data"
         raise NeedsUnrolling(reason, "remove the cache, or call it outside", sites=[site])
     for owner, name in reads:
-        if isinstance(owner.source, Fixed):
-            _hold_still(fn, owner.example, name, f"`{owner.name_of(name)}`")
+        _hold_still(fn, owner, name)
     return result
 
 
-def _hold_still(fn: Any, owner: Any, name: str, label: str, anew: bool = False) -> None:
-    """A cache would go on giving results for the old value of a constant, unless it starts `anew`."""
-    read: Any = dict.get if type(owner) is dict else member
-    if is_constant(value := read(owner, name)):
-        guard(Computed(read, (Fixed(owner), name)), "equal", value)
-        first, key = tracer().inputs.history.first, (fn, id(owner), name)
-        if anew:
-            first[key] = value
-        if not is_same(first.setdefault(key, value), value):
-            reason = f"what `{fn.__name__}` has cached depends on data, and {label} has since changed"
+def _hold_still(fn: Any, owner: OutsideObject, name: str) -> None:
+    """A cache would go on giving results for the old value of a constant."""
+    if not isinstance(owner.source, Fixed):
+        return
+    read: Any = dict.get if type(owner.example) is dict else member
+    if is_constant(value := read(owner.example, name)):
+        guard(Computed(read, (owner.source, name)), "equal", value)
+        if not is_same(tracer().inputs.history.first.setdefault((fn, id(owner.example), name), value), value):
+            reason = f"`{fn.__name__}` is cached by data, and `{owner.name_of(name)}` has since changed"
             raise unsupported(reason, "pass it the value as an argument, or remove the cache")

@@ -11,6 +11,7 @@ from .python_trace import MAX_OPERATIONS, MAX_STATEMENTS, tracer
 # Statements and operations together, some 3 s of them. A loop that has made fewer is not judged.
 JUDGED_FROM = 30_000
 DEEP = 10  # levels of a recursion; a tree of modules has fewer
+DEEP_PEELS = 7
 _COUNTED = "statements", "operations"
 
 
@@ -42,6 +43,13 @@ def judge_recursion(depth: int, start: tuple[int, int]) -> None:
     if depth > DEEP and sum(work()) - sum(start) >= JUDGED_FROM:
         reason = f"this recursion has to be inlined, and has more than {JUDGED_FROM} statements and operations"
         raise unsupported(reason, "write it as a loop over ranges or arrays")
+
+
+def judge_peeling(depth: int) -> None:
+    """Each loop that has its first iteration apart doubles the code inside it."""
+    if depth > DEEP_PEELS and sum(work()) >= JUDGED_FROM:
+        reason = f"more than {DEEP_PEELS} nested loops change a variable's rank or type in their first round"
+        raise unsupported(reason, "start each total as what it becomes, as with np.zeros_like")
 
 
 def work() -> tuple[int, int]:
