@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,34 +17,30 @@ class EarlyEntries:
 
     def __init__(self, fn: Any) -> None:
         self._fn = fn
-        self.places: dict[tuple[int, str], Any] = {}  # what it may read: each owner, by its id and the name
+        self._readers: dict[tuple[int, str], Callable[[], Any]] = {}  # by the id of the owner, and the name
         self._own: set[tuple[int, str]] = set()
-        self._made: dict[int, tuple[Any, dict[tuple[int, str], Any]]] = {}  # by id: a result, and the constants then
+        self._made: dict[int, tuple[Any, list[Any]]] = {}  # by id: a result, and what the readers gave before it
+        self.changed: str | None = None  # the name of a constant, if the last answer was wrong
+
+    def watch(self, owner: Any, name: str) -> None:
+        read = functools.partial(dict.get if type(owner) is dict else member, owner, name)
+        if is_constant(read()):
+            self._readers.setdefault((id(owner), name), read)
 
     def ask(self, ask: Callable[..., Any], *args: Any) -> Any:
-        before, known = self._fn.cache_info(), self._constants()
-        result = ask(*args)
+        before, now = self._fn.cache_info(), [*map(operator.call, self._readers.values())]
+        result, self.changed = ask(*args), None
+        if (made := self._made.get(id(result))) and all(map(operator.is_, now, made[1])):
+            return result
         if (after := self._fn.cache_info()).misses > before.misses:
-            self._own.update(filter(lambda place: self._differs(place, known[place]), known))
-            self._made = self._made if before.currsize else {}
-            self._made[id(result)] = result, known
+            self._own.update(self._differing(now))
+            self._made[id(result)] = result, now
             for key in list(self._made)[: -max(after.currsize, 1)]:  # or it would keep what the cache has dropped
                 del self._made[key]
+        elif made:
+            self.changed = next((name for _, name in self._differing(made[1])), None)
         return result
 
-    def changed_since(self, result: Any) -> str | None:
-        """The name of a constant."""
-        _, known = self._made.get(id(result), (None, {}))
-        return next(
-            (place[1] for place, x in known.items() if place not in self._own and self._differs(place, x)), None
-        )
-
-    def _read(self, place: tuple[int, str]) -> Any:
-        owner = self.places[place]
-        return owner.get(place[1]) if type(owner) is dict else member(owner, place[1])
-
-    def _constants(self) -> dict[tuple[int, str], Any]:
-        return {place: x for place in self.places if is_constant(x := self._read(place))}
-
-    def _differs(self, place: tuple[int, str], old: Any) -> bool:
-        return (now := self._read(place)) is not old and not is_same(now, old)
+    def _differing(self, old: list[Any]) -> list[tuple[int, str]]:
+        pairs = zip(self._readers.items(), old)
+        return [place for (place, read), x in pairs if place not in self._own and not is_same(read(), x)]

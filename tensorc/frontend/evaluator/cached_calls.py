@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ir import Block, HostCall, Op, sizes
-from ...ir.signature import Computed, Fixed, Source
+from ...ir.signature import Attribute, Computed, Fixed, Source
 from ..arrays.scalars import Scalar, as_size
 from ..calltime.early_entries import EarlyEntries
 from ..calltime.flag_checks import member
@@ -52,7 +52,8 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     _refuse_if_changed(fn, roots)
     if innermost() is not None:  # Python may not get here until a later call
         early = trace.inputs.history.first.setdefault((fn, "early"), EarlyEntries(fn))
-        early.places |= {(id(owner), name): owner for owner, name in Reach(roots, trace.outside.packages).named()}
+        for owner, name in Reach(roots, trace.outside.packages).named():
+            early.watch(owner, name)
         ask = functools.partial(early.ask, ask)
     try:
         value = natively(ask, *examples)
@@ -60,14 +61,14 @@ def call(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if concrete.is_run_time(given):  # the error must not be taken to hold for other arguments
             return _traced(fn, args, kwargs, site)
         raise
-    asked = Computed(ask, sources)
+    result = trace.outside.load(Computed(ask, sources), value, f"{fn.__name__}(...)")
     if innermost() is not None:
-        if name := early.changed_since(value):
-            what = "a variable" if name == "cell_contents" else f"`{name}`"
+        if early.changed:
+            what = "a variable" if early.changed == "cell_contents" else f"`{early.changed}`"
             reason = f"`{fn.__name__}` was cached for a path that may not have run, and {what} has since changed"
             raise unsupported(reason, "pass it the value as an argument, or clear the cache")
-        guard(Computed(early.changed_since, (asked,)), "is", None)
-    return trace.outside.load(asked, value, f"{fn.__name__}(...)")
+        guard(Attribute(Fixed(early), "changed"), "is", None)
+    return result
 
 
 class Memoised(Wrapper):
