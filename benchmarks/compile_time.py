@@ -153,6 +153,29 @@ def nested_loops(n):
     return functools.reduce(lambda inner, _: around(inner), range(n), None), np.ones(1)
 
 
+@family(90)
+def many_results(n):
+    return lambda x: [x * k for k in range(n)], np.ones(64)
+
+
+@family(90)
+def array_of_scalars(n):
+    return lambda x: np.array([x[k] * x[k + 1] - x[0] for k in range(n)]), np.ones(n + 1)
+
+
+@family(12)
+def unequal_pieces(n):
+    return lambda pieces: np.tanh(np.concatenate(pieces)), [np.ones(k + 2) for k in range(n)]
+
+
+@family(4)
+def convolutions(n):
+    def layer(x, kernel):
+        return np.tanh(np.convolve(x, kernel, "same"))
+
+    return lambda x, kernels: functools.reduce(layer, kernels, x), np.ones(64), [np.ones(3) for _ in range(n)]
+
+
 @family(10)
 def loops_in_a_row(n):
     def sweep(x, k):

@@ -15,16 +15,19 @@ import tensorc
 from benchmarks.compile_time import FAMILIES
 from tensorc import _targets
 from tensorc._driver import ExampleCall
+from tensorc._function import versions_of
 from tensorc._llvm import partition, translation
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
+from tensorc.codegen_llvm.emit import effort
 from tensorc.frontend.capture.inputs import History
 from tensorc.frontend.model import pace
 from tensorc.frontend.model.liveness import Outline
 from tensorc.frontend.model.source import definition
-from tensorc.ir import Builder
+from tensorc.ir import BOOL, F64, Builder, Index, Type
 from tensorc.ir.text import format_function
 from tensorc.passes.analysis.graph import Reachability
+from tensorc.passes.analysis.origins import Origins
 from tensorc.runtime import executable
 from tests import interpreted
 from tests.fuzz_python.programs import Program
@@ -49,6 +52,8 @@ def work(name, n, is_open):
         ("reshapes_of_transposes", 4, False),
         ("halvings", 6, True),
         ("lagged_differences", 4, True),
+        ("unequal_pieces", 30, True),
+        ("convolutions", 8, True),
         ("nested_loops", 8, False),
         ("nested_loops", 8, True),
     ],
@@ -310,3 +315,49 @@ def test_a_small_formula_imports_none_of_the_deferred_modules_and_each_can_be_th
     """
     waiting, imported = map(int, python("-c", textwrap.dedent(script)).split())
     assert waiting >= 50 and imported <= 230
+
+
+def test_a_long_chain_of_branches_that_write_needs_no_deep_stack():
+    b = Builder()
+    first = x = b.param(Type(F64, (2,)))
+    flag, one = b.param(Type(BOOL)), b.constant(1, F64)
+    for _ in range(2000):
+        (x,) = b.branch(flag, lambda x=x: [b.set_subtensor(x, Index((0,)), one)], lambda x=x: [x])
+    assert Origins(through_writes=True)(x) is first and Origins(through_writes=False)(x) is x
+
+
+def stretched(x, table, rounds):
+    """Scalars, lengths from data, small arrays and checks, all of which pass from one stretch to the next."""
+    total, kept, rows = 0.0, x[x > 0], []
+    for k in tuple(rounds):
+        total = max(total * 0.5, table[int(x[k]) + k]) + kept[k % len(kept)]
+        rows.append(np.cumsum(table[:4]) * total + kept[:k].sum())
+    return total, kept, np.stack(rows), x[len(kept) :]
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_long_driver_is_cut_into_functions_that_give_the_same(is_open, monkeypatch, translated):
+    monkeypatch.setattr(effort, "STRETCH", 12)
+    monkeypatch.setattr(effort, "LOOPS_PER_START", 0)
+    compiled, rounds = tensorc.compile(stretched, cache=False, static=["rounds"], target="cpu"), tuple(range(8))
+    versions_of(compiled)._history = History(anything_varies=is_open)
+    x, table = np.linspace(-1, 3, 20), np.arange(12.0)
+    for got, wanted in zip(compiled(x, table, rounds), stretched(x, table, rounds)):
+        np.testing.assert_allclose(got, wanted)
+    assert sum(text.count("define hidden i64 @stray") for text, *_ in translated) > 4
+    with pytest.raises(IndexError, match="out of bounds"):
+        compiled(x + 9, table, rounds)
+
+
+def test_many_changed_objects_take_one_guard_to_tell_apart():
+    def bump(boxes):
+        for box in boxes:
+            box["n"] += 1
+        return boxes[0]["n"]
+
+    def steps(n):
+        return len(ExampleCall(bump, ([{"n": 0.0} for _ in range(n)],), {}, Options()).trace().signature.steps)
+
+    assert steps(40) < 2.2 * steps(20)
+    compiled, box = tensorc.compile(bump), {"n": 0.0}
+    assert (compiled([{"n": 0.0}, {"n": 0.0}, {"n": 0.0}]), compiled([box, {"n": 0.0}, box])) == (1, 2)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 SCALAR_LOOP, COLD = "; a scalar loop", "; cold"
 # In lines, of which LLVM does some 15 in a millisecond, or 70 with no effort. It takes 1 ms to set itself up.
 LEAST_SPLIT, LARGE_PART, LARGE_COLD_PART = 60, 250, 1000
+LONGEST_OPTIMISED = 2500  # the scalar passes are quadratic in a loop's stores, and take a second for 3,000 lines
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
 _MENTION = re.compile(r"@([\w.]+)")
@@ -32,7 +33,8 @@ def partition(text: str, optimise: bool) -> list[Part]:
     share = min(0.4 * sum(_lines(entity) for entity in functions.values() if COLD not in entity), LARGE_PART)
     groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": [], "cold": []}
     for name, entity in sorted(functions.items(), key=lambda item: -_lines(item[1])):
-        pipeline = "cold" if COLD in entity else "scalar" if optimise and SCALAR_LOOP in entity else "none"
+        repays = optimise and SCALAR_LOOP in entity and _lines(entity) <= LONGEST_OPTIMISED
+        pipeline = "cold" if COLD in entity else "scalar" if repays else "none"
         alike = groups[pipeline]
         if not alike or sum(map(_lines, alike[-1].values())) >= (LARGE_COLD_PART if pipeline == "cold" else share):
             alike.append({})

@@ -25,7 +25,7 @@ from ...passes.analysis.strides import Layout
 from ...passes.analysis.trip_counts import at_most
 from ..schedule.costs import TASK_NS, THREADED_NS, op_cycles
 from . import draws, streams, transpose
-from .effort import mark_if_cold, scalar_loops, without_stray_loops
+from .effort import in_small_functions, mark_if_cold, scalar_loops
 from .main import ATTRIBUTES, MainEmitter, ProgramModule, param_types
 from .polls import POLL_WORK, Pace, paces
 from .scalar import llvm_type
@@ -48,7 +48,7 @@ def generate(
         return emitter
 
     if not make_emitter:  # which would know the operations as they are
-        scheduled = without_stray_loops(scheduled)
+        scheduled = in_small_functions(scheduled)
     program = _CpuModule(scheduled, target, fastmath, make_emitter or CpuEmitter)
     program.write_main(scheduled, driver)
     in_order = any(isinstance(inner, Loop) for op in program.scalar_loops for inner in nested(op))

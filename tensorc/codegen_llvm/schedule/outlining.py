@@ -30,7 +30,7 @@ def outline_repeats(function: Function, schedule: Callable[[Function], Function]
         alike[tuple(op.name for op in loop.body.walk())].append(loop)
     equal: dict[str, list[tuple[Parallel, Function]]] = collections.defaultdict(list)
     for loop in (loop for loops in alike.values() if len(loops) >= LEAST_REPEATS for loop in loops):
-        closed = as_function(loop, function, layout)
+        closed = as_function([loop], loop.results, function, layout)
         equal[format_function(closed, locations=False, names=False)].append((loop, closed))
     for number, group in enumerate(group for group in equal.values() if len(group) >= LEAST_REPEATS):
         first = group[0][1]
@@ -64,13 +64,19 @@ def _is_indirect(loop: Parallel) -> bool:
     return any(symbol.op and symbol not in loop.uses for symbol in sizes.symbols(*places))
 
 
-def as_function(loop: Op, outer: Function, layout: Layout) -> Function:
+def needed_by(ops: list[Op], layout: Layout) -> dict[Value, None]:
+    """Their inputs, with every size of the arrays among those."""
+    inputs = {value: None for op in ops for value in layout.inputs(op)}
+    return inputs | dict.fromkeys(sizes.symbols(*(n for value in inputs for n in value.shape)))
+
+
+def as_function(ops: list[Op], results: tuple[Value, ...], outer: Function, layout: Layout) -> Function:
     """Over the same values. Constants stay inside it, where they can be folded."""
-    inputs = layout.inputs(loop)
-    inputs |= dict.fromkeys(sizes.symbols(*(n for value in inputs for n in value.shape)))
-    constants = {value: value.op for value in inputs if isinstance(value.op, Constant) and not value.rank}
-    params: list[Value] = sorted((v for v in inputs if v not in constants), key=lambda value: value.rank > 0)
-    written = written_by(loop)
-    body = Block(tuple(params), [*constants.values(), loop], loop.results)
+    defined = {result for op in ops for result in op.results}
+    given = [value for value in needed_by(ops, layout) if value not in defined]
+    constants = {value: value.op for value in given if isinstance(value.op, Constant) and not value.rank}
+    params: list[Value] = sorted((v for v in given if v not in constants), key=lambda value: value.rank > 0)
+    written = set().union(*map(written_by, ops))
+    body = Block(tuple(params), [*constants.values(), *ops], results)
     strides = {param: outer.strides[param] for param in params if param in outer.strides}
     return Function("", body, tuple(param for param in params if param in written), strides, lowered=True)

@@ -23,6 +23,8 @@ MAX_ELEMENTS = 8  # of one loop, since they take registers (`nbody_pairs`)
 
 Element = tuple[Value, Shape]
 
+MAX_CARRIED = 64  # stores to one array; more would not stay in registers, and each is compared with every load
+
 
 def _accesses(loop: Loop) -> dict[Value, list[Load | Store]]:
     """Of the outer arrays that the loop writes, and uses in no other way. Passing on an array is another way."""
@@ -140,7 +142,7 @@ def carry_stores(loop: Loop, site: Site) -> list[Op] | None:
     carried: dict[Op, Store] = {}
     for users in _accesses(loop).values():
         stores = {op: _moved(op.position, loop, loop.index.size - 1) for op in users if isinstance(op, Store)}
-        if any(
+        if len(stores) > MAX_CARRIED or any(
             symbol is not loop.index and symbol not in loop.uses
             for p in stores.values()
             for symbol in sizes.symbols(*p)

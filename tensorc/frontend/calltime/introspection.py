@@ -30,6 +30,10 @@ def is_constant(x: Any) -> bool:
     return isinstance(x, IMMUTABLE)
 
 
+def are_distinct(*objects: Any) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
 def is_our_file(path: str) -> bool:
     return path.startswith(_PACKAGE)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir.signature import Computed, Fixed, Guard, Source
+from ..calltime.introspection import are_distinct
 from ..model.python_trace import tracer
 from ..model.slots import Marker
 from ..model.stand_ins import OutsideObject
@@ -21,7 +22,7 @@ def guard(source: Source, test: Any, expected: Any) -> None:
 
 def ask(fn: Callable[..., Any], *args: Any) -> bool:
     """The answer to a question about outside objects, on which this version then depends."""
-    if fn is not operator.is_:
+    if fn not in (operator.is_, are_distinct):
         for owner in (x for x in args if isinstance(x, OutsideObject)):
             owner.read[ASKED] = None
     answer = bool(fn(*[x.example if isinstance(x, OutsideObject) else x for x in args]))

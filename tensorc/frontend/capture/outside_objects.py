@@ -24,7 +24,7 @@ from ...ir import Location
 from ...ir.signature import Attribute, Computed, Fixed, Item, Source
 from ..arrays.composite import Composite
 from ..calltime import replay
-from ..calltime.introspection import field_names, is_constant, is_our_file, is_ours, is_users, package_of
+from ..calltime.introspection import are_distinct, field_names, is_constant, is_our_file, is_ours, is_users, package_of
 from ..calltime.strings import call_named
 from ..calltime.structures import Structure
 from ..library.registry import is_implemented
@@ -365,6 +365,7 @@ class Outside:
 
     def effects(self, export: Callable[[Any], Any]) -> list[Computed]:
         found: list[tuple[int, Computed]] = []
+        changed: list[OutsideObject] = []
         # Exporting a value may read more, but changes nothing.
         for owner in self.objects:
             own = list(changes.effects(owner, owner in self._namespaces, export))
@@ -373,8 +374,9 @@ class Outside:
                 reason = f"`{owner.name}` is changed by compiled code and also given to a host call"
                 raise unsupported(reason, "pass the host call the values that it needs")
             if own:
-                self._guard_distinct(owner)
+                changed.append(owner)
             found += own
+        self._guard_distinct(changed)
         dicts = [owner for owner in self.objects if isinstance(owner.example, dict)]
         for owner in self.objects:
             members.refuse_two_names(owner, owner in self._namespaces, [x for x in dicts if owner.changed or x.edits])
@@ -399,12 +401,12 @@ class Outside:
         written = [(value, x.storage) for value, _, x in self._arrays.values() if x.storage.written]
         return [(value, inputs.arrays[storage].param.name) for value, storage in written if inputs.is_on_device(value)]
 
-    def _guard_distinct(self, owner: OutsideObject) -> None:
-        """A later call might pass the changed object twice, and then reads through the other name would be stale."""
-        for other in self._objects.values():
-            alike = other is not owner and type(other.example) is type(owner.example)
-            if alike and not (isinstance(owner.source, Fixed) and isinstance(other.source, Fixed)):
-                ask(operator.is_, owner, other)
+    def _guard_distinct(self, changed: list[OutsideObject]) -> None:
+        """A later call might pass a changed object twice, and then reads through the other name would be stale."""
+        for kind in dict.fromkeys(type(owner.example) for owner in changed):
+            alike = dict.fromkeys(x for x in (*changed, *self._objects.values()) if type(x.example) is kind)
+            if len(alike) > 1 and not all(isinstance(x.source, Fixed) for x in alike):
+                ask(are_distinct, *alike)
 
 
 def is_fixed_in_numpy(value: Any) -> bool:

@@ -102,7 +102,7 @@ def too_deep() -> Exception:
     sites = [region.site for region in opened_since(BEFORE_THE_CALL)]
     return NeedsUnrolling(
         f"calls, branches and loops nest too deeply (the limit is {MAX_NESTING}), as recursion on data would",
-        "write the recursion as a loop",
+        "write a recursion as a loop, and a long `elif` or `match` as a table",
         sites=sites,
     )
 

@@ -72,7 +72,9 @@ def concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = Non
                 f"dimension {k}, the array at index 0 has size {{}} and the array at index {number} has size {{}}"
             )
             require_equal(first.sizes[k], part.sizes[k], message)
-    starts: list[Size] = list(itertools.accumulate([part.sizes[axis] for part in parts], initial=0))
+    starts: list[Size] = [0]
+    for part in parts:
+        starts.append(current().named(starts[-1] + part.sizes[axis]))
     result = empty_for(parts, replaced(first.sizes, axis, starts[-1]), dtype)
     for part, start in zip(parts, starts):
         store(section(result, axis, start, part.sizes[axis]), part)

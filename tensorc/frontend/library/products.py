@@ -338,7 +338,7 @@ def _convolve(a: Any, v: Any, mode: str, correlating: bool) -> Array:
     }
     if mode not in parts:
         raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got {mode!r})")
-    start, count = parts[mode]
+    start, count = parts[mode][0], current().named(parts[mode][1])
     # The result is the same either way round; the work is less if the second is the shorter.
     if (current().hint(m - n) or 0) > 0:
         a, v, n, m = v, a, m, n

@@ -48,6 +48,7 @@ T = TypeVar("T")
 FOLDED_ELEMENTS = 64
 # A length that is deeper gets a name. `x[k:] - x[:-k]` adds three levels each time (benchmarks/compile_time.py).
 DEEP_LENGTH = 3
+LONG_SUM = 8  # terms; so does a longer sum, or the offsets of n joined arrays would have n² of them
 _FOLDED = (Elementwise, Cast, Subtensor, Reduce, Scan, Sort)
 
 
@@ -154,7 +155,7 @@ class Trace:
 
     def named(self, length: Size) -> Size:
         """A length that is short to write. If it depends on the arguments alone, guards can still mention it."""
-        if sizes.depth(length) <= DEEP_LENGTH:
+        if sizes.depth(length) <= DEEP_LENGTH and len(sizes.terms(length)) <= LONG_SUM:
             return length
         if (hint := self.hint(length)) is None:
             value = self.builder.elementwise("maximum", self.builder.scalar(length), self.builder.constant(0))
