@@ -117,7 +117,8 @@ class Outline:
 
     def _before_block(self, block: Sequence[ast.stmt], live: Live) -> Names:
         for statement in reversed(block):
-            live = live._replace(after=self._before(statement, live))
+            # Equal sets are shared, or a function with many variables would keep a copy for each statement.
+            live = live if (before := self._before(statement, live)) == live.after else live._replace(after=before)
         return live.after
 
     def _before(self, node: ast.stmt, live: Live) -> Names:

@@ -132,11 +132,14 @@ def dependences(outer: Loop | Parallel, inner: Loop | Parallel) -> set[tuple[flo
     return {(distance(a, b), distance(a, b, 1) if a.loops[1:2] == b.loops[1:2] == (inner,) else None) for a, b in pairs}
 
 
+def in_step(a: Access, b: Access) -> bool:
+    """The usual case: along some axis, each is at its loop's index."""
+    return (a.loops[0].index.size, b.loops[0].index.size) in zip(a.position, b.position)
+
+
 def meets_later(a: Access, b: Access, facts: Facts) -> bool:
     """Whether `a` may touch an element that `b` touches in a later iteration."""
-    if (a.loops[0].index.size, b.loops[0].index.size) in zip(a.position, b.position):  # the usual case
-        return False
-    if _never_meet(a, b):
+    if in_step(a, b) or _never_meet(a, b):
         return False
     steps, count = distance(a, b), b.loops[0].count
     if steps is not None and (steps <= 0 or isinstance(steps, float) or (isinstance(count, int) and steps >= count)):

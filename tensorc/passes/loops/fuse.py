@@ -14,7 +14,7 @@ from collections import defaultdict
 from ...abi import LAZY_BYTES
 from ...ir import Block, Check, Facts, Function, Load, Op, Parallel, Store, Value, sizes
 from ...ir.core import cached_property
-from ..analysis.dependence import Access, accesses, facts_inside, facts_of, independent, learn
+from ..analysis.dependence import Access, accesses, conflicts, facts_inside, facts_of, in_step, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops
 from ..analysis.graph import Reachability
 from ..dead_code import remove_dead_code
@@ -27,6 +27,7 @@ from .forwarding import forward_stores
 MAX_OPS = 300
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
+MAX_DISTANT_PAIRS = 32  # of accesses; the same for a loop that takes in one slice after another
 _KEPT_WHOLE = {"product", "columns"}
 
 
@@ -91,12 +92,21 @@ class Candidate:
             return "they share no array along their outer loops"
         if later.loop.is_innermost and not self.loop.is_innermost and self.fills_a_huge_array():
             return "a huge array is quicker filled in one stretch"  # `one_hot` at ten times its size
+        if _distant_pairs(self.accesses or [], later.accesses or []) > MAX_DISTANT_PAIRS:
+            return "they touch one array in too many places to compare"
         styles = {self.style, later.style}
         if styles & _KEPT_WHOLE:
             loops = self.levels, later.levels
             if len(styles - {"map"}) > 1 or len(loops[0]) != len(loops[1]) or _meet_obstacle(*loops, facts):
                 return "it would break up a matrix product or a reduction down columns"
         return None
+
+
+def _distant_pairs(first: list[Access], second: list[Access]) -> int:
+    """Those that may take a proof."""
+    if len(first) * len(second) <= MAX_DISTANT_PAIRS:
+        return 0
+    return sum(not in_step(a, b) for a, b in conflicts(first, second))
 
 
 def _meet_obstacle(first: list[Candidate], second: list[Candidate], facts: Facts) -> bool:
