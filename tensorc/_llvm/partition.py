@@ -13,6 +13,7 @@ from typing import NamedTuple
 SCALAR_LOOP, COLD = "; a scalar loop", "; cold"
 # In lines, of which LLVM does some 15 in a millisecond, or 70 with no effort. It takes 1 ms to set itself up.
 LEAST_SPLIT, LARGE_PART, LARGE_COLD_PART = 60, 250, 1000
+MANY_PARTS = 16
 LONGEST_OPTIMISED = 2500  # the scalar passes are quadratic in a loop's stores, and take a second for 3,000 lines
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
@@ -30,7 +31,8 @@ def partition(text: str, optimise: bool) -> list[Part]:
         return [Part(text, "scalar" if optimise else "none")]
     entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
     functions = {name: entity for name, entity in entities.items() if entity.startswith("define")}
-    share = min(0.4 * sum(_lines(entity) for entity in functions.values() if COLD not in entity), LARGE_PART)
+    hot = sum(_lines(entity) for entity in functions.values() if COLD not in entity)
+    share = min(0.4 * hot, max(LARGE_PART, hot / MANY_PARTS))
     groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": [], "cold": []}
     for name, entity in sorted(functions.items(), key=lambda item: -_lines(item[1])):
         repays = optimise and SCALAR_LOOP in entity and _lines(entity) <= LONGEST_OPTIMISED

@@ -169,7 +169,10 @@ class Editor(Rewriter):
         return op if self.values.keys().isdisjoint(op.operands) else super().translate(op)
 
     def emit(self, new: Op, old: Op) -> Sequence[Value]:
-        if isinstance(new, Load) or (new is old and isinstance(new, Elementwise)):
+        if isinstance(new, Load):
+            self.b.append(new.defining(old.results))
+            return old.results
+        if new is old and isinstance(new, Elementwise):
             return (self.b.emit(new, old.result),)
         if not (old.blocks or isinstance(new, Store) or (new is old and isinstance(new, Empty))):
             return super().emit(old.replace() if new is old else new, old)

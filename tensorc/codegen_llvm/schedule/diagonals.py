@@ -33,7 +33,7 @@ class Grid(NamedTuple):
 def grids(outer: Loop, inner: Loop, lag: int, layout: Layout) -> list[Grid] | None:
     """None if one cannot be sheared."""
     by_array: dict[Value, list[Access]] = {}
-    for op in inner.body.walk():
+    for op in inner.inside:
         if isinstance(op, Load | Store):
             by_array.setdefault(op.array, []).append(op)
     found = [

@@ -30,7 +30,7 @@ def share_growing_folds(loop: Loop, site: Site) -> list[Op] | None:
     if loop.count is None or loop.conditional or loop.count in range(4 * STEPS) or is_barrier(loop):
         return None
     at_first = fold.count - loop.index.size
-    if not loop.uses.keys() >= {*sizes.symbols(at_first)} or len(list(loop.body.walk())) > MAX_OPS:
+    if not loop.uses.keys() >= {*sizes.symbols(at_first)} or len(list(loop.inside)) > MAX_OPS:
         return None
     if not site.facts.nonnegative(at_first):
         return None

@@ -27,7 +27,7 @@ def outline_repeats(function: Function, schedule: Callable[[Function], Function]
     layout, calls = Layout(function.strides), dict[Op, Op]()
     alike: dict[object, list[Parallel]] = collections.defaultdict(list)
     for loop in _candidates(function.body, False):
-        alike[tuple(op.name for op in loop.body.walk())].append(loop)
+        alike[tuple(op.name for op in loop.inside)].append(loop)
     equal: dict[str, list[tuple[Parallel, Function]]] = collections.defaultdict(list)
     for loop in (loop for loops in alike.values() if len(loops) >= LEAST_REPEATS for loop in loops):
         closed = as_function([loop], loop.results, function, layout)
@@ -53,14 +53,14 @@ def _candidates(block: Block, in_a_loop: bool) -> Iterator[Parallel]:
             for inner in op.blocks:
                 yield from _candidates(inner, in_a_loop or isinstance(op, Loop))
             continue
-        has_fold = any(isinstance(inner, Parallel) and inner.combine for inner in op.body.walk())
+        has_fold = any(isinstance(inner, Parallel) and inner.combine for inner in op.inside)
         has_complex = any(value.dtype.kind == "c" for value in op.uses)
         if (has_fold or not in_a_loop) and not (is_barrier(op) or has_complex or _is_indirect(op)):
             yield op
 
 
 def _is_indirect(loop: Parallel) -> bool:
-    places = [n for op in loop.body.walk() if isinstance(op, Load | Store) for n in op.position]
+    places = [n for op in loop.inside if isinstance(op, Load | Store) for n in op.position]
     return any(symbol.op and symbol not in loop.uses for symbol in sizes.symbols(*places))
 
 

@@ -100,7 +100,7 @@ def _is_over_rows(op: Op) -> bool:
     length = _row_length(op)
     simple = not any(
         isinstance(inner, Check | ExternalCall | If | Loop | Empty) or (inner.blocks and inner.results)
-        for inner in op.body.walk()
+        for inner in op.inside
     )
     return (
         simple

@@ -11,7 +11,7 @@ from ...passes.loops.coalescing import join_contiguous_loops, widen_outer_loop
 from ...passes.loops.edges import peel_edges
 from ...passes.loops.interchange import interchange
 from ...passes.loops.reductions import fold_totals
-from ...passes.loops.steps import follow, if_any_loop
+from ...passes.loops.steps import OnLoops, follow
 from ...passes.loops.strip_mining import split_divided_loops
 from ...passes.loops.unrolling import unroll_brief_bodies, unroll_short_loops
 from ...passes.rewrite import with_ops
@@ -35,7 +35,7 @@ RECIPE = (
     # The order in which memory is visited
     interchange,
     turn_temporaries,
-    if_any_loop(lambda: time_tiling.advance_in_bands),
+    OnLoops(lambda: time_tiling.advance_in_bands),
     join_contiguous_loops,
     check_while_gathering,
     share_scatters,
@@ -50,18 +50,18 @@ RECIPE = (
     # Several iterations at once
     unroll_and_jam,
     jam_updates,
-    if_any_loop(lambda: skewing.interleave_rows),
-    if_any_loop(lambda: index_set_splitting.share_growing_folds),
-    if_any_loop(lambda: read_ahead.read_before_writing),
-    if_any_loop(lambda: versioning.version_checks),
+    OnLoops(lambda: skewing.interleave_rows),
+    OnLoops(lambda: index_set_splitting.share_growing_folds),
+    OnLoops(lambda: read_ahead.read_before_writing),
+    OnLoops(lambda: versioning.version_checks),
     peel_edges,
     # Elements in registers
-    if_any_loop(lambda: scalar_replacement.keep_in_registers),
+    OnLoops(lambda: scalar_replacement.keep_in_registers),
     fold_totals,
-    if_any_loop(lambda: scalar_replacement.carry_stores),
-    if_any_loop(lambda: scalar_replacement.hoist_loads),
+    OnLoops(lambda: scalar_replacement.carry_stores),
+    OnLoops(lambda: scalar_replacement.hoist_loads),
     # Enough to share among threads
-    if_any_loop(lambda: privatisation.share_tally),
+    OnLoops(lambda: privatisation.share_tally),
     widen_outer_loop,
 )
 

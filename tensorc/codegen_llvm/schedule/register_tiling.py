@@ -149,11 +149,11 @@ class _Product:
         packable = tuple(load for load, kind in kinds.items() if kind == {v} and indices.issuperset(load.operands))
         reuse = math.prod(_length(loop.count) for loop in self.sharing(packable))
         depth = max(math.prod(_length(self.counts[k]) for k in folds) for folds in self.loads.values())
-        inner = [op for fold in self.folds for op in fold.body.walk() if not isinstance(op, Load | Parallel)]
+        inner = [op for fold in self.folds for op in fold.inside if not isinstance(op, Load | Parallel)]
         count = len(self.folds)  # they run one after another
         arithmetic = max(1, sum(2 * op_cycles(op) for op in inner if {u, v} <= self.used[op.result]) / count)
         stores = sum(self.access_cycles(op, v) + 2 for op in self.body.ops if isinstance(op, Store))
-        held = max(sum(kinds[op] == {v} for op in fold.body.walk() if op in kinds) for fold in self.folds)
+        held = max(sum(kinds[op] == {v} for op in fold.inside if op in kinds) for fold in self.folds)
         across, down = _length(columns.count), _length(rows.count)
         doubt = math.prod(DOUBT for loop in (columns, rows) if bound(loop.count) is None)
         results, access = max(len(fold.results) for fold in self.folds), {x: self.access_cycles(x, v) for x in kinds}

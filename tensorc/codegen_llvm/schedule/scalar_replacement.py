@@ -29,9 +29,9 @@ MAX_CARRIED = 64  # stores to one array; more would not stay in registers, and e
 def _accesses(loop: Loop) -> dict[Value, list[Load | Store]]:
     """Of the outer arrays that the loop writes, and uses in no other way. Passing on an array is another way."""
     found: dict[Value, list[Op]] = {array: [] for array in loop.uses if array in written_by(loop)}
-    if any(r.rank for op in (loop, *loop.body.walk()) if op.blocks for r in op.results):
+    if any(r.rank for op in (loop, *loop.inside) if op.blocks for r in op.results):
         return {}
-    for op in loop.body.walk() if found else ():
+    for op in loop.inside if found else ():
         for array in found.keys() & op.operands:
             found[array].append(op)
     plain = {array: [op for op in users if isinstance(op, Load | Store)] for array, users in found.items()}
@@ -135,9 +135,7 @@ class _InRegisters(Rewriter):
 
 @step(Transformation.CARRYING, Loop)
 def carry_stores(loop: Loop, site: Site) -> list[Op] | None:
-    if is_barrier(loop) or any(
-        isinstance(op, Loop) or (op.blocks and not isinstance(op, If)) for op in loop.body.walk()
-    ):
+    if is_barrier(loop) or any(isinstance(op, Loop) or (op.blocks and not isinstance(op, If)) for op in loop.inside):
         return None
     carried: dict[Op, Store] = {}
     for users in _accesses(loop).values():

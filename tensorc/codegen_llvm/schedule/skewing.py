@@ -36,7 +36,7 @@ def interleave_rows(outer: Loop, site: Site) -> list[Op] | None:
     *before, inner = outer.body.ops or [outer]
     if not isinstance(inner, Loop) or outer.init or inner.init or outer.count in range(ROWS):
         return None
-    written, ops = written_by(outer), list(inner.body.walk())
+    written, ops = written_by(outer), list(inner.inside)
     if any(op.blocks or op.has_effect or not written.isdisjoint(op.operands) for op in before):
         return None
     plain = all(
@@ -66,7 +66,7 @@ def interleave_rows(outer: Loop, site: Site) -> list[Op] | None:
 def _in_lanes(outer: Loop, inner: Loop, lag: int, site: Site) -> Diagonals | None:
     """The corners of a band run one element at a time, which costs little unless they wait for floats."""
     rows = VECTORS * site.target.vector_bytes // widest(inner.body)
-    is_slow = any(isinstance(op, Elementwise) and op.result.dtype.kind == "f" for op in inner.body.walk())
+    is_slow = any(isinstance(op, Elementwise) and op.result.dtype.kind == "f" for op in inner.inside)
     width = bound(inner.count)
     if (is_slow if width is None else width < rows * lag * (WIDE_FOR_FLOATS if is_slow else WIDE)) or lag > 2:
         return None

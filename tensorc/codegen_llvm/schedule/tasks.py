@@ -62,5 +62,5 @@ def _moving_nanoseconds(loop: Parallel, steps: Mapping[Parallel, Touched], targe
 
 def _order_matters(loop: Parallel, layout: Layout) -> bool:
     """Whether an iteration that never ends could keep an earlier one from failing."""
-    inside = list(loop.body.walk())
+    inside = list(loop.inside)
     return any(isinstance(op, Check) for op in inside) and any(may_not_end(op, loop, layout) for op in inside)

@@ -39,7 +39,7 @@ def advance_in_bands(loop: Loop, site: Site) -> list[Op] | None:
     if not site.threads or loop.count is None or loop.conditional or loop.count in range(4) or is_barrier(loop):
         return None
     changing = {value for value in (*written_by(loop), *loop.carried, *loop.init) if value.rank}
-    for op in loop.body.walk():
+    for op in loop.inside:
         if isinstance(op, Loop) or (isinstance(op, Parallel) and op.combine) or any(r.rank for r in op.results):
             return None
     work = [op for op in loop.body.ops if op.has_effect or not changing.isdisjoint(op.uses)]

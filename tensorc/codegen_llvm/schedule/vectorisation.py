@@ -78,7 +78,7 @@ class _Planner:
 
     def can_vectorise(self, loop: Parallel) -> bool:
         # Lanes make each check together, so of two kinds of error, a later iteration's could come first.
-        errors = {op.error for op in loop.body.walk() if isinstance(op, Check)} - {"Guard", "OverflowError"}
+        errors = {op.error for op in loop.inside if isinstance(op, Check)} - {"Guard", "OverflowError"}
         if len(errors) > 1 or self.holds_up_a_check(loop.body, loop):
             return False
         return not any(
@@ -86,7 +86,7 @@ class _Planner:
             or (op.has_effect and not op.blocks and not isinstance(op, Store | Check))
             or has_lanes(op)
             or (op.blocks and any(r.rank for r in op.results))
-            for op in loop.body.walk()
+            for op in loop.inside
         )
 
     def holds_up_a_check(self, block: Block, loop: Parallel, followed: bool = False) -> bool:
@@ -135,7 +135,7 @@ class _Planner:
 
     def shape(self, loop: Parallel, lanes: int) -> Parallel:
         """Unroll by four where registers allow: it hides the latency of sums and polynomials."""
-        ops = list(loop.body.walk())
+        ops = list(loop.inside)
         work, nested = sum(map(op_cycles, ops)), any(op.blocks for op in ops)
         totals = len(loop.combine) + sum(len(op.results) for op in ops if op.blocks)
         roomy = self.target.registers >= 32

@@ -30,7 +30,7 @@ _GAINS = together(fold_totals, parallelise, read_before_writing, interleave_rows
 
 @step(Transformation.VERSIONING, Loop)
 def version_checks(loop: Loop, site: Site) -> list[Op] | None:
-    inside = list(loop.body.walk())
+    inside = list(loop.inside)
     if loop.conditional or loop.count is None or likely(loop.count) < LEAST_COUNT or any(v.rank for v in loop.init):
         return None
     checks = [op for op in inside if isinstance(op, Check)]

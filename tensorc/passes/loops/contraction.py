@@ -36,7 +36,7 @@ def _shrink_block(block: Block) -> Block:
 
 def _private_axis(array: Value, loop: Parallel) -> int | None:
     axes = set(range(array.rank))
-    for op in loop.body.walk():
+    for op in loop.inside:
         if array in op.operands:
             position = op.position if isinstance(op, Load | Store) else ()
             axes &= {k for k, coordinate in enumerate(position) if coordinate == loop.index.size}

@@ -21,7 +21,7 @@ _TURNS = (0, 1, -1, 2)  # quotients of an index that wraps around
 
 @step(Transformation.EDGE_PEELING, Parallel)
 def peel_edges(loop: Parallel, scope: Scope) -> list[Op] | None:
-    if loop.combine or any(op.blocks and not isinstance(op, If) for op in loop.body.walk()):
+    if loop.combine or any(op.blocks and not isinstance(op, If) for op in loop.inside):
         return None
     head = tail = 0
     for size in _signs_that_matter(loop):
@@ -41,7 +41,7 @@ def peel_edges(loop: Parallel, scope: Scope) -> list[Op] | None:
 
 
 def _signs_that_matter(loop: Parallel) -> Iterator[Size]:
-    for op in loop.body.walk():
+    for op in loop.inside:
         if isinstance(op, If):
             yield from (*implied(op.condition, True), *implied(op.condition, False))
         for atom in (a for n in op.position for a in sizes.atoms(n)) if isinstance(op, Load | Store) else ():

@@ -38,9 +38,9 @@ def interchange(outer: Loop | Parallel, scope: Scope) -> list[Op] | None:
 
 def _pays(outer: Loop | Parallel, inner: Loop | Parallel, layout: Layout) -> bool:
     """Whether every access that the inner loop moves would then be consecutive, or stand still."""
-    if any(isinstance(op, Loop | Parallel) for op in inner.body.walk()) or outer.count in range(SHORT):
+    if any(isinstance(op, Loop | Parallel) for op in inner.inside) or outer.count in range(SHORT):
         return False
-    accesses = [op for op in inner.body.walk() if isinstance(op, Load | Store)]
+    accesses = [op for op in inner.inside if isinstance(op, Load | Store)]
     steps = [(layout.step(op, outer.index), layout.step(op, inner.index)) for op in accesses]
     gains = any(across in (1, -1) and along not in (0, 1, -1) for across, along in steps)
     return gains and all(across in (0, 1, -1) for across, _ in steps)

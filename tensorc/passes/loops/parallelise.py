@@ -46,7 +46,7 @@ def _pivots(loop: Loop, found: list[Access]) -> set[Size]:
 @step(Transformation.PEELING, Loop)
 def peel_pivot(loop: Loop, scope: Scope) -> list[Op] | None:
     """Only for a loop with little in it but loops that are already parallel, since its body is written three times."""
-    inside = list(loop.body.walk())
+    inside = list(loop.inside)
     if loop.init or loop.count is None or loop.count in range(SHORT) or len(inside) > MAX_PEELED_OPS:
         return None
     if any(isinstance(op, Loop | Check) for op in inside) or len(pivots := _pivots(loop, accesses(loop) or [])) != 1:

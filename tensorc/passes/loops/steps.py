@@ -119,15 +119,24 @@ def step(transformation: Transformation | None, kind: Any, outside_in: bool = Fa
     return lambda rewrite: Step(transformation, kind, rewrite, outside_in)
 
 
-def if_any_loop(find: Callable[[], Step]) -> Callable[[Block, Any], Block]:
+@record
+class OnLoops:
     """A step on a `Loop`, whose module is deferred. Most programs on whole arrays have none."""
-    return lambda body, scope: find()(body, scope) if Loop in map(type, body.walk()) else body
+
+    find: Callable[[], Step]
+    kind = Loop
+
+    def __call__(self, block: Block, scope: Scope) -> Block:
+        return self.find()(block, scope)
 
 
-def follow(recipe: Iterable[Callable[[Block, Any], Block]], scope: Scope) -> Block:
-    body = scope.function.body
+def follow(recipe: Iterable[Step | OnLoops], scope: Scope) -> Block:
+    body, seen, kinds = scope.function.body, None, set[type]()
     for each in recipe:
-        body = each(body, scope)
+        if body is not seen:
+            seen, kinds = body, {Block, *map(type, body.walk())}
+        if any(issubclass(kind, each.kind) for kind in kinds):
+            body = each(body, scope)
     return body
 
 

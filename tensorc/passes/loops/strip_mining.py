@@ -21,7 +21,8 @@ def split_divided_loops(function: Function) -> Function:
     layout, divisors = Layout(function.strides), {}
     for op in function.body.walk():
         if isinstance(op, Parallel) and all(map(_is_brief, op.body.ops)):
-            offsets = [layout.offset(inner) for inner in op.body.walk() if isinstance(inner, Load | Store)]
+            moves = [inner for inner in op.inside if isinstance(inner, (Load, Store))]
+            offsets = [layout.offset(move) for move in moves if sizes.depth(*move.position)]
             calls = [atom for offset in offsets for atom in sizes.atoms(offset) if isinstance(atom, sizes.Call)]
             for call in calls:
                 divides = call.fn in ("floordiv", "mod") and call.args[0] == op.index.size

@@ -46,10 +46,8 @@ def unroll_short_loops(function: Function) -> Function:
         if isinstance(op, Parallel) and any(map(_is_short, nested(op))):
             if is_contiguous(op, layout):
                 keep.update([op, *op.body.ops])
-            if is_product(op) and any(
-                isinstance(o, Parallel) and o.combine and not _is_short(o) for o in op.body.walk()
-            ):
-                keep.update(op.body.walk())
+            if is_product(op) and any(isinstance(o, Parallel) and o.combine and not _is_short(o) for o in op.inside):
+                keep.update(op.inside)
     chosen = {op for op in function.body.walk() if _is_short(op) and op not in keep}
     return remove_dead_code(forward_stores(_Unroller(chosen).run(function))) if chosen else function
 
