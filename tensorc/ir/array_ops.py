@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import sizes
-from .core import BOOL, I64, Index, IRError, Op, Type, Value, op, require
+from .core import BOOL, I64, SCALARS, Index, IRError, Op, Type, Value, op, require
 from .elementwise import COMBINERS, FUNCTIONS, identity
 from .sizes import Shape, Size
 
@@ -75,7 +75,7 @@ class Elementwise(Op):
                 raise IRError(f"{self.fn} of different shapes")
         if dtype.kind not in row.kinds:
             raise IRError(f"{self.fn} does not take {dtype}")
-        return [Type(row.result_dtype(dtype), shape)]
+        return [Type(row.result_dtype(dtype), shape) if shape else SCALARS[row.result_dtype(dtype)]]
 
     def evaluate(self, frame: Any) -> Any:
         result = FUNCTIONS[self.fn].evaluate(*(frame[a] for a in self.args))

@@ -20,7 +20,7 @@ import numpy as np
 from . import sizes
 from .array_ops import Cast, Constant, Elementwise, Empty, Iota, Reduce, SetSubtensor, Subtensor
 from .control import Check, If, Loop
-from .core import BOOL, I64, Block, Function, Index, Location, Op, Type, Value
+from .core import BOOL, I64, SCALARS, Block, Function, Index, Location, Op, Type, Value
 from .elementwise import COMBINERS, identity
 from .facts import Facts
 from .interpreter import Frame
@@ -115,7 +115,7 @@ class Builder:
 
     def loop_index(self, count: Size | None, name: str = "") -> Size:
         """Add a loop's index as a parameter of the current block."""
-        index = self.param(Type(I64), name).size
+        index = self.param(SCALARS[I64], name).size
         if count is None:
             self.facts.assume(index)
         else:

@@ -92,6 +92,9 @@ class Type(NamedTuple):
     shape: Shape = ()
 
 
+SCALARS = {dtype: Type(dtype) for dtype in DTYPES.values()}
+
+
 class Value(sizes.Atom):
     """Defined once, by an operation or as a block's parameter. An i64 value can also be an atom of a size."""
 

@@ -13,11 +13,14 @@ copying, and whoever holds it last frees it.
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
-from .core import I64, Block, Op, Type, Value, op, require
+from .core import I64, SCALARS, Block, Op, Type, Value, op, require
 from .elementwise import COMBINERS, FUNCTIONS, identity
 from .sizes import Size
+
+_OPERANDS: Any = property(operator.attrgetter("operands"))  # all that it uses, if it makes no array
 
 
 @op
@@ -25,9 +28,11 @@ class Load(Op):
     array: Value
     position: tuple[Size, ...]
 
+    uses = _OPERANDS
+
     def infer(self) -> list[Type]:
         require(len(self.position) == self.array.rank > 0, "a load needs one coordinate for each axis")
-        return [Type(self.array.dtype)]
+        return [SCALARS[self.array.dtype]]
 
     def evaluate(self, frame: Any) -> Any:
         return frame[self.array][frame.element(self.array, self.position)]
@@ -39,11 +44,11 @@ class Store(Op):
     position: tuple[Size, ...]
     value: Value
 
-    has_effect = True
+    has_effect, uses = True, _OPERANDS
 
     def infer(self) -> list[Type]:
         require(len(self.position) == self.array.rank > 0, "a store needs one coordinate for each axis")
-        require(self.value.type == Type(self.array.dtype), "the stored value has another type")
+        require(self.value.type == SCALARS[self.array.dtype], "the stored value has another type")
         return []
 
     def evaluate(self, frame: Any) -> Any:
@@ -99,14 +104,16 @@ class Parallel(Op):
         return self.body.params[0]
 
     def infer(self) -> list[Type]:
-        require([p.type for p in self.body.params] == [Type(I64)], "the one parameter is the i64 index")
+        require([p.type for p in self.body.params] == [SCALARS[I64]], "the one parameter is the i64 index")
         require(len(self.combine) == len(self.body.results), "each yield needs a combiner")
-        require(all(fn in COMBINERS for fn in self.combine), "no such combiner")
-        require(not any(r.rank for r in self.body.results), "only scalars can be combined")
+        for fn, result in zip(self.combine, self.body.results):
+            require(fn in COMBINERS, "no such combiner")
+            require(not result.rank, "only scalars can be combined")
         require(not self.lanes & (self.lanes - 1), "the number of lanes must be a power of two")
         require(self.lanes or not (self.tail or self.masked or self.once or self.overlap), "the loop has no lanes")
         require(not self.unrolled or isinstance(self.count, int), "only a loop of known length can be unrolled")
-        require(all(self.index not in op.uses for op in self.body.ops[: self.invariant]), "an invariant varies")
+        for fixed in self.body.ops[: self.invariant]:
+            require(self.index not in fixed.uses, "an invariant varies")
         return [r.type for r in self.body.results]
 
     def evaluate(self, frame: Any) -> Any:

@@ -96,7 +96,7 @@ def arranged(value: Value, order: Sequence[int], known: bool = True) -> Array:
     """A new array whose axes `order`, outermost first, are those of `value`."""
     array = Array.of(value)
     array.storage.order_known = known
-    return array.transposed(inverse(order))
+    return array if list(order) == sorted(order) else array.transposed(inverse(order))
 
 
 def order_letter(name: Any, default: str, allowed: str = "CFAK") -> str:

@@ -16,7 +16,7 @@ def nested(op: Op) -> list[Op]:
 
 def is_barrier(op: Op) -> bool:
     """Whether `op` may raise. What follows may rely on that to stay in bounds."""
-    return op.has_effect and any(isinstance(inner, (Check, ExternalCall)) for inner in nested(op))
+    return op.has_effect and contains(op, Check, ExternalCall)
 
 
 def written_by(op: Op) -> set[Value]:
@@ -37,7 +37,7 @@ def written_by(op: Op) -> set[Value]:
 
 
 def contains(op: Op, *kinds: type[Op]) -> bool:
-    return any(isinstance(inner, kinds) for inner in nested(op))
+    return any([issubclass(kind, kinds) for kind in set(map(type, nested(op)))])
 
 
 class Touched(NamedTuple):

@@ -51,7 +51,9 @@ def is_product(loop: Parallel) -> bool:
     loops = map_loops(loop)
     if len(loops) < 2 or len(loads := list(folded_loads(loops[-1].body))) < 2:
         return False
-    used = indices_used(loops[-1].body, [outer.index for outer in loops])
+    ops = loops[-1].body.ops
+    last = max(k for k, op in enumerate(ops) if op.blocks)  # what follows the folds may be long
+    used = indices_used(Block(ops=ops[: last + 1]), [outer.index for outer in loops])
     kinds = {used[load.result] for load, _ in loads}
     return any(a - b and b - a for a in kinds for b in kinds)
 

@@ -43,17 +43,20 @@ def _edges(ops: Sequence[Op], lowered: bool) -> Iterator[dict[int, str]]:
             edges[barrier] = "check"
         if lowered:
             written = written_by(op)
-            for array in (value for value in op.uses if value.rank):
-                earlier = [writer[array]] if array in writer else []
+            for array in [value for value in op.uses if value.rank]:
+                if array in writer:
+                    edges[writer[array]] = "memory"
                 if array in written:
-                    earlier += readers.pop(array, [])
+                    edges.update(dict.fromkeys(readers.pop(array, ()), "memory"))
                     writer[array] = k
                 else:
                     readers[array].append(k)
-                edges.update(dict.fromkeys(earlier, "memory"))
-        edges.update({definer[value]: "value" for value in op.uses if value in definer})
+        for value in op.uses:
+            if value in definer:
+                edges[definer[value]] = "value"
         yield edges
-        definer.update(dict.fromkeys(op.results, k))
+        for result in op.results:
+            definer[result] = k
         barrier = k if is_barrier(op) else barrier
 
 
