@@ -16,8 +16,7 @@ from ..frontend.model.containers import flatten
 from ..frontend.trace.active import builder
 from ..frontend.trace.refusals import unsupported
 from ..frontend.trace.region import Region
-from ..ir import Block, Constant, Function, HostCall, Iota, Op, Subtensor, Value, sizes
-from ..ir.parser import parse
+from ..ir import Block, Constant, Function, HostCall, Iota, Op, Subtensor, Value, parser, sizes
 from ..ir.text import format_function
 from .recording import Recording, fitted, is_inexact
 from .trees import leaves_like
@@ -71,7 +70,7 @@ def _residuals(block: Block) -> tuple[list[Value], list[Op]]:
 def _backward(cotangent: Any, text: str, outputs: Any, inputs: Any, residuals: tuple[Any, ...]) -> Any:
     from ..passes.rewrite import Rewriter
 
-    function, inliner = parse(text), Rewriter(builder())
+    function, inliner = parser.parse(text), Rewriter(builder())
     inliner.bind(function.params[: len(residuals)], [lift(x).read() for x in residuals])
     pairs = zip(leaves_like(outputs, cotangent, "the result and its cotangent"), flatten(outputs)[0])
     given = [g for g, output in pairs if is_inexact(output)]

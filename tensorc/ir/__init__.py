@@ -41,7 +41,7 @@ from .library_ops import LibraryCall, StridedCall
 from .loop_ops import Free, Load, Parallel, Store
 from .sizes import Poly, Shape, Size
 
-defer(__name__, "abi_cuda")
+defer(__name__, "abi_cuda parser")
 
 __all__ = [
     "BOOL", "DTYPES", "F32", "F64", "I64", "Block", "Builder", "Cast", "Check", "Checkpoint", "Constant", "Copy",
