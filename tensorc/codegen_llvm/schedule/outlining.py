@@ -27,7 +27,8 @@ def outline_repeats(function: Function, schedule: Callable[[Function], Function]
     layout, calls = Layout(function.strides), dict[Op, Op]()
     alike: dict[object, list[Parallel]] = collections.defaultdict(list)
     for loop in _candidates(function.body, False):
-        alike[tuple(op.name for op in loop.inside)].append(loop)
+        constants = [x.op.data.tobytes() for x in loop.uses if isinstance(x.op, Constant) and not x.rank]
+        alike[(*[op.name for op in loop.inside], *constants)].append(loop)
     equal: dict[str, list[tuple[Parallel, Function]]] = collections.defaultdict(list)
     for loop in (loop for loops in alike.values() if len(loops) >= LEAST_REPEATS for loop in loops):
         closed = as_function([loop], loop.results, function, layout)
