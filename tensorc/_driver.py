@@ -50,10 +50,15 @@ def build_version(function: Function, signature: Signature, options: Options) ->
         return backend.build(backend.schedule(backend.stages(function)["loops"]))
 
     backend = _targets.backend(options, signature)
-    stacks = [stack_of(op.location)[:-1] for op in function.body.walk() if op.has_effect]  # for tracebacks
-    identity = backend.identity, backend.host_draws(function), [stack for stack in stacks if stack]
-    built = cache.fetch(cache.key(identity, format_function(function)), build) if options.cache else build()
+    built = cache.fetch(_key(function, backend), build) if options.cache else build()
     return loaded(backend, built, signature), built
+
+
+def _key(function: Function, backend: _targets.Cpu | _targets.Cuda) -> str:
+    ops = function.body.walk()
+    lines, stacks = [op.location for op in ops], [stack_of(op.location) for op in ops if op.has_effect]  # for errors
+    text = format_function(function, locations=False)
+    return cache.key(backend.identity, backend.host_draws(function), text, lines, stacks)
 
 
 def loaded(backend: _targets.Cpu | _targets.Cuda, built: bytes, signature: Signature) -> Version:

@@ -5,6 +5,7 @@ A method that takes `f` writes native code, in the notation of `runtime/native/w
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import mmap
@@ -43,6 +44,9 @@ class Posix:
 
     def cpu_count(self) -> int:
         return os.cpu_count() or 1
+
+    def send_away(self, thread: int) -> None:
+        """Move a new thread off the caller's CPU, where the system may have put it."""
 
     def processor(self) -> object:
         """What tells this CPU from others, if that can be had without loading LLVM."""
@@ -142,6 +146,13 @@ class Linux(Posix):
 
     def cpu_count(self) -> int:
         return len(os.sched_getaffinity(0))
+
+    def send_away(self, thread: int) -> None:
+        """OpenBLAS's threads spin for a while after NumPy's import, so Linux takes no other CPU for idle."""
+        with contextlib.suppress(OSError):  # it has ended, or there is no other CPU
+            allowed = os.sched_getaffinity(thread)
+            os.sched_setaffinity(thread, allowed - {ctypes.CDLL(None).sched_getcpu()})
+            os.sched_setaffinity(thread, allowed)
 
     def processor(self) -> object:
         wanted, found = (b"vendor_id", b"cpu family", b"model", b"stepping", b"flags"), []

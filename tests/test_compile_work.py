@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -361,3 +362,11 @@ def test_many_changed_objects_take_one_guard_to_tell_apart():
     assert steps(40) < 2.2 * steps(20)
     compiled, box = tensorc.compile(bump), {"n": 0.0}
     assert (compiled([{"n": 0.0}, {"n": 0.0}, {"n": 0.0}]), compiled([box, {"n": 0.0}, box])) == (1, 2)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux moves a thread")
+def test_a_helper_that_was_sent_away_may_still_run_anywhere():
+    moved = threading.Event()
+    wait = translation.in_background(lambda: moved.wait() and os.sched_getaffinity(0))
+    moved.set()
+    assert wait() == os.sched_getaffinity(0)

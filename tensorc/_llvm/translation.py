@@ -148,4 +148,5 @@ def in_background(work: Callable[..., T], *args: Any) -> Callable[[], T]:
     thread = threading.Thread(target=attempt, name="tensorc")
     with contextlib.suppress(RuntimeError):  # no thread to be had
         thread.start()
+        _system.HOST.send_away(thread.native_id or 0)
     return wait

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -29,6 +28,12 @@ from .cpu_ops import with_callees
 FORMAT_VERSION = 1
 
 _declared: Any = functools.cache(dataclasses.fields)
+
+
+def _quoted(text: str) -> str:
+    import json  # many programs have no string, and this is a hundredth of a first compilation
+
+    return json.dumps(text)
 
 
 def _word(name: str) -> str:
@@ -82,7 +87,7 @@ class Printer:
             case sizes.Poly() | int():
                 return sizes.format_size(item, self.name)
             case str():
-                return item if re.fullmatch(r"[A-Za-z_]\w*", item) else json.dumps(item)
+                return item if re.fullmatch(r"[A-Za-z_]\w*", item) else _quoted(item)
             case Index(coordinates, shape):
                 return f"[{self.items(coordinates)}]" + (f" over {self.field(shape)}" if shape else "")
             case Function():
@@ -114,7 +119,7 @@ class Printer:
             return []
         if last and (last.file, last.function) == (location.file, location.function):
             return [f"at {location.line}"]
-        return [f"at {location.line} in {json.dumps(location.function)} of {json.dumps(location.file)}"]
+        return [f"at {location.line} in {_quoted(location.function)} of {_quoted(location.file)}"]
 
     def body(self, block: Block) -> list[str]:
         lines = []
