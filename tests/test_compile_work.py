@@ -350,6 +350,16 @@ def test_a_long_driver_is_cut_into_functions_that_give_the_same(is_open, monkeyp
         compiled(x + 9, table, rounds)
 
 
+def test_a_long_driver_is_cut_even_beside_a_kernel(translated):
+    def f(x, z):
+        return np.exp(z), np.array([x[k] * x[k + 1] - x[0] for k in range(200)])
+
+    args = np.linspace(1, 2, 201), np.linspace(0, 1, 99999)
+    for got, wanted in zip(tensorc.compile(f, cache=False, target="cpu")(*args), f(*args)):
+        np.testing.assert_allclose(got, wanted)
+    assert sum(text.count("define hidden i64 @stray") for text, *_ in translated) > 1
+
+
 def test_many_changed_objects_take_one_guard_to_tell_apart():
     def bump(boxes):
         for box in boxes:

@@ -55,15 +55,13 @@ def mark_if_cold(f: Writer, function: Function) -> None:
 
 
 def in_small_functions(function: Function) -> Function:
-    """Moves work out of the driver, so that the rest is cold: a few loops among its kernels, or all of a long one."""
+    """Moves work out of the driver, so that the rest is cold: the stretches of a long one, and a few loops."""
     ops, layout = function.body.ops, Layout(function.strides)
-    strays = [op for op in ops if op.blocks and not _starts_kernel(op) and contains(op, Loop, Parallel)]
-    if len(strays) <= LOOPS_PER_START * sum(map(_starts_kernel, ops)) and any(map(_starts_kernel, ops)):
-        alone = set(filter(_can_leave, strays))
-        pieces: list[Op | list[Op]] = [[op] if op in alone else op for op in ops]
-    else:
-        is_long = sum(len(nested(op)) for op in ops if not _only_moves(op)) > 2 * STRETCH
-        pieces = list(_stretches(ops)) if is_long else list(ops)
+    is_long = sum(len(nested(op)) for op in ops if _can_leave(op) and not _only_moves(op)) > 2 * STRETCH
+    pieces: list[Op | list[Op]] = list(_stretches(ops) if is_long else ops)
+    strays = {x for x in pieces if isinstance(x, Op) and contains(x, Loop, Parallel) and not _starts_kernel(x)}
+    if len(strays) <= LOOPS_PER_START * sum(map(_starts_kernel, ops)):
+        pieces = [[x] if isinstance(x, Op) and x in strays and _can_leave(x) else x for x in pieces]
     if pieces == ops:
         return function
     last_use = {
@@ -87,7 +85,7 @@ def _stretches(ops: list[Op]) -> Iterator[Op | list[Op]]:
     run: list[Op] = []
     size = 0
     for op in (*ops, None):
-        joins = op is not None and (_only_moves(op) or (_can_leave(op) and not _starts_kernel(op)))
+        joins = op is not None and (_only_moves(op) or _can_leave(op))
         if op is not None and joins:
             run.append(op)
             size += 0 if _only_moves(op) else len(nested(op))
@@ -123,6 +121,8 @@ def _starts_kernel(op: Op) -> bool:
 
 def _can_leave(op: Op) -> bool:
     """Only the driver has complex scalars and generators, and gets arrays from a region."""
-    if any(result.rank for result in op.results) or isinstance(op, Free) or contains(op, ExternalCall):
+    if any(result.rank for result in op.results) or isinstance(op, Free) or _starts_kernel(op):
+        return False
+    if contains(op, ExternalCall):
         return False
     return not any(value.dtype.kind == "c" for inner in nested(op) for value in (*inner.operands, *inner.results))
