@@ -39,7 +39,7 @@ class Scrubber:
         return Block(block.params, list(map(self._op, block.ops)), block.results)
 
     def _op(self, op: Op) -> Op:
-        changes: dict[str, Any] = {n: self._block(b) for n, b in zip(op.field_names, op.fields) if isinstance(b, Block)}
+        changes: dict[str, Any] = {n: self._block(b) for n, b in zip(op.block_names, op.blocks)}
         if isinstance(op, Check):
             changes["message"] = self.text(op.message)
         new = op.replace(**changes)

@@ -81,7 +81,7 @@ class _Renamer(Rewriter):
 
     def rewrite(self, op: Op) -> Sequence[Value]:
         new = self.translate(op)
-        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
+        blocks = {n: self.region(new, b) for n, b in zip(new.block_names, new.blocks)}
         self.b.append(new.replace(**blocks).defining(results := self.define(op.results)))
         return results
 

@@ -194,7 +194,7 @@ class _PartsRewriter(Rewriter):
         if isinstance(new, Parallel):  # a complex sum is the sums of the parts
             copies = [2 if _is_pair(result) else 1 for result in old.results]
             new = new.replace(combine=tuple(fn for fn, count in zip(new.combine, copies) for _ in range(count)))
-        blocks = {n: self.region(new, b) for n, b in zip(new.field_names, new.fields) if isinstance(b, Block)}
+        blocks = {n: self.region(new, b) for n, b in zip(new.block_names, new.blocks)}
         self.b.append(new.replace(**blocks).defining(results := self.define_flat(old.results)))
         return self.regroup(old.results, results)
 
