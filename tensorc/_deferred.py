@@ -19,7 +19,7 @@ class _Unread:
 
 
 def defer(package: str, modules: str) -> None:
-    """Have `from package import module` wait until the module is used. It must register nothing when it runs."""
+    """Have `from package import module` wait until the module is used. Nothing may count on its having run."""
     for name in modules.split():
         setattr(sys.modules[package], name, _Unread(f"{package}.{name}"))
 

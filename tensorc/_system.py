@@ -12,6 +12,7 @@ import mmap
 import os
 import platform
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -45,8 +46,12 @@ class Posix:
     def cpu_count(self) -> int:
         return os.cpu_count() or 1
 
-    def send_away(self, thread: int) -> None:
-        """Move a new thread off the caller's CPU, where the system may have put it."""
+    def start_elsewhere(self, thread: threading.Thread) -> None:
+        """Start a thread, and move it off the caller's CPU, where the system may have put it."""
+        thread.start()
+
+    def preload(self, library: str) -> None:
+        """Load a shared library without the GIL, which `ctypes.CDLL` would hold. It is only a hint."""
 
     def processor(self) -> object:
         """What tells this CPU from others, if that can be had without loading LLVM."""
@@ -147,12 +152,17 @@ class Linux(Posix):
     def cpu_count(self) -> int:
         return len(os.sched_getaffinity(0))
 
-    def send_away(self, thread: int) -> None:
+    def start_elsewhere(self, thread: threading.Thread) -> None:
         """OpenBLAS's threads spin for a while after NumPy's import, so Linux takes no other CPU for idle."""
+        current_cpu = self.c_symbol("sched_getcpu")  # which would have to wait for the thread's `preload`
+        thread.start()
         with contextlib.suppress(OSError):  # it has ended, or there is no other CPU
-            allowed = os.sched_getaffinity(thread)
-            os.sched_setaffinity(thread, allowed - {ctypes.CDLL(None).sched_getcpu()})
-            os.sched_setaffinity(thread, allowed)
+            allowed = os.sched_getaffinity(number := thread.native_id or 0)
+            os.sched_setaffinity(number, allowed - {current_cpu()})
+            os.sched_setaffinity(number, allowed)
+
+    def preload(self, library: str) -> None:
+        ctypes.CDLL(None).dlopen(os.fsencode(library), os.RTLD_NOW)
 
     def processor(self) -> object:
         wanted, found = (b"vendor_id", b"cpu family", b"model", b"stepping", b"flags"), []

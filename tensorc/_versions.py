@@ -36,6 +36,18 @@ _LOGGER = logging.getLogger("tensorc")
 
 
 @contextlib.contextmanager
+def _warming_up(use_cache: bool) -> Iterator[None]:
+    """A process's first compilation is mostly imports. Meanwhile LLVM loads, and then builds the runtime library."""
+    from ._llvm.background import loading_llvm
+
+    with loading_llvm():
+        from . import _driver  # noqa: F401  (it takes about as long)
+
+        with building_meanwhile(use_cache):
+            yield
+
+
+@contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
     """Nearly all that a compilation makes lives to its end. So each object is looked at once, while it is in cache."""
     usual = gc.get_threshold()
@@ -94,7 +106,7 @@ class Versions:
         if kept and (found := kept.load()):
             (*versions, self._read_notes), why = found, "this is its first call, and the disk cache had it"
         else:
-            with _collecting_seldom(), building_meanwhile(self._options.cache):
+            with _collecting_seldom(), _warming_up(self._options.cache):
                 versions, built, why = self._compile(args, kwargs)
             if kept:
                 kept.store(versions[-1], built, (self._history, self._conditions))

@@ -17,7 +17,7 @@ from benchmarks.compile_time import FAMILIES
 from tensorc import _targets
 from tensorc._driver import ExampleCall
 from tensorc._function import versions_of
-from tensorc._llvm import partition, translation
+from tensorc._llvm import background, partition, translation
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.codegen_llvm.emit import effort
@@ -377,6 +377,6 @@ def test_many_changed_objects_take_one_guard_to_tell_apart():
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux moves a thread")
 def test_a_helper_that_was_sent_away_may_still_run_anywhere():
     moved = threading.Event()
-    wait = translation.in_background(lambda: moved.wait() and os.sched_getaffinity(0))
+    wait = background.in_background(lambda: moved.wait() and os.sched_getaffinity(0))
     moved.set()
     assert wait() == os.sched_getaffinity(0)

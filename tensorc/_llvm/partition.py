@@ -7,6 +7,7 @@ mentions, and has its own copy of any constants.
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 # Comments: in each function that gains from LLVM's scalar passes, and in each whose time goes to those that it calls.
@@ -17,6 +18,7 @@ MANY_PARTS = 16
 LONGEST_OPTIMISED = 2500  # the scalar passes are quadratic in a loop's stores, and take a second for 3,000 lines
 
 _ENTITY = re.compile(r"^(?:define [^@]*@([\w.]+).*\n(?:[^}\n].*\n|\n)*}|(?:declare [^@]*)?@([\w.]+).*)", re.MULTILINE)
+_VARIABLE = " = hidden global "
 _MENTION = re.compile(r"@([\w.]+)")
 
 
@@ -29,7 +31,7 @@ def partition(text: str, optimise: bool) -> list[Part]:
     """The costliest part comes first."""
     if _lines(text) < LEAST_SPLIT:
         return [Part(text, "scalar" if optimise else "none")]
-    entities = {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
+    entities = _entities(text)
     functions = {name: entity for name, entity in entities.items() if entity.startswith("define")}
     hot = sum(_lines(entity) for entity in functions.values() if COLD not in entity)
     share = min(0.4 * hot, max(LARGE_PART, hot / MANY_PARTS))
@@ -44,6 +46,18 @@ def partition(text: str, optimise: bool) -> list[Part]:
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
 
 
+def split(text: str, chosen: Container[str]) -> tuple[str, str]:
+    """A module of the `chosen` functions, and one of the others, which also has the variables that both use."""
+    entities = _entities(text.replace(" = private global ", _VARIABLE))
+    defined = {name: x for name, x in entities.items() if x.startswith("define") or _VARIABLE in x}
+    first, second = ({name: x for name, x in defined.items() if (name in chosen) == side} for side in (True, False))
+    return _module(first, entities), _module(second, entities)
+
+
+def _entities(text: str) -> dict[str, str]:
+    return {found[1] or found[2]: found[0] for found in _ENTITY.finditer(text)}
+
+
 def _lines(text: str) -> int:
     return text.count("\n")
 
@@ -52,7 +66,14 @@ def _shared(entity: str) -> str:
     return entity.replace("define internal", "define hidden", 1)
 
 
-def _module(functions: dict[str, str], entities: dict[str, str]) -> str:
-    own = "\n\n".join(functions.values())
-    others = [_shared(entities[name]) for name in dict.fromkeys(_MENTION.findall(own)) if name not in functions]
-    return "\n".join([own, *(re.sub(r"(?s)^define (.*?) {\n.*", r"declare \1", entity) for entity in others)])
+def _module(defined: dict[str, str], entities: dict[str, str]) -> str:
+    own = "\n\n".join(defined.values())
+    others = [_shared(entities[name]) for name in dict.fromkeys(_MENTION.findall(own)) if name not in defined]
+    return "\n".join([own, *map(_declaration, others)])
+
+
+def _declaration(entity: str) -> str:
+    if entity.startswith("define"):
+        return "declare" + entity.removeprefix("define").partition(" {\n")[0]
+    name, is_variable, _ = entity.partition(_VARIABLE)
+    return f"{name} = external hidden global i8, align 64" if is_variable else entity

@@ -6,18 +6,17 @@ import collections
 import contextlib
 import ctypes
 import functools
-import threading
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from .. import _system
+from .background import in_background
 from .partition import LEAST_SPLIT, Part
 from .target import Target
-
-T = TypeVar("T")
 
 
 @functools.cache
@@ -95,17 +94,17 @@ def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", ass
 def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:
     pending, results = collections.deque(enumerate(parts)), {}
 
-    def work() -> None:
+    def work(*first: tuple[int, Part]) -> None:
         with _own_machines() as own, contextlib.suppress(IndexError):
-            while True:
-                number, part = pending.popleft()
+            for number, part in itertools.chain(first, iter(pending.popleft, None)):
                 made = own(target.cpu, target.features, 0 if part.pipeline == "cold" else 3)
                 results[number] = translate(part.text, made, part.pipeline, assembly)
 
     sizable = sum(part.text.count("\n") >= LEAST_SPLIT // 2 for part in parts)
+    costliest = [pending.popleft()] if pending else []  # for this thread, as a helper may have to share its CPU
     waits = [in_background(work) for _ in range(min(threads, sizable) - 1)]
     try:
-        work()
+        work(*costliest)
     finally:
         pending.clear()
         for wait in waits:
@@ -127,26 +126,3 @@ def _own_machines() -> Iterator[Callable[..., llvm.TargetMachine]]:
         yield own
     finally:
         _idle_machines.append(own)
-
-
-def in_background(work: Callable[..., T], *args: Any) -> Callable[[], T]:
-    """Starts `work` on a thread, and gives a function that waits for its result."""
-
-    def attempt() -> None:
-        try:
-            outcome.append(work(*args))
-        except Exception as error:
-            outcome.append(error)
-
-    def wait() -> T:
-        thread.join() if thread.ident else attempt()
-        if isinstance(outcome[0], Exception):
-            raise outcome[0]
-        return outcome[0]
-
-    outcome: list[T | Exception] = []
-    thread = threading.Thread(target=attempt, name="tensorc")
-    with contextlib.suppress(RuntimeError):  # no thread to be had
-        thread.start()
-        _system.HOST.send_away(thread.native_id or 0)
-    return wait

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import marshal
 from collections.abc import Sequence
 
+from .._llvm import translation
 from .._llvm.target import Target
 from .._llvm.writer import Module
 from . import cache, linker
 from .locks import COMPILING
-from .native.library import FOR_PROGRAMS, translated
+from .native.library import FOR_PROGRAMS, imports
 from .native.objects import c_address
 from .native.words import Routine
 from .native_library import immortal, library
@@ -24,9 +26,9 @@ def load(name: str, exports: Sequence[Routine], target: Target | None = None) ->
     with COMPILING:
         if (name, target) not in _loaded:
             main, key, build = library(), cache.key(name, target), lambda: _build(exports, target)
-            needed, _, code = (cache.fetch(key, build) if main.use_cache else build()).partition(b"\n")
-            imports = {symbol: main.for_programs.get(symbol) or c_address(symbol) for symbol in needed.decode().split()}
-            linked = immortal(linker.Linked(code, imports, [routine.name for routine in exports]))
+            needed, code = marshal.loads(cache.fetch(key, build) if main.use_cache else build())
+            addresses = {symbol: main.for_programs.get(symbol) or c_address(symbol) for symbol in needed}
+            linked = immortal(linker.Linked(code, addresses, [routine.name for routine in exports]))
             _loaded[name, target] = linked.addresses
     return _loaded[name, target]
 
@@ -38,4 +40,5 @@ def _build(exports: Sequence[Routine], target: Target | None) -> bytes:
     for routine in exports:
         routine.define(module)
     assert module.definitions.keys().isdisjoint(["Heap", "Pool", "Process"]), "the main library's state was copied"
-    return translated(module, target)
+    machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
+    return marshal.dumps((imports(module), translation.translate(str(module), machine, "variables")))

@@ -6,6 +6,8 @@ import array
 import contextlib
 import ctypes
 import functools
+import importlib
+import marshal
 import os
 import struct
 import threading
@@ -38,16 +40,18 @@ def _start_building(use_cache: bool) -> Callable[[], bytes]:
     key = cache.key("runtime library")
     if use_cache and (kept := cache.read(key)):
         return lambda: kept
-    from .._llvm.translation import in_background
-    from .native.library import exports, source, translated
+    from .._llvm.background import in_background
+    from .native.library import built, source
 
-    wait = in_background(translated, source())
+    module = source()
+    importlib.import_module("tensorc._llvm.translation")  # or two threads would take slow turns with the GIL
+    wait = in_background(built, module)
 
     def finish() -> bytes:
-        built = exports() + wait()
+        content = wait()
         if use_cache:
-            cache.write(key, built)
-        return built
+            cache.write(key, content)
+        return content
 
     return finish
 
@@ -66,8 +70,7 @@ class Library:
     def __init__(self, built: bytes, use_cache: bool) -> None:
         objects.verify_layouts()
         self.threads, self.use_cache = thread_count(), use_cache
-        *lines, code = built.split(b"\n", 4)
-        for_programs, allocator, for_python, imports = (line.decode().split() for line in lines)
+        for_programs, allocator, for_python, imports, code = marshal.loads(built)
         exports = [*for_programs, *allocator, *for_python]
         self._addresses = immortal(linker.Linked(code, {name: c_address(name) for name in imports}, exports)).addresses
         self.for_programs = {name: self._addresses[name] for name in for_programs}

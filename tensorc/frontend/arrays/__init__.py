@@ -2,4 +2,4 @@
 
 from ..._deferred import defer
 
-defer(__name__, "library_calls")
+defer(__name__, "indexing library_calls")

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import conversion
+from ..arrays import conversion, indexing
 from ..arrays.array import Array
-from ..arrays.indexing import slice_range
 from ..arrays.operand import Operand
 from ..arrays.scalars import Scalar, as_int, as_size, integer, weak
 from ..calltime.introspection import is_constant, is_users
@@ -106,7 +105,7 @@ def stored_item(x: Any, key: Any) -> Any:
     if isinstance(x, range | Range) and isinstance(key, Scalar):
         return _item_of_range(x, as_size(key))
     if isinstance(x, range | Range) and isinstance(key, slice) and is_run_time((x, key)):
-        first, step, count = slice_range(plain_key(key), as_size(stored_length(x)))
+        first, step, count = indexing.slice_range(plain_key(key), as_size(stored_length(x)))
         start, step = as_size(x.start) + as_size(x.step) * first, as_size(x.step) * step
         return Range(start, start + step * count, step)
     if isinstance(x, (tuple, str, range, Text, Range, *SEQUENCES)):

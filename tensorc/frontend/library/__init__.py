@@ -4,7 +4,11 @@ Each module registers plain functions under the originals that they stand for. `
 subscripts of traced values here. A module that it does not need is among the `TOPICS` of `registry.py`.
 """
 
-from . import protocols  # noqa: F401
-from .dispatch import implementation
+from ..._deferred import defer
+
+defer(__name__, "selection times")
+
+from . import protocols  # noqa: E402, F401
+from .dispatch import implementation  # noqa: E402
 
 __all__ = ["implementation"]

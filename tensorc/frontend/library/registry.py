@@ -20,8 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # These modules are imported in turn, until one has the function that is wanted. No two have the same.
 TOPICS = (
-    "products", "joining", "maths", "statistics", "numerics", "sorting", "padding", "linalg", "histograms",
-    "quantiles", "fft", "special", "scipy_linalg", "scipy_sparse",
+    "selection", "products", "joining", "maths", "statistics", "numerics", "sorting", "padding", "linalg",
+    "histograms", "quantiles", "fft", "special", "scipy_linalg", "scipy_sparse",
 )  # fmt: skip
 _unread = list(TOPICS)
 _PACKAGES = ("numpy", "scipy", "math", "cmath")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import marshal
+
 from ... import _system
 from ..._llvm import translation
-from ..._llvm.target import Target
+from ..._llvm.partition import split
 from ..._llvm.writer import Module
 from . import calls, entry, heap, thread_pool
 
@@ -27,19 +29,18 @@ def source() -> Module:
     module = Module()
     for routine in (*FOR_PROGRAMS, *_ALLOCATOR, *_FOR_PYTHON):
         routine.define(module)
-    for name in module.definitions.keys() - {routine.name for routine in _HOT}:
-        module.definitions[name] = module.definitions[name].replace(" nounwind {", " nounwind noinline optnone {", 1)
     return module
 
 
-def exports() -> bytes:
-    """A line of names for each use."""
-    return "".join(" ".join(x.name for x in use) + "\n" for use in (FOR_PROGRAMS, _ALLOCATOR, _FOR_PYTHON)).encode()
-
-
-def translated(module: Module, target: Target | None = None) -> bytes:
-    """A line that names the imports, and then the code. With no `target`, it is for any CPU of this kind."""
+def imports(module: Module) -> list[str]:
     needed = (name for name in module.declarations if name not in module.definitions and "." not in name)
-    imports = [name.removeprefix(_system.HOST.import_prefix) for name in needed]
-    machine = translation.machine(target.cpu, target.features) if target else translation.machine(effort=1)
-    return " ".join(imports).encode() + b"\n" + translation.translate(str(module), machine, "variables")
+    return [name.removeprefix(_system.HOST.import_prefix) for name in needed]
+
+
+def built(module: Module) -> bytes:
+    """The names of the exports for each use, those of the imports, and code for any CPU of this kind."""
+    exports = [[routine.name for routine in use] for use in (FOR_PROGRAMS, _ALLOCATOR, _FOR_PYTHON)]
+    hot, cold = split(str(module), {routine.name for routine in _HOT})
+    hot_code = translation.translate(hot, translation.machine(effort=1), "variables")
+    cold_code = translation.translate(cold, translation.machine(effort=0), "variables")
+    return marshal.dumps((*exports, imports(module), [hot_code, cold_code]))
