@@ -47,7 +47,7 @@ def build_version(function: Function, signature: Signature, options: Options) ->
     """The version, and its code as the disk cache keeps it."""
 
     def build() -> bytes:
-        return backend.build(backend.schedule(backend.stages(function)["loops"]))
+        return backend.build(backend.stages(function)["loops"])
 
     backend = _targets.backend(options, signature)
     built = cache.fetch(_key(function, backend), build) if options.cache else build()

@@ -10,7 +10,7 @@ from ._options import TARGETS, Options
 from .ir import Draw, Function, StridedCall, UnsupportedError, abi_cuda
 from .ir.signature import Signature
 from .runtime import generators, strided_loops, versions
-from .runtime.executable import Executable, ObjectCode, assembly
+from .runtime.executable import Executable, ObjectCode, assembly, translating
 
 if TYPE_CHECKING:
     from . import abi
@@ -65,9 +65,20 @@ class Cpu:
     def assembly(self, scheduled: Function) -> str:
         return assembly(self._generate(scheduled), self.target)
 
-    def build(self, scheduled: Function) -> bytes:
-        """What the disk cache keeps."""
-        return ObjectCode.build(self._generate(scheduled), len(scheduled.returned), self.target).to_bytes()
+    def build(self, loops: Function) -> bytes:
+        """What the disk cache keeps. LLVM starts on a network's repeated kernels while the rest is being scheduled."""
+        from .codegen_llvm.emit.cpu import CpuModule
+        from .codegen_llvm.schedule.recipe import schedule
+
+        def take(kernel: Function) -> None:
+            program.define(kernel)
+            if program.has_tile:  # which settles that it is not interleaved
+                translator.start_on(program.module)
+
+        with translating(self.target) as translator:
+            program = CpuModule(self.target, self.fastmath)
+            scheduled = schedule(loops, self.target, take)
+            return ObjectCode.finish(program.finish(scheduled), len(scheduled.returned), translator).to_bytes()
 
     def load(self, built: bytes, signature: Signature) -> versions.Version:
         return versions.version(signature, Executable(ObjectCode.from_bytes(built)))
@@ -115,10 +126,11 @@ class Cuda:
     def assembly(self, scheduled: Function, arch: str = DEFAULT_ARCH) -> str:
         return self._generate(scheduled, arch).ptx
 
-    def build(self, scheduled: Function) -> bytes:
+    def build(self, loops: Function) -> bytes:
         from .runtime.cuda import device
         from .runtime.cuda.executable import DeviceCode
 
+        scheduled = self.schedule(loops)
         return DeviceCode.build(self._generate(scheduled, device().arch), len(scheduled.returned), self.host).to_bytes()
 
     def load(self, built: bytes, signature: Signature) -> versions.Version:

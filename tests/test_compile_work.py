@@ -17,7 +17,7 @@ from benchmarks.compile_time import FAMILIES
 from tensorc import _targets
 from tensorc._driver import ExampleCall
 from tensorc._function import versions_of
-from tensorc._llvm import background, partition, translation
+from tensorc._llvm import background, partition, translation, translator
 from tensorc._llvm.target import host_target
 from tensorc._options import Options
 from tensorc.codegen_llvm.emit import effort
@@ -128,9 +128,9 @@ def mixed(x, w, counts):
 @pytest.fixture
 def translated(monkeypatch):
     """The arguments of each call of LLVM, which nothing earlier spares."""
-    seen, translate = [], translation.translate
-    monkeypatch.setattr(executable, "_recent", {})
-    monkeypatch.setattr(translation, "translate", lambda *args: seen.append(args) or translate(*args))
+    seen, make = [], translation.Job.__init__
+    monkeypatch.setattr(translator, "_recent", {})
+    monkeypatch.setattr(translation.Job, "__init__", lambda job, *args: seen.append(args) or make(job, *args))
     return seen
 
 
@@ -156,7 +156,7 @@ def test_a_program_in_parts_gives_the_same_and_only_its_scalar_loops_are_optimis
 
     whole = outcome()
     translated.clear()
-    executable._recent.clear()
+    translator._recent.clear()
     in_many_parts(monkeypatch)
     monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
     np.testing.assert_equal(outcome(), whole)

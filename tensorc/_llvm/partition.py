@@ -7,7 +7,7 @@ mentions, and has its own copy of any constants.
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container
 from typing import NamedTuple
 
 # Comments: in each function that gains from LLVM's scalar passes, and in each whose time goes to those that it calls.
@@ -27,12 +27,12 @@ class Part(NamedTuple):
     pipeline: str
 
 
-def partition(text: str, optimise: bool) -> list[Part]:
-    """The costliest part comes first."""
-    if _lines(text) < LEAST_SPLIT:
+def partition(text: str, optimise: bool, done: Collection[str] = ()) -> list[Part]:
+    """The costliest part comes first. The functions that are `done` are in none."""
+    if _lines(text) < LEAST_SPLIT and not done:
         return [Part(text, "scalar" if optimise else "none")]
     entities = _entities(text)
-    functions = {name: entity for name, entity in entities.items() if entity.startswith("define")}
+    functions = {name: entity for name, entity in entities.items() if entity.startswith("define") and name not in done}
     hot = sum(_lines(entity) for entity in functions.values() if COLD not in entity)
     share = min(0.4 * hot, max(LARGE_PART, hot / MANY_PARTS))
     groups: dict[str, list[dict[str, str]]] = {"scalar": [], "none": [], "cold": []}
@@ -44,6 +44,13 @@ def partition(text: str, optimise: bool) -> list[Part]:
             alike.append({})
         alike[-1][name] = _shared(entity)
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
+
+
+def early_part(entities: dict[str, str], done: Collection[str]) -> tuple[Collection[str], Part | None]:
+    """Of a module that is not finished: the functions whose pipeline is known already, if they are enough."""
+    functions = {name: x for name, x in entities.items() if name not in done and x.startswith("define")}
+    hot = {name: _shared(x) for name, x in functions.items() if COLD not in x and SCALAR_LOOP not in x}
+    return hot, Part(_module(hot, entities), "none") if sum(map(_lines, hot.values())) >= LARGE_PART else None
 
 
 def split(text: str, chosen: Container[str]) -> tuple[str, str]:

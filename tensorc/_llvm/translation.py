@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import ctypes
 import functools
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from .. import _system
-from .background import in_background
-from .partition import LEAST_SPLIT, Part
-from .target import Target
 
 
 @functools.cache
@@ -72,57 +67,33 @@ def ignoring_register_pressure() -> Iterator[None]:
         llvm.set_option("tensorc", "-misched-regpressure=true")
 
 
-def _emit(module: llvm.ModuleRef, target: llvm.TargetMachine, assembly: bool) -> Any:
-    with ffi.OutputString() as error:
-        if not (buffer := _unlocked("TargetMachineEmitToMemory")(target, module, not assembly, error)):
-            raise RuntimeError(str(error))
-    content = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-    return content.decode() if assembly else content
+class Job:
+    """One module. Python's thread makes it and takes its `result`, since a helper may wait 5 ms for the GIL after each
+    call into LLVM. Only one thread may use a `target` at a time."""
+
+    def __init__(self, text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> None:
+        # Types and constants live as long as their context, so each module gets its own.
+        self._context = llvm.create_context()
+        self._module, self._pipeline, self._assembly = llvm.parse_assembly(text, self._context), pipeline, assembly
+        self._module.triple, self._module.data_layout = target.triple, str(target.target_data)
+        self._module.verify()
+
+    def run(self, target: llvm.TargetMachine) -> None:
+        PIPELINES[self._pipeline](self._module, target)
+        with ffi.OutputString() as error:
+            self._buffer = _unlocked("TargetMachineEmitToMemory")(target, self._module, not self._assembly, error)
+            if not self._buffer:
+                raise RuntimeError(str(error))
+
+    def result(self) -> Any:
+        """Object code, or assembly text. It is the last use."""
+        with self._context, self._module:
+            start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
+            content = ctypes.string_at(start, size)
+            ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        return content.decode() if self._assembly else content
 
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
-    """Object code, or assembly text, for a module of LLVM IR. Only one thread may use `target` at a time."""
-    # Types and constants live as long as their context, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(target.target_data)
-        module.verify()
-        PIPELINES[pipeline](module, target)
-        return _emit(module, target, assembly)
-
-
-def translate_all(parts: Sequence[Part], target: Target, threads: int, assembly: bool = False) -> list[Any]:
-    pending, results = collections.deque(enumerate(parts)), {}
-
-    def work(*first: tuple[int, Part]) -> None:
-        with _own_machines() as own, contextlib.suppress(IndexError):
-            for number, part in itertools.chain(first, iter(pending.popleft, None)):
-                made = own(target.cpu, target.features, 0 if part.pipeline == "cold" else 3)
-                results[number] = translate(part.text, made, part.pipeline, assembly)
-
-    sizable = sum(part.text.count("\n") >= LEAST_SPLIT // 2 for part in parts)
-    costliest = [pending.popleft()] if pending else []  # for this thread, as a helper may have to share its CPU
-    waits = [in_background(work) for _ in range(min(threads, sizable) - 1)]
-    try:
-        work(*costliest)
-    finally:
-        pending.clear()
-        for wait in waits:
-            wait()
-    return [results[number] for number in range(len(parts))]
-
-
-_idle_machines: list[Callable[..., llvm.TargetMachine]] = []
-
-
-@contextlib.contextmanager
-def _own_machines() -> Iterator[Callable[..., llvm.TargetMachine]]:
-    """A `machine` for one thread. After Ctrl-C, a helper may still be at work when the next program comes."""
-    try:
-        own = _idle_machines.pop()
-    except IndexError:
-        own = functools.cache(machine.__wrapped__)
-    try:
-        yield own
-    finally:
-        _idle_machines.append(own)
+    (job := Job(text, target, pipeline, assembly)).run(target)
+    return job.result()

@@ -27,6 +27,7 @@ from ..ir.cpu_ops import Invoke, Transpose
 from ..passes.analysis.effects import nested
 from ..passes.analysis.trip_counts import bound
 from ..passes.report import call_kind
+from ..runtime.executable import ObjectCode
 from ..runtime.locks import COMPILING
 from ..runtime.native import calls
 from ..runtime.native_library import library
@@ -41,12 +42,12 @@ _MISSED = object()
 class _Timed(_targets.Cpu):
     """The back end, for one program."""
 
-    def schedule(self, loops: Function) -> Function:
-        self.scheduled = super().schedule(loops)
+    def build(self, loops: Function) -> bytes:
+        self.scheduled = self.schedule(loops)
         self.ops = list(self._worth_timing(self.scheduled.body, in_a_loop=False))
         self.records = np.zeros((len(self.ops), len(timers.RECORD)), np.int64)
         self.caller = np.zeros(32, np.int64)[16:17]  # every thread reads it, so it has a cache line to itself
-        return self.scheduled
+        return ObjectCode.build(self._generate(self.scheduled), len(self.scheduled.returned), self.target).to_bytes()
 
     def _worth_timing(self, block: Block, in_a_loop: bool) -> Iterator[Op]:
         for op in block.ops:
@@ -78,7 +79,7 @@ def profile(call: ExampleCall) -> Profile:
             raise UnsupportedError("only the CPU's code can be profiled; for the GPU's, use Nsight Systems")
         library(call.options.cache)
         backend = _Timed(call.options)
-        built = backend.build(backend.schedule(loops := backend.stages(traced.function)["loops"]))
+        built = backend.build(loops := backend.stages(traced.function)["loops"])
         entry = library().entry(lambda *args, **kwargs: _MISSED, loaded(backend, built, traced.signature))
 
     def run(given: list[Any], count: int = 1) -> Any:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import sizes
-from .core import BOOL, I64, SCALARS, Index, IRError, Op, Type, Value, op, require
+from .core import BOOL, I64, SCALARS, Index, IRError, Op, Type, Value, cached_property, op, require
 from .elementwise import COMBINERS, FUNCTIONS, identity
 from .sizes import Shape, Size
 
@@ -61,21 +62,30 @@ class Elementwise(Op):
     fn: str
     args: tuple[Value, ...]
 
+    @cached_property
+    def operands(self) -> dict[Value, None]:
+        return dict.fromkeys(self.args)
+
+    def mapped(self, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Elementwise:
+        return Elementwise(self.fn, tuple(map(value, self.args)))
+
     def infer(self) -> list[Type]:
         if not (row := FUNCTIONS.get(self.fn)):
             raise IRError(f"no elementwise function is named {self.fn}")
         if len(self.args) != row.arity:
             raise IRError(f"{self.fn} takes {row.arity} operands")
         dtype = self.args[-1].dtype
-        shape: Shape = ()
-        for k, arg in enumerate(self.args):
-            if arg.dtype != (BOOL if k == 0 and self.fn == "where" else dtype):
+        wanted, shaped = BOOL if self.fn == "where" else dtype, None
+        for arg in self.args:
+            if arg.dtype != wanted:
                 raise IRError(f"{self.fn} of mixed dtypes")
-            if arg.rank and not may_be_equal(arg.shape, shape := shape or arg.shape):
+            if arg.rank and shaped and not may_be_equal(arg.shape, shaped.shape):
                 raise IRError(f"{self.fn} of different shapes")
+            wanted, shaped = dtype, shaped or (arg if arg.rank else None)
         if dtype.kind not in row.kinds:
             raise IRError(f"{self.fn} does not take {dtype}")
-        return [Type(row.result_dtype(dtype), shape) if shape else SCALARS[row.result_dtype(dtype)]]
+        dtype = row.result_dtype(dtype)
+        return [SCALARS[dtype] if not shaped else shaped.type if shaped.dtype is dtype else Type(dtype, shaped.shape)]
 
     def evaluate(self, frame: Any) -> Any:
         result = FUNCTIONS[self.fn].evaluate(*(frame[a] for a in self.args))

@@ -253,6 +253,10 @@ class Op:
         """Whether it must run even if nothing uses its results."""
         return any(op.has_effect for block in self.blocks for op in block.ops)
 
+    def mapped(self, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Self:
+        """A copy on other values and sizes, with the same blocks. The commonest operations have quicker ways."""
+        return type(self)(*map_field(self.fields, value, size))
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. It has no results until it is emitted or `defining` gives it some."""
         new = type(self)(*map(changes.get, self.field_names, self.fields))
@@ -314,6 +318,7 @@ def op(cls: type[T]) -> type[T]:
     made.field_names = tuple(f.name for f in dataclasses.fields(made))
     # Quicker ways to the same answers, since every pass asks them of every operation.
     made.fields = property(operator.attrgetter(*made.field_names)) if len(made.field_names) > 1 else vars(Op)["fields"]
+    made.mapped = vars(made).get("mapped", Op.mapped)  # that of a base would miss a field
     made.block_names = tuple(f.name for f in dataclasses.fields(made) if "Block" in str(f.type))
     if not made.block_names:
         made.blocks, made.is_innermost = (), True

@@ -115,7 +115,7 @@ class Facts:
 
     def simplify(self, size: Size) -> Size:
         """Remove the clamps and divisions that the facts decide."""
-        if not any(isinstance(atom, Call) for atom in sizes.atoms(size)):
+        if not sizes.depth(size):
             return size
         return sizes.evaluate(size, lambda symbol: symbol.size, self.call)
 

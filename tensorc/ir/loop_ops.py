@@ -14,6 +14,7 @@ copying, and whoever holds it last frees it.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from .core import I64, SCALARS, Block, Op, Type, Value, op, require
@@ -30,6 +31,9 @@ class Load(Op):
 
     uses = _OPERANDS
 
+    def mapped(self, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Load:
+        return Load(value(self.array), tuple(map(size, self.position)))
+
     def infer(self) -> list[Type]:
         require(len(self.position) == self.array.rank > 0, "a load needs one coordinate for each axis")
         return [SCALARS[self.array.dtype]]
@@ -45,6 +49,9 @@ class Store(Op):
     value: Value
 
     has_effect, uses = True, _OPERANDS
+
+    def mapped(self, value: Callable[[Value], Value], size: Callable[[Size], Size]) -> Store:
+        return Store(value(self.array), tuple(map(size, self.position)), value(self.value))
 
     def infer(self) -> list[Type]:
         require(len(self.position) == self.array.rank > 0, "a store needs one coordinate for each axis")

@@ -218,12 +218,19 @@ def symbols(*sizes: Size) -> tuple[Any, ...]:
 
 def depth(*sizes: Size) -> int:
     """How deeply calls nest. Each level may double the text, and what a proof has to try."""
-    found = [a.depth for size in sizes if type(size) is Poly for m in size.terms for a in m if type(a) is Call]
-    return max(found) if found else 0
+    deepest = 0
+    for size in sizes:
+        for monomial in size.terms if type(size) is Poly else ():
+            for atom in monomial:
+                if type(atom) is Call and atom.depth > deepest:
+                    deepest = atom.depth
+    return deepest
 
 
 def nesting(*sizes: Size) -> int:
     """How deep in calls an axis lies."""
+    if not depth(*sizes):
+        return 0
     calls = {atom for size in sizes for atom in atoms(size) if isinstance(atom, Call)}
     return max((1 + nesting(*call.args) for call in calls if any(type(s) is Axis for s in call.symbols)), default=0)
 

@@ -21,7 +21,7 @@ def remove_dead_code(function: Function) -> Function:
     found: set[Value | Op | None] = {None, *function.params, *function.body.results}
     while found:
         live |= found
-        found = set().union(*map(needs.__getitem__, found)) - live
+        found = set().union(*filter(None, map(needs.get, found))) - live
     ops = _sweep(function.body, live)
     return function.with_body(Block(function.params, ops, function.body.results))
 
@@ -29,6 +29,9 @@ def remove_dead_code(function: Function) -> Function:
 def _collect(block: Block, parent: Op | None, needs: dict[Value | Op | None, list[Value | Op | None]]) -> None:
     """Record what each value and operation needs. `None` stands for running the function at all."""
     for op in block.ops:
+        if len(op.results) == 1 and not (op.blocks or op.has_effect):
+            needs[op.results[0]] = [op, *op.uses]  # what needs the result needs the parent too
+            continue
         if not op.blocks:
             needs[op] = [parent, *op.uses, *op.results]
             for result in op.results:

@@ -30,7 +30,6 @@ from ..ir import (
     size_of,
     sizes,
 )
-from ..ir.core import map_field
 
 
 class Rewriter:
@@ -112,7 +111,7 @@ class Rewriter:
 
     def translate(self, op: Op) -> Op:
         """`op` on the new values. Its blocks are still the old ones."""
-        new = type(op)(*map_field(op.fields, self.value, self.size))
+        new = op.mapped(self.value, self.size)
         new.location = op.location
         return new
 

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import hashlib
 import marshal
-from collections.abc import Mapping
-from typing import Any, NamedTuple, NoReturn, Self
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from .. import abi
-from .._llvm import translation
-from .._llvm.partition import partition
 from .._llvm.target import Target
+from .._llvm.translator import Translator
 from .._options import OurFramesHidden
 from .._tracebacks import from_stack, raised_at, stack_of
 from ..ir.errors import Failure
@@ -23,26 +21,16 @@ from .locks import COMPILING
 from .native.objects import memory_at
 from .native_library import library, thread_count
 
-# The versions of a function share many kernels, and programs share routines such as `transpose`.
-RECENT_PARTS, RECENT_BYTES = 512, 32 << 10
-_recent: dict[bytes, Any] = {}  # the code of small parts, the latest last
 
-
-def _translate(compiled: abi.Compiled, target: Target, assembly: bool) -> list[Any]:
-    settings, parts = (target, compiled.interleave, assembly), partition(compiled.llvm, compiled.optimise)
-    keys = [hashlib.sha256(f"{settings} {part.pipeline} {part.text}".encode()).digest() for part in parts]
-    with COMPILING, translation.ignoring_register_pressure() if compiled.interleave else contextlib.nullcontext():
-        new = {key: part for key, part in zip(keys, parts) if key not in _recent}
-        made = dict(zip(new, translation.translate_all(list(new.values()), target, thread_count(), assembly)))
-        code = {key: made[key] if key in made else _recent.pop(key) for key in keys}
-        _recent.update({key: each for key, each in code.items() if len(each) <= RECENT_BYTES})
-        for key in list(_recent)[:-RECENT_PARTS]:
-            del _recent[key]
-    return list(code.values())
+@contextlib.contextmanager
+def translating(target: Target, assembly: bool = False) -> Iterator[Translator]:
+    with COMPILING, Translator(target, thread_count(), assembly) as translator:
+        yield translator
 
 
 def assembly(compiled: abi.Compiled, target: Target) -> str:
-    return "\n".join(_translate(compiled, target, assembly=True))
+    with translating(target, assembly=True) as translator:
+        return "\n".join(translator.finish(compiled.llvm, compiled.optimise, compiled.interleave))
 
 
 class ObjectCode(NamedTuple):
@@ -56,7 +44,12 @@ class ObjectCode(NamedTuple):
 
     @classmethod
     def build(cls, compiled: abi.Compiled, returned: int, target: Target) -> Self:
-        code = _translate(compiled, target, assembly=False)
+        with translating(target) as translator:
+            return cls.finish(compiled, returned, translator)
+
+    @classmethod
+    def finish(cls, compiled: abi.Compiled, returned: int, translator: Translator) -> Self:
+        code = translator.finish(compiled.llvm, compiled.optimise, compiled.interleave)
         return cls(tuple(code), compiled.params, returned, compiled.failures, compiled.host_sites)
 
     def to_bytes(self) -> bytes:

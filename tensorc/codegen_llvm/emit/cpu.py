@@ -40,31 +40,7 @@ LONG_FORMULA = 20  # cycles
 def generate(
     scheduled: Function, target: Target, fastmath: bool = False, make_emitter: Callable[..., CpuEmitter] | None = None
 ) -> abi.Compiled:
-    def driver(f: Writer, call: Val) -> CpuEmitter:
-        emitter = program.emitter(f, call)
-        emitter.open_streams = {
-            number: streams.StreamMemory.closed(f) for number in sorted({op.generator for op in program.draws})
-        }
-        return emitter
-
-    if not make_emitter:  # which would know the operations as they are
-        scheduled = in_small_functions(scheduled)
-    program = _CpuModule(scheduled, target, fastmath, make_emitter or CpuEmitter)
-    program.write_main(scheduled, driver)
-    in_order = any(isinstance(inner, Loop) for op in program.scalar_loops for inner in nested(op))
-    return program.compiled(scheduled, in_order, _waits_on_latency(scheduled))
-
-
-def _all_ops(function: Function) -> list[Op]:
-    return [op for each in with_callees(function) for op in each.body.walk()]
-
-
-def _waits_on_latency(function: Function) -> bool:
-    """Whether there is a long formula, and no tile, whose totals must not be spilt."""
-    loops = [op for op in _all_ops(function) if isinstance(op, Parallel) and op.lanes]
-    if any(loop.once and any(op.blocks for op in loop.body.ops) for loop in loops):
-        return False
-    return any(sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA for loop in loops)
+    return CpuModule(target, fastmath, make_emitter).finish(scheduled)
 
 
 def _cleared(loop: Parallel, layout: Layout) -> tuple[Store, int] | None:
@@ -79,22 +55,50 @@ def _cleared(loop: Parallel, layout: Layout) -> tuple[Store, int] | None:
     return stores[0], len(stores) * stores[0].array.dtype.itemsize
 
 
-class _CpuModule(ProgramModule):
-    def __init__(self, function: Function, target: Target, fastmath: bool, emitter: Callable[..., CpuEmitter]) -> None:
+class CpuModule(ProgramModule):
+    """Those functions that the program invokes may be defined before it is known."""
+
+    def __init__(self, target: Target, fastmath: bool, make_emitter: Callable[..., CpuEmitter] | None = None) -> None:
         super().__init__()
-        self.emitter = functools.partial(emitter, self)
-        functions, ops = with_callees(function), _all_ops(function)
-        self.layout = Layout({param: steps for each in functions for param, steps in each.strides.items()})
-        self.target, self.fastmath = target, fastmath
-        self.scalar_loops = {op for each in functions for op in scalar_loops(each.body)}
-        self.paces = {op: pace for each in functions for op, pace in paces(each.body, target, self.layout).items()}
-        self.escaping = {*function.body.results, *(r for op in ops for block in op.blocks for r in block.results)}
-        self.escaping.update(v for op in ops if isinstance(op, Loop) for v in op.init)
-        self.draws = [op for op in ops if isinstance(op, Draw)]
-        for callee in functions[:-1]:
-            self.define(callee)
+        self.target, self.fastmath, self.layout = target, fastmath, Layout({})
+        self.emitter, self._is_plain = functools.partial(make_emitter or CpuEmitter, self), not make_emitter
+        self.scalar_loops: set[Op] = set()
+        self.paces: dict[Op, Pace] = {}
+        self.escaping: set[Value] = set()
+        self.draws: list[Draw] = []
+        self.has_tile = self._has_long_formula = False
+
+    def finish(self, function: Function) -> abi.Compiled:
+        def driver(f: Writer, call: Val) -> CpuEmitter:
+            emitter, numbers = self.emitter(f, call), sorted({op.generator for op in self.draws})
+            emitter.open_streams = {number: streams.StreamMemory.closed(f) for number in numbers}
+            return emitter
+
+        if self._is_plain:  # another emitter would know the operations as they are
+            function = in_small_functions(function)
+        for callee in with_callees(function)[:-1]:
+            if callee.name not in self.module.definitions:
+                self.define(callee)
+        self._survey(function)
+        self.write_main(function, driver)
+        in_order = any(isinstance(inner, Loop) for op in self.scalar_loops for inner in nested(op))
+        # Interleaving hides a long formula's latency, but would spill a tile's totals.
+        return self.compiled(function, in_order, self._has_long_formula and not self.has_tile)
+
+    def _survey(self, function: Function) -> None:
+        ops = function.body.walk()
+        self.layout.include(function.strides)
+        self.scalar_loops.update(scalar_loops(function.body))
+        self.paces |= paces(function.body, self.target, self.layout)
+        self.escaping.update(function.body.results, *(block.results for op in ops for block in op.blocks))
+        self.escaping.update(*(op.init for op in ops if isinstance(op, Loop)))
+        self.draws += [op for op in ops if isinstance(op, Draw)]
+        for loop in (op for op in ops if isinstance(op, Parallel) and op.lanes):
+            self.has_tile |= bool(loop.once) and not loop.is_innermost
+            self._has_long_formula = self._has_long_formula or sum(map(op_cycles, loop.body.ops)) > LONG_FORMULA
 
     def define(self, callee: Function) -> None:
+        self._survey(callee)
         types = ["ptr", "ptr", *param_types(callee.params)]
         with self.module.function(callee.name, "i64", types, "internal", ATTRIBUTES) as (f, (call, results, *params)):
             mark_if_cold(f, callee)
@@ -144,10 +148,10 @@ class _CpuModule(ProgramModule):
 
 
 class CpuEmitter(MainEmitter, VectorEmitter):
-    program: _CpuModule
+    program: CpuModule
     open_streams: dict[int, streams.StreamMemory]
 
-    def __init__(self, program: _CpuModule, f: Writer, call: Val) -> None:
+    def __init__(self, program: CpuModule, f: Writer, call: Val) -> None:
         VectorEmitter.__init__(self, f, program.target, program.layout, program.fastmath)
         self.serve(program, call)
         self.on_stack: dict[Value, int] = {}

@@ -89,7 +89,7 @@ def _fixed_divisions(loop: Parallel) -> list[Op]:
     """LLVM would not take these out of the loop. Once computed, they are shared by the sizes that mention them."""
     used = [n for op in loop.inside if isinstance(op, (Load, Store)) for n in op.position]
     used += [op.count for op in loop.inside if isinstance(op, Parallel)]
-    calls = dict.fromkeys(call for size in used for call in divisions(size)) if sizes.depth(*used) else {}
+    calls = dict.fromkeys(call for size in dict.fromkeys(used) if sizes.depth(size) for call in divisions(size))
     fixed = [call.size for call in calls if all(symbol in loop.uses for symbol in call.symbols)]
     return [Iota(size).defining([Value(Type(I64))]) for size in fixed]
 

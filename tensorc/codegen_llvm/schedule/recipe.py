@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 from ..._llvm.target import Target
 from ...ir import Function
@@ -66,9 +67,14 @@ RECIPE = (
 )
 
 
-def schedule(function: Function, target: Target) -> Function:
-    function = unroll_short_loops(split_divided_loops(function))
-    function = outline_repeats(function, lambda kernel: schedule(kernel, target))
+def schedule(function: Function, target: Target, take: Callable[[Function], None] = lambda kernel: None) -> Function:
+    """`take` is given each outlined kernel as soon as it is ready."""
+
+    def schedule_kernel(kernel: Function) -> Function:
+        take(scheduled := schedule(kernel, target))
+        return scheduled
+
+    function = outline_repeats(unroll_short_loops(split_divided_loops(function)), schedule_kernel)
     site = Site(function, target)
     body = follow(RECIPE, site)
     if any(site.thread_count in op.uses for op in body.ops):

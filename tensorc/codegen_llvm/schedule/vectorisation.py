@@ -91,7 +91,7 @@ class _Planner:
 
     def holds_up_a_check(self, block: Block, loop: Parallel, followed: bool = False) -> bool:
         """Lanes leave a loop together, so a later one that stays would keep an earlier one from its error."""
-        for op in reversed(block.ops):
+        for op in reversed([op for op in block.ops if op.blocks or op.has_effect]):
             if followed and may_not_end(op, loop, self.layout):
                 return True
             checks = [any(isinstance(inner, Check) for inner in side.walk()) for side in op.blocks]

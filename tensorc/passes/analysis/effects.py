@@ -22,9 +22,9 @@ def is_barrier(op: Op) -> bool:
 def written_by(op: Op) -> set[Value]:
     """The memory that a lowered operation changes, frees or takes over."""
     found: set[Value] = set()
-    for inner in nested(op):
-        if not (inner.blocks or inner.has_effect):
-            continue
+    if not (op.blocks or op.has_effect):
+        return found
+    for inner in [inner for inner in nested(op) if inner.blocks or inner.has_effect]:
         if isinstance(inner, (Store, Free)):
             found.add(inner.array)
         elif isinstance(inner, ExternalCall):

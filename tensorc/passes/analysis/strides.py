@@ -17,6 +17,10 @@ class Layout:
         self._steps: dict[tuple[Load | Store, Value], Size | None] = {}
         self._cancelled = functools.cache(sizes.cancel_remainders)
 
+    def include(self, strides: Mapping[Value, Shape]) -> None:
+        """Those of a further function's parameters."""
+        self._strides |= strides
+
     def strides(self, array: Value) -> Shape:
         if array not in self._strides:
             self._strides[array] = sizes.row_major_strides(array.shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ...ir import Block, Constant, Empty, Free, Function, HostCall, If, Loop, Op, Type, Value
+from ...ir import Block, Constant, Empty, Free, Function, HostCall, If, Loop, Op, Parallel, Type, Value
 from ..remarks import Transformation
 from ..rewrite import Editor, with_blocks, with_ops
 
@@ -22,6 +22,11 @@ def _handed_over(op: Op) -> set[Value]:
     return {v for v in op.init if v.rank} if isinstance(op, Loop) else set()
 
 
+def _makes_no_array(op: Op) -> bool:
+    """For the usual nest, which can be passed over."""
+    return isinstance(op, Parallel) and not any([result.rank for inner in op.inside for result in inner.results])
+
+
 def _with_frees(block: Block, inherited: Iterable[Value]) -> Block:
     last_use: dict[Value, Op | None] = {r: op for op in block.ops for r in op.results}
     last_use |= {v: op for op in block.ops for v in op.uses} | dict.fromkeys(block.results)
@@ -35,7 +40,7 @@ def _with_frees(block: Block, inherited: Iterable[Value]) -> Block:
         ops += [unallocated.pop(v) for v in op.uses if v in unallocated]
         handed = _handed_over(op)
         given = op.carried if isinstance(op, Loop) else [v for v in op.uses if v in handed]
-        ops.append(with_blocks(op, [_with_frees(inner, given) for inner in op.blocks]))
+        ops.append(op if _makes_no_array(op) else with_blocks(op, [_with_frees(inner, given) for inner in op.blocks]))
         ops += [Free(v) for v in (*op.uses, *op.results) if v in owned and last_use[v] is op and v not in handed]
     return with_ops(block, [*ops, *(op for v, op in unallocated.items() if v in block.results)])
 
@@ -55,6 +60,10 @@ class _Reuse(Editor):
         return results
 
     def rewrite(self, op: Op) -> Sequence[Value]:
+        if _makes_no_array(op) and self.values.keys().isdisjoint(op.uses):
+            self.freed.clear()
+            self.b.append(op)
+            return op.results
         new = self.translate(op)
         if isinstance(new, Empty) and (frees := self.freed[Type(new.dtype, new.shape)]):
             Transformation.BUFFER_REUSE.acted(op.location)

@@ -16,6 +16,8 @@ def shrink_arrays(function: Function) -> Function:
 
 
 def _shrink_block(block: Block) -> Block:
+    if not any([type(op) is Empty for op in block.ops]):
+        return with_ops(block, [with_blocks(x, map(_shrink_block, x.blocks)) if x.blocks else x for x in block.ops])
     users: dict[Value, list[Op | None]] = defaultdict(list)
     for user, values in [*((op, op.uses) for op in block.ops), (None, block.results)]:
         for value in values:

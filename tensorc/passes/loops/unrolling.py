@@ -42,13 +42,15 @@ def unroll_short_loops(function: Function) -> Function:
     """The loop around a short one can then be vectorised, and a short array can live in registers."""
     layout = Layout(function.strides)
     keep: set[Op] = set()
-    for op in function.body.walk():
-        if isinstance(op, Parallel) and any(map(_is_short, nested(op))):
+    loops = [op for op in function.body.walk() if isinstance(op, Parallel)]
+    short = set(filter(_is_short, loops))
+    for op in loops:
+        if not short.isdisjoint(nested(op)):
             if is_contiguous(op, layout):
                 keep.update([op, *op.body.ops])
             if is_product(op) and any(isinstance(o, Parallel) and o.combine and not _is_short(o) for o in op.inside):
                 keep.update(op.inside)
-    chosen = {op for op in function.body.walk() if _is_short(op) and op not in keep}
+    chosen = short - keep
     return remove_dead_code(forward_stores(_Unroller(chosen).run(function))) if chosen else function
 
 
