@@ -8,13 +8,11 @@ Only the first version can be a warm start, since each later one depends on what
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
-import gc
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _warm_start
@@ -29,37 +27,8 @@ if TYPE_CHECKING:
 
 MAX_VERSIONS = 256  # of one function; then the oldest is dropped
 _ATTEMPTS = 5
-# For the collector: as many new objects as stay in the processor's cache, and how many such lots make 300 MB.
-_YOUNG_OBJECTS, _YOUNG_COLLECTIONS = 4000, 500
 _MISSED = object()
 _LOGGER = logging.getLogger("tensorc")
-
-
-@contextlib.contextmanager
-def _warming_up(use_cache: bool) -> Iterator[None]:
-    """A process's first compilation is mostly imports. Meanwhile LLVM loads, and then builds the runtime library."""
-    from ._llvm.background import loading_llvm
-
-    with loading_llvm():
-        from . import _driver  # noqa: F401  (it takes about as long)
-
-        with building_meanwhile(use_cache):
-            yield
-
-
-@contextlib.contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Nearly all that a compilation makes lives to its end. So each object is looked at once, while it is in cache."""
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], _YOUNG_OBJECTS), max(usual[1], _YOUNG_COLLECTIONS))
-    try:
-        yield
-        # Or else the call would at once wait for a collection of all that was made. After an error it would only put
-        # off the collection of the trace, which holds the arguments.
-        if usual[0] and gc.isenabled():
-            gc.collect(0)
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Versions:
@@ -106,8 +75,9 @@ class Versions:
         if kept and (found := kept.load()):
             (*versions, self._read_notes), why = found, "this is its first call, and the disk cache had it"
         else:
-            with _collecting_seldom(), _warming_up(self._options.cache):
-                versions, built, why = self._compile(args, kwargs)
+            from ._cpython import as_a_compilation
+
+            versions, built, why = as_a_compilation(self._warm_up_and_compile, args, kwargs)
             if kept:
                 kept.store(versions[-1], built, (self._history, self._conditions))
         self._all = [*self._all, *versions][-MAX_VERSIONS:]
@@ -115,6 +85,16 @@ class Versions:
         self.count += 1
         self._install(self._entry)
         _LOGGER.info("compiled %s in %.3f s: %s", self._name, time.perf_counter() - start, why)
+
+    def _warm_up_and_compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Version], bytes, str]:
+        """A process's first time is mostly imports. Meanwhile LLVM loads, and then builds the runtime library."""
+        from ._llvm.background import loading_llvm
+
+        with loading_llvm():
+            from . import _driver  # noqa: F401  (it takes about as long)
+
+            with building_meanwhile(self._options.cache):
+                return self._compile(args, kwargs)
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Version], bytes, str]:
         """The last version is the general one. It is compiled with the narrow one, so that no new size waits again."""

@@ -15,12 +15,12 @@ import pytest
 import tensorc
 from benchmarks.compile_time import FAMILIES
 from tensorc import _targets
+from tensorc._cpython import as_a_compilation
 from tensorc._driver import ExampleCall
 from tensorc._function import versions_of
 from tensorc._llvm import background, partition, translation, translator
-from tensorc._llvm.target import host_target
 from tensorc._options import Options
-from tensorc.codegen_llvm.emit import effort
+from tensorc.codegen_llvm.emit import cpu, effort
 from tensorc.frontend.capture.inputs import History
 from tensorc.frontend.model import pace
 from tensorc.frontend.model.liveness import Outline
@@ -29,7 +29,6 @@ from tensorc.ir import BOOL, F64, Builder, Index, Type
 from tensorc.ir.text import format_function
 from tensorc.passes.analysis.graph import Reachability
 from tensorc.passes.analysis.origins import Origins
-from tensorc.runtime import executable
 from tests import interpreted
 from tests.fuzz_python.programs import Program
 from tests.numpy_api.harness import for_any_size
@@ -228,11 +227,56 @@ def test_a_driver_of_very_many_arrays_gets_the_quick_register_allocator(translat
     np.testing.assert_array_equal(args[0], np.full((4, 8, 8), 0.9))
 
 
-def test_an_error_in_any_part_is_raised():
-    good = partition.Part("define void @f() {\n  ret void\n}", "none")
-    for parts in itertools.permutations([good, good, partition.Part("nonsense", "none")]):
-        with pytest.raises(RuntimeError, match="parsing"):
-            translation.translate_all(parts, host_target(), 3)
+def test_an_error_in_any_part_is_raised_and_leaves_no_helper(monkeypatch, translated):
+    def run(job, machine):
+        if next(count) == failing:
+            raise RuntimeError("this part")
+        original(job, machine)
+
+    fn, *args = FAMILIES["heads"][0](4)
+    original, threads = translation.Job.run, threading.active_count()
+    in_many_parts(monkeypatch)
+    monkeypatch.setenv("TENSORC_NUM_THREADS", "3")
+    monkeypatch.setattr(translation.Job, "run", run)
+    for failing in range(3):  # noqa: B007
+        count = itertools.count()
+        translator._recent.clear()
+        with pytest.raises(RuntimeError, match="this part"):
+            tensorc.compile(fn, cache=False, target="cpu")(*args)
+        assert threading.active_count() == threads
+        gc.collect()  # of the jobs that were left
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_llvm_starts_on_repeated_products_before_the_driver_is_written(threads, monkeypatch, translated):
+    def finish(module, function):
+        early.extend(translated)
+        return original(module, function)
+
+    fn, *args = FAMILIES["heads"][0](4)
+    early, original = [], cpu.CpuModule.finish
+    in_many_parts(monkeypatch)
+    monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
+    monkeypatch.setattr(cpu.CpuModule, "finish", finish)
+    np.testing.assert_allclose(tensorc.compile(fn, cache=False, target="cpu")(*args), fn(*args))
+    defined = [name for text, *_ in translated for name in re.findall(r"define [^@]*@(\w+)", text)]
+    assert early and len(defined) == len(set(defined))
+
+
+def test_calls_at_no_depth_have_the_interpreter_map_memory_again_and_again():
+    def descend(depth):
+        for _ in range(100):
+            (lambda: None)()
+        return depth and descend(depth - 1)
+
+    def page_faults(run):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        run()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    resource = pytest.importorskip("resource")
+    descend(700)
+    assert page_faults(lambda: as_a_compilation(descend, 700)) < 60
 
 
 def test_the_collector_is_left_as_it_was():

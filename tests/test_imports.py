@@ -12,7 +12,7 @@ from tests.scripts import ROOT, python
 # The parts of a package, from the bottom up. A part may import only those in the layers before its own.
 LAYERS = {
     "tensorc": [
-        "_system _deferred abi",
+        "_system _cpython _deferred abi",
         "ir _llvm _options _files _hints _stored_names",
         "_tracebacks",
         "passes runtime frontend",

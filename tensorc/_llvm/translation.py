@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,13 +69,18 @@ def ignoring_register_pressure() -> Iterator[None]:
 
 
 class Job:
-    """One module. Python's thread makes it and takes its `result`, since a helper may wait 5 ms for the GIL after each
-    call into LLVM. Only one thread may use a `target` at a time."""
+    """One module. Only one thread may use a `target` at a time.
+
+    A helper does no more than `run` it, since after each call into LLVM it may wait 5 ms for the GIL.
+    """
 
     def __init__(self, text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> None:
         # Types and constants live as long as their context, so each module gets its own.
-        self._context = llvm.create_context()
-        self._module, self._pipeline, self._assembly = llvm.parse_assembly(text, self._context), pipeline, assembly
+        context, self._pipeline, self._assembly = llvm.create_context(), pipeline, assembly
+        self._module = llvm.parse_assembly(text, context)
+        # After an error, the cycle collector might close the context first, and the module a second time with it.
+        self._close = weakref.finalize(self, _close, self._module, context)
+        self._close.atexit = False
         self._module.triple, self._module.data_layout = target.triple, str(target.target_data)
         self._module.verify()
 
@@ -87,11 +93,16 @@ class Job:
 
     def result(self) -> Any:
         """Object code, or assembly text. It is the last use."""
-        with self._context, self._module:
-            start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
-            content = ctypes.string_at(start, size)
-            ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
+        content = ctypes.string_at(start, size)
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        self._close()
         return content.decode() if self._assembly else content
+
+
+def _close(module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
+    module.close()
+    context.close()
 
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:

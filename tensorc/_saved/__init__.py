@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+from .._cpython import as_a_compilation
 from .._driver import ExampleCall, build_version
 from .._files import replacing
 from .._options import Options
@@ -121,7 +122,7 @@ class LoadedProgram:
         with COMPILING:
             if not self.compilations:
                 with building_meanwhile(self._options.cache):
-                    version, _ = build_version(*self._program, self._options)
+                    version, _ = as_a_compilation(build_version, *self._program, self._options)
                 self.__call__, self.compilations = library().entry(self._on_miss, version), 1
         return self(*args, **kwargs)
 

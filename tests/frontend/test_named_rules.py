@@ -57,6 +57,7 @@ for topic in registry.TOPICS:
     before = dict(registry.TABLE)
     importlib.import_module(f"{library.__name__}.{topic}")
     assert before.items() <= registry.TABLE.items(), topic
+library.times.NAT  # it has no rules of its own
 assert all(module.name in sys.modules for module in pkgutil.iter_modules(library.__path__, library.__name__ + "."))
 """
     subprocess.run([sys.executable, "-c", script], check=True)

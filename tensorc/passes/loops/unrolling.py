@@ -43,7 +43,7 @@ def unroll_short_loops(function: Function) -> Function:
     layout = Layout(function.strides)
     keep: set[Op] = set()
     loops = [op for op in function.body.walk() if isinstance(op, Parallel)]
-    short = set(filter(_is_short, loops))
+    short: set[Op] = set(filter(_is_short, loops))
     for op in loops:
         if not short.isdisjoint(nested(op)):
             if is_contiguous(op, layout):
