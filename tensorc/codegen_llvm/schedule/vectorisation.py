@@ -177,7 +177,7 @@ class _Planner:
             aligned = sum(isinstance(op, Load) for op in ops) > 2 and self.may_be_misaligned(loop, lanes)
             overlap = aligned or is_open or not self.target.masks  # masks are slow on memory that is not in cache
             return loop.replace(lanes=width, tail=lanes, overlap=overlap, aligned=aligned)
-        return loop.replace(lanes=width, tail=min(2 * lanes, width) if work > 20 else lanes)
+        return loop.replace(lanes=width, tail=min(2 * lanes, width) if is_long else lanes)
 
     def gathers(self, loop: Parallel, lanes: int) -> bool:
         varying = varying_values(loop)
