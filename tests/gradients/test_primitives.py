@@ -118,3 +118,44 @@ def test_mathematical_zeros():
     for g in tensorc.grad(f, (0, 1))(numbers(3), numbers(2).astype("f4")):
         assert not g.any()
     assert g.dtype == np.float32
+
+
+def written(base, keys):
+    def f(x):
+        out = base(x)
+        for k, key in enumerate(keys):
+            out[key] = np.sin(x * (k + 1))[key]
+        return np.sqrt(out + 2) * x
+
+    return f
+
+
+@pytest.mark.parametrize("base", [np.zeros_like, np.cos])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.s_[:2, 2:4, 3:],
+        np.s_[1, 0, 1],
+        np.s_[:4:2, 2, 3, 3],
+        (np.s_[0, :2], np.s_[1, 2:], np.s_[0, 3:], np.s_[1, 3:]),
+        (np.s_[:, 0], np.s_[:, 1], np.s_[1, 2:], np.s_[2, :]),
+        np.s_[3::-1, 1, 4:4, 2],
+    ],
+    ids=str,
+)
+def test_writes_that_may_or_may_not_meet_earlier_ones(base, keys):
+    f, x = written(base, keys), numbers(5, 4)
+    tensorc.check_grad(f, x)
+    tensorc.check_grad(tensorc.grad(lambda x: f(x).sum()), x)
+
+
+@pytest.mark.parametrize("join", [np.stack, np.concatenate, np.column_stack])
+def test_the_cotangent_of_a_join_is_read_where_it_is(join):
+    def f(parts):
+        return np.sin(join(parts)).sum()
+
+    def writes(fn):
+        return tensorc.compile(fn).lower([tensorc.spec("f64[n]")] * 12).ir("simplify").count("set_subtensor")
+
+    assert writes(tensorc.grad(f)) == writes(f) == 12
+    tensorc.check_grad(f, [numbers(3) for _ in range(12)])

@@ -32,6 +32,7 @@ from ...ir import (
     Value,
 )
 from .derivatives import PLAIN, SINGULAR, is_flat
+from .first_writes import first_writes
 
 
 class NoGradient(UnsupportedError):
@@ -50,6 +51,7 @@ class Activity(NamedTuple):
     weighed: set[Value]  # of those, the results of singular functions, and all that is made from them
     one_sided: frozenset[Op] = frozenset()  # what `with_one_sided_abs` put in place of `absolute`
     again: bool = False  # whether the derivative may be differentiated in its turn
+    first_writes: frozenset[Op] = frozenset()
 
 
 def analyse(
@@ -60,13 +62,14 @@ def analyse(
     for source, target in _flows(ops):
         forwards[source].append(target)
         backwards[target].append(source)
-    active = _reach(inputs, forwards) & _reach(outputs, backwards)
+    active = _reach(inputs := set(inputs), forwards) & _reach(outputs, backwards)
     used = [op for op in Block(ops=ops).walk() if not active.isdisjoint(op.results)]
     curved = [v for op in used if not is_linear(op, active) for v in op.operands]
     nonlinear = active & _reach([*curved, *(outputs if outputs_are_nonlinear else ())], backwards)
     singular = [op.result for op in used if isinstance(op, Elementwise) and op.fn in SINGULAR | {"hypot"}]
     singular += [op.result for op in used if isinstance(op, Linearised)]
-    return Activity(active, nonlinear, nonlinear & _reach(nonlinear.intersection(singular), forwards), again=again)
+    weighed = nonlinear & _reach(nonlinear.intersection(singular), forwards)
+    return Activity(active, nonlinear, weighed, again=again, first_writes=frozenset(first_writes(used, active, inputs)))
 
 
 def curved_results(ops: list[Op], active: set[Value]) -> set[Value]:

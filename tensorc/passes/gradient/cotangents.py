@@ -29,7 +29,8 @@ class Cotangents:
 
     @functools.cached_property
     def weights(self) -> Weights:
-        return Weights(self.primals, Activity(self.activity.weighed, set(), set()))
+        weighed, first_writes = self.activity.weighed, self.activity.first_writes
+        return Weights(self.primals, Activity(weighed, set(), set(), first_writes=first_writes))
 
     def primal(self, value: Value) -> Term:
         return Term(self.b, lambda: self.primals.value(value))

@@ -196,7 +196,7 @@ def _(op: SetSubtensor, c: Cotangents) -> None:
     if op.combine in ("add", "subtract"):
         to_y = (here if op.combine == "add" else -here).value
     elif not op.combine:
-        to_x = b.constant(0, g.dtype)
+        to_x = None if op in c.activity.first_writes else b.constant(0, g.dtype)
         to_y = here.value if op.unique or not index.shape else where(_is_last(b, index, g.shape), here, 0).value
     elif op.unique or not index.shape:
         old, new = (Term(b, lambda whole=whole: b.subtensor(whole.value, index)) for whole in (x, result))  # type: ignore[misc]
