@@ -156,9 +156,15 @@ def may_meet(a: Access, ours: Mapping[Value, Size], b: Access, theirs: Mapping[V
     for p, q in _coordinates(a, b):
         gap = sizes.substitute(p, ours) - sizes.substitute(q, theirs)
         factor = sizes.common_factor(gap)
-        if (factor and sizes.constant(gap) % factor) or facts.differ(gap, 0):
+        if (factor and sizes.constant(gap) % factor) or (not _is_hopeless(gap) and facts.differ(gap, 0)):
             return False
     return True
+
+
+def _is_hopeless(gap: Size) -> bool:
+    """The prover would spend all its steps on a division of divisions by an unknown number, as reshapes make."""
+    calls = (atom for atom in sizes.atoms(gap) if isinstance(atom, sizes.Call) and atom.fn in ("floordiv", "mod"))
+    return any(call.divisions > 2 and not isinstance(call.args[1], int) for call in calls)
 
 
 def apart(first: Shape, second: Shape) -> bool:

@@ -17,6 +17,7 @@ from ...ir.core import cached_property
 from ..analysis.dependence import Access, accesses, conflicts, facts_inside, facts_of, in_step, independent, learn
 from ..analysis.folds import is_column_fold, is_product, map_loops
 from ..analysis.graph import Reachability
+from ..analysis.pointwise import own_cost
 from ..dead_code import remove_dead_code
 from ..remarks import Transformation
 from ..rewrite import Editor, with_blocks, with_ops
@@ -25,6 +26,7 @@ from .forwarding import forward_stores
 
 # Bigger loop bodies spill registers, and LLVM's time on them grows faster than their length.
 MAX_OPS = 300
+MAX_COST = 600  # in additions, since a sine is as long as twenty
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
 MAX_DISTANT_PAIRS = 32  # of accesses; the same for a loop that takes in one slice after another
@@ -45,6 +47,10 @@ class Candidate:
     @cached_property
     def ops(self) -> list[Op]:
         return self.loop.inside
+
+    @cached_property
+    def cost(self) -> int:
+        return sum(map(own_cost, self.ops))
 
     @cached_property
     def accesses(self) -> list[Access] | None:
@@ -86,7 +92,7 @@ class Candidate:
 
     def drawback(self, later: Candidate, facts: Facts) -> str | None:
         """Why merging two loops would probably not pay, or None if it would."""
-        if len(self.ops) + len(later.ops) > MAX_OPS:
+        if len(self.ops) + len(later.ops) > MAX_OPS or self.cost + later.cost > MAX_COST:
             return "the merged loop would be too long"
         if self.sweeps.isdisjoint(later.sweeps):
             return "they share no array along their outer loops"
@@ -132,7 +138,7 @@ def _merge(first: Candidate, second: Candidate) -> Candidate:
     merged = Candidate(loop)
     if depth is None:
         merged.style = second.style if first.style == "map" else first.style
-    merged.sweeps = first.sweeps | second.sweeps
+    merged.sweeps, merged.cost = first.sweeps | second.sweeps, first.cost + second.cost
     merged.accesses = [*(first.accesses or ()), *(second.accesses or ())]
     return merged
 
