@@ -424,3 +424,39 @@ def test_a_helper_that_was_sent_away_may_still_run_anywhere():
     wait = background.in_background(lambda: moved.wait() and os.sched_getaffinity(0))
     moved.set()
     assert wait() == os.sched_getaffinity(0)
+
+
+def test_ctrl_c_inside_llvmlite_leaves_its_lock_free(monkeypatch):
+    def interrupted(job, *args):
+        translation.ffi.lib._lock.__enter__()
+        raise KeyboardInterrupt
+
+    compiled = tensorc.compile(lambda x: x * 1.0625 + 7, cache=False, target="cpu")
+    tensorc.compile(lambda x: x, cache=False)(1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(translator, "_recent", {})
+        patch.setattr(translation.Job, "__init__", interrupted)
+        compiled(np.ones(3))
+    assert not translation.ffi.lib._lock._lock._is_owned()
+    assert compiled(np.ones(3))[0] == 8.0625
+
+
+@pytest.mark.parametrize("module", ["frontend.evaluator.tabulation", "frontend.library.members", "ir.builder"])
+def test_ctrl_c_during_the_first_imports_does_not_spoil_the_next_call(module):
+    script = f"""
+        import sys, numpy as np, tensorc
+
+        class Interrupter:
+            def find_spec(self, name, *rest):
+                if name == "tensorc.{module}":
+                    sys.meta_path.remove(self)
+                    raise KeyboardInterrupt
+
+        sys.meta_path.insert(0, Interrupter())
+        f = tensorc.compile(lambda x: np.where(x > 0, x, 2).sum(), cache=False)
+        try:
+            f(np.ones(3))
+        except KeyboardInterrupt:
+            print(f(np.ones(3)))
+    """
+    assert python("-c", textwrap.dedent(script)) == "3.0\n"

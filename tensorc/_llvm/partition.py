@@ -46,11 +46,15 @@ def partition(text: str, optimise: bool, done: Collection[str] = ()) -> list[Par
     return [Part(_module(group, entities), pipeline) for pipeline, alike in groups.items() for group in alike]
 
 
-def early_part(entities: dict[str, str], done: Collection[str]) -> tuple[Collection[str], Part | None]:
-    """Of a module that is not finished: the functions whose pipeline is known already, if they are enough."""
-    functions = {name: x for name, x in entities.items() if name not in done and x.startswith("define")}
-    hot = {name: _shared(x) for name, x in functions.items() if COLD not in x and SCALAR_LOOP not in x}
-    return hot, Part(_module(hot, entities), "none") if sum(map(_lines, hot.values())) >= LARGE_PART else None
+def ready_functions(entities: dict[str, str], done: Container[str]) -> list[str]:
+    """Of a module that is not finished: those whose pipeline is known already, if they are enough for a part."""
+    new = {name: entity for name, entity in entities.items() if name not in done and entity.startswith("define")}
+    hot = {name: entity for name, entity in new.items() if COLD not in entity and SCALAR_LOOP not in entity}
+    return list(hot) if sum(map(_lines, hot.values())) >= LARGE_PART else []
+
+
+def part_of(functions: list[str], entities: dict[str, str]) -> Part:
+    return Part(_module({name: _shared(entities[name]) for name in functions}, entities), "none")
 
 
 def split(text: str, chosen: Container[str]) -> tuple[str, str]:

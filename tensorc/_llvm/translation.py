@@ -30,6 +30,12 @@ def _unlocked(name: str) -> Any:
     return getattr(function, "_cfn", function)
 
 
+def let_go_of_the_lock() -> None:
+    """Ctrl-C may come just as llvmlite has taken it. This thread would keep it, and wait for a helper that needs it."""
+    with contextlib.suppress(RuntimeError, AttributeError):  # it is not ours, or llvmlite has changed
+        ffi.lib._lock._lock.release()
+
+
 def _run(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
     _unlocked("RunNewModulePassManager")(passes, module, builder)
     llvm.NewPassManager._dispose(passes)  # llvmlite's `close` never gets to it, which leaks 50 kB
@@ -79,28 +85,31 @@ class Job:
         context, self._pipeline, self._assembly = llvm.create_context(), pipeline, assembly
         self._module = llvm.parse_assembly(text, context)
         # After an error, the cycle collector might close the context first, and the module a second time with it.
-        self._close = weakref.finalize(self, _close, self._module, context)
+        self._buffers: list[Any] = []
+        self._close = weakref.finalize(self, _close, self._buffers, self._module, context)
         self._close.atexit = False
         self._module.triple, self._module.data_layout = target.triple, str(target.target_data)
         self._module.verify()
 
     def run(self, target: llvm.TargetMachine) -> None:
         PIPELINES[self._pipeline](self._module, target)
-        with ffi.OutputString() as error:
-            self._buffer = _unlocked("TargetMachineEmitToMemory")(target, self._module, not self._assembly, error)
-            if not self._buffer:
-                raise RuntimeError(str(error))
+        error = ctypes.c_char_p()  # closing an `OutputString` would be one more call
+        buffer = _unlocked("TargetMachineEmitToMemory")(target, self._module, not self._assembly, ctypes.byref(error))
+        if not buffer:
+            raise RuntimeError(error.value)
+        self._buffers.append(buffer)
 
     def result(self) -> Any:
         """Object code, or assembly text. It is the last use."""
-        start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
-        content = ctypes.string_at(start, size)
-        ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        (buffer,) = self._buffers
+        content = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
         self._close()
         return content.decode() if self._assembly else content
 
 
-def _close(module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
+def _close(buffers: list[Any], module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
+    for buffer in buffers:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
     module.close()
     context.close()
 

@@ -5,25 +5,26 @@ from __future__ import annotations
 import collections
 import contextlib
 import hashlib
+import itertools
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from . import translation
 from .background import in_background
-from .partition import LEAST_SPLIT, Part, early_part, partition
+from .partition import LEAST_SPLIT, Part, part_of, partition, ready_functions
 from .target import Target
 from .writer import Module
 
 # The versions of a function share many kernels, and programs share routines such as `transpose`.
 RECENT_PARTS, RECENT_BYTES = 512, 32 << 10
 _recent: dict[bytes, Any] = {}  # the code of small parts, the latest last
-# A pair is for one thread: without effort, and with. After a second Ctrl-C, a helper may still have its own.
-_idle_machines: dict[Target, list[tuple[Any, Any]]] = collections.defaultdict(list)
+_Machines: TypeAlias = dict[int, Any]  # of one thread, by effort
+_idle_machines: dict[Target, list[_Machines]] = collections.defaultdict(list)  # after Ctrl-C, some may still be at work
 
 
 class Translator:
-    """For one program. No helper outlasts its `with` block."""
+    """For one program. The `with` block ends by waiting for the helpers."""
 
     def __init__(self, target: Target, threads: int, assembly: bool = False) -> None:
         self._target, self._assembly = target, assembly
@@ -42,10 +43,10 @@ class Translator:
 
     def start_on(self, module: Module) -> None:
         """Take what the module has so far, if that is enough for a part. The program cannot then be interleaved."""
-        names, part = early_part(module.declarations | module.definitions, self._early)
-        if part:
+        entities = module.declarations | module.definitions
+        if names := ready_functions(entities, self._early):
             self._early.update(names)
-            self._share(self._jobs([part], interleave=False))
+            self._share(self._jobs([part_of(names, entities)], interleave=False))
 
     def finish(self, text: str, optimise: bool, interleave: bool) -> list[Any]:
         """The code of every part, given the whole module."""
@@ -53,9 +54,9 @@ class Translator:
         jobs = self._jobs(partition(text, optimise, self._early), interleave)
         with translation.ignoring_register_pressure() if interleave else contextlib.nullcontext():
             try:
-                costliest = next(jobs, None)  # it stays here, as a helper may have to share its CPU
+                costliest = list(itertools.islice(jobs, 1))  # it stays here, as a helper may have to share its CPU
                 self._share(jobs)
-                self._work(self._machines, costliest)
+                _run(itertools.chain(costliest, self._taken()), self._machines)
             finally:
                 self._stop()
         code = {key: x.result() if isinstance(x, translation.Job) else x for key, x in self._parts.items()}
@@ -79,23 +80,28 @@ class Translator:
             if part.text.count("\n") >= LEAST_SPLIT // 2 and self._vacancies.acquire(blocking=False):
                 self._helpers.callback(in_background(self._help, self._take_machines()))
 
-    def _help(self, machines: tuple[Any, Any]) -> None:
-        self._work(machines)
+    def _help(self, machines: _Machines) -> None:
+        _run(self._taken(), machines)
         _idle_machines[self._target].append(machines)
         self._vacancies.release()
 
-    def _work(self, machines: tuple[Any, Any], first: tuple[Part, translation.Job] | None = None) -> None:
+    def _taken(self) -> Iterator[tuple[Part, translation.Job]]:
         with contextlib.suppress(IndexError):  # none is left
             while True:
-                (part, job), first = first or self._pending.popleft(), None
-                job.run(machines[part.pipeline != "cold"])
+                yield self._pending.popleft()
 
     def _stop(self) -> None:
         self._pending.clear()
+        translation.let_go_of_the_lock()
         self._helpers.close()
 
-    def _take_machines(self) -> tuple[Any, Any]:
+    def _take_machines(self) -> _Machines:
         if idle := _idle_machines[self._target]:
             return idle.pop()
-        make = translation.machine.__wrapped__
-        return make(self._target.cpu, self._target.features, 0), make(self._target.cpu, self._target.features, 3)
+        cpu, features = self._target.cpu, self._target.features
+        return {effort: translation.machine.__wrapped__(cpu, features, effort) for effort in (0, 3)}
+
+
+def _run(jobs: Iterable[tuple[Part, translation.Job]], machines: _Machines) -> None:
+    for part, job in jobs:
+        job.run(machines[0 if part.pipeline == "cold" else 3])

@@ -33,7 +33,7 @@ class Val(NamedTuple):
 
     @property
     def lanes(self) -> int:
-        return int(self.type[1:].partition(" ")[0]) if self.type[0] == "<" else 1
+        return _lanes_of(self.type)
 
     @property
     def element(self) -> str:
@@ -43,6 +43,12 @@ class Val(NamedTuple):
 Operand: TypeAlias = Val | int | float
 
 
+@functools.cache
+def _lanes_of(type: str) -> int:
+    return int(type[1:].partition(" ")[0]) if type[0] == "<" else 1
+
+
+@functools.cache
 def element_of(type: str) -> str:
     return type[:-1].partition(" x ")[2] if type[0] == "<" else type
 
@@ -61,7 +67,7 @@ def mangle(type: str) -> str:
 
 def const(type: str, number: float) -> Val:
     """`number` in every lane."""
-    return _whole_const(type, number) if isinstance(number, int) else _const(type, number)  # -0.0 equals 0.0
+    return _kept_const(type, number) if number or isinstance(number, int) else _const(type, number)  # -0.0 equals 0.0
 
 
 def _const(type: str, number: float) -> Val:
@@ -78,7 +84,7 @@ def _const(type: str, number: float) -> Val:
     return Val(type, text if type == element else f"splat ({element} {text})")
 
 
-_whole_const = functools.lru_cache(maxsize=4096)(_const)
+_kept_const = functools.lru_cache(maxsize=4096)(_const)
 
 
 def const_vector(element: str, numbers: Sequence[float]) -> Val:

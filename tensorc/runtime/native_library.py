@@ -6,7 +6,6 @@ import array
 import contextlib
 import ctypes
 import functools
-import importlib
 import marshal
 import os
 import struct
@@ -44,10 +43,12 @@ def _start_building(use_cache: bool) -> Callable[[], bytes]:
     from .native.library import built, source
 
     module = source()
-    importlib.import_module("tensorc._llvm.translation")  # or two threads would take slow turns with the GIL
+    from .._llvm.translation import let_go_of_the_lock  # on this thread, or two would take slow turns with the GIL
+
     wait = in_background(built, module)
 
     def finish() -> bytes:
+        let_go_of_the_lock()
         content = wait()
         if use_cache:
             cache.write(key, content)

@@ -8,7 +8,7 @@ import pytest
 
 import tensorc
 from tensorc import _system
-from tensorc._llvm import translation
+from tensorc._llvm import partition, translation
 from tensorc._llvm.target import AARCH64, Target
 from tensorc.codegen_llvm.emit import cpu
 from tensorc.codegen_llvm.schedule import recipe
@@ -48,7 +48,8 @@ def test_the_runtime_and_a_program_compile_for(name, monkeypatch):
     runtime = library.source()
     for routine in sites._ROUTINES.values():
         routine.define(runtime)
-    assert translation.translate(str(runtime), machine(triple, target, effort=0)).startswith(magic)
+    for half in partition.split(str(runtime), ["tc_take", "tc_attempt"]):
+        assert translation.translate(half, machine(triple, target, effort=0)).startswith(magic)
     assert ("pthread_create" in runtime.declarations) == (name != "Windows")
     assert ("madvise" in runtime.declarations) == name.startswith("Linux")
     assert cross_compiled(program, "f32[50, 60]", "f16[70]", triple=triple, target=target).startswith(magic)

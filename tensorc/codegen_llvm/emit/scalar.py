@@ -68,8 +68,8 @@ class Emitter:
         return self.arithmetic.apply(fn, dtype, self.align(args))
 
     def align(self, args: Sequence[Val]) -> list[Val]:
-        lanes = [a.lanes for a in args]
-        return [a if n == max(lanes) else self.f.splat(a, max(lanes)) for a, n in zip(args, lanes)]
+        lanes = max([a.lanes for a in args], default=1)
+        return [self.f.splat(a, lanes) for a in args]
 
     def size(self, size: Size) -> Val:
         """Outer terms are added first and the constant last, so that neighbouring addresses share their sums."""

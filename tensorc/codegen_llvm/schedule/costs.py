@@ -103,7 +103,8 @@ def work(op: Op, known: Container[Value], target: Target, halfway: Mapping[Value
         return sum(work(inner, known, target, halfway) for block in op.blocks for inner in block.ops)
     halfway = halfway or {}
     count = _estimate(op.count, known, halfway)
-    inside = sum(work(inner, known, target, {**halfway, op.index: count // 2}) for inner in op.body.ops)
+    within = halfway if op.is_innermost else {**halfway, op.index: count // 2}
+    inside = sum(work(inner, known, target, within) for inner in op.body.ops)
     if isinstance(op, Parallel) and op.lanes:
         return count * inside * 2 // (target.vector_bytes // widest(op.body))
     return count * (inside + 2)

@@ -71,10 +71,13 @@ def schedule(function: Function, target: Target, take: Callable[[Function], None
     """`take` is given each outlined kernel as soon as it is ready."""
 
     def schedule_kernel(kernel: Function) -> Function:
-        take(scheduled := schedule(kernel, target))
+        take(scheduled := _schedule_loops(kernel, target))
         return scheduled
 
-    function = outline_repeats(unroll_short_loops(split_divided_loops(function)), schedule_kernel)
+    return _schedule_loops(outline_repeats(unroll_short_loops(split_divided_loops(function)), schedule_kernel), target)
+
+
+def _schedule_loops(function: Function, target: Target) -> Function:
     site = Site(function, target)
     body = follow(RECIPE, site)
     if any(site.thread_count in op.uses for op in body.ops):

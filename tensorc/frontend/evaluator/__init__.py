@@ -3,6 +3,8 @@
 Evaluation is recursive, so these files import each other. They load in a working order only from `calls.py`.
 """
 
+import sys
+
 from ..._deferred import defer
 
 defer(
@@ -11,6 +13,11 @@ defer(
     "sourceless stepping vectorized",
 )
 
-from .calls import call  # noqa: E402
+try:
+    from .calls import call
+except BaseException:  # after Ctrl-C, the files that had loaded would go on using the half that had not
+    for _name in [name for name in sys.modules if name.startswith(f"{__name__}.")]:
+        del sys.modules[_name]
+    raise
 
 __all__ = ["call"]
