@@ -24,6 +24,12 @@ def machine(cpu: str = "", features: str = "", effort: int = 3) -> llvm.TargetMa
     return target.create_target_machine(cpu, features, opt=effort, reloc="pic", codemodel="small")
 
 
+@functools.cache
+def _platform(target: llvm.TargetMachine) -> tuple[str, str]:
+    """Asked once, since Ctrl-C can make llvmlite free such a string twice."""
+    return target.triple, str(target.target_data)
+
+
 def _unlocked(name: str) -> Any:
     """llvmlite lets one thread at a time into LLVM, which asks that only of each context and each machine."""
     function = getattr(ffi.lib, f"LLVMPY_{name}")
@@ -83,12 +89,14 @@ class Job:
     def __init__(self, text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> None:
         # Types and constants live as long as their context, so each module gets its own.
         context, self._pipeline, self._assembly = llvm.create_context(), pipeline, assembly
+        # llvmlite must not free them: the collector may take the context first, and Ctrl-C can make `close` run twice.
+        context._owned = True
         self._module = llvm.parse_assembly(text, context)
-        # After an error, the cycle collector might close the context first, and the module a second time with it.
+        self._module._owned = True
         self._buffers: list[Any] = []
         self._close = weakref.finalize(self, _close, self._buffers, self._module, context)
         self._close.atexit = False
-        self._module.triple, self._module.data_layout = target.triple, str(target.target_data)
+        self._module.triple, self._module.data_layout = _platform(target)
         self._module.verify()
 
     def run(self, target: llvm.TargetMachine) -> None:
@@ -110,8 +118,8 @@ class Job:
 def _close(buffers: list[Any], module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
     for buffer in buffers:
         ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-    module.close()
-    context.close()
+    module._dispose()
+    context._dispose()
 
 
 def translate(text: str, target: llvm.TargetMachine, pipeline: str = "none", assembly: bool = False) -> Any:
