@@ -11,7 +11,7 @@ import operator
 import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -45,10 +45,29 @@ class cached_property(Generic[V]):
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def record(cls: type[V]) -> type[V]:
     """A dataclass that compares by identity. Each method that `dataclass` writes adds 0.1 ms to a first compilation."""
+
+    def first_time(self: V, *args: Any, **kwargs: Any) -> None:
+        cls.__init__ = _initialiser(cls)  # type: ignore[method-assign]
+        cls.__init__(self, *args, **kwargs)
+
     cls.__doc__ = cls.__doc__ or cls.__name__
     if "__repr__" not in vars(cls):
         cls.__repr__ = _with_fields  # type: ignore[method-assign]
-    return dataclass(eq=False, repr=False)(cls)
+    cls.__init__ = first_time  # type: ignore[method-assign,assignment]
+    return dataclass(init=False, eq=False, repr=False)(cls)
+
+
+def _initialiser(cls: Any) -> Any:
+    """The `__init__` that `dataclass` would have written."""
+    fields = [each for each in dataclasses.fields(cls) if each.init]
+    factories = {each.name: each.default_factory for each in fields if each.default_factory is not MISSING}
+    lines = [f"def __init__(self, {', '.join(each.name for each in fields)}):"]
+    lines += [f"if {name} is MISSING: {name} = factories[{name!r}]()" for name in factories]
+    lines += [f"self.{each.name} = {each.name}" for each in fields] or ["pass"]
+    exec("\n ".join(lines), scope := {"MISSING": MISSING, "factories": factories})
+    made: Any = scope["__init__"]
+    made.__defaults__ = tuple(each.default for each in fields if each.default is not MISSING or each.name in factories)
+    return made
 
 
 @dataclass_transform(frozen_default=True)
