@@ -51,6 +51,8 @@ from .arithmetic import memory_type, register_type
 from .scalar import Emitter, Step
 
 PIECES = 2  # unmasked stores that may stand for a masked one (`rolling_correlation` in the kernels)
+# A long formula that stores more runs as fast with every access masked, and compiles sooner (`grad_formula`).
+MANY_STORES = 16
 _PURE = (Constant, Iota, Elementwise, Cast)
 
 
@@ -461,7 +463,7 @@ class VectorEmitter(Emitter):
         elif left:
             limit = f.convert("trunc", f.intrinsic("smin", left, const("i64", lanes)), "i32")
             mask = f.compare("slt", const_vector("i32", range(lanes)), f.splat(limit, lanes))
-            if op.masked:
+            if op.masked and not (op.is_innermost and sum(isinstance(inner, Store) for inner in ops) > MANY_STORES):
                 self.is_full[mask] = f.compare("sge", left, lanes)
         self.lanes, self.lane, self.varying = lanes, op.index, varying_values(op)
         self.groups, self.read = groups(op, self.layout), {inner.array for inner in ops if isinstance(inner, Load)}
