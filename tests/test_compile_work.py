@@ -460,3 +460,16 @@ def test_ctrl_c_during_the_first_imports_does_not_spoil_the_next_call(module):
             print(f(np.ones(3)))
     """
     assert python("-c", textwrap.dedent(script)) == "3.0\n"
+
+
+def test_a_costly_formula_is_cut_within_its_rows():
+    def flow(p):
+        x = p[:, None] * p
+        for _ in "." * 16:
+            x = np.tanh(x) + np.sin(x)
+        return x.sum(1)
+
+    p = np.linspace(0, 1, 300)
+    program = tensorc.compile(flow).lower(p).ir("fuse")
+    assert program.count("parallel") > 2 and "f64[300, 300]" not in program
+    np.testing.assert_allclose(tensorc.compile(flow)(p), flow(p))

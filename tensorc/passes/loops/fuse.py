@@ -26,7 +26,8 @@ from .forwarding import forward_stores
 
 # Bigger loop bodies spill registers, and LLVM's time on them grows faster than their length.
 MAX_OPS = 300
-MAX_COST = 600  # in additions, since a sine is as long as twenty
+# Of an innermost loop, in additions: a sine is as long as twenty. Those around it still merge, so rows stay rows.
+MAX_COST = 600
 # How many earlier loops on each array are tried, which keeps the pass linear.
 CANDIDATES = 4
 MAX_DISTANT_PAIRS = 32  # of accesses; the same for a loop that takes in one slice after another
@@ -50,7 +51,7 @@ class Candidate:
 
     @cached_property
     def cost(self) -> int:
-        return sum(map(own_cost, self.ops))
+        return sum(map(own_cost, self.ops)) if self.loop.is_innermost else 0
 
     @cached_property
     def accesses(self) -> list[Access] | None:
@@ -138,7 +139,8 @@ def _merge(first: Candidate, second: Candidate) -> Candidate:
     merged = Candidate(loop)
     if depth is None:
         merged.style = second.style if first.style == "map" else first.style
-    merged.sweeps, merged.cost = first.sweeps | second.sweeps, first.cost + second.cost
+    merged.sweeps = first.sweeps | second.sweeps
+    merged.cost = first.cost + second.cost if loop.is_innermost else 0
     merged.accesses = [*(first.accesses or ()), *(second.accesses or ())]
     return merged
 
