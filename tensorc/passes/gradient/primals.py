@@ -26,7 +26,6 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ...ir.core import map_field
 from .tape_plan import TapePlan
 from .tapes import Stack, Table, Tape
 
@@ -105,7 +104,7 @@ class Primals:
         assert plan
         with plan.asking(value):
             if value not in plan.tapes and value.op and len(plan.askers) <= MAX_DEPTH and self._can_repeat(value.op):
-                return b.emit(type(value.op)(*map_field(value.op.fields, self.value, self.size)))
+                return b.emit(value.op.mapped(self.value, self.size))
             if value not in plan.tapes:
                 plan.add_tape(value)
             tape = plan.tapes[value]

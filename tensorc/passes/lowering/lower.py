@@ -39,7 +39,6 @@ from ...ir import (
     size_of,
     sizes,
 )
-from ...ir.core import map_field
 from ...ir.library_ops import is_strided
 from ...ir.matrix_routines import LAPACK
 from ..analysis.origins import Origins
@@ -208,7 +207,7 @@ class _Lowering(Rewriter):
         dense = {v: fill(self.b, self.source(v)) if self.value(v) in strided else self.memory(v) for v in op.operands}
         ends_here = {v for v in op.args if v.rank and self.last_use[v] is op and v in self.defined}
         spare = [k for k, v in enumerate(op.args) if v in ends_here and isinstance(dense[v].op, Empty)]
-        new = type(op)(*map_field(op.fields, dense.__getitem__, self.size))
+        new = op.mapped(dense.__getitem__, self.size)
         return self.emit(new.replace(lent=tuple(sorted({*op.lent, *spare}))), op)
 
     def library_call(self, op: LibraryCall) -> list[Value]:
