@@ -462,11 +462,12 @@ def test_ctrl_c_during_the_first_imports_does_not_spoil_the_next_call(module):
     assert python("-c", textwrap.dedent(script)) == "3.0\n"
 
 
-def test_a_costly_formula_is_cut_within_its_rows():
+def test_costly_work_on_rows_keeps_no_whole_array():
     def flow(p):
         x = p[:, None] * p
-        for _ in "." * 16:
-            x = np.tanh(x) + np.sin(x)
+        for _ in "." * 12:
+            e = np.exp(x - x.max(1, keepdims=True))
+            x = np.log(e / e.sum(1, keepdims=True)) * np.tanh(x + 1)
         return x.sum(1)
 
     p = np.linspace(0, 1, 300)
